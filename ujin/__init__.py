@@ -1,0 +1,72 @@
+"""ujin gives Scrapy a memory and a clock."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# In a checkout, ujin.spiders and its three siblings are folders beside this one.
+_root = Path(__file__).resolve().parent.parent
+if (_root / "scrapy.cfg").is_file() and (_root / "spiders").is_dir():
+    __path__.append(str(_root))
+
+if TYPE_CHECKING:
+    from ujin.adapt import AdaptiveInterval
+    from ujin.addon import Addon
+    from ujin.engine import PollEngine
+    from ujin.poll.api import ApiPollable
+    from ujin.poll.base import Pollable, PollResult, fingerprint
+    from ujin.poll.callable import CallablePollable
+    from ujin.poll.command import CommandPollable
+    from ujin.poll.graphql import GraphQLPollable
+    from ujin.poll.http import HttpPollable
+    from ujin.poll.multi import MultiPollable
+    from ujin.poll.rss import RssPollable
+    from ujin.poll.site import SitePollable
+
+# Imported on first use, so that `ujin --help` does not wait for Scrapy.
+_HOMES = {
+    "AdaptiveInterval": "adapt",
+    "Addon": "addon",
+    "ApiPollable": "poll.api",
+    "CallablePollable": "poll.callable",
+    "CommandPollable": "poll.command",
+    "GraphQLPollable": "poll.graphql",
+    "HttpPollable": "poll.http",
+    "MultiPollable": "poll.multi",
+    "PollEngine": "engine",
+    "PollResult": "poll.base",
+    "Pollable": "poll.base",
+    "RssPollable": "poll.rss",
+    "SitePollable": "poll.site",
+    "fingerprint": "poll.base",
+}
+
+__all__ = [
+    "AdaptiveInterval",
+    "Addon",
+    "ApiPollable",
+    "CallablePollable",
+    "CommandPollable",
+    "GraphQLPollable",
+    "HttpPollable",
+    "MultiPollable",
+    "PollEngine",
+    "PollResult",
+    "Pollable",
+    "RssPollable",
+    "SitePollable",
+    "__version__",
+    "fingerprint",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ujin' has no attribute {name!r}")
+    return getattr(import_module(f"ujin.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

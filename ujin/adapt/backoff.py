@@ -1,0 +1,69 @@
+"""How long to stay away after failures."""
+
+import time
+from dataclasses import dataclass
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from typing import Literal
+
+from ujin.adapt.bucket import Clock
+
+# A typo in a server's config must not silence a watch for years.
+LONGEST_RETRY_AFTER = 7 * 86400.0
+
+
+@dataclass(frozen=True, slots=True)
+class Backoff:
+    """`base` after the first failure, doubling up to `cap`."""
+
+    base: float = 1.0
+    cap: float = 3600.0
+
+    def delay(self, failures: int, retry_after: float | None = None) -> float:
+        """The wait after `failures` in a row. A server's Retry-After is a floor, past the cap."""
+        doubled = self.base * 2.0 ** min(max(failures - 1, 0), 64)
+        return max(min(self.cap, doubled), retry_after or 0.0)
+
+
+@dataclass(slots=True)
+class CircuitBreaker:
+    """Opens after `threshold` failures in a row, and allows a trial once `cooldown` has passed."""
+
+    threshold: int = 5
+    cooldown: float = 300.0
+    clock: Clock = time.time
+    failures: int = 0
+    open_until: float = 0.0
+
+    @property
+    def state(self) -> Literal["closed", "open", "half_open"]:
+        if self.failures < self.threshold:
+            return "closed"
+        return "open" if self.clock() < self.open_until else "half_open"
+
+    def allow(self) -> bool:
+        return self.state != "open"
+
+    def on_success(self) -> None:
+        self.failures, self.open_until = 0, 0.0
+
+    def on_failure(self) -> None:
+        self.failures += 1
+        if self.failures >= self.threshold:
+            self.open_until = self.clock() + self.cooldown
+
+
+def parse_retry_after(value: bytes | str | None, now: float) -> float | None:
+    """Seconds to wait, from either form of the Retry-After header; None if it is neither."""
+    if not value:
+        return None
+    text = value.decode("latin-1") if isinstance(value, bytes) else value
+    try:
+        seconds = float(text)
+    except ValueError:
+        try:
+            moment = parsedate_to_datetime(text)
+        except (ValueError, OverflowError):
+            return None
+        seconds = max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - now)
+    return min(seconds, LONGEST_RETRY_AFTER) if seconds >= 0 else None

@@ -1,0 +1,112 @@
+"""What is known of a host, and how each reply changes it."""
+
+from typing import NamedTuple, Protocol
+
+REFUSALS = (429, 503)
+
+_FIRST_GAP = 0.5
+# A 503 is as often an outage as a plea, so it may cost less.
+_LONGEST_GAP = {429: 60.0, 503: 10.0}
+_LONGEST_LATENCY_GAP = 5.0
+_LEAST_SHARE = 0.125
+
+
+class HostRecord(NamedTuple):
+    host: str
+    last_status: int = 0
+    last_latency: float = 0.0
+    p50_latency: float = 0.0
+    #: Replies of 5xx, and requests with no reply.
+    error_count: int = 0
+    #: Replies of 429.
+    rate_limit_count: int = 0
+    crawl_delay: float = 0.0
+    #: The learned gap between requests.
+    interval: float = 0.0
+    last_seen: float = 0.0
+    #: The learned share of the allowed concurrency.
+    concurrency_factor: float = 1.0
+    #: The end of the latest Retry-After.
+    held_until: float = 0.0
+    #: What each good reply takes off `interval`.
+    recovery: float = 0.0
+    #: Good replies since the last slow-down, which was at `slowed_at`.
+    streak: int = 0
+    slowed_at: float = 0.0
+    #: A moving average, from 0 (every request fails) to 1.
+    health: float = 1.0
+    latencies: tuple[float, ...] = ()
+
+
+class HostBook(Protocol):
+    """Where records are kept: a `SiteStore`."""
+
+    def get(self, host: str) -> HostRecord: ...
+
+    def put(self, record: HostRecord) -> None: ...
+
+
+def noted(
+    record: HostRecord, now: float, status: int, latency: float | None, retry_after: float | None
+) -> HostRecord:
+    """`record` with the facts of one more request. A `status` of 0 means no reply."""
+    failed = status == 0 or status >= 500
+    latencies = record.latencies if latency is None else (*record.latencies[-14:], latency)
+    holds = retry_after is not None and status in REFUSALS
+    return record._replace(
+        last_status=status,
+        last_latency=record.last_latency if latency is None else latency,
+        p50_latency=sorted(latencies)[len(latencies) // 2] if latencies else 0.0,
+        error_count=record.error_count + failed,
+        rate_limit_count=record.rate_limit_count + (status == 429),
+        last_seen=now,
+        held_until=max(record.held_until, now + (retry_after or 0) if holds else 0),
+        health=record.health + 0.2 * ((not failed and status != 429) - record.health),
+        latencies=latencies,
+    )
+
+
+def paced(record: HostRecord, sent_at: float) -> HostRecord:
+    """`record` with its pace adjusted to the reply just noted, which was asked for at `sent_at`."""
+    if sent_at < record.slowed_at <= record.last_seen:
+        return record  # sent at the old pace, so it says nothing of the new one
+    if record.last_status in REFUSALS:
+        return _refused(record)
+    if record.last_status == 0 or record.last_status >= 500:
+        return record
+    if _lagging(record):
+        extra = min(record.last_latency - record.p50_latency, _LONGEST_LATENCY_GAP)
+        return _slowed(record, extra, steps=20) if extra > record.interval else record
+    if record.interval == 0 and record.concurrency_factor == 1:
+        return record
+    interval = record.interval - record.recovery
+    return record._replace(
+        interval=interval if interval > 1e-6 else 0.0,
+        concurrency_factor=min(1.0, record.concurrency_factor + 0.05),
+        streak=record.streak + 1,
+    )
+
+
+def _refused(record: HostRecord) -> HostRecord:
+    longest = max(record.interval, _LONGEST_GAP[record.last_status])
+    if record.interval > 0 and record.streak >= 5:
+        # A run of good replies ended here, so the limit is close. Step back a little and creep
+        # up again: about one request in a hundred then finds the edge.
+        return _slowed(record, min(longest, record.interval * 1.25), steps=500)
+    return _slowed(record, min(longest, max(_FIRST_GAP, record.interval * 2)), steps=20)
+
+
+def _slowed(record: HostRecord, interval: float, steps: int) -> HostRecord:
+    return record._replace(
+        interval=interval,
+        recovery=interval / steps,
+        concurrency_factor=max(_LEAST_SHARE, record.concurrency_factor / 2),
+        streak=0,
+        slowed_at=record.last_seen,
+    )
+
+
+def _lagging(record: HostRecord) -> bool:
+    """Three slow replies in a row: one alone is just a slow page."""
+    slow = max(2 * record.p50_latency, record.p50_latency + 0.2)
+    return record.last_latency > slow and min(record.latencies[-3:], default=0) > slow

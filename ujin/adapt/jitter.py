@@ -1,0 +1,22 @@
+"""Spreads poll times, so that targets added together drift apart."""
+
+from random import Random
+from typing import Literal
+
+Jitter = Literal["proportional", "full", "equal", "decorrelated", "none"]
+
+
+def jittered(interval: float, mode: Jitter, rng: Random, previous: float) -> float:
+    """A delay near `interval`; `previous` is the delay before it."""
+    match mode:
+        case "proportional":
+            return interval * rng.uniform(0.9, 1.1)
+        case "full":
+            return rng.uniform(0, interval)
+        case "equal":
+            return rng.uniform(interval / 2, interval)
+        case "decorrelated":
+            # Without the cap it climbs to the maximum, and erases what was learned.
+            return min(2 * interval, rng.uniform(interval / 2, max(interval / 2, 3 * previous)))
+        case "none":
+            return interval

@@ -1,0 +1,59 @@
+"""A target's schedule keys, and the policies that they select."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from ujin.adapt.backoff import Backoff
+from ujin.adapt.cadence import AdaptiveInterval, Cadence
+from ujin.adapt.jitter import Jitter
+from ujin.config import Config, Duration
+from ujin.errors import ConfigError
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    base: float = 60.0
+    minimum: float = 5.0
+    maximum: float = 3600.0
+    grow: float | None = None
+    shrink: float | None = None
+    jitter: Jitter = "proportional"
+
+    def interval(self) -> Cadence | AdaptiveInterval:
+        bounds = self.base, self.minimum, self.maximum
+        if self.grow is None and self.shrink is None:
+            return Cadence(*bounds)
+        return AdaptiveInterval(*bounds, grow=self.grow or 1.6, shrink=self.shrink or 0.4)
+
+    @property
+    def backoff(self) -> Backoff:
+        return Backoff(self.minimum, max(self.maximum, 3600.0))
+
+
+class ScheduleConfig(Config):
+    base: Duration | None = None
+    min: Duration | None = None
+    max: Duration | None = None
+    grow: Annotated[float, Field(ge=1)] | None = None
+    shrink: Annotated[float, Field(gt=0, le=1)] | None = None
+    jitter: Jitter | None = None
+
+    def over(self, defaults: Schedule) -> Schedule:
+        """These keys on top of `defaults`. A default bound gives way to what is written here."""
+        if not self.model_fields_set:
+            return defaults
+        written = [seconds for seconds in (self.base, self.min, self.max) if seconds]
+        minimum = self.min or min([defaults.minimum, *written])
+        maximum = self.max or max([defaults.maximum, *written])
+        if minimum > maximum:
+            raise ConfigError(f"'min' ({minimum:g} s) is longer than 'max' ({maximum:g} s)")
+        return Schedule(
+            self.base or defaults.base,
+            minimum,
+            maximum,
+            self.grow or defaults.grow,
+            self.shrink or defaults.shrink,
+            self.jitter or defaults.jitter,
+        )

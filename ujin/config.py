@@ -1,0 +1,126 @@
+"""The base of every config model, its field types, and errors that name the fault."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from ujin.errors import ConfigError
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_DURATION_PART = re.compile(r"(\d+(?:\.\d+)?) ?(ms|[smhdw]) ?")
+_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+
+
+class Written(float):
+    """A decimal number that remembers its spelling: where text is wanted, 1.10 is not 1.1."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def parse(cls, data: Any) -> Self:
+        """Validate `data`. The error never quotes a value, which might be a secret."""
+        if not isinstance(data, Mapping):
+            raise ConfigError("the config must be a mapping of keys to values")
+        for key in data:
+            if key not in cls.model_fields:
+                raise unknown_key(key, cls.model_fields)
+        try:
+            return cls.model_validate({k: v for k, v in data.items() if v is not None})
+        except ValidationError as error:
+            raise ConfigError(explain(error)) from None
+
+
+def explain(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    where = ".".join(str(step) for step in fault["loc"] if step != "[key]")
+    if fault["type"] == "missing":
+        return f"missing required config key {where!r}"
+    reason = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    reason = reason.replace("valid tuple", "list").replace("valid dictionary", "mapping")
+    return f"bad value for {where!r}: {reason}" if where else reason
+
+
+def unknown_key(key: object, known: Iterable[str]) -> ConfigError:
+    names = sorted(known)
+    hint = suggest(key, names) or f"; known keys: {', '.join(names) or 'none'}"
+    return ConfigError(f"unknown config key {key!r}{hint}")
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(str(name).lower(), list(known), n=1)
+    return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def listed(value: Any) -> Any:
+    """People write one item where a list of one belongs."""
+    return [value] if isinstance(value, str | int | float | Mapping) else value
+
+
+def _seconds(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be seconds, or a duration such as 90s, 15m, 2h or 1d")
+    if not isinstance(value, str):
+        return value
+    text = value.strip()
+    if text and not _DURATION_PART.sub("", text):
+        return sum(float(count) * _UNITS[unit] for count, unit in _DURATION_PART.findall(text))
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError("should be seconds, or a duration such as 90s, 15m, 2h or 1d") from None
+
+
+def _text(value: Any) -> Any:
+    if isinstance(value, Written):
+        return value.text
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float):
+        return str(value)
+    return value.__fspath__() if hasattr(value, "__fspath__") else value
+
+
+def _url(url: str) -> str:
+    url = url.strip()
+    if not url.lower().startswith(("http://", "https://")):
+        raise ValueError("should start with http:// or https://")
+    try:
+        parts = urlsplit(url)
+        usable = parts.hostname and parts.port != 0 and " " not in parts.hostname
+    except ValueError:
+        usable = False
+    if not usable or _CONTROL.search(url):
+        raise ValueError("should be a URL with a valid host and port")
+    return url
+
+
+def _token(name: str) -> str:
+    if not _TOKEN.fullmatch(name):
+        raise ValueError("should be one word, with no spaces, colons or accents")
+    return name
+
+
+def _line(value: str) -> str:
+    value = value.strip()
+    if _CONTROL.search(value):
+        raise ValueError("should be one line, with no control characters")
+    return value
+
+
+Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
+Text = Annotated[str, BeforeValidator(_text)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(listed)]
+Url = Annotated[str, AfterValidator(_url)]
+Token = Annotated[Text, AfterValidator(_token)]
+Method = Annotated[Token, AfterValidator(str.upper)]
+HeaderMap = dict[Token, Annotated[Text, AfterValidator(_line)]]

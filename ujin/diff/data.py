@@ -1,0 +1,162 @@
+"""Diffs of JSON. An array of objects holds records, and their order does not count."""
+
+import json
+from typing import Any
+
+from ujin.diff.report import Diff, FieldChange, arrow, clip, tally
+from ujin.diff.text import surplus
+from ujin.values import dig, fingerprint, to_json
+
+_NAME_FIELDS = ("name", "title")
+_KEY_FIELDS = ("id", "uuid", "guid", "_id", "key", "sku", "slug", "url", "link", "href")
+_SHOWN = 3
+_ABSENT = object()
+
+
+def canonical(value: Any) -> Any:
+    """`value` with what does not count taken out: the order of records, and 1.0 against 1."""
+    if isinstance(value, dict):
+        return {key: canonical(item) for key, item in value.items()}
+    if isinstance(value, list):
+        items = [canonical(item) for item in value]
+        return sorted(items, key=to_json) if _are_records(value) else items
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def json_fingerprint(value: Any) -> str:
+    return fingerprint(to_json(canonical(value)))
+
+
+def pretty_json(value: Any) -> str:
+    """What counts of `value`, with one field to a line."""
+    return json.dumps(canonical(value), indent=1, sort_keys=True, ensure_ascii=False)
+
+
+def diff_json(old: Any, new: Any, *, item_key: str | None = None) -> Diff:
+    """Records are matched by `item_key`, or else by an id, URL or name that is unique."""
+    if old is None and isinstance(new, list):
+        old = []
+    if new is None and isinstance(old, list):
+        new = []
+    walk = _Walk(item_key)
+    if _are_records(old) and _are_records(new):
+        for key, _, before, after in walk.match(old, new):
+            walk.compare(before, after, "", (key, label(after, key)))
+    else:
+        walk.compare(old, new, "")
+    return walk.diff()
+
+
+def label(record: Any, default: Any = None) -> str:
+    """What a person would call a record."""
+    names = (dig(record, field) for field in _NAME_FIELDS)
+    name = next((name for name in names if isinstance(name, str) and name.strip()), default)
+    return "" if name is None else clip(name)
+
+
+class _Walk:
+    """Collects the differences of two values."""
+
+    def __init__(self, item_key: str | None) -> None:
+        self.item_key = item_key
+        self.added: list[Any] = []
+        self.removed: list[Any] = []
+        self.changed: list[FieldChange] = []
+        self.phrases: list[str] = []
+
+    def diff(self) -> Diff:
+        phrases = self.phrases
+        if (more := len(self.changed) - len(phrases)) > 0:
+            phrases = [*phrases, f"{more} more changed"]
+        counts = tally(self.added, self.removed)
+        summary = "; ".join(phrases + counts) or "no value differs"
+        if not phrases and len(counts) == 1:
+            summary += _names(self.added or self.removed)
+        return Diff(summary=summary, added=self.added, removed=self.removed, changed=self.changed)
+
+    def compare(self, old: Any, new: Any, path: str, record: tuple[Any, str] | None = None) -> None:
+        """`record` is the key and the label of the record that `path` lies in, if any."""
+        if isinstance(old, dict) and isinstance(new, dict):
+            for name in old | new:
+                self.compare(
+                    old.get(name, _ABSENT), new.get(name, _ABSENT), _join(path, name), record
+                )
+        elif record is None and _are_records(old) and _are_records(new):
+            for _, index, before, after in self.match(old, new):
+                self.compare(before, after, _join(path, index))
+        elif _same(old, new):
+            return
+        elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+            for index, (before, after) in enumerate(zip(old, new, strict=True)):
+                self.compare(before, after, _join(path, index), record)
+        else:
+            if record is None and isinstance(old, list) and isinstance(new, list):
+                self._count_in(old, new)
+            self._note(old, new, path, record or (None, ""))
+
+    def match(self, old: list[Any], new: list[Any]) -> list[tuple[Any, int, Any, Any]]:
+        """Pair records as (key, new position, old, new); the rest are added or removed."""
+        field = self._key_field(old, new)
+        if field is None:
+            if len(old) == len(new) == 1:
+                return [(None, 0, old[0], new[0])]
+            self._count_in(old, new)
+            return []
+        unpaired = {dig(record, field): record for record in old}
+        pairs = []
+        for index, record in enumerate(new):
+            key = dig(record, field)
+            if key in unpaired:
+                pairs.append((key, index, unpaired.pop(key), record))
+            else:
+                self.added.append(record)
+        self.removed += unpaired.values()
+        return pairs
+
+    def _key_field(self, old: list[Any], new: list[Any]) -> str | None:
+        fields = list((new or old or [{}])[0])
+        known = [f for name in _KEY_FIELDS + _NAME_FIELDS for f in fields if f.lower() == name]
+        suffixed = [f for f in fields if f.endswith(("_id", "Id", "_url", "Url", "_name"))]
+        for field in filter(None, [self.item_key, *known, *suffixed]):
+            if _identifies(field, old) and _identifies(field, new):
+                return field
+        return None
+
+    def _count_in(self, old: list[Any], new: list[Any]) -> None:
+        a, b = ([to_json(canonical(item)) for item in items] for items in (old, new))
+        self.removed += [old[i] for i in surplus(a, range(len(a)), b)]
+        self.added += [new[j] for j in surplus(b, range(len(b)), a)]
+
+    def _note(self, old: Any, new: Any, path: str, record: tuple[Any, str]) -> None:
+        key, name = record
+        before, after = (None if value is _ABSENT else value for value in (old, new))
+        self.changed.append(FieldChange(key=key, field=path, old=before, new=after))
+        if len(self.phrases) < _SHOWN:
+            change = arrow(*("(none)" if value is _ABSENT else value for value in (old, new)))
+            self.phrases.append(" ".join(filter(None, [name and f"{name}:", path, change])))
+
+
+def _are_records(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def _identifies(field: str, records: list[Any]) -> bool:
+    keys = [dig(record, field) for record in records]
+    return all(isinstance(key, str | int | float) for key in keys) and len(set(keys)) == len(keys)
+
+
+def _same(old: Any, new: Any) -> bool:
+    if isinstance(old, list) and isinstance(new, list):
+        return to_json(canonical(old)) == to_json(canonical(new))
+    return bool(old == new) and isinstance(old, bool) == isinstance(new, bool)
+
+
+def _join(path: str, step: object) -> str:
+    return f"{path}.{step}" if path else str(step)
+
+
+def _names(records: list[Any]) -> str:
+    names = [name for record in records[:_SHOWN] if (name := label(record))]
+    if not names:
+        return ""
+    return f": {', '.join(names)}{', …' if len(records) > len(names) else ''}"

@@ -1,0 +1,55 @@
+"""The shape of a diff, and the wording of its summary."""
+
+import json
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import Any, TypedDict
+
+_WIDTH = 60
+
+
+class FieldChange(TypedDict):
+    key: Any
+    field: str
+    old: Any
+    new: Any
+
+
+class Diff(TypedDict):
+    summary: str
+    added: list[Any]
+    removed: list[Any]
+    changed: list[FieldChange]
+
+
+def note(summary: str) -> Diff:
+    """The diff of something that has no lines or records to show."""
+    return Diff(summary=summary, added=[], removed=[], changed=[])
+
+
+def clip(value: Any) -> str:
+    text = _spell(value)
+    return text if len(text) <= _WIDTH else text[: _WIDTH - 1] + "…"
+
+
+def arrow(old: Any, new: Any) -> str:
+    """`old → new`. Of long values, it shows the part where they begin to differ."""
+    before, after = _spell(old), _spell(new)
+    if before == after:  # as with 1 and "1"
+        before, after = json.dumps(old), json.dumps(new)
+    same = next((i for i, (a, b) in enumerate(zip_longest(before, after)) if a != b), 0)
+    if max(len(before), len(after)) > _WIDTH and same > _WIDTH // 2:
+        start = before.rfind(" ", same - _WIDTH // 2, same - 10) + 1 or same - 15
+        before, after = "…" + before[start:], "…" + after[start:]
+    return f"{clip(before)} → {clip(after)}"
+
+
+def tally(added: Sequence[Any], removed: Sequence[Any]) -> list[str]:
+    counts = (len(added), "added"), (len(removed), "removed")
+    return [f"{count} {what}" for count, what in counts if count]
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, str) and value.strip():
+        return " ".join(value.split())
+    return json.dumps(value, ensure_ascii=False)

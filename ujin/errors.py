@@ -1,0 +1,55 @@
+"""Errors whose message is written for the user, to be shown without a traceback."""
+
+from typing import ClassVar, Literal
+
+Outcome = Literal["changed", "unchanged", "blocked", "broken", "error", "skipped"]
+
+
+class UjinError(Exception):
+    """The base of every error that ujin raises on purpose."""
+
+
+class ConfigError(UjinError, ValueError):
+    """A file, argument or setting cannot be used."""
+
+
+class StoreError(UjinError):
+    """The database cannot be opened, read or written."""
+
+
+class PollError(UjinError):
+    """A poll gave no value."""
+
+    outcome: ClassVar[Outcome] = "error"
+
+    def __init__(
+        self, message: str, *, status: int | None = None, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class Blocked(PollError):
+    """The site turned us away."""
+
+    outcome = "blocked"
+
+
+class Broken(PollError):
+    """The reply no longer fits the rule that reads it."""
+
+    outcome = "broken"
+
+
+class Skipped(PollError):
+    """Nothing was fetched, out of politeness."""
+
+    outcome = "skipped"
+
+
+def describe(error: BaseException) -> str:
+    """One line for an error; a foreign one keeps its type, which is often all that it says."""
+    if isinstance(error, UjinError):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -1,0 +1,1 @@
+"""Turns fetched bytes into text. Nothing here does any I/O."""

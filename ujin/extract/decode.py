@@ -1,0 +1,52 @@
+"""What kind of thing a body is, and its characters."""
+
+import re
+from typing import Literal
+
+from w3lib.encoding import html_to_unicode, read_bom, resolve_encoding
+
+Format = Literal["html", "xml", "json", "pdf", "text", "binary"]
+
+_HTML_START = re.compile(r"\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)\b", re.IGNORECASE)
+_BINARY_TYPES = ("image/", "audio/", "video/", "font/", "application/zip", "application/gzip")
+_HIGH_BYTE_RUN = re.compile(rb"[\x80-\xff]{3}")
+
+
+def decode(body: bytes, content_type: str = "") -> str:
+    """Decode in a browser's order: the BOM, the header, the meta tag, then a guess."""
+    return html_to_unicode(content_type, body, auto_detect_fun=_guess)[1]
+
+
+def _guess(body: bytes) -> str | None:
+    try:
+        body.decode()
+    except UnicodeDecodeError:
+        # Detection misreads short Western text, whose accents come one or two at a time.
+        if not _HIGH_BYTE_RUN.search(body):
+            return "cp1252"
+        from charset_normalizer import from_bytes
+
+        best = from_bytes(body).best()
+        return resolve_encoding(best.encoding) if best else "cp1252"
+    return "utf-8"
+
+
+def sniff(body: bytes, content_type: str = "") -> Format:
+    """The format of a body, by its first bytes where servers often mislabel it."""
+    media = content_type.partition(";")[0].strip().lower()
+    if body.startswith(b"%PDF-"):
+        return "pdf"
+    wide = "utf-16" in content_type.lower() or read_bom(body)[0] not in (None, "utf-8")
+    labelled_text = media.startswith("text/") or media.endswith(("xml", "json"))
+    if not labelled_text and (
+        media.startswith(_BINARY_TYPES) or (b"\0" in body[:1024] and not wide)
+    ):
+        return "binary"
+    start = decode(body[:512], content_type) if wide else body[:512].decode("utf-8-sig", "ignore")
+    if _HTML_START.match(start) or "html" in media:
+        return "html"
+    if media.endswith("json"):
+        return "json"
+    if media.endswith("xml") or start.lstrip().startswith("<?xml"):
+        return "xml"
+    return "text"

@@ -1,0 +1,122 @@
+"""The text of a page as a reader sees it, one line per block."""
+
+import re
+from contextlib import suppress
+from urllib.parse import urljoin
+
+from lxml import etree
+
+from ujin.extract.tree import Element, parse_html
+
+_UNSEEN = frozenset(
+    ["head", "title", "script", "style", "noscript", "template", "iframe", "datalist"]
+)
+_BLOCKS = frozenset(
+    """address article aside blockquote body br caption center dd details dialog div dl dt
+    fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr legend li main
+    menu nav ol option p pre section summary table tbody textarea tfoot thead tr ul""".split()  # noqa: SIM905
+)
+_SPACED = frozenset(["td", "th", "button"])
+_FURNITURE = (
+    ".//nav | .//footer | .//aside | .//*[@role='navigation' or @role='contentinfo'"
+    " or @role='complementary' or @role='banner']"
+)
+_HIDING_STYLE = re.compile(r"(?:^|;)\s*(display\s*:\s*none|visibility\s*:\s*hidden)", re.IGNORECASE)
+# Cloudflare encodes each address anew for every request.
+_MASKED_EMAIL = re.compile(r"(?<=/cdn-cgi/l/email-protection)#.*")
+_BREAK = "\0"  # the parser lets none through
+
+
+def visible_lines(root: Element, *, links_from: str | None = None) -> list[str]:
+    """The lines within `root`. With a base URL in `links_from`, a link's target follows it."""
+    parts: list[str] = []
+    preformatted, skipped = 0, None
+    walker = etree.iterwalk(root, events=("start", "end", "comment", "pi"))
+    for event, element in walker:
+        tag, text = element.tag, None
+        if event == "start" and element is not root and (tag in _UNSEEN or _hides(element)):
+            walker.skip_subtree()
+            skipped = element
+            continue
+        if element is not skipped:
+            if event == "end" and links_from is not None and tag in ("a", "area"):
+                parts.append(_target(element, links_from))
+            if tag in _BLOCKS:
+                parts.append(_BREAK)
+            elif tag in _SPACED:
+                parts.append(" ")
+            if tag == "pre":
+                preformatted += 1 if event == "start" else -1
+        if event == "start":
+            text = element.text
+        elif element is not root:
+            text = element.tail
+        if text:
+            parts.append(text.replace("\n", _BREAK) if preformatted else text)
+    return tidy("".join(parts).split(_BREAK))
+
+
+def xml_lines(root: Element) -> list[str]:
+    """A line for each text in XML, with the attributes that hold the data of many formats."""
+    lines = []
+    for element in root.iter(etree.Element):
+        attributes = sorted(f"{name}={value}" for name, value in element.items())
+        texts = [element.text, *(child.tail for child in element)]
+        lines += [" ".join(attributes), *filter(None, texts)]
+    return tidy(lines)
+
+
+def tidy(lines: list[str]) -> list[str]:
+    """Fold white space, and drop the lines that hold nothing else."""
+    return [folded for line in lines if (folded := " ".join(line.split()))]
+
+
+def html_to_text(markup: str) -> str:
+    if "<" not in markup and "&" not in markup:
+        return "\n".join(tidy([markup]))
+    return "\n".join(visible_lines(parse_html(f"<body>{markup}")))
+
+
+def is_hidden(element: Element) -> bool:
+    return _hides(element) or any(map(_hides, element.iterancestors()))
+
+
+def _hides(element: Element) -> bool:
+    # A page that hides all of itself does so only until its scripts have run.
+    if element.tag in ("html", "body"):
+        return False
+    # Text that is `until-found` is only folded away, as in an accordion.
+    if element.get("hidden", "until-found") != "until-found":
+        return True
+    style = element.get("style")
+    return style is not None and _HIDING_STYLE.search(style) is not None
+
+
+def _target(link: Element, base_url: str) -> str:
+    href = link.get("href", "").strip()
+    return f" <{_MASKED_EMAIL.sub('', absolute(href, base_url))}>" if href else ""
+
+
+def absolute(href: str, base_url: str) -> str:
+    with suppress(ValueError):
+        return urljoin(base_url, href)
+    return href
+
+
+def base_url(root: Element, url: str) -> str:
+    base = root.find(".//base[@href]")
+    return url if base is None else absolute(base.get("href", "").strip(), url)
+
+
+def main_content(root: Element) -> Element:
+    """The element that holds what the page is about."""
+    for path in ("//main", "//*[@role='main']", "//article[not(ancestor::article)]"):
+        found: list[Element] = [e for e in root.xpath(path) if not is_hidden(e)]
+        if len(found) == 1:
+            return found[0]
+    return root
+
+
+def furniture(root: Element) -> list[Element]:
+    """Navigation, site header, footers and sidebars."""
+    return list(root.xpath(f"{_FURNITURE} | .//header[not(ancestor::main | ancestor::article)]"))

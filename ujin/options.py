@@ -1,0 +1,62 @@
+"""Options that hold for a whole process. Each is a Scrapy setting or an environment variable."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, PositiveInt, ValidationError
+
+from ujin import __version__
+from ujin.config import Config, Duration, explain
+from ujin.errors import ConfigError
+
+MIB = 1024 * 1024
+
+Hosts = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda v: v.replace(",", " ").split() if isinstance(v, str) else v),
+]
+
+_OTHER_NAMES = {"EGRESS_ALLOWLIST": ("UJIN_ALLOWED_TARGET_HOSTS", "SCRAPPY_ALLOWED_TARGET_HOSTS")}
+
+
+class Options(Config):
+    data_dir: Path = Field(Path("ujin-data"), alias="UJIN_DATA_DIR")
+    user_agent: str = Field(f"ujin/{__version__}", alias="SCRAPER_USER_AGENT")
+    per_host_concurrency: PositiveInt = Field(2, alias="PER_HOST_CONCURRENCY")
+
+    block_private_networks: bool = Field(True, alias="UJIN_BLOCK_PRIVATE_NETWORKS")
+    allow_loopback_targets: bool = Field(False, alias="UJIN_ALLOW_LOOPBACK_TARGETS")
+    trusted_hosts: Hosts = Field((), alias="UJIN_TRUSTED_HOSTS")
+    egress_allowlist: Hosts = Field((), alias="EGRESS_ALLOWLIST")
+    egress_denylist: Hosts = Field((), alias="EGRESS_DENYLIST")
+    proxy_allowlist: Hosts = Field((), alias="PROXY_ALLOWLIST")
+
+    max_response_bytes: PositiveInt = Field(32 * MIB, alias="UJIN_MAX_RESPONSE_BYTES")
+    max_redirects: int = Field(10, ge=0, alias="UJIN_MAX_REDIRECTS")
+    max_poll_requests: PositiveInt = Field(1000, alias="UJIN_MAX_POLL_REQUESTS")
+    max_command_bytes: PositiveInt = Field(8 * MIB, alias="UJIN_MAX_COMMAND_BYTES")
+    max_config_bytes: PositiveInt = Field(64 * MIB, alias="UJIN_MAX_CONFIG_BYTES")
+    max_config_depth: PositiveInt = Field(64, alias="UJIN_MAX_CONFIG_DEPTH")
+    max_jobs: PositiveInt = Field(200_000, alias="UJIN_MAX_JOBS")
+    regex_timeout_secs: Duration = Field(1.0, alias="UJIN_REGEX_TIMEOUT_SECS")
+
+    @classmethod
+    def load(cls, settings: Mapping[Any, Any] | None = None) -> Self:
+        """Read the options; a Scrapy setting beats the variable of the same name."""
+        found: dict[str, Any] = {}
+        for field in cls.model_fields.values():
+            name = str(field.alias)
+            spellings = (name, name.replace("UJIN_", "SCRAPPY_"), *_OTHER_NAMES.get(name, ()))
+            values = (source.get(s) for source in (settings or {}, os.environ) for s in spellings)
+            if given := [value for value in values if value not in (None, "")]:
+                found[name] = given[0]
+        try:
+            return cls.model_validate(found)
+        except ValidationError as error:
+            raise ConfigError(explain(error)) from None
+
+    def default_db(self, name: str) -> Path:
+        """The database of a command or spider that has no targets file to keep one beside."""
+        return self.data_dir / f"{name.replace('/', '_')}.db"

@@ -1,0 +1,67 @@
+"""Keeps secrets out of target keys, errors and logs."""
+
+import logging
+import re
+from collections.abc import Mapping
+from urllib.parse import quote
+
+from w3lib.url import safe_url_string
+
+_ORIGIN = re.compile(r"https?://(?:[^\s/?#]*@)?[^\s/?#]*/?", re.IGNORECASE)
+_USERINFO = re.compile(r"(?<=://)[^\s/?#]*@")
+# Anything shorter is a page number or a flag, and would be found in every other word.
+_SHORTEST = 5
+
+
+class Secrets:
+    """Values to hide, each with the label that stands in for it."""
+
+    def __init__(self, labels: Mapping[str, str] | None = None) -> None:
+        self._labels: dict[str, str] = {}
+        self._pattern: re.Pattern[str] | None = None
+        for value, label in (labels or {}).items():
+            self.add(value, label)
+
+    def add(self, value: str, label: str = "***", shortest: int = _SHORTEST) -> None:
+        # A host is no secret, and an error that hides it helps nobody.
+        if origin := _ORIGIN.match(value):
+            value = value[origin.end() :]
+        if len(value) < shortest or value in self._labels:
+            return
+        for spelling in (value, quote(value), safe_url_string(f"/{value}")[1:]):
+            self._labels.setdefault(spelling, label)
+        self._pattern = None
+
+    def hide(self, text: str) -> str:
+        text = without_credentials(text)
+        if not self._labels:
+            return text
+        if self._pattern is None:
+            values = sorted(filter(None, self._labels), key=len, reverse=True)
+            # An origin is matched too, so that nothing within it is taken for a secret.
+            self._pattern = re.compile("|".join([*map(re.escape, values), r"https?://[^\s/?#]*"]))
+        return self._pattern.sub(lambda found: self._labels.get(found[0], found[0]), text)
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        """Serve as a logging filter: Scrapy logs every URL that it fetches."""
+        try:
+            message = record.getMessage()
+        except (TypeError, ValueError):
+            return True  # somebody's bad log call, which the handler will report
+        if (hidden := self.hide(message)) != message:
+            record.msg, record.args = hidden, ()
+        if record.exc_info and not record.exc_text:
+            record.exc_text = self.hide(logging.Formatter().formatException(record.exc_info))
+        return True
+
+    def guard_logs(self) -> None:
+        for handler in logging.root.handlers:
+            handler.addFilter(self)
+
+
+def without_credentials(text: str) -> str:
+    return _USERINFO.sub("", text) if "@" in text else text
+
+
+#: Every secret that this process has been given.
+secrets = Secrets()

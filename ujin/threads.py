@@ -1,0 +1,23 @@
+"""Threads for slow work. The loop's default pool is left to DNS, which must not wait for it."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_computing = ThreadPoolExecutor(4, "ujin-compute")
+_blocking = ThreadPoolExecutor(64, "ujin-block")
+
+
+async def compute(work: Callable[..., T], *args: object) -> T:
+    """For parsing and comparing, where more threads would only take more memory."""
+    return await asyncio.get_running_loop().run_in_executor(_computing, work, *args)
+
+
+async def block(work: Callable[..., T], *args: object) -> T:
+    """For what mostly waits: a user's function, a file, a pipe."""
+    loop = asyncio.get_running_loop()
+    return await loop.run_in_executor(_blocking, copy_context().run, lambda: work(*args))

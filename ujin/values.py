@@ -1,0 +1,92 @@
+"""Payloads as plain JSON values: making, hashing and walking them."""
+
+import base64
+import dataclasses
+import hashlib
+import json
+import math
+import re
+from collections.abc import Mapping
+from datetime import date, time
+from typing import Any
+
+from ujin.errors import Broken
+
+_UNPRINTABLE = re.compile(r"[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+def plain(value: Any) -> Any:
+    """`value` in JSON's own types, the same in every process."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(plain, value), key=to_json)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, bytes | bytearray):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return base64.b64encode(value).decode()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return plain(dataclasses.asdict(value))
+    if (text := str(value)) == object.__repr__(value):
+        return plain(getattr(value, "__dict__", {}))  # its address would differ every time
+    return text
+
+
+def to_json(value: Any) -> str:
+    """A plain value as JSON with sorted keys. It is ASCII, so even a lone surrogate survives."""
+    return json.dumps(value, sort_keys=True)
+
+
+def json_line(value: Any) -> str:
+    """A plain value as JSON for people too: only what would split or garble the line is escaped."""
+    text = json.dumps(value, ensure_ascii=False)
+    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def parse_json(text: str) -> Any:
+    """Parse fetched JSON. NaN and infinity, which no strict reader would take back, are null."""
+    try:
+        return json.loads(text, parse_constant=lambda _: None, parse_float=_finite)
+    except ValueError as error:
+        raise Broken(f"the body is not JSON: {error}") from None
+
+
+def _finite(text: str) -> float | None:
+    number = float(text)
+    return number if math.isfinite(number) else None
+
+
+def fingerprint(data: Any) -> str:
+    """SHA-256 hex of bytes, of text as UTF-8, or of anything else as JSON with sorted keys."""
+    if not isinstance(data, bytes | bytearray):
+        text = data if isinstance(data, str) else to_json(plain(data))
+        data = text.encode(errors="surrogatepass")
+    return hashlib.sha256(data).hexdigest()
+
+
+def short_hash(*parts: Any) -> str:
+    """A name for plain values: 96 bits, which is enough to tell configs apart."""
+    return fingerprint(to_json(parts))[:24]
+
+
+def dig(value: Any, path: str | None, default: Any = None) -> Any:
+    """Follow a dotted path through dict keys and list indexes; a miss gives `default`."""
+    for step in path.split(".") if path else ():
+        if isinstance(value, dict) and step in value:
+            value = value[step]
+        elif isinstance(value, list) and step.removeprefix("-").isdecimal():
+            if not -len(value) <= int(step) < len(value):
+                return default
+            value = value[int(step)]
+        else:
+            return default
+    return value
