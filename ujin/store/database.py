@@ -1,0 +1,91 @@
+"""One connection to a SQLite file, and the thread that keeps it off the event loop."""
+
+import asyncio
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from ujin.errors import StoreError
+from ujin.store.migrations import migrate, version_of
+
+MEMORY = ":memory:"
+_BUSY_SECS = 30.0
+
+T = TypeVar("T")
+
+
+class Database:
+    """Opens on first use, and again after `close`. Any thread may use it."""
+
+    def __init__(self, path: str | os.PathLike[str] = MEMORY) -> None:
+        self.name = os.fspath(path)
+        self.path = None if self.name == MEMORY else Path(path).expanduser().resolve()
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+        self._thread = ThreadPoolExecutor(1, "ujin-store")
+
+    async def run(self, work: Callable[..., T], *args: object) -> T:
+        """Call `work` on the database's thread. Calls run in the order that they were made."""
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work, *args)
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            try:
+                self._connection = self._connection or self._connect()
+                yield self._connection
+            except (sqlite3.Error, OSError) as error:
+                reason = error.strerror if isinstance(error, OSError) else error
+                raise StoreError(f"cannot use the database {self.name}: {reason}") from error
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """One transaction, which holds the write lock from its start."""
+        with self.reading() as connection, connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield connection
+
+    def close(self) -> None:
+        """Let go of the file. A database in memory stays, since closing would erase it."""
+        with self._lock:
+            if self._connection and self.path:
+                self._connection.close()
+                self._connection = None
+
+    def _connect(self) -> sqlite3.Connection:
+        if self.path and not self.path.exists():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.path.touch(0o600)  # it holds fetched pages, and the secrets of sinks
+        connection = sqlite3.connect(
+            self.path or MEMORY, _BUSY_SECS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            version_of(connection)
+            _use_wal(connection)
+            # A commit outlives the process at once. A power cut can undo the last few, whole.
+            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("PRAGMA foreign_keys = ON")
+            migrate(connection)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    # This one statement does not wait for the lock when two processes create a file together.
+    deadline = time.monotonic() + _BUSY_SECS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)

@@ -1,0 +1,81 @@
+"""What has been learned about hosts, and their robots.txt files."""
+
+import json
+import os
+import threading
+
+from ujin.adapt.hosts import HostRecord
+from ujin.store.database import MEMORY, Database
+
+_COLUMNS = HostRecord._fields
+_UPDATES = ", ".join(
+    # Another process may know of a longer Retry-After.
+    f"{name} = max({name}, excluded.{name})"
+    if name == "held_until"
+    else f"{name} = excluded.{name}"
+    for name in _COLUMNS[1:]
+)
+
+
+class SiteStore:
+    """A `HostRecord` for each host. `get` and `put` work in memory; `flush` reaches the file."""
+
+    def __init__(self, path: str | os.PathLike[str] | Database = MEMORY) -> None:
+        self.database = path if isinstance(path, Database) else Database(path)
+        self._records: dict[str, HostRecord] = {}
+        self._unsaved: dict[str, HostRecord] = {}
+        self._lock = threading.Lock()
+        self.refresh()
+
+    def get(self, host: str) -> HostRecord:
+        """The host's record, which is blank for a host not yet seen."""
+        return self._records.get(host) or HostRecord(host)
+
+    def hosts(self) -> list[str]:
+        return sorted(self._records)
+
+    def put(self, record: HostRecord) -> None:
+        with self._lock:
+            self._records[record.host] = self._unsaved[record.host] = record
+
+    @property
+    def unsaved(self) -> bool:
+        return bool(self._unsaved)
+
+    def refresh(self) -> None:
+        """Take in what other processes have stored."""
+        with self.database.reading() as db:
+            rows = db.execute(f"SELECT {', '.join(_COLUMNS)} FROM hosts").fetchall()
+        stored = {r[0]: HostRecord._make([*r[:-1], tuple(json.loads(r[-1]))]) for r in rows}
+        with self._lock:
+            self._records = stored | self._unsaved
+
+    def flush(self) -> None:
+        with self._lock:
+            records = list(self._unsaved.values())
+        if not records:
+            return
+        with self.database.writing() as db:
+            db.executemany(
+                f"INSERT INTO hosts ({', '.join(_COLUMNS)})"
+                f" VALUES ({', '.join('?' * len(_COLUMNS))}) ON CONFLICT (host) DO UPDATE SET {_UPDATES}",
+                [(*record[:-1], json.dumps(record.latencies)) for record in records],
+            )
+        with self._lock:
+            for record in records:
+                if self._unsaved.get(record.host) is record:
+                    del self._unsaved[record.host]
+
+    def close(self) -> None:
+        self.flush()
+        self.database.close()
+
+    def robots(self, url: str) -> tuple[str, float] | None:
+        """The text of a robots.txt, and when it was fetched."""
+        with self.database.reading() as db:
+            row = db.execute("SELECT text, fetched_at FROM robots WHERE url = ?", (url,)).fetchone()
+        return (row[0], row[1]) if row else None
+
+    def put_robots(self, url: str, text: str, fetched_at: float) -> None:
+        with self.database.writing() as db:
+            db.execute("REPLACE INTO robots VALUES (?, ?, ?)", (url, text, fetched_at))

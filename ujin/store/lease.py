@@ -1,0 +1,36 @@
+"""A duty that one process at a time holds among those that share a database."""
+
+import fcntl
+import os
+
+from ujin.errors import StoreError
+from ujin.store.database import Database
+
+
+class Lease:
+    """A file lock. It ends with its process, so a restart after `kill -9` takes over at once."""
+
+    def __init__(self, database: Database, duty: str) -> None:
+        self._path = database.path and f"{database.path}-{duty}.lock"
+        self._descriptor: int | None = None
+
+    def take(self) -> bool:
+        """Hold the lease if nobody else does, and say whether we hold it."""
+        if self._path is None or self._descriptor is not None:
+            return True
+        try:
+            descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise StoreError(f"cannot open {self._path}: {error.strerror}") from None
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return False
+        self._descriptor = descriptor
+        return True
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None

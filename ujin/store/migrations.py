@@ -1,0 +1,131 @@
+"""The schema, as numbered steps. A released step never changes: add another after it."""
+
+import sqlite3
+
+APPLICATION_ID = int.from_bytes(b"ujin")
+
+MIGRATIONS: list[tuple[str, ...]] = [
+    (
+        """CREATE TABLE targets (
+            id TEXT PRIMARY KEY,
+            origin TEXT NOT NULL,       -- a hash of what is fetched
+            signature TEXT NOT NULL,    -- a hash of the whole config
+            key TEXT NOT NULL,
+            owner TEXT,                 -- the file that lists the target, if any
+            next_due REAL NOT NULL DEFAULT 0,
+            delay REAL NOT NULL DEFAULT 0,
+            pace BLOB NOT NULL DEFAULT x'',
+            polls INTEGER NOT NULL DEFAULT 0,
+            failures INTEGER NOT NULL DEFAULT 0,
+            open_until REAL NOT NULL DEFAULT 0,
+            polled_at REAL NOT NULL DEFAULT 0,
+            outcome TEXT,
+            error TEXT,
+            changes INTEGER NOT NULL DEFAULT 0,
+            version INTEGER NOT NULL DEFAULT 0,  -- of the baseline; 0 until there is one
+            rule TEXT NOT NULL DEFAULT '',
+            fingerprint TEXT,
+            digest TEXT NOT NULL DEFAULT '',
+            validated_url TEXT,
+            etag TEXT,
+            last_modified TEXT,
+            UNIQUE (origin, signature)
+        )""",
+        # Apart from targets, so that an unchanged poll rewrites no large row.
+        """CREATE TABLE baselines (
+            target TEXT PRIMARY KEY REFERENCES targets ON DELETE CASCADE,
+            ts REAL NOT NULL,
+            status INTEGER,
+            payload BLOB NOT NULL,      -- these three are zlib streams
+            memory BLOB NOT NULL,
+            pages BLOB NOT NULL
+        )""",
+        """CREATE TABLE sinks (
+            id TEXT PRIMARY KEY,
+            kind TEXT NOT NULL,
+            config TEXT NOT NULL,
+            held_until REAL NOT NULL DEFAULT 0
+        )""",
+        """CREATE TABLE outbox_events (
+            number INTEGER PRIMARY KEY,
+            id TEXT NOT NULL,
+            body BLOB NOT NULL          -- JSON, as a zlib stream
+        )""",
+        """CREATE TABLE outbox (
+            seq INTEGER PRIMARY KEY AUTOINCREMENT,
+            event INTEGER NOT NULL REFERENCES outbox_events,
+            target TEXT NOT NULL,
+            sink TEXT NOT NULL REFERENCES sinks,
+            siblings TEXT NOT NULL,     -- every sink that the target had at the time
+            queued_at REAL NOT NULL,
+            attempts INTEGER NOT NULL DEFAULT 0,
+            tried_at REAL NOT NULL DEFAULT 0,
+            due REAL,                   -- set only on the first row of a target and sink
+            parked INTEGER NOT NULL DEFAULT 0,
+            error TEXT,
+            position INTEGER            -- a file's length before the row was appended to it
+        )""",
+        "CREATE INDEX outbox_by_lane ON outbox (target, sink, parked, seq)",
+        "CREATE INDEX outbox_by_due ON outbox (sink, due)",
+        "CREATE INDEX outbox_by_event ON outbox (event)",
+        """CREATE TABLE hosts (
+            host TEXT PRIMARY KEY,
+            last_status INTEGER NOT NULL,
+            last_latency REAL NOT NULL,
+            p50_latency REAL NOT NULL,
+            error_count INTEGER NOT NULL,
+            rate_limit_count INTEGER NOT NULL,
+            crawl_delay REAL NOT NULL,
+            interval REAL NOT NULL,
+            last_seen REAL NOT NULL,
+            concurrency_factor REAL NOT NULL,
+            held_until REAL NOT NULL,
+            recovery REAL NOT NULL,
+            streak INTEGER NOT NULL,
+            slowed_at REAL NOT NULL,
+            health REAL NOT NULL,
+            latencies TEXT NOT NULL
+        )""",
+        "CREATE TABLE robots (url TEXT PRIMARY KEY, text TEXT NOT NULL, fetched_at REAL NOT NULL)",
+        """CREATE TABLE strategies (
+            host TEXT NOT NULL,
+            backend TEXT NOT NULL,
+            render_mode TEXT NOT NULL,
+            successes INTEGER NOT NULL,
+            failures INTEGER NOT NULL,
+            streak INTEGER NOT NULL,    -- failures in a row
+            latency REAL NOT NULL,
+            PRIMARY KEY (host, backend, render_mode)
+        )""",
+    ),
+]
+
+
+def version_of(connection: sqlite3.Connection) -> int:
+    """The format version of a database. Raises DatabaseError for one that we must not touch."""
+    owner, version, tables = connection.execute(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if version > len(MIGRATIONS) and (owner == APPLICATION_ID or not tables):
+        raise sqlite3.DatabaseError(
+            f"it was written by a newer ujin (format {version}; this one reads up to "
+            f"{len(MIGRATIONS)}), so upgrade ujin"
+        )
+    if owner != APPLICATION_ID and (tables or version):
+        raise sqlite3.DatabaseError("it belongs to another program")
+    return int(version)
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    """Bring a database up to date, in one transaction."""
+    if version_of(connection) == len(MIGRATIONS):
+        return
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        # Asked again, since another process may have won the lock.
+        for step in MIGRATIONS[version_of(connection) :]:
+            for statement in step:
+                connection.execute(statement)
+        connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")

@@ -1,0 +1,209 @@
+"""Events that wait for a sink.
+
+The rows of one target and sink form a lane, which is delivered in order. Only the first row
+of a lane has a due time, so finding what to send never reads the backlog behind it.
+"""
+
+import json
+import sqlite3
+import time
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ujin.store.database import Database
+from ujin.values import to_json
+
+
+class SinkRef(NamedTuple):
+    """A sink as it is stored, so that any process can deliver to it."""
+
+    id: str
+    kind: str
+    config: str
+
+
+class Letter(NamedTuple):
+    """One event on its way to one sink."""
+
+    seq: int
+    target: str
+    sink: SinkRef
+    queued_at: float
+    attempts: int
+    position: int | None
+    event: dict[str, Any]
+
+
+def enqueue(
+    db: sqlite3.Connection, target: str, event: dict[str, Any], sinks: Sequence[SinkRef]
+) -> None:
+    """Queue an event, within the caller's transaction."""
+    if not sinks:
+        return
+    body = zlib.compress(to_json(event).encode(), 1)
+    stored = db.execute("INSERT INTO outbox_events (id, body) VALUES (?, ?)", (event["id"], body))
+    siblings = " ".join(sink.id for sink in sinks)
+    for sink in sinks:
+        _register(db, sink)
+        db.execute(
+            "INSERT INTO outbox (event, target, sink, siblings, queued_at) VALUES (?, ?, ?, ?, ?)",
+            (stored.lastrowid, target, sink.id, siblings, time.time()),
+        )
+        _promote(db, target, sink.id)
+
+
+class Outbox:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def agenda(self) -> dict[str, float]:
+        """When each sink that has anything waiting may next be tried."""
+        with self._db.reading() as db:
+            rows = db.execute(
+                "SELECT id, max(held_until, (SELECT min(due) FROM outbox WHERE sink = sinks.id))"
+                " FROM sinks"
+            )
+            return {sink: due for sink, due in rows if due is not None}
+
+    def due(self, sink: str, now: float, limit: int) -> list[Letter]:
+        """The first letters of the lanes that have waited longest."""
+        return self._letters(
+            "sink = ? AND due <= ? AND held_until <= ? ORDER BY due LIMIT ?", sink, now, now, limit
+        )
+
+    def interrupted(self) -> list[Letter]:
+        """Letters whose append to a file had begun when their process ended."""
+        return self._letters("position IS NOT NULL AND due IS NOT NULL ORDER BY seq")
+
+    def _letters(self, condition: str, *values: object) -> list[Letter]:
+        with self._db.reading() as db:
+            rows = db.execute(
+                "SELECT seq, target, sinks.id, kind, config, queued_at, attempts, position, body"
+                " FROM outbox JOIN sinks ON sinks.id = sink JOIN outbox_events ON number = event"
+                f" WHERE {condition}",
+                values,
+            ).fetchall()
+        return [
+            Letter._make([*row[:2], SinkRef(*row[2:5]), *row[5:8], _event(row[8])]) for row in rows
+        ]
+
+    def note_position(self, letter: Letter, position: int) -> None:
+        with self._db.writing() as db:
+            db.execute("UPDATE outbox SET position = ? WHERE seq = ?", (position, letter.seq))
+
+    def delivered(self, letter: Letter) -> None:
+        with self._db.writing() as db:
+            query = "SELECT event, sink FROM outbox WHERE seq = ?"
+            for event, sink in db.execute(query, (letter.seq,)).fetchall():
+                db.execute("DELETE FROM outbox WHERE seq = ?", (letter.seq,))
+                db.execute(
+                    "DELETE FROM outbox_events WHERE number = ?"
+                    " AND NOT EXISTS (SELECT 1 FROM outbox WHERE event = number)",
+                    (event,),
+                )
+                _promote(db, letter.target, sink)
+            _forget_if_idle(db, letter.sink.id)
+
+    def failed(self, letter: Letter, error: str, due: float | None, held_until: float = 0) -> None:
+        """Try the letter again at `due`; with no such time, park it and let its lane move on."""
+        with self._db.writing() as db:
+            db.execute(
+                "UPDATE outbox SET attempts = attempts + 1, tried_at = ?, error = ?, due = ?,"
+                " parked = ? WHERE seq = ? AND sink = ?",
+                (time.time(), error, due, due is None, letter.seq, letter.sink.id),
+            )
+            db.execute(
+                "UPDATE sinks SET held_until = max(held_until, ?) WHERE id = ?",
+                (held_until, letter.sink.id),
+            )
+            _promote(db, letter.target, letter.sink.id)
+
+    def hurry(self) -> None:
+        """Cut every backoff short. A sink's Retry-After still holds."""
+        with self._db.writing() as db:
+            db.execute("UPDATE outbox SET due = min(tried_at, ?) WHERE due > ?", [time.time()] * 2)
+
+    def unpark(self) -> int:
+        """Queue every parked event again, and say how many there were."""
+        with self._db.writing() as db:
+            count = db.execute("SELECT count(*) FROM outbox WHERE parked").fetchone()[0]
+            lanes = db.execute("SELECT DISTINCT target, sink FROM outbox WHERE parked").fetchall()
+            for target, sink in lanes:
+                _restart(db, target, sink)
+            return int(count)
+
+    def readdress(self, current: Mapping[str, Sequence[SinkRef]]) -> None:
+        """Move waiting events from a sink that was edited to what it has become.
+
+        `current` gives the sinks of each target. A sink that is gone was edited when just one
+        new sink of its kind has appeared. Otherwise its events go where they were meant to.
+        """
+        with self._db.writing() as db:
+            for target, old, kind, siblings in db.execute(
+                "SELECT DISTINCT target, sink, kind, siblings"
+                " FROM outbox JOIN sinks ON sinks.id = sink"
+            ).fetchall():
+                sinks = current.get(target, ())
+                heirs = [s for s in sinks if s.kind == kind and s.id not in siblings.split()]
+                if len(heirs) == 1 and all(sink.id != old for sink in sinks):
+                    _register(db, heirs[0])
+                    db.execute(
+                        "UPDATE outbox SET sink = ?, siblings = ?, position = NULL"
+                        " WHERE target = ? AND sink = ? AND siblings = ?",
+                        (heirs[0].id, siblings.replace(old, heirs[0].id), target, old, siblings),
+                    )
+                    _restart(db, target, heirs[0].id)
+                    _promote(db, target, old)
+                    _forget_if_idle(db, old)
+
+    def counts(self) -> tuple[int, int]:
+        """How many deliveries are pending, and how many are parked."""
+        with self._db.reading() as db:
+            total, parked = db.execute("SELECT count(*), total(parked) FROM outbox").fetchone()
+        return total - int(parked), int(parked)
+
+    def listing(self) -> list[dict[str, Any]]:
+        with self._db.reading() as db:
+            rows = db.execute(
+                "SELECT outbox_events.id, key AS job_id, kind AS sink,"
+                " CASE WHEN parked THEN 'parked' ELSE 'pending' END AS state,"
+                " attempts, queued_at, outbox.error FROM outbox"
+                " JOIN sinks ON sinks.id = sink JOIN outbox_events ON number = event"
+                " LEFT JOIN targets ON targets.id = target ORDER BY seq"
+            )
+            names = [column[0] for column in rows.description]
+            return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _event(body: bytes) -> Any:
+    return json.loads(zlib.decompress(body))
+
+
+def _register(db: sqlite3.Connection, sink: SinkRef) -> None:
+    db.execute("INSERT OR IGNORE INTO sinks (id, kind, config) VALUES (?, ?, ?)", sink)
+
+
+def _forget_if_idle(db: sqlite3.Connection, sink: str) -> None:
+    # Its config may hold a secret, which need not outlast the last delivery.
+    db.execute(
+        "DELETE FROM sinks WHERE id = ? AND NOT EXISTS (SELECT 1 FROM outbox WHERE sink = id)",
+        (sink,),
+    )
+
+
+def _promote(db: sqlite3.Connection, target: str, sink: str) -> None:
+    db.execute(
+        "UPDATE outbox SET due = min(queued_at, ?) WHERE due IS NULL AND seq ="
+        " (SELECT min(seq) FROM outbox WHERE target = ? AND sink = ? AND parked = 0)",
+        (time.time(), target, sink),
+    )
+
+
+def _restart(db: sqlite3.Connection, target: str, sink: str) -> None:
+    db.execute(
+        "UPDATE outbox SET parked = 0, due = NULL, attempts = 0, queued_at = ?"
+        " WHERE target = ? AND sink = ?",
+        (time.time(), target, sink),
+    )
+    _promote(db, target, sink)

@@ -1,0 +1,50 @@
+"""Which way of fetching has worked for each host."""
+
+import os
+
+from ujin.store.database import MEMORY, Database
+
+#: A backend and a render mode, such as ("http", "html").
+Strategy = tuple[str, str]
+
+_PENALTY_STREAK = 3
+
+
+class StrategyFeedback:
+    def __init__(self, path: str | os.PathLike[str] = MEMORY) -> None:
+        self._db = Database(path)
+
+    def record(self, host: str, strategy: Strategy, *, ok: bool, latency: float = 0.0) -> None:
+        with self._db.writing() as db:
+            db.execute(
+                "INSERT INTO strategies VALUES (?, ?, ?, ?, ?, ?, ?)"
+                " ON CONFLICT (host, backend, render_mode) DO UPDATE SET"
+                " successes = successes + excluded.successes,"
+                " failures = failures + excluded.failures,"
+                " streak = (streak + 1) * excluded.streak,"
+                " latency = 0.8 * latency + 0.2 * excluded.latency",
+                (host, *strategy, ok, not ok, not ok, latency),
+            )
+
+    def recommend(self, host: str) -> Strategy | None:
+        """The strategy with the best success rate, the quicker of equals; None if none works."""
+        with self._db.reading() as db:
+            row = db.execute(
+                "SELECT backend, render_mode FROM strategies"
+                " WHERE host = ? AND successes > 0 AND streak < ?"
+                " ORDER BY 1.0 * successes / (successes + failures) DESC, latency LIMIT 1",
+                (host, _PENALTY_STREAK),
+            ).fetchone()
+        return (row[0], row[1]) if row else None
+
+    def is_penalized(self, host: str, strategy: Strategy) -> bool:
+        """Whether the strategy has failed three times in a row."""
+        with self._db.reading() as db:
+            row = db.execute(
+                "SELECT streak FROM strategies WHERE host = ? AND backend = ? AND render_mode = ?",
+                (host, *strategy),
+            ).fetchone()
+        return bool(row and row[0] >= _PENALTY_STREAK)
+
+    def close(self) -> None:
+        self._db.close()

@@ -1,0 +1,182 @@
+"""Each target's schedule and baseline."""
+
+import json
+import sqlite3
+import uuid
+import zlib
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from ujin.baseline import Baseline, Mark, Validators, pack, unpack
+from ujin.errors import Outcome
+from ujin.store.database import Database
+from ujin.store.outbox import SinkRef, enqueue
+from ujin.values import to_json
+
+
+class Claim(NamedTuple):
+    """How a target finds its row."""
+
+    origin: str
+    signature: str
+    key: str
+    #: Whether the user chose the key.
+    named: bool
+
+
+class TargetState(NamedTuple):
+    id: str
+    next_due: float = 0.0
+    delay: float = 0.0
+    pace: bytes = b""
+    polls: int = 0
+    failures: int = 0
+    open_until: float = 0.0
+    polled_at: float = 0.0
+    outcome: Outcome | None = None
+    error: str | None = None
+    changes: int = 0
+    mark: Mark | None = None
+
+
+_SCHEDULE = TargetState._fields[1:-2]
+_MARK = "version, rule, fingerprint, digest, validated_url, etag, last_modified"
+_STATE = f"id, {', '.join(_SCHEDULE)}, changes, {_MARK}"
+_SEEN = "digest = ?, validated_url = ?, etag = ?, last_modified = ?"
+
+
+class TargetStore:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def claim(
+        self, claims: Sequence[Claim], owner: str | None, taken: Collection[str] = ()
+    ) -> list[TargetState]:
+        """The state of each target, from the row with its config, or else from a spare row.
+
+        A spare row fetches the same thing, and has either the target's chosen key or the same
+        `owner`, who no longer lists it. So it is the target itself, before an edit. `taken`
+        holds the ids of rows that are in use.
+        """
+        with self._db.writing() as db:
+            states = [_exact(db, claim, owner) for claim in claims]
+            used = {state.id for state in states if state}
+            # Chosen keys go first, so that no other target walks off with their rows.
+            for by_key in (True, False):
+                for index, claim in enumerate(claims):
+                    if states[index] is None and (claim.named or not by_key):
+                        spares = _spares(db, claim, None if by_key else owner)
+                        free = (i for i in spares if i not in used and i not in taken)
+                        if found := next(free, None) or (None if by_key else uuid.uuid4().hex):
+                            states[index] = _assign(db, found, claim, owner)
+                            used.add(found)
+            return [state for state in states if state]
+
+    def save(self, states: Sequence[TargetState]) -> list[TargetState]:
+        """Store schedules and validators. Returns the rows that have a newer baseline instead."""
+        assignments = ", ".join(f"{name} = ?" for name in _SCHEDULE)
+        with self._db.writing() as db:
+            saved = db.executemany(
+                f"UPDATE targets SET {assignments}, {_SEEN} WHERE id = ? AND version = ?",
+                [(*s[1:-2], *_seen(s.mark), s.id, s.mark.version if s.mark else 0) for s in states],
+            )
+            if saved.rowcount == len(states):
+                return []
+            pairs = ((state, _load(db, state.id)) for state in states)
+            return [stored for ours, stored in pairs if stored and stored.mark != ours.mark]
+
+    def state(self, target: str) -> TargetState | None:
+        with self._db.reading() as db:
+            return _load(db, target)
+
+    def baseline(self, target: str, with_pages: bool = True) -> Baseline | None:
+        with self._db.reading() as db:
+            row = db.execute(
+                f"SELECT payload, memory, {'pages' if with_pages else 'NULL'}, status, ts, {_MARK}"
+                " FROM baselines JOIN targets ON id = target WHERE id = ?",
+                (target,),
+            ).fetchone()
+        if row is None or (mark := _mark(row[5:])) is None:
+            return None
+        payload, memory = (json.loads(zlib.decompress(blob)) for blob in row[:2])
+        pages = unpack(zlib.decompress(row[2])) if with_pages else ()
+        return Baseline(mark, payload, pages, memory, *row[3:5])
+
+    def commit(
+        self,
+        target: str,
+        baseline: Baseline,
+        changed: bool,
+        events: Iterable[dict[str, Any]] = (),
+        sinks: Sequence[SinkRef] = (),
+    ) -> bool:
+        """Store a baseline and queue its events, or do neither if another version came first."""
+        mark = baseline.mark
+        parts = json.dumps(baseline.payload).encode(), to_json(baseline.memory).encode()
+        blobs = [zlib.compress(part, 1) for part in (*parts, pack(baseline.pages))]
+        with self._db.writing() as db:
+            updated = db.execute(
+                f"UPDATE targets SET version = ?, rule = ?, fingerprint = ?, {_SEEN},"
+                " changes = changes + ? WHERE id = ? AND version = ?",
+                (*mark[:3], *_seen(mark), changed, target, mark.version - 1),
+            )
+            if not updated.rowcount:
+                return False
+            db.execute(
+                "REPLACE INTO baselines VALUES (?, ?, ?, ?, ?, ?)",
+                (target, baseline.ts, baseline.status, *blobs),
+            )
+            for event in events:
+                enqueue(db, target, event, sinks)
+        return True
+
+
+def _exact(db: sqlite3.Connection, claim: Claim, owner: str | None) -> TargetState | None:
+    row = db.execute(
+        f"SELECT key, owner, {_STATE} FROM targets WHERE origin = ? AND signature = ?", claim[:2]
+    ).fetchone()
+    if row and row[:2] != (claim.key, owner):
+        db.execute("UPDATE targets SET key = ?, owner = ? WHERE id = ?", (claim.key, owner, row[2]))
+    return _state(row[2:]) if row else None
+
+
+def _spares(db: sqlite3.Connection, claim: Claim, owner: str | None) -> list[str]:
+    rows = db.execute(
+        "SELECT id FROM targets WHERE origin = ? AND (owner = ? OR key = ?)"
+        " ORDER BY polled_at DESC",
+        (claim.origin, owner, claim.key if claim.named else None),
+    )
+    return [target for (target,) in rows]
+
+
+def _assign(
+    db: sqlite3.Connection, target: str, claim: Claim, owner: str | None
+) -> TargetState | None:
+    # An edit is often the cure for a failure, so it closes the circuit and is tried at once.
+    db.execute(
+        "INSERT INTO targets (id, origin, signature, key, owner) VALUES (?, ?, ?, ?, ?)"
+        " ON CONFLICT (id) DO UPDATE SET signature = excluded.signature, key = excluded.key,"
+        " owner = excluded.owner, next_due = 0, failures = 0, open_until = 0",
+        (target, *claim[:3], owner),
+    )
+    return _load(db, target)
+
+
+def _load(db: sqlite3.Connection, target: str) -> TargetState | None:
+    row = db.execute(f"SELECT {_STATE} FROM targets WHERE id = ?", (target,)).fetchone()
+    return _state(row) if row else None
+
+
+def _state(row: Sequence[Any]) -> TargetState:
+    split = len(TargetState._fields) - 1
+    return TargetState._make([*row[:split], _mark(row[split:])])
+
+
+def _mark(row: Sequence[Any]) -> Mark | None:
+    version, rule, fingerprint, digest, url, etag, last_modified = row
+    validators = Validators(url, etag, last_modified) if url else None
+    return Mark(version, rule, fingerprint, digest, validators) if version else None
+
+
+def _seen(mark: Mark | None) -> tuple[str | None, ...]:
+    return (mark.digest if mark else "", *((mark and mark.validators) or (None, None, None)))
