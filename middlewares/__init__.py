@@ -1,0 +1,1 @@
+"""Downloader middlewares. ujin's spiders and the add-on enable them."""

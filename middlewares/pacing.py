@@ -1,0 +1,144 @@
+"""Paces requests by what each host has taught us. It replaces AutoThrottle."""
+
+import asyncio
+import logging
+import time
+from dataclasses import dataclass
+from typing import Any, Self
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest, NotConfigured
+from scrapy.http import Response
+from scrapy.utils.httpobj import urlparse_cached
+
+from ujin import internals
+from ujin.adapt.backoff import parse_retry_after
+from ujin.adapt.hosts import REFUSALS
+from ujin.addon import SLOT, per_host_concurrency
+from ujin.errors import PollError, Skipped, StoreError
+from ujin.handlers.guard import EgressRefused
+from ujin.handlers.visit import visit_of
+from ujin.options import Options
+from ujin.runtime import Resources
+
+logger = logging.getLogger(__name__)
+
+
+class _Closing(Exception):
+    """The spider began to close while a request waited."""
+
+
+@dataclass(slots=True)
+class _Turn:
+    host: str
+    sent_at: float
+    slots: asyncio.Semaphore
+
+
+class PacingMiddleware:
+    """A request waits for its host's turn, and only then for one of the global slots."""
+
+    def __init__(self, crawler: Crawler, resources: Resources) -> None:
+        self.crawler, self.resources, self.limiter = crawler, resources, resources.limiter
+        self._own_slots = crawler.settings.getdict("DOWNLOAD_SLOTS")
+        self._slots: dict[int, asyncio.Semaphore] = {}
+        self._turns: dict[Request, _Turn] = {}
+        self._saving: asyncio.Task[None] | None = None
+        crawler.signals.connect(self._robots_parsed, signals.robots_parsed)
+        crawler.signals.connect(self._spider_closed, signals.spider_closed)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        settings, spider = crawler.settings, crawler.spider
+        if spider is None or not settings.getbool("UJIN_PACING_ENABLED"):
+            raise NotConfigured
+        resources = getattr(spider, "resources", None)
+        if not isinstance(resources, Resources):
+            options = Options.load(settings)
+            resources = Resources.learning(
+                settings.get("UJIN_DB") or options.default_db(spider.name), options
+            )
+            resources.limiter.base_interval = settings.getfloat("DOWNLOAD_DELAY")
+            resources.limiter.max_concurrency = per_host_concurrency(settings, options)
+            resources.concurrency = settings.getint("UJIN_CONCURRENCY") or 1 << 30
+        return cls(crawler, resources)
+
+    async def process_request(self, request: Request) -> Request | None:
+        host = urlparse_cached(request).hostname
+        if not host:
+            return None
+        if host not in self._own_slots:
+            request.meta.setdefault("download_slot", SLOT)
+        if request.meta.get("dont_pace"):
+            return None
+        limit = self.resources.concurrency  # it changes when a targets file is edited
+        slots = self._slots.get(limit) or self._slots.setdefault(limit, asyncio.Semaphore(limit))
+        try:
+            await self.limiter.acquire(host, slots=slots, check=lambda: self._check(request, host))
+        except _Closing:
+            # Back to the scheduler, where JOBDIR keeps it.
+            return request.replace(dont_filter=True)
+        self._turns[request] = _Turn(host, self.limiter.clock(), slots)
+        # Neither of the methods below is called when a download is cancelled.
+        if task := asyncio.current_task():
+            task.add_done_callback(lambda _: self._end_turn(request))
+        return None
+
+    def process_response(self, request: Request, response: Response) -> Response:
+        if visit := visit_of(request):
+            visit.begun = True
+        if turn := self._turns.get(request):
+            retry_after = None
+            if response.status in REFUSALS:
+                retry_after = parse_retry_after(response.headers.get("Retry-After"), time.time())
+                self.crawler.stats.inc_value("ujin/pacing/refused")
+            latency = request.meta.get("download_latency")
+            self._observe(turn, status=response.status, latency=latency, retry_after=retry_after)
+            self._end_turn(request)
+        return response
+
+    def process_exception(self, request: Request, exception: Exception) -> None:
+        if (turn := self._turns.get(request)) and not isinstance(exception, EgressRefused):
+            self._observe(turn)
+        self._end_turn(request)
+
+    def _check(self, request: Request, host: str) -> None:
+        """A poll gives way to a hold, and comes back. A crawl waits, or it would lose pages."""
+        visit = visit_of(request)
+        if internals.is_closing(self.crawler):
+            raise _Closing if visit is None else IgnoreRequest("the spider is closing")
+        if visit and (wait := self.limiter.held_for(host)):
+            error = PollError if visit.begun else Skipped
+            raise error(f"{host} is held for another {wait:.0f} s", retry_after=wait)
+
+    def _observe(self, turn: _Turn, **reply: Any) -> None:
+        self.limiter.observe(turn.host, sent_at=turn.sent_at, **reply)
+        if self._saving is None:
+            self._saving = asyncio.create_task(self._save(after=0.25))
+
+    def _end_turn(self, request: Request) -> None:
+        if turn := self._turns.pop(request, None):
+            turn.slots.release()
+            self.limiter.release(turn.host)
+
+    def _robots_parsed(self, robotparser: Any, request: Request) -> None:
+        """Crawl-delay, for a spider that uses Scrapy's own robots.txt middleware."""
+        settings = self.crawler.settings
+        delay = robotparser.crawl_delay(settings["ROBOTSTXT_USER_AGENT"] or settings["USER_AGENT"])
+        self.limiter.set_crawl_delay(urlparse_cached(request).hostname or "", delay or 0.0)
+
+    async def _save(self, after: float) -> None:
+        await asyncio.sleep(after)
+        self._saving = None
+        sites = self.resources.sites
+        try:
+            await sites.database.run(sites.flush)
+        except StoreError as error:
+            logger.error("%s", error)
+
+    async def _spider_closed(self) -> None:
+        if self._saving:
+            self._saving.cancel()
+        await self._save(after=0)
+        self.resources.sites.database.close()

@@ -1,0 +1,1 @@
+"""Item pipelines. ujin's spiders enable them."""

@@ -1,0 +1,5 @@
+"""ujin's spiders. Add "ujin.spiders" to SPIDER_MODULES to run them in your project."""
+
+from .poll import PollSpider
+
+__all__ = ["PollSpider"]

@@ -1,0 +1,44 @@
+"""A spider for each source kind, whose arguments are that kind's config keys."""
+
+from ujin.jobs.model import Defaults, parse_target
+from ujin.jobs.targets import Plan
+
+from .base import BaseSpider, structured
+
+# Text that may well begin with a brace or a bracket.
+_NEVER_JSON = ("query", "key")
+
+
+class KindSpider(BaseSpider):
+    """scrapy crawl ujin.site -a url=https://example.com -a selectors='["h1"]'"""
+
+    kind: str
+
+    def plan(self) -> Plan:
+        config = {k: v if k in _NEVER_JSON else structured(k, v) for k, v in self.arguments.items()}
+        defaults = Defaults(quiet_first=self.run_arguments.quiet_first)
+        return Plan([parse_target(self.kind, config, defaults)], self.pace())
+
+
+class ApiSpider(KindSpider):
+    name, kind = "ujin.api", "api"
+
+
+class CommandSpider(KindSpider):
+    name, kind = "ujin.command", "command"
+
+
+class GraphQLSpider(KindSpider):
+    name, kind = "ujin.graphql", "graphql"
+
+
+class HttpSpider(KindSpider):
+    name, kind = "ujin.http", "http"
+
+
+class RssSpider(KindSpider):
+    name, kind = "ujin.rss", "rss"
+
+
+class SiteSpider(KindSpider):
+    name, kind = "ujin.site", "site"

@@ -1,0 +1,59 @@
+"""The spider to subclass."""
+
+from dataclasses import replace
+from typing import Any
+
+from ujin.adapt.schedule import ScheduleConfig
+from ujin.errors import ConfigError
+from ujin.jobs.model import Defaults, Job, make_job
+from ujin.jobs.targets import Plan
+from ujin.poll.callback import CallbackSource
+
+from .base import BaseSpider, structured
+
+_SOURCE_KEYS = (
+    "item_key",
+    "allow_empty",
+    "headers",
+    "cookies",
+    "proxy",
+    "timeout_secs",
+    "verify_tls",
+)
+
+
+class PollSpider(BaseSpider):
+    """Set `name` and `start_urls`, and write `parse` as for any spider.
+
+    What it yields for a start URL, follow-up requests included, is one target's payload. The
+    spider itself yields one item, the event, for each target whose payload has changed.
+
+    A target's keys may be given as class attributes or as spider arguments: the schedule keys,
+    `sinks`, `item_key`, `allow_empty`, `headers`, `cookies`, `proxy`, `timeout_secs` and
+    `verify_tls`.
+    """
+
+    def plan(self) -> Plan:
+        if not self.start_urls or isinstance(self.start_urls, str):
+            raise ConfigError(f"{type(self).__name__} needs a list of URLs in start_urls")
+        own = self._keys("sinks", *ScheduleConfig.model_fields)
+        config = self._keys(*_SOURCE_KEYS)
+        if self.settings.getpriority("DOWNLOAD_TIMEOUT"):
+            config.setdefault("timeout_secs", self.settings.getfloat("DOWNLOAD_TIMEOUT"))
+        # The other arguments may steer `parse`, so they are part of the rule.
+        arguments = {name: value for name, value in self.arguments.items() if name not in own}
+        defaults = Defaults(quiet_first=self.run_arguments.quiet_first)
+        sources = (CallbackSource(self, url, arguments, **config) for url in self.start_urls)
+        jobs = {source.key: _by_key(make_job(source, own, defaults)) for source in sources}
+        return Plan(list(jobs.values()), self.pace())
+
+    def _keys(self, *names: str) -> dict[str, Any]:
+        values = {name: self.arguments.get(name, getattr(self, name, None)) for name in names}
+        return {
+            name: structured(name, value) for name, value in values.items() if value is not None
+        }
+
+
+def _by_key(job: Job) -> Job:
+    """The name and the URL identify a target, whatever else about the spider is edited."""
+    return replace(job, claim=job.claim._replace(named=True))

@@ -1,0 +1,27 @@
+"""The `poll` spider."""
+
+from pathlib import Path
+
+from ujin.config import Text
+from ujin.jobs.targets import Plan, load_targets, parse_targets
+
+from .base import BaseSpider, RunArguments
+
+
+class _Arguments(RunArguments):
+    targets: Text
+
+
+class TargetsSpider(BaseSpider):
+    """scrapy crawl poll -a targets=targets.yaml -O changes.jsonl
+
+    `targets` is a path, or the YAML itself, which suits a scrapyd node with no such file.
+    """
+
+    name = "poll"
+
+    def plan(self) -> Plan:
+        targets, quiet = _Arguments.parse(self.arguments).targets, self.run_arguments.quiet_first
+        if "\n" in targets or ": " in targets or targets.lstrip().startswith("{"):
+            return parse_targets(targets, "the targets argument", self.options, quiet_first=quiet)
+        return load_targets(Path(targets).expanduser(), self.options, quiet_first=quiet)

@@ -1,0 +1,3 @@
+from ujin.cli import main
+
+main()

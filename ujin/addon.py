@@ -1,0 +1,116 @@
+"""The wiring: the settings that ujin's spiders need, and what other spiders may opt into."""
+
+from typing import Any
+
+from scrapy.crawler import Crawler
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
+
+from ujin.options import Options
+
+#: The one downloader slot of all paced requests. It has no delay and no limit of its own.
+SLOT = "ujin"
+
+_STOCK = "scrapy.downloadermiddlewares."
+_HANDLER = "ujin.handlers.http.HttpDownloadHandler"
+
+# After redirects and retries, so that it sees every request that goes out.
+_PACING = {"ujin.middlewares.pacing.PacingMiddleware": 950}
+
+_COMPONENTS: dict[str, dict[str, Any]] = {
+    "DOWNLOAD_HANDLERS": {"http": _HANDLER, "https": _HANDLER}
+    | dict.fromkeys(["file", "data", "s3", "ftp"]),
+    "DOWNLOADER_MIDDLEWARES": {
+        _STOCK + "robotstxt.RobotsTxtMiddleware": None,
+        _STOCK + "downloadtimeout.DownloadTimeoutMiddleware": None,
+        _STOCK + "redirect.RedirectMiddleware": None,
+        _STOCK + "cookies.CookiesMiddleware": None,
+        "ujin.middlewares.redirect.RedirectMiddleware": 600,
+        "ujin.middlewares.cookies.CookiesMiddleware": 700,
+        "ujin.middlewares.robots.RobotsMiddleware": 940,
+        **_PACING,
+    },
+    "ITEM_PIPELINES": {
+        # Below any usual number, so that nothing can drop a change before it is stored.
+        "ujin.pipelines.change.ChangePipeline": -2000,
+        "ujin.pipelines.delivery.DeliveryPipeline": -1000,
+    },
+}
+
+# These beat the project's settings, but not a spider's custom_settings.
+_ENGINE = {
+    "AUTOTHROTTLE_ENABLED": False,
+    "CONCURRENT_ITEMS": 1,  # each unit is a task per response
+    "HTTPCACHE_ENABLED": False,  # it would hide every change
+    "METAREFRESH_ENABLED": False,  # pages that reload themselves would be redirect loops
+    "RETRY_ENABLED": False,  # a failed poll backs off instead
+    "UJIN_PACING_ENABLED": True,
+}
+
+# These only replace Scrapy's defaults.
+_DEFAULTS = {
+    "DOWNLOAD_TIMEOUT": 20,
+    "DOWNLOAD_VERIFY_CERTIFICATES": True,
+    "REMOTE_CONTROL_ENABLED": False,
+    "TELNETCONSOLE_ENABLED": False,
+}
+
+
+class Addon:
+    """`ADDONS = {"ujin.Addon": 0}`. It leaves a spider alone unless that spider opts in."""
+
+    def __init__(self, crawler: Crawler | None = None) -> None:
+        self._crawler = crawler
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> "Addon":
+        return cls(crawler)
+
+    def update_settings(self, settings: BaseSettings) -> None:
+        ours = self._crawler is not None and hasattr(self._crawler.spider, "resources")
+        if ours or not settings.getbool("UJIN_PACING_ENABLED"):
+            return
+        _add_components(settings, "DOWNLOADER_MIDDLEWARES", _PACING)
+        _add_slot(settings)
+        _force(settings, "AUTOTHROTTLE_ENABLED", False)
+        # Requests that wait for a slow host count against CONCURRENT_REQUESTS, and would starve
+        # the other hosts. So the middleware takes that limit over, and this one bounds the wait.
+        settings.set("UJIN_CONCURRENCY", settings.getint("CONCURRENT_REQUESTS"), "addon")
+        _force(settings, "CONCURRENT_REQUESTS", settings.getint("UJIN_PACING_BACKLOG", 4096))
+
+
+def configure_polling(settings: BaseSettings, custom: dict[str, Any], options: Options) -> None:
+    """Set a crawler up for one of ujin's spiders, whose own settings are `custom`."""
+    for name, value in _ENGINE.items():
+        settings.set(name, custom.get(name, value), "spider")
+    limits = {
+        "DOWNLOAD_MAXSIZE": options.max_response_bytes,
+        "REDIRECT_MAX_TIMES": options.max_redirects,
+        "USER_AGENT": options.user_agent,
+    }
+    settings.setdict(_DEFAULTS | limits, "addon")
+    for name, components in _COMPONENTS.items():
+        chosen = custom.get(name, {})
+        _add_components(settings, name, {k: v for k, v in components.items() if k not in chosen})
+    _add_slot(settings)
+
+
+def per_host_concurrency(settings: BaseSettings, options: Options) -> int:
+    """ujin's own setting, or else Scrapy's where the project has chosen it."""
+    name = "CONCURRENT_REQUESTS_PER_DOMAIN"
+    if "per_host_concurrency" not in options.model_fields_set and settings.getpriority(name):
+        return settings.getint(name)
+    return options.per_host_concurrency
+
+
+def _add_components(settings: BaseSettings, name: str, components: dict[str, Any]) -> None:
+    _force(settings, name, settings.getdict(name) | components)
+
+
+def _add_slot(settings: BaseSettings) -> None:
+    _add_components(settings, "DOWNLOAD_SLOTS", {SLOT: {"concurrency": 1 << 30, "delay": 0}})
+
+
+def _force(settings: BaseSettings, name: str, value: Any) -> None:
+    # At add-on priority, a download handler silently loses to the built-in one.
+    priority = max(settings.getpriority(name) or 0, SETTINGS_PRIORITIES["spider"])
+    settings.set(name, value, priority)

@@ -1,0 +1,60 @@
+"""The command line. Each command imports what it needs when it runs, so that help is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from ujin import __version__
+from ujin.cli import polling, reports, starting
+from ujin.errors import UjinError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    starting.demo,
+    starting.init,
+    starting.doctor,
+    polling.sweep,
+    polling.serve,
+    polling.watch,
+    reports.learned,
+    reports.outbox,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"ujin {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _ujin(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Watch pages, feeds, APIs and commands, and say what changed.
+
+    \b
+    Examples:
+      ujin demo
+      ujin watch https://example.com --selector h1
+      ujin init && ujin serve targets.yaml
+    """
+
+
+def main() -> None:
+    try:
+        app(prog_name="ujin")
+    except UjinError as error:
+        print(f"ujin: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,124 @@
+"""`ujin demo`: a shop on loopback that changes by a script, and the engine that watches it."""
+
+import asyncio
+import json
+import os
+import threading
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from ujin.cli import running
+from ujin.cli.output import duration, out, table
+from ujin.engine.poller import Poller
+from ujin.jobs.targets import parse_targets
+from ujin.runtime import Resources
+from ujin.store import MEMORY
+
+_TARGETS = """
+defaults: {base: 1, min: 0.5, max: 10}
+targets:
+  - site: {key: shop, url: "ORIGIN/shop", exclude: [.advert]}
+  - rss:  {key: news, url: "ORIGIN/news"}
+  - api:  {key: stock, url: "ORIGIN/stock"}
+  - site: {key: about, url: "ORIGIN/about"}
+"""
+_STORIES = ["We are open", "Teapots are back"]
+_LONGEST_SECS = 60
+
+
+def _shop(hit: int) -> str:
+    price = "19.99" if hit < 4 else "17.49"
+    return (
+        f"<html><body><p class='advert'>Advert no. {hit}</p><h1>The kettle shop</h1>"
+        f"<ul><li>Kettle: €{price}</li><li>Teapot: €12.00</li></ul></body></html>"
+    )
+
+
+def _news(hit: int) -> str:
+    stories = reversed(list(enumerate(_STORIES[: 1 + (hit >= 3)], 1)))
+    items = "".join(f"<item><title>{s}</title><link>/news/{n}</link></item>" for n, s in stories)
+    return f"<rss version='2.0'><channel><title>Shop news</title>{items}</channel></rss>"
+
+
+def _stock(hit: int) -> str:
+    """The order of its records changes too, and does not count."""
+    records = [
+        {"id": 1, "name": "Kettle", "left": 9},
+        {"id": 2, "name": "Teapot", "left": 30 - hit},
+    ]
+    return json.dumps(records if hit % 2 else records[::-1])
+
+
+def _about(hit: int) -> str:
+    return f"<html><body><p>Since 1921.</p><script>nonce = {hit}</script></body></html>"
+
+
+_PAGES = {
+    "/shop": ("text/html", _shop),
+    "/news": ("application/rss+xml", _news),
+    "/stock": ("application/json", _stock),
+    "/about": ("text/html", _about),
+}
+
+
+def _serve_shop(hits: Counter[str]) -> ThreadingHTTPServer:
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            if self.path not in _PAGES:
+                self.send_error(404)
+                return
+            hits[self.path] += 1
+            media, page = _PAGES[self.path]
+            body = page(hits[self.path]).encode()
+            self.send_response(200)
+            self.send_header("Content-Type", f"{media}; charset=utf-8")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *args: Any) -> None:
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    return server
+
+
+def run_demo() -> None:
+    options = running.start()
+    os.environ["no_proxy"] = "127.0.0.1"  # a proxy could not reach the shop
+    hits: Counter[str] = Counter()
+    poller, stop = Poller(Resources.learning(MEMORY, options)), asyncio.Event()
+
+    def stop_after_the_script(*_: object) -> None:
+        if hits["/shop"] >= 4 and hits["/news"] >= 3 and hits["/about"] >= 3:
+            stop.set()
+
+    async def main() -> None:
+        asyncio.get_running_loop().call_later(_LONGEST_SECS, stop.set)
+        poller.listeners += [running.log_news, stop_after_the_script]
+        async with poller.open():
+            await poller.load(parse_targets(_TARGETS.replace("ORIGIN", origin), "demo", options))
+            await poller.run(stop)
+
+    with _serve_shop(hits) as server:
+        origin = f"http://127.0.0.1:{server.server_port}"
+        out.print(f"Watching a shop at {origin}. Its advert changes on every visit.\n")
+        running.run(main, graceful=stop.set)
+        server.shutdown()
+    out.print()
+    table(
+        ["target", "polls", "changes", "first interval", "learned interval"],
+        (
+            [
+                t.key,
+                t.polls,
+                max(0, t.changes - 1),
+                duration(t.interval.base),
+                duration(t.interval.current),
+            ]
+            for t in poller.roster.targets.values()
+        ),
+    )
+    out.print("\nBusy targets speed up and quiet ones back off. Next: ujin init")

@@ -1,0 +1,85 @@
+"""Results as people read them."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.text import Text
+
+from ujin.diff.report import Diff, arrow
+from ujin.values import json_line
+
+if TYPE_CHECKING:
+    from ujin.poll.base import PollResult
+
+_STYLES = {"changed": "bold green", "unchanged": "dim", "skipped": "yellow"}
+# Fetched text must not be able to move the cursor or retitle the window.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
+_MOST_LINES = 40
+_LONGEST_LINE = 2000
+
+out = Console(soft_wrap=True, markup=False, emoji=False, highlight=False)
+err = Console(soft_wrap=True, markup=False, emoji=False, highlight=False, stderr=True)
+
+
+def inert(text: object, style: str = "") -> Text:
+    return Text(_UNPRINTABLE.sub(" ", str(text)), style)
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f}{unit}"
+    return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Columns that are never cut to fit, so that they can be searched and copied."""
+    lines = [[str(cell) for cell in row] for row in (heads, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for number, line in enumerate(lines):
+        text = "  ".join(map(str.ljust, line, widths)).rstrip()
+        out.print(inert(text, "" if number else "bold"))
+
+
+def report(key: str, result: "PollResult", next_in: float | None = None) -> Text:
+    """A result and its diff. With `next_in` it is a line of a daemon's log, and has a time."""
+    line = Text()
+    if next_in is not None:
+        line.append(time.strftime("%H:%M:%S ", time.localtime(result.ts)), "dim")
+    line.append(f"{result.outcome:<9} ", _STYLES.get(str(result.outcome), "bold red"))
+    line.append(inert(key, "bold"))
+    detail = (
+        "first poll" if result.first else result.diff["summary"] if result.diff else result.error
+    )
+    if detail:
+        line.append(inert(f"  {detail}"))
+    if next_in is not None:
+        line.append(f"  (next in {duration(next_in)})", "dim")
+    return Text("\n").join([line, *(_diff_lines(result.diff) if result.diff else ())])
+
+
+def _diff_lines(diff: Diff) -> Iterator[Text]:
+    changed = [
+        " ".join(str(part) for part in (c["key"], c["field"]) if part not in (None, ""))
+        + f": {arrow(c['old'], c['new'])}"
+        for c in diff["changed"][:_MOST_LINES]
+    ]
+    for sign, style, lines, total in (
+        ("~", "yellow", changed, len(diff["changed"])),
+        ("-", "red", diff["removed"], len(diff["removed"])),
+        ("+", "green", diff["added"], len(diff["added"])),
+    ):
+        for line in lines[:_MOST_LINES]:
+            yield inert(f"    {sign} {_spell(line)}", style)
+        if total > _MOST_LINES:
+            yield Text(f"    {sign} … and {total - _MOST_LINES} more", "dim")
+
+
+def _spell(line: Any) -> str:
+    if isinstance(line, dict) and line.keys() >= {"title", "url", "summary", "published"}:
+        line = f"{line['title'] or line['summary']}  {line['url'] or ''}".strip()  # a feed entry
+    text = line if isinstance(line, str) else json_line(line)
+    return text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}…"

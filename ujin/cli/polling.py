@@ -1,0 +1,138 @@
+"""The commands that poll."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A targets file.", readable=False)]
+Db = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help="The database. [default: FILE's name, ending in .db]"),
+]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show unchanged polls too.")]
+
+
+def sweep(
+    file: File,
+    db: Db = None,
+    due: Annotated[bool, typer.Option("--due", help="Poll only the targets that are due.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per target.")] = False,
+    verbose: Verbose = False,
+) -> None:
+    """Poll every target once, and show what changed.
+
+    Exits with 0, or with 3 if a target failed.
+
+    \b
+    Examples:
+      ujin sweep targets.yaml
+      ujin sweep targets.yaml --json | jq 'select(.changed)'
+      ujin sweep targets.yaml --due      # from cron, at each target's own pace
+    """
+    from ujin.cli import running
+    from ujin.jobs.targets import default_db, load_targets
+
+    options = running.start()
+    plan = load_targets(file, options)
+    poller = running.poller(db or default_db(file), options)
+    if not running.sweep(poller, plan, due=due, as_json=as_json, verbose=verbose):
+        raise typer.Exit(3)
+
+
+def serve(file: File, db: Db = None, verbose: Verbose = False) -> None:
+    """Poll each target at its own learned pace, until stopped.
+
+    The file is read again whenever it is saved.
+
+    \b
+    Examples:
+      ujin serve targets.yaml
+      ujin serve targets.yaml --db /var/lib/ujin/state.db --verbose
+    """
+    from ujin.cli import running
+    from ujin.jobs.targets import default_db, load_targets
+
+    options = running.start()
+    plan = load_targets(file, options)
+    poller = running.poller(db or default_db(file), options)
+    running.serve(poller, plan, lambda: load_targets(file, options), verbose=verbose)
+
+
+def watch(
+    url: Annotated[str, typer.Argument(metavar="URL", help="The page to watch.")],
+    selectors: Annotated[
+        list[str] | None,
+        typer.Option("--selector", metavar="CSS", help="A region to keep. Repeatable."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="CSS", help="A region to cut. Repeatable.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="REGEX", help="Text that does not count. Repeatable."),
+    ] = None,
+    compare: Annotated[
+        str, typer.Option(metavar="WHAT", help="text, main, links, html or bytes.")
+    ] = "text",
+    ignore_order: Annotated[
+        bool, typer.Option("--ignore-order", help="Lines that only moved do not count.")
+    ] = False,
+    ignore_seen: Annotated[
+        bool, typer.Option("--ignore-seen", help="A return to a recent version does not count.")
+    ] = False,
+    allow_empty: Annotated[
+        bool, typer.Option("--allow-empty", help="A selector may match nothing.")
+    ] = False,
+    render: Annotated[bool, typer.Option("--render", hidden=True)] = False,
+    webhook: Annotated[
+        str | None, typer.Option(metavar="URL", help="Post each event here.")
+    ] = None,
+    base: Annotated[
+        str | None, typer.Option(metavar="TIME", help="The first interval. [default: 60s]")
+    ] = None,
+    minimum: Annotated[
+        str | None, typer.Option("--min", metavar="TIME", help="The shortest. [default: 5s]")
+    ] = None,
+    maximum: Annotated[
+        str | None, typer.Option("--max", metavar="TIME", help="The longest. [default: 1h]")
+    ] = None,
+    db: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="The database. [default: watch.db in UJIN_DATA_DIR]"),
+    ] = None,
+    verbose: Verbose = False,
+) -> None:
+    """Follow one page until stopped, with no file to write.
+
+    \b
+    Examples:
+      ujin watch https://example.com/shop --selector .price --base 5m
+      ujin watch https://example.com --exclude .ad --ignore '[0-9]+ visitors'
+      ujin watch https://example.com --webhook http://127.0.0.1:9000/hook
+    """
+    from dataclasses import replace
+
+    from ujin.cli import running
+    from ujin.jobs.model import Defaults, parse_target
+    from ujin.jobs.targets import Plan
+
+    options = running.start()
+    config = {
+        "url": url,
+        "selectors": selectors,
+        "exclude": exclude,
+        "ignore": ignore,
+        "compare": compare,
+        "ignore_order": ignore_order,
+        "ignore_seen": ignore_seen,
+        "allow_empty": allow_empty,
+        "render": render,
+        "sinks": [{"webhook": {"url": webhook}}] if webhook else None,
+        "base": base,
+        "min": minimum,
+        "max": maximum,
+    }
+    plan = Plan([replace(parse_target("site", config, Defaults()), keyed_events=True)])
+    poller = running.poller(db or options.default_db("watch"), options)
+    running.serve(poller, plan, lambda: plan, verbose=verbose)

@@ -1,0 +1,163 @@
+"""Runs the engine for a command: logging, signals, progress and output."""
+
+import asyncio
+import json
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import typer
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+from ujin.cli.output import err, inert, out, report
+from ujin.engine import daemon
+from ujin.engine.poller import Poller
+from ujin.engine.target import Target
+from ujin.errors import ConfigError
+from ujin.jobs.targets import Plan
+from ujin.options import Options
+from ujin.poll.base import PollResult
+from ujin.runtime import Resources
+from ujin.secrets import secrets
+from ujin.store import Outbox
+from ujin.values import plain
+
+_ROW = ("outcome", "ok", "changed", "first", "status", "fingerprint", "error", "retry_after")
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        style = "dim" if record.levelno < logging.WARNING else "yellow"
+        for line in f"ujin: {self.format(record)}".splitlines():
+            err.print(inert(line, style))
+
+
+def start() -> Options:
+    level = (os.environ.get("LOG_LEVEL") or "INFO").upper()
+    if level not in logging.getLevelNamesMapping():
+        raise ConfigError("LOG_LEVEL should be DEBUG, INFO, WARNING or ERROR")
+    # Scrapy has much to say at INFO, and none of it is news to a user of the CLI.
+    root = level if level == "DEBUG" else "ERROR"
+    logging.basicConfig(level=root, format="%(message)s", handlers=[_Handler()])
+    logging.getLogger("ujin").setLevel(level)
+    secrets.guard_logs()
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(errors="backslashreplace")  # a locale that lacks a character loses no alert
+    return Options.load()
+
+
+def poller(db: Path, options: Options) -> Poller:
+    resources = Resources.learning(db, options)
+    logging.getLogger(__name__).info("state is in %s", db)
+    return Poller(resources)
+
+
+def sweep(poller: Poller, plan: Plan, *, due: bool, as_json: bool, verbose: bool) -> bool:
+    """Say whether every target was polled without a failure."""
+    results: dict[Target, PollResult] = {}
+    progress = Progress(
+        TextColumn("polling"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        console=out if out.is_terminal else err,
+        transient=True,
+        redirect_stdout=out.is_terminal and not as_json,
+        disable=not err.is_terminal,
+    )
+
+    def show(target: Target, result: PollResult) -> None:
+        progress.advance(progress.task_ids[0])
+        if as_json:
+            results[target] = result
+            return
+        results[target] = PollResult(ok=result.ok, changed=result.changed)
+        if verbose or result.outcome != "unchanged":
+            out.print(report(target.key, result))
+
+    async def main() -> None:
+        poller.listeners.append(show)
+        async with poller.open():
+            await poller.load(plan)
+            targets = poller.due() if due else list(poller.roster.targets.values())
+            try:
+                with progress:
+                    progress.add_task("", total=len(targets))
+                    await poller.sweep(targets)
+            except asyncio.CancelledError:
+                pass  # what has been stored as a change is still to be shown
+        polled = [target for target in targets if target in results]
+        if as_json:
+            for target in polled:
+                print(_row(target.key, await poller.complete(target, results[target])), flush=True)
+        else:
+            changed = [target.key for target in polled if results[target].changed]
+            out.print(inert(f"swept {len(polled)} target(s); changed: {changed or 'none'}"))
+
+    if number := run(main, graceful=None):
+        raise typer.Exit(128 + number)
+    _show_backlog(poller)
+    return all(result.ok for result in results.values())
+
+
+def serve(poller: Poller, plan: Plan, reread: Callable[[], Plan], *, verbose: bool) -> None:
+    stop = asyncio.Event()
+
+    async def main() -> None:
+        err.print(f"ujin: watching {len(plan.jobs)} target(s); Ctrl-C stops", style="dim")
+        poller.listeners.append(log_result if verbose else log_news)
+        async with poller.open():
+            await daemon.serve(poller, plan, reread, stop)
+
+    run(main, graceful=stop.set)
+    _show_backlog(poller)
+
+
+def log_result(target: Target, result: PollResult) -> None:
+    out.print(report(target.key, result, max(0.0, target.next_due - time.time())))
+
+
+def log_news(target: Target, result: PollResult) -> None:
+    if result.outcome != "unchanged":
+        log_result(target, result)
+
+
+def run(main: Callable[[], Awaitable[None]], graceful: Callable[[], None] | None) -> int:
+    """Returns the number of the signal that came, or 0. A second signal always cancels."""
+    received: list[int] = []
+
+    async def guarded() -> None:
+        task = asyncio.ensure_future(main())
+
+        def on_signal(number: int) -> None:
+            received.append(number)
+            if graceful and len(received) == 1:
+                graceful()
+            else:
+                task.cancel()
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
+        await asyncio.wait([task])
+        if not task.cancelled():
+            task.result()
+
+    asyncio.run(guarded())
+    return received[0] if received else 0
+
+
+def _row(key: str, result: PollResult) -> str:
+    row = {"key": key} | {name: getattr(result, name) for name in (*_ROW, "payload", "diff")}
+    return json.dumps(plain(row))
+
+
+def _show_backlog(poller: Poller) -> None:
+    database = poller.resources.database
+    pending, parked = Outbox(database).counts()
+    database.close()
+    if pending or parked:
+        hint = f"`ujin outbox --db {database.name}` lists them"
+        err.print(f"ujin: {pending} delivery(ies) pending, {parked} parked; {hint}", style="yellow")

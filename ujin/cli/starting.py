@@ -1,0 +1,133 @@
+"""The commands for a first few minutes."""
+
+import os
+import sys
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ujin import __version__
+from ujin.errors import ConfigError
+
+STARTER = """\
+# What ujin watches. Poll it once with `ujin sweep FILE`, or for good with `ujin serve FILE`.
+
+rate: 10                # polls a second, over all targets
+concurrency: 8
+respect_robots: false
+
+# Each target starts at `base`, then learns its own pace between `min` and `max`.
+defaults: {base: 5m, min: 1m, max: 6h}
+
+# Where every change is sent, besides the screen.
+sinks:
+  - jsonl: {path: changes.jsonl}
+  # - webhook:
+  #     url: https://example.com/hook
+  #     hmac_secret: ${HOOK_SECRET}
+
+targets:
+  # A page, compared by its visible text.
+  - http:
+      url: https://example.com/
+      # selectors: [h1, .price]       # only these regions count
+      # ignore: ['\\d+ visitors']      # and these matches do not
+
+  # A feed. Only a new entry is a change.
+  - rss:
+      url: https://github.com/scrapy/scrapy/releases.atom
+
+  # One value in a JSON reply.
+  - api:
+      url: https://api.github.com/repos/scrapy/scrapy/releases/latest
+      json_path: tag_name
+      base: 1h
+
+  # What a program prints. There is no shell.
+  - command:
+      argv: [date, +%F]
+      key: today
+"""
+
+_EXTRAS = {
+    "web": ("comparing PDFs by their text", ["pypdf"]),
+    "scrapyd": ("running on scrapyd", ["scrapyd", "scrapyd-client"]),
+}
+
+
+def demo() -> None:
+    """Watch a small changing site on this machine for a few seconds.
+
+    \b
+    Examples:
+      ujin demo
+    """
+    from ujin.cli.demo import run_demo
+
+    run_demo()
+
+
+def init(
+    file: Annotated[
+        Path, typer.Argument(metavar="[FILE]", help="The file to write.", readable=False)
+    ] = Path("targets.yaml"),
+    force: Annotated[bool, typer.Option("--force", "-f", help="Replace an existing file.")] = False,
+) -> None:
+    """Write a commented targets file to start from.
+
+    \b
+    Examples:
+      ujin init
+      ujin init shops.yaml --force
+    """
+    try:
+        with file.open("w" if force else "x", encoding="utf-8") as stream:
+            stream.write(STARTER)
+    except FileExistsError:
+        raise ConfigError(f"{file} already exists; --force replaces it") from None
+    except OSError as error:
+        raise ConfigError(f"cannot write {file}: {error.strerror}") from None
+    print(f"wrote {file}; edit it, then run: ujin sweep {file}")
+
+
+def doctor() -> None:
+    """Show the backends and extras that are installed, and how to get the rest.
+
+    \b
+    Examples:
+      ujin doctor
+    """
+    import sqlite3
+
+    from ujin.cli.output import table
+    from ujin.handlers.guard import EgressGuard
+    from ujin.options import Options
+    from ujin.registry import SINKS, SOURCES
+
+    options = Options.load()
+    EgressGuard(options)
+    folder = options.data_dir.absolute()
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    writable = nearest.is_dir() and os.access(nearest, os.W_OK)
+    rows = [
+        ["ujin", "ok", f"{__version__}, on Python {sys.version.split()[0]}"],
+        ["http backend", "ok", _versions(["scrapy", "aiohttp"])],
+        ["store", "ok", f"SQLite {sqlite3.sqlite_version}"],
+        ["data folder", "ok" if writable else "read-only", f"{folder} (UJIN_DATA_DIR)"],
+        ["source kinds", "ok", ", ".join(SOURCES.names())],
+        ["sink kinds", "ok", ", ".join(SINKS.names())],
+    ]
+    for extra, (purpose, packages) in _EXTRAS.items():
+        found = _versions(packages)
+        hint = f"for {purpose}, run in ujin's checkout: pip install '.[{extra}]'"
+        rows.append([f"{extra} extra", "ok" if found else "missing", found or hint])
+    table(["part", "state", "detail"], rows)
+
+
+def _versions(packages: list[str]) -> str:
+    try:
+        return ", ".join(f"{package} {version(package)}" for package in packages)
+    except PackageNotFoundError:
+        return ""

@@ -1,0 +1,173 @@
+"""The core behind every door: it sweeps its targets, or polls each when it is due."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+from random import Random
+
+from scrapy.crawler import Crawler
+
+from ujin import signals
+from ujin.adapt import TokenBucket
+from ujin.adapt.bucket import Clock, Sleep
+from ujin.engine.agenda import Agenda
+from ujin.engine.dispatch import Dispatcher
+from ujin.engine.roster import Roster
+from ujin.engine.target import Target
+from ujin.engine.worker import Listener, Worker
+from ujin.jobs.model import Job
+from ujin.jobs.targets import Plan
+from ujin.poll.base import PollResult
+from ujin.runtime import Resources, Session, embedded
+
+_SAVE_SECS = 1.0
+_GRACE_SECS = 2.0
+
+
+class Poller:
+    def __init__(
+        self,
+        resources: Resources,
+        *,
+        bucket: TokenBucket | None = None,
+        rng: Random | None = None,
+        clock: Clock = time.time,
+        sleep: Sleep = asyncio.sleep,
+    ) -> None:
+        self.resources, self.clock = resources, clock
+        self.roster = Roster(resources.database, clock)
+        self.bucket = bucket or TokenBucket(clock=clock)
+        #: Each is called with every result, once the target's next poll is set.
+        self.listeners: list[Listener] = []
+        self._rng, self._sleep = rng or Random(), sleep
+        self._robots_by_default = resources.respect_robots
+        self._agenda: Agenda | None = None
+        #: Whether polls and deliveries may be in flight at the end, as they are after a run.
+        self._unfinished = False
+        self._session: Session
+        self._dispatcher: Dispatcher
+
+    def add(self, job: Job, owner: str) -> Target:
+        target = self.roster.add(job, owner)
+        if self._agenda:
+            self._agenda.note(target)
+        return target
+
+    async def load(self, plan: Plan) -> None:
+        """Poll what `plan` says from now on, and nothing else."""
+        await self.roster.replace(plan.jobs, str(plan.path.resolve()) if plan.path else None)
+        pace = plan.pace
+        if (pace.rate, pace.burst) != (self.bucket.rate, self.bucket.burst):
+            self.bucket = TokenBucket(pace.rate, pace.burst, clock=self.clock)
+        self.resources.concurrency = pace.concurrency
+        chosen = pace.respect_robots
+        self.resources.respect_robots = self._robots_by_default if chosen is None else chosen
+        if self._agenda:
+            self._agenda.rebuild()
+
+    @asynccontextmanager
+    async def open(self, crawler: Crawler | None = None) -> AsyncIterator[None]:
+        """Be ready to poll: through `crawler`, or else through an embedded one."""
+        async with AsyncExitStack() as stack:
+            stack.callback(self.resources.database.close)
+            if crawler is None:
+                self._session = await stack.enter_async_context(embedded(self.resources))
+            else:
+                self._session = Session(crawler)
+            worker = Worker(self._session, self.roster, self._record)
+            self._dispatcher = Dispatcher(
+                worker, self.resources, self._take_token, self._sleep, self._polled
+            )
+            # Twice, for the rows whose baseline another process had replaced.
+            stack.push_async_callback(self.roster.save)
+            stack.push_async_callback(self.roster.save)
+            stack.callback(asyncio.create_task(self._keep_saving()).cancel)
+            stack.push_async_callback(self._dispatcher.close, 0)
+            yield
+            if self._unfinished and not self._session.closing:
+                await self._dispatcher.close(_GRACE_SECS)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_GRACE_SECS):
+                        await self._session.send(signals.polling_finished)
+
+    async def poll(self, target: Target) -> PollResult:
+        return await asyncio.shield(self._dispatcher.submit(target))
+
+    async def sweep(self, targets: Iterable[Target], report: Listener | None = None) -> None:
+        """Poll each of `targets` once, then try the deliveries that are pending."""
+        await self._session.send(signals.sweep_started)
+        done: asyncio.Queue[tuple[Target, asyncio.Future[PollResult]]] = asyncio.Queue()
+
+        def finished(target: Target, future: asyncio.Future[PollResult]) -> None:
+            done.put_nowait((target, future))
+
+        targets = list(targets)
+        for target in targets:
+            self._dispatcher.submit(target).add_done_callback(partial(finished, target))
+        for _ in targets:
+            target, future = await done.get()
+            result = future.result()
+            if report:
+                report(target, result)
+        await self.roster.save()
+        await self._session.send(signals.polling_finished)
+
+    def due(self) -> list[Target]:
+        now = self.clock()
+        return [target for target in self.roster.targets.values() if target.next_due <= now]
+
+    async def run(self, stop: asyncio.Event, max_ticks: int | None = None) -> None:
+        """Poll each target when it is due. A tick is a moment at which any are."""
+        if self._agenda:
+            raise RuntimeError("this engine is already running")
+        agenda = self._agenda = Agenda(self.roster)
+        self._unfinished = True
+        stopping = asyncio.create_task(stop.wait())
+        stopping.add_done_callback(agenda.wake)
+        pending, ticks = self._dispatcher.pending, 0
+        try:
+            while not stop.is_set() and (max_ticks is None or ticks < max_ticks):
+                due = [target for target in agenda.pop_due(self.clock()) if target not in pending]
+                for target in due:
+                    self._dispatcher.submit(target)
+                ticks += bool(due)
+                if max_ticks is not None and not self.roster.targets:
+                    break
+                if ticks != max_ticks:
+                    # Polls take real time, which a simulated clock has to wait for.
+                    await agenda.nap(self.clock(), asyncio.sleep if pending else self._sleep)
+            while pending and not stop.is_set():
+                await agenda.woken()
+        finally:
+            self._agenda = None
+            stopping.cancel()
+
+    async def complete(self, target: Target, result: PollResult) -> PollResult:
+        """Give an unchanged result the payload that its poll had no need to read."""
+        if result.outcome == "unchanged" and result.payload is None:
+            prev = await self.resources.database.run(lambda: target.prev)
+            result.payload = prev and prev.payload
+        return result
+
+    def _polled(self, target: Target) -> None:
+        if self._agenda:
+            self._agenda.note(target)
+            if not self._dispatcher.pending:
+                self._agenda.wake()
+
+    def _record(self, target: Target, result: PollResult) -> None:
+        target.record(result, self.clock(), self._rng)
+        self.roster.touch(target)
+        self._session.crawler.stats.inc_value(f"ujin/outcome/{result.outcome}")
+        for listener in self.listeners:
+            listener(target, result)
+
+    async def _take_token(self) -> None:
+        await self.bucket.acquire(sleep=self._sleep)
+
+    async def _keep_saving(self) -> None:
+        while True:
+            await asyncio.sleep(_SAVE_SECS)
+            await self.roster.save()

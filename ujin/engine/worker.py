@@ -1,0 +1,162 @@
+"""Carries out one poll, from the fetch to the announcement."""
+
+import asyncio
+import inspect
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ujin.baseline import Baseline, Mark
+from ujin.engine.roster import Roster
+from ujin.engine.target import Target
+from ujin.errors import Skipped, StoreError, UjinError
+from ujin.items import Change
+from ujin.poll.base import Pollable, PollResult, describe_change
+from ujin.poll.source import Source, Verdict
+from ujin.runtime import Session, current_session
+from ujin.secrets import secrets
+from ujin.threads import compute
+from ujin.values import fingerprint, plain, short_hash
+
+logger = logging.getLogger(__name__)
+
+Listener = Callable[[Target, PollResult], None]
+
+
+class Worker:
+    def __init__(self, session: Session, roster: Roster, record: Listener) -> None:
+        self._session, self._roster, self._record = session, roster, record
+        self._db, self._limiter = session.resources.database, session.resources.limiter
+        #: Polls that have begun to store a result, and that no cancellation may cut in two.
+        self.finishing: set[asyncio.Task[PollResult]] = set()
+
+    def excuse(self, target: Target) -> Skipped | None:
+        """Why the target is not to be fetched now, if it is not."""
+        if target not in self._roster:
+            return Skipped("it is no longer a target")
+        if not target.breaker.allow():
+            wait = target.breaker.open_until - target.breaker.clock()
+            reason = f"its circuit is open for another {wait:.0f} s, after: {target.error}"
+            return Skipped(reason, retry_after=wait)
+        if target.job.host and (wait := self._limiter.held_for(target.job.host)):
+            return Skipped(f"{target.job.host} is held for another {wait:.0f} s", retry_after=wait)
+        return None
+
+    async def poll(self, target: Target) -> PollResult:
+        began = time.monotonic()
+        try:
+            verdict = await self._examine(target)
+        except Exception as error:  # whatever one target does, the others go on
+            if not isinstance(error, UjinError):
+                logger.debug("Polling %s failed", target.key, exc_info=True)
+            verdict = Verdict(PollResult.failure(error), target.mark)
+        result, mark, baseline = verdict
+        result.latency_ms = result.latency_ms or round((time.monotonic() - began) * 1000, 1)
+        if baseline is None:
+            # Unless another process's baseline was taken over in the meantime.
+            if mark and mark.version >= (target.mark.version if target.mark else 0):
+                target.mark = mark
+            return self._conclude(target, result)
+        task = asyncio.create_task(self._finish(target, result, baseline))
+        self.finishing.add(task)
+        task.add_done_callback(self.finishing.discard)
+        return await asyncio.shield(task)
+
+    async def _examine(self, target: Target) -> Verdict:
+        if excuse := self.excuse(target):
+            raise excuse
+        source = target.job.pollable()
+        if isinstance(source, Source) and type(source).poll is Source.poll:
+            store = self._roster.store
+            return await source.examine(
+                self._session, target.mark, lambda: self._db.run(store.baseline, target.id)
+            )
+        return await self._ask(source, target)
+
+    async def _ask(self, pollable: Pollable, target: Target) -> Verdict:
+        """Poll something that judges for itself."""
+        mark = target.mark
+        prev = await self._db.run(lambda: target.prev)
+        current_session.set(self._session)
+        result = await pollable.poll(prev)
+        if not isinstance(result, PollResult):
+            raise TypeError(f"poll() should return a PollResult, not {type(result).__name__}")
+        if not result.ok or result.outcome == "skipped":
+            error = result.error and secrets.hide(result.error)
+            outcome = None if result.outcome in ("changed", "unchanged") else result.outcome
+            return Verdict(replace(result, changed=False, error=error, outcome=outcome), mark)
+        return await compute(_judge, replace(result, outcome=None), prev, mark)
+
+    async def _finish(self, target: Target, result: PollResult, baseline: Baseline) -> PollResult:
+        store = self._roster.store
+        announce = result.changed and not (result.first and target.job.quiet_first)
+        try:
+            if announce:
+                stored = await self._publish(target, result, baseline)
+            else:
+                stored = await self._db.run(store.commit, target.id, baseline, result.changed)
+            if not stored:  # another process came first, and it announces what there is
+                target.catch_up(await self._db.run(store.state, target.id))
+                theirs = target.mark.fingerprint if target.mark else None
+                return self._conclude(target, PollResult(fingerprint=theirs, status=result.status))
+        except StoreError as error:
+            return self._conclude(target, PollResult.failure(error))
+        target.mark = baseline.mark
+        self._conclude(target, result)
+        if announce and target.on_change:
+            try:
+                if inspect.isawaitable(called := target.on_change(target.key, result)):
+                    await called
+            except Exception:
+                logger.exception("on_change failed for %s", target.key)
+        return result
+
+    async def _publish(self, target: Target, result: PollResult, baseline: Baseline) -> bool:
+        event = await compute(_event, target, result, baseline.mark)
+        item = Change(event, target.id, baseline, target.job.sinks)
+        await self._session.publish(item)
+        if isinstance(item.stored, StoreError):
+            raise item.stored
+        return item.stored
+
+    def _conclude(self, target: Target, result: PollResult) -> PollResult:
+        if result.ok and result.outcome != "skipped":
+            # A poll that read nothing has no payload, and the stored one stands for it.
+            has_news = result.payload is not None or result.memory is not None
+            target.prev = result if has_news else None
+        self._record(target, result)
+        return result
+
+
+def _judge(result: PollResult, prev: PollResult | None, old: Mark | None) -> Verdict:
+    if prev and not result.changed:
+        # As after a 304, it may leave out what it has said before.
+        result.fingerprint = result.fingerprint or prev.fingerprint
+        result.payload = prev.payload if result.payload is None else result.payload
+    payload, memory = plain(result.payload), plain(result.memory)
+    seen = short_hash(result.fingerprint, payload, memory)
+    if old and old.digest == seen and not result.changed:
+        return Verdict(result, old)
+    mark = Mark(old.version + 1 if old else 1, "", result.fingerprint, seen)
+    baseline = Baseline(mark, payload, (), memory, result.status, time.time())
+    return Verdict(describe_change(result, prev), mark, baseline)
+
+
+def _event(target: Target, result: PollResult, mark: Mark) -> dict[str, Any]:
+    """Its values are copies, which later pipelines are free to edit."""
+    event = {
+        # Not random: should a power cut undo the commit, the repeat has the same id.
+        "id": fingerprint([target.id, mark.version, mark.fingerprint])[:32],
+        "job_id": target.key,
+        "url": target.job.url,
+        "fingerprint": result.fingerprint,
+        "ts": result.ts,
+        "status": result.status,
+        "first": result.first,
+        "payload": plain(result.payload),
+        "regions": plain(result.regions),
+        "diff": plain(result.diff),
+    }
+    return event | {"key": target.key} if target.job.keyed_events else event

@@ -1,0 +1,1 @@
+"""Download handlers, and the guard on where they may connect."""

@@ -1,0 +1,141 @@
+"""Which hosts and addresses may be connected to. It decides, and never connects."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from typing import NamedTuple
+
+from ujin.errors import ConfigError, PollError
+from ujin.options import Options
+
+Address = IPv4Address | IPv6Address
+
+_NAT64 = IPv6Network("64:ff9b::/96")
+_IPV4_COMPATIBLE = IPv6Network("::/96")
+# Not routed on the internet, though some Python versions call them global.
+_ALSO_PRIVATE = (ip_network("192.0.0.0/24"), ip_network("64:ff9b:1::/48"), ip_network("fec0::/10"))
+
+
+class EgressRefused(PollError):
+    """The guard said no. The message names the variable that would allow it."""
+
+
+class Clearance(NamedTuple):
+    """What a host's name alone has settled. Each value gets a connection pool of its own."""
+
+    operator: bool
+    trusted: bool
+    allowlisted: bool
+
+
+class HostList:
+    """Exact hosts, `.example.com` (with the domain itself), `*.example.com`, and CIDRs."""
+
+    def __init__(self, variable: str, entries: Iterable[str]) -> None:
+        self._names: set[str] = set()
+        self._suffixes: tuple[str, ...] = ()
+        self._networks: list[IPv4Network | IPv6Network] = []
+        for entry in entries:
+            try:
+                self._networks.append(ip_network(entry.strip("[]"), strict=False))
+            except ValueError:
+                self._add_name(variable, entry)
+
+    def _add_name(self, variable: str, entry: str) -> None:
+        domain = ""
+        with suppress(UnicodeError):
+            domain = entry.removeprefix("*.").strip(".").lower().encode("idna").decode()
+        if not domain or any(mark in domain for mark in "/:*"):
+            raise ConfigError(f"{variable}: {entry!r} is not a host, a domain or a CIDR")
+        if entry.startswith((".", "*.")):
+            self._suffixes += (f".{domain}",)
+        if not entry.startswith("*."):
+            self._names.add(domain)
+
+    def __bool__(self) -> bool:
+        return bool(self._names or self._suffixes or self._networks)
+
+    @property
+    def has_networks(self) -> bool:
+        return bool(self._networks)
+
+    def names(self, host: str) -> bool:
+        host = host.rstrip(".")
+        return host in self._names or host.endswith(self._suffixes)
+
+    def covers(self, address: Address) -> bool:
+        forms = address, unwrap(address)
+        return any(form in network for network in self._networks for form in forms)
+
+
+class EgressGuard:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._trusted = HostList("UJIN_TRUSTED_HOSTS", options.trusted_hosts)
+        self._allowed = HostList("EGRESS_ALLOWLIST", options.egress_allowlist)
+        self._denied = HostList("EGRESS_DENYLIST", options.egress_denylist)
+        self._proxies = HostList("PROXY_ALLOWLIST", options.proxy_allowlist)
+
+    def check_name(self, host: str, *, operator: bool) -> Clearance:
+        """The first check, before any lookup. `operator` says who wrote the host."""
+        if self._denied.names(host):
+            raise EgressRefused(f"{host} is refused by EGRESS_DENYLIST")
+        allowlisted = not self._allowed or self._allowed.names(host)
+        if not allowlisted and not self._allowed.has_networks:
+            raise EgressRefused(f"{host} is not in EGRESS_ALLOWLIST")
+        return Clearance(operator, self._trusted.names(host), allowlisted)
+
+    def check_address(self, text: str, clearance: Clearance) -> None:
+        """The second check, on the very address that is about to be connected to."""
+        address = ip_address(text.partition("%")[0])
+        if self._denied.covers(address):
+            raise EgressRefused(f"{address} is refused by EGRESS_DENYLIST")
+        if not clearance.allowlisted and not self._allowed.covers(address):
+            raise EgressRefused(f"{address} is not in EGRESS_ALLOWLIST")
+        if clearance.operator or clearance.trusted or not self._options.block_private_networks:
+            return
+        if is_public(address) or self._trusted.covers(address):
+            return
+        if not (_mapped(address) or address).is_loopback:
+            raise EgressRefused(
+                f"{address} is a private address; allow its host in UJIN_TRUSTED_HOSTS, "
+                "or set UJIN_BLOCK_PRIVATE_NETWORKS=0"
+            )
+        if not self._options.allow_loopback_targets:
+            raise EgressRefused(
+                f"{address} is a loopback address; allow its host in UJIN_TRUSTED_HOSTS, "
+                "or set UJIN_ALLOW_LOOPBACK_TARGETS=1"
+            )
+
+    def needs_address(self, clearance: Clearance) -> bool:
+        """Whether any address could still fail `check_address`."""
+        free = clearance.operator or clearance.trusted or not self._options.block_private_networks
+        return not (free and clearance.allowlisted) or self._denied.has_networks
+
+    def check_proxy(self, host: str) -> None:
+        if not self._proxies or self._proxies.names(host):
+            return
+        with suppress(ValueError):
+            if self._proxies.covers(ip_address(host)):
+                return
+        raise EgressRefused(f"the proxy {host} is not in PROXY_ALLOWLIST")
+
+
+def is_public(address: Address) -> bool:
+    address = unwrap(address)
+    if address.is_multicast or any(address in network for network in _ALSO_PRIVATE):
+        return False
+    return address.is_global
+
+
+def unwrap(address: Address) -> Address:
+    """The IPv4 address that an IPv6 one carries, which is where it leads; else itself."""
+    if isinstance(address, IPv4Address) or int(address) <= 1:
+        return address
+    if address in _NAT64 or address in _IPV4_COMPATIBLE:
+        return IPv4Address(int(address) & 0xFFFFFFFF)
+    return address.ipv4_mapped or address.sixtofour or address
+
+
+def _mapped(address: Address) -> IPv4Address | None:
+    return address.ipv4_mapped if isinstance(address, IPv6Address) else None

@@ -1,0 +1,135 @@
+"""targets.yaml."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from ujin.adapt.schedule import Schedule, ScheduleConfig
+from ujin.config import Config
+from ujin.errors import ConfigError
+from ujin.jobs.model import Defaults, Job, parse_sinks, parse_target
+from ujin.jobs.yamlfile import parse_config, read_config
+from ujin.options import Options
+from ujin.secrets import Secrets, secrets
+from ujin.values import short_hash
+
+logger = logging.getLogger(__name__)
+
+
+class Pace(Config):
+    """The limits that hold over all the targets of a plan."""
+
+    rate: PositiveFloat = 10.0
+    burst: float = Field(10.0, ge=1)
+    concurrency: PositiveInt = 8
+    respect_robots: bool | None = None
+
+
+class _TopLevel(Pace):
+    defaults: Any = None
+    sinks: Any = ()
+    targets: Any = ()
+    quiet_first: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a door wants polled."""
+
+    jobs: list[Job]
+    pace: Pace = field(default_factory=Pace)
+    #: The targets file, if it came from one, and that file's `stamp` when it was read.
+    path: Path | None = None
+    stamp: object = None
+
+
+def stamp(path: Path) -> object:
+    """A value that changes when the file is saved."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def default_db(targets: Path) -> Path:
+    return targets.with_suffix(".db") if targets.suffix != ".db" else Path(f"{targets}.db")
+
+
+def load_targets(path: Path, options: Options, *, quiet_first: bool = False) -> Plan:
+    saved = stamp(path)
+    text = read_config(path, options, "targets file")
+    plan = parse_targets(text, path, options, quiet_first=quiet_first)
+    return replace(plan, path=path, stamp=saved)
+
+
+def parse_targets(text: str, name: object, options: Options, *, quiet_first: bool = False) -> Plan:
+    document = parse_config(text, name, options)
+    try:
+        return _plan(document, options, quiet_first)
+    except ConfigError as error:
+        raise ConfigError(f"{name}: {secrets.hide(str(error))}") from None
+
+
+def _plan(document: Any, options: Options, quiet_first: bool) -> Plan:
+    if document is None:
+        raise ConfigError("the file is empty; `ujin init` writes a starter")
+    if not isinstance(document, Mapping):
+        raise ConfigError("the top level should be a mapping, with the list under 'targets:'")
+    top = _TopLevel.parse(document)
+    if not isinstance(top.targets, list | tuple):
+        raise ConfigError("'targets' should be a list: begin each target with '- '")
+    if len(top.targets) > options.max_jobs:
+        raise ConfigError(f"there are more than {options.max_jobs} targets (UJIN_MAX_JOBS)")
+    try:
+        schedule = ScheduleConfig.parse(top.defaults or {}).over(Schedule())
+    except ConfigError as error:
+        raise ConfigError(f"defaults: {error}") from None
+    defaults = Defaults(schedule, parse_sinks(top.sinks), quiet_first or top.quiet_first)
+    jobs = [_job(n, entry, defaults) for n, entry in enumerate(top.targets, 1) if entry is not None]
+    return Plan(
+        distinct(jobs), Pace.parse({name: getattr(top, name) for name in Pace.model_fields})
+    )
+
+
+def _job(number: int, entry: Any, defaults: Defaults) -> Job:
+    place = f"target {number}" + (f" (line {entry.line})" if hasattr(entry, "line") else "")
+    if not isinstance(entry, Mapping) or len(entry) != 1:
+        raise ConfigError(
+            f"{place} should be one kind with its keys indented under it, "
+            "as in `- site: {url: …, selectors: […]}`"
+        )
+    [(kind, config)] = entry.items()
+    try:
+        if not isinstance(config, Mapping | None):
+            raise ConfigError(f"the config should be a mapping, as in `- {kind}: {{url: …}}`")
+        job = parse_target(kind, config or {}, defaults)
+    except ConfigError as error:
+        raise ConfigError(f"{place}: {error}") from None
+    if variables := getattr(entry, "variables", None):
+        hide = Secrets(dict(variables)).hide
+        job = replace(job, url=job.url and hide(job.url))
+        return job if job.claim.named else job.with_key(hide(job.key))
+    return job
+
+
+def distinct(jobs: list[Job]) -> list[Job]:
+    """Give each job a key and a row of its own."""
+    named = Counter(job.key for job in jobs if job.claim.named)
+    if repeated := [key for key, count in named.items() if count > 1]:
+        raise ConfigError(f"the key {repeated[0]!r} is given to more than one target")
+    signatures = Counter(job.claim.signature for job in jobs)
+    kept: dict[str, Job] = {}
+    for job in jobs:
+        if signatures[job.claim.signature] > 1:  # one source, with other sinks or another pace
+            wider = short_hash(job.claim.signature, astuple(job.schedule), job.sinks)
+            job = replace(job, claim=job.claim._replace(signature=wider))
+        if kept.setdefault(job.claim.signature, job) is not job:
+            logger.warning("%s is listed twice, and is polled once", job.key)
+    keys = Counter(job.key for job in kept.values())
+    return [j if keys[j.key] == 1 or j.claim.named else j.told_apart() for j in kept.values()]

@@ -1,0 +1,204 @@
+"""Reads a config file: its encoding, YAML, `${ENV}` and the limits on its size.
+
+Values are built straight from the parser's events. `yaml.load` would first build a tree of
+nodes ten times their size, take a repeated key in silence, and read `no` and `010` as it did
+in YAML 1.1.
+"""
+
+import logging
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+from w3lib.encoding import read_bom
+
+from ujin.config import Written
+from ujin.errors import ConfigError
+from ujin.options import Options
+from ujin.secrets import secrets
+
+logger = logging.getLogger(__name__)
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
+_INTEGER = re.compile(r"-?(0|[1-9]\d{0,18})", re.ASCII)
+_DECIMAL = re.compile(r"-?(0|[1-9]\d*)?(\.\d+([eE][-+]?\d+)?|(?<=\d)[eE][-+]?\d+)", re.ASCII)
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+# JSON writes an emoji as two escapes, which only the slower parser accepts.
+_SURROGATE = re.compile(r"\\u[dD][89abAB]")
+
+
+class Section(dict[str, Any]):
+    """A mapping that knows its line, and the variables that were expanded within it."""
+
+    __slots__ = ("line", "variables")
+    line: int
+    variables: list[tuple[str, str]]
+
+
+def read_config(path: Path, options: Options, what: str) -> str:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(options.max_config_bytes + 1)
+    except FileNotFoundError:
+        raise ConfigError(f"{what} not found: {path}") from None
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    if len(raw) > options.max_config_bytes:
+        raise _too_large(path, options)
+    encoding, bom = read_bom(raw)
+    if encoding is None and b"\0" in raw[:2]:
+        encoding = "utf-16-le" if raw[0] else "utf-16-be"
+    try:
+        return raw[len(bom or b"") :].decode(encoding or "utf-8")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path} is not UTF-8 text (line {line}); save it as UTF-8") from None
+
+
+def parse_config(text: str, name: object, options: Options) -> Any:
+    """The one document in `text`, or None if there is none. `name` is for error messages."""
+    loader = (
+        yaml.SafeLoader
+        if _SURROGATE.search(text)
+        else getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    )
+    text = text.rstrip("\x1a")  # the end-of-file mark of old Windows tools
+    try:
+        return _Builder(yaml.parse(text, loader), name, options).document()
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        line, column, problem = mark.line if mark else 0, mark.column if mark else 0, error.problem
+    except yaml.reader.ReaderError as error:
+        before = text[: max(0, text.find(chr(error.character)))]
+        line, column = before.count("\n"), len(before.rpartition("\n")[2])
+        problem = f"found the control character U+{error.character:04X}"
+    hint = _hint("".join(text.splitlines()[line : line + 1]))
+    raise ConfigError(
+        f"invalid YAML in {name} (line {line + 1}, column {column + 1}): {problem}{hint}"
+    )
+
+
+def _hint(line: str) -> str:
+    if re.match(r" *\t", line):
+        return "; indent with spaces, not tabs"
+    if re.search(r"[{\[].*(\$\{|https?://\S*\?)", line):
+        return "; within { } or [ ], put URLs and ${…} in quotes"
+    return (
+        "; in 'single quotes' a backslash needs no escape" if '"' in line and "\\" in line else ""
+    )
+
+
+def _too_large(name: object, options: Options) -> ConfigError:
+    return ConfigError(f"{name} is over {options.max_config_bytes} bytes (UJIN_MAX_CONFIG_BYTES)")
+
+
+def _fault(event: yaml.Event, problem: str) -> yaml.MarkedYAMLError:
+    mark: Any = event.start_mark
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+
+
+class _Builder:
+    def __init__(self, events: Iterator[Any], name: object, options: Options) -> None:
+        self._events, self._name, self._options = events, name, options
+        self._size = self._deepest = 0
+        self._variables: list[tuple[str, str]] = []
+        self._unset: set[str] = set()
+        #: Each anchor's value, with the size, the depth and the variables that an alias repeats.
+        self._anchors: dict[str, tuple[Any, int, int, list[tuple[str, str]]]] = {}
+
+    def document(self) -> Any:
+        found = None
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent):
+                if (value := self._node(event, 1)) is not None and found is not None:
+                    raise _fault(event, "found a second document")
+                found = found if value is None else value
+        return found
+
+    def _node(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise _fault(event, f"found the undefined alias {event.anchor!r}")
+            value, size, height, variables = self._anchors[event.anchor]
+            self._count(size, depth + height)
+            self._variables += variables
+            return value
+        if event.tag not in (None, "!") and not event.tag.endswith((":str", ":map", ":seq")):
+            raise _fault(event, "tags are not supported")
+        if event.anchor is None:
+            return self._build(event, depth)
+        size, deepest, known = self._size, self._deepest, len(self._variables)
+        self._deepest = depth
+        value = self._build(event, depth)
+        variables = list(dict.fromkeys(self._variables[known:]))
+        self._anchors[event.anchor] = value, self._size - size, self._deepest - depth, variables
+        self._deepest = max(deepest, self._deepest)
+        return value
+
+    def _build(self, event: Any, depth: int) -> Any:
+        self._count(1, depth)
+        if isinstance(event, yaml.ScalarEvent):
+            return self._scalar(event)
+        if isinstance(event, yaml.SequenceStartEvent):
+            return [self._node(item, depth + 1) for item in self._children()]
+        section, known = Section(), len(self._variables)
+        merged: dict[str, Any] = {}
+        for key in self._children():
+            if not isinstance(key, yaml.ScalarEvent):
+                raise _fault(key, "a key should be plain text")
+            self._count(len(key.value), depth)
+            value = self._node(next(self._events), depth + 1)
+            if key.value in section:
+                raise _fault(key, f"the key {key.value!r} is repeated")
+            if key.value != "<<":
+                section[key.value] = value
+                continue
+            for part in value if isinstance(value, list) else [value]:
+                if not isinstance(part, dict):
+                    raise _fault(key, "only mappings can be merged")
+                merged = part | merged
+        section.update(merged | section)
+        section.line, section.variables = event.start_mark.line + 1, self._variables[known:]
+        return section
+
+    def _children(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _scalar(self, event: Any) -> Any:
+        written = event.value
+        if event.style == '"' and not written.isascii():
+            written = written.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        text = _VARIABLE.sub(self._expand, written) if "${" in written else written
+        self._count(len(text), 0)
+        if event.style or event.tag:
+            return text
+        if _INTEGER.fullmatch(text) and text != "-0":
+            return int(text)
+        if _DECIMAL.fullmatch(text):
+            return Written(text)
+        # A variable that holds "null", or nothing, is still text.
+        return _WORDS.get(text.lower(), text) if text == written else text
+
+    def _expand(self, found: re.Match[str]) -> str:
+        name, fallback = found.groups()
+        if (value := os.environ.get(name)) is not None:
+            self._variables.append((value, f"${{{name}}}"))
+            secrets.add(*self._variables[-1])
+            return value
+        if fallback is None and name not in self._unset:
+            self._unset.add(name)
+            logger.warning("%s: ${%s} is not set, so it is read as empty", self._name, name)
+        return fallback or ""
+
+    def _count(self, size: int, depth: int) -> None:
+        self._size += size
+        self._deepest = max(self._deepest, depth)
+        if self._size > self._options.max_config_bytes:
+            raise _too_large(f"with its aliases expanded, {self._name}", self._options)
+        if depth > self._options.max_config_depth:
+            limit = self._options.max_config_depth
+            raise ConfigError(f"{self._name} is over {limit} levels deep (UJIN_MAX_CONFIG_DEPTH)")

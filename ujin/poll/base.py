@@ -1,0 +1,76 @@
+"""The result of a poll, and the protocol for anything that can be polled."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+from ujin.diff import Diff, diff_values
+from ujin.errors import Outcome, PollError, describe
+from ujin.secrets import secrets
+from ujin.values import fingerprint, plain
+
+__all__ = ["PollResult", "Pollable", "decide_changed", "fingerprint"]
+
+
+@dataclass(slots=True)
+class PollResult:
+    ok: bool = True
+    changed: bool = False
+    fingerprint: str | None = None
+    payload: Any = None
+    latency_ms: float = 0
+    status: int | None = None
+    error: str | None = None
+    retry_after: float | None = None
+    ts: float = field(default_factory=time.time)
+    #: Left out, it follows from `ok` and `changed`.
+    outcome: Outcome | None = None
+    first: bool = False
+    diff: Diff | None = None
+    #: For a `site`, the selectors whose regions changed, were added and were removed.
+    regions: dict[str, list[str]] = field(default_factory=dict)
+    #: A pollable's notes for its next poll, as JSON values. They come back in `prev`.
+    memory: Any = field(default=None, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.outcome is None:
+            self.outcome = "error" if not self.ok else "changed" if self.changed else "unchanged"
+
+    @classmethod
+    def failure(
+        cls, error: object, *, retry_after: float | None = None, status: int | None = None
+    ) -> "PollResult":
+        """A failed poll, from a message or an exception."""
+        text = describe(error) if isinstance(error, BaseException) else str(error)
+        outcome: Outcome = "blocked" if status in (401, 403, 429) else "error"
+        if isinstance(error, PollError):
+            outcome, status, retry_after = error.outcome, error.status, error.retry_after
+        return cls(
+            ok=outcome == "skipped",
+            outcome=outcome,
+            error=secrets.hide(text),
+            status=status,
+            retry_after=retry_after,
+        )
+
+
+@runtime_checkable
+class Pollable(Protocol):
+    key: str
+
+    async def poll(self, prev: PollResult | None) -> PollResult:
+        """Poll once. `prev` is the last good result, also after a restart."""
+
+
+def decide_changed(fp: str | None, prev: PollResult | None) -> bool:
+    """Whether `fp` is news. The first success is."""
+    return prev is None or prev.fingerprint != fp
+
+
+def describe_change(result: PollResult, prev: PollResult | None) -> PollResult:
+    """Fill in the `first` and `diff` that a pollable left out."""
+    if result.changed:
+        result.first = result.first or prev is None
+        if prev is not None and result.diff is None and not result.first:
+            result.diff = diff_values(plain(prev.payload), plain(result.payload))
+    return result

@@ -1,0 +1,15 @@
+"""The `http` kind: any URL, with its body as the payload."""
+
+from typing import Any
+
+from ujin.baseline import Page
+from ujin.extract.decode import decode, sniff
+from ujin.poll.page import PageSource
+from ujin.poll.view import View
+
+
+class HttpPollable(PageSource):
+    def payload(self, page: Page, seen: View) -> dict[str, Any]:
+        if sniff(page.body, page.content_type) in ("binary", "pdf"):
+            return {"body": seen.text}
+        return {"body": decode(page.body, page.content_type)}

@@ -1,0 +1,62 @@
+"""The `rss` kind: the new entries of a feed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from scrapy import Request
+
+from ujin.baseline import Page
+from ujin.diff import diff_json
+from ujin.diff.entries import Trace, sift
+from ujin.options import Options
+from ujin.poll.source import Comparison, Past, Reading
+from ujin.poll.web import WebConfig, WebSource
+from ujin.sources import FeedEntry, parse_feed
+from ujin.values import fingerprint
+
+_ACCEPT = "application/atom+xml, application/rss+xml, application/feed+json, */*;q=0.8"
+
+
+class RssPollable(WebSource[WebConfig]):
+    Config = WebConfig
+
+    def origin(self) -> list[Any]:
+        return ["rss", self.url]
+
+    def request(self) -> Request:
+        return Request(self.url, headers={"Accept": _ACCEPT})
+
+    def read(self, pages: Sequence[Page], options: Options) -> Reading:
+        entries = parse_feed(pages[0].body, pages[0].url, pages[0].content_type)
+        traces = [Trace.of(e.guid, e.url, e.title, e.published, e.summary) for e in entries]
+        items = [_item(entry, trace) for entry, trace in zip(entries, traces, strict=True)]
+        payload = {"urls": _urls(items), "new_urls": [], "items": items, "new_items": []}
+        return Reading(fingerprint(sorted(traces)), payload, traces)
+
+    def compare(self, past: Past | None, new: Reading) -> Comparison:
+        seen = [Trace(*trace) for trace in past.baseline.memory] if past else []
+        if past and not past.same_rule and past.reading:
+            # Today's parser may spell the old entries differently.
+            seen = sift(past.reading.value, seen)[1]
+        positions, memory = sift(new.value, seen)
+        fresh = [new.payload["items"][position] for position in positions]
+        return Comparison(
+            changed=past is None or bool(fresh),
+            payload=new.payload | {"new_urls": _urls(fresh), "new_items": fresh},
+            diff=diff_json([], fresh) if past and fresh else None,
+            memory=memory,
+        )
+
+
+def _item(entry: FeedEntry, trace: Trace) -> dict[str, Any]:
+    return {
+        "id": entry.guid or entry.url or fingerprint(trace)[:32],
+        "url": entry.url or None,
+        "title": entry.title,
+        "summary": entry.summary,
+        "published": entry.published or None,
+    }
+
+
+def _urls(items: list[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(item["url"] for item in items if item["url"]))

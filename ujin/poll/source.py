@@ -1,0 +1,249 @@
+"""The base of the built-in kinds, and the one way in which their polls are judged.
+
+A source fetches raw pages and reads a value from them. The baseline keeps the pages, and they
+are read again whenever a change is suspected. So both sides of a comparison always come from
+the same config and code, and an edit or an upgrade neither raises an alert nor hides one.
+"""
+
+import time
+from abc import ABC, abstractmethod
+from base64 import b64decode, b64encode
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+from ujin import __version__
+from ujin.baseline import Baseline, Mark, Page, Validators, digest, pack, unpack
+from ujin.config import Config, Text
+from ujin.diff import Diff, diff_values
+from ujin.errors import Blocked, Broken, PollError
+from ujin.extract.challenge import find_challenge
+from ujin.options import Options
+from ujin.poll.base import PollResult, describe_change
+from ujin.runtime import Session, any_session
+from ujin.threads import compute
+from ujin.values import fingerprint
+
+_LARGE_BODY = 256 * 1024
+
+
+class SourceConfig(Config):
+    key: Text | None = None
+
+
+C = TypeVar("C", bound=SourceConfig)
+
+
+class Reading(NamedTuple):
+    fingerprint: str
+    payload: Any
+    #: What `diff` compares.
+    value: Any
+
+
+class Comparison(NamedTuple):
+    changed: bool
+    #: What to announce, if that is more than the reading's own payload.
+    payload: Any = None
+    diff: Diff | None = None
+    memory: Any = None
+    regions: dict[str, list[str]] | None = None
+    #: Keep the old pages as the baseline, although the new ones read differently.
+    dismissed: bool = False
+
+
+class Verdict(NamedTuple):
+    result: PollResult
+    mark: Mark | None
+    #: What to store, if anything but the mark has changed.
+    baseline: Baseline | None = None
+
+
+@dataclass
+class Past:
+    """The baseline, as today's rule reads it."""
+
+    baseline: Baseline
+    same_rule: bool
+    read: Callable[[], Reading]
+
+    @cached_property
+    def reading(self) -> Reading | None:
+        """None if the rule finds nothing in the old pages."""
+        try:
+            return self.read()
+        except Broken:
+            return None
+
+    @property
+    def fingerprint(self) -> str | None:
+        if self.same_rule:
+            return self.baseline.mark.fingerprint
+        return self.reading.fingerprint if self.reading else None
+
+    def matches(self, new: Reading) -> bool:
+        if self.fingerprint == new.fingerprint:
+            return True
+        return self.reading is not None and self.reading.fingerprint == new.fingerprint
+
+
+class Source(ABC, Generic[C]):
+    Config: type[C]
+
+    def __init__(self, **config: Any) -> None:
+        self._configure(self.Config.parse(config))
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        source = cls.__new__(cls)
+        source._configure(cls.Config.parse(config))
+        return source
+
+    def _configure(self, config: C) -> None:
+        self.config = config
+        self.key = config.key or self.default_key()
+
+    @abstractmethod
+    def default_key(self) -> str: ...
+
+    @abstractmethod
+    def origin(self) -> list[Any]:
+        """What is fetched, as plain values. State stays with it through any other edit."""
+
+    @property
+    def url(self) -> str | None:
+        return None
+
+    @cached_property
+    def config_json(self) -> str:
+        # Without defaults, so that a release which adds a key changes no stored signature.
+        return self.config.model_dump_json(exclude_defaults=True)
+
+    @cached_property
+    def rule(self) -> str:
+        return fingerprint(f"{__version__} {type(self).__name__} {self.config_json}")[:16]
+
+    @abstractmethod
+    async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]: ...
+
+    @abstractmethod
+    def read(self, pages: Sequence[Page], options: Options) -> Reading:
+        """Runs on a thread and does no I/O. Raises `Broken` if the pages do not fit."""
+
+    async def revise(self, session: Session, pages: Sequence[Page]) -> Sequence[Page]:
+        """Prepare pages that were stored under another rule for `read`."""
+        return pages
+
+    def compare(self, past: Past | None, new: Reading) -> Comparison:
+        if past is None or past.matches(new):
+            return Comparison(changed=past is None)
+        return Comparison(True, diff=self.diff(past.reading and past.reading.value, new.value))
+
+    def diff(self, old: Any, new: Any) -> Diff:
+        """`old` is None if the old pages had no value."""
+        return diff_values(old, new)
+
+    async def examine(
+        self, session: Session, mark: Mark | None, recall: Callable[[], Awaitable[Baseline | None]]
+    ) -> Verdict:
+        """Fetch and judge. `recall` loads the baseline, which most polls never need."""
+        began = time.time()
+        usable = mark if mark and mark.rule == self.rule else None
+        pages = await self.fetch(session, usable and usable.validators)
+        if pages[0].status == 304:
+            if usable is None or usable.validators is None:
+                raise PollError("HTTP 304, though nothing was cached", status=304)
+            url, etag, modified = usable.validators
+            renewed = Validators(url, pages[0].etag or etag, pages[0].last_modified or modified)
+            return _unchanged(usable._replace(validators=renewed), pages)
+        large = sum(len(page.body) for page in pages) > _LARGE_BODY
+        seen = await compute(digest, pages) if large else digest(pages)
+        if usable and usable.digest == seen:
+            return _unchanged(usable._replace(validators=self.validators(pages)), pages)
+        old = await recall()
+        if old and old.mark.version != (mark.version if mark else 0) and old.ts > began:
+            return _unchanged(old.mark, pages)  # another process has seen a later page than ours
+        if old and old.mark.rule != self.rule:
+            old = replace(old, pages=tuple(await self.revise(session, old.pages)))
+        return await compute(self._decide, old, pages, seen, session.resources.options)
+
+    def validators(self, pages: Sequence[Page]) -> Validators | None:
+        """What makes the next poll conditional, for a kind that can be."""
+        return None
+
+    def _decide(
+        self, old: Baseline | None, pages: Sequence[Page], seen: str, options: Options
+    ) -> Verdict:
+        for page in pages:
+            if page.url and (vendor := find_challenge(page.body, page.content_type)):
+                raise Blocked(f"bot challenge ({vendor})", status=page.status)
+        status, past = pages[0].status, None
+        if old:
+            past = Past(old, old.mark.rule == self.rule, partial(self.read, old.pages, options))
+        try:
+            new = self.read(pages, options)
+            found = self.compare(past, new)
+        except RecursionError:
+            raise Broken("the body is nested too deeply", status=status) from None
+        except PollError as error:
+            error.status = status
+            raise
+        kept, payload = tuple(pages), new.payload
+        if found.dismissed and past and past.reading:
+            kept, payload = past.baseline.pages, past.reading.payload
+        # An unchanged poll stores its pages too: a later edit may look at other parts of them.
+        current = new.fingerprint if found.changed or not past else past.fingerprint
+        version = old.mark.version + 1 if old else 1
+        mark = Mark(version, self.rule, current or new.fingerprint, seen, self.validators(pages))
+        result = PollResult(
+            changed=found.changed,
+            fingerprint=mark.fingerprint,
+            payload=payload if found.payload is None else found.payload,
+            status=status,
+            first=old is None,
+            diff=found.diff,
+            regions=found.regions or {},
+        )
+        return Verdict(
+            result, mark, Baseline(mark, payload, kept, found.memory, status, time.time())
+        )
+
+    async def poll(self, prev: PollResult | None = None) -> PollResult:
+        """Poll without a store: the baseline travels from one result to the next."""
+        old = _thaw(prev)
+
+        async def recall() -> Baseline | None:
+            return old
+
+        try:
+            async with any_session() as session:
+                result, mark, new = await self.examine(session, old.mark if old else None, recall)
+        except PollError as error:
+            return replace(PollResult.failure(error), memory=prev and prev.memory)
+        if (kept := new or old) and mark:
+            result.payload = result.payload if new else kept.payload
+            result.memory = _freeze(replace(kept, mark=mark))
+        if old is None and prev and prev.fingerprint:  # a result that some other code made
+            changed = prev.fingerprint != result.fingerprint
+            result = describe_change(
+                replace(result, changed=changed, first=False, outcome=None), prev
+            )
+        return result
+
+
+def _unchanged(mark: Mark, pages: Sequence[Page]) -> Verdict:
+    return Verdict(PollResult(fingerprint=mark.fingerprint, status=pages[0].status), mark)
+
+
+def _freeze(baseline: Baseline) -> dict[str, Any]:
+    pages = b64encode(pack(baseline.pages)).decode()
+    return {"baseline": [baseline.mark, baseline.payload, pages, baseline.memory]}
+
+
+def _thaw(prev: PollResult | None) -> Baseline | None:
+    if prev is None or not isinstance(prev.memory, dict) or "baseline" not in prev.memory:
+        return None
+    (*head, validators), payload, pages, memory = prev.memory["baseline"]
+    mark = Mark._make([*head, validators and Validators(*validators)])
+    return Baseline(mark, payload, unpack(b64decode(pages)), memory)

@@ -1,0 +1,197 @@
+"""The compare keys: which part of a page counts, and in what form."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, Self
+
+import regex
+from lxml import etree
+from pydantic import AfterValidator, BeforeValidator, model_validator
+
+from ujin.baseline import Page
+from ujin.config import Config, Text, listed
+from ujin.diff.data import json_fingerprint, pretty_json
+from ujin.diff.text import Line
+from ujin.errors import Broken, PollError
+from ujin.extract import text, tree
+from ujin.extract.decode import Format, decode, sniff
+from ujin.extract.pdf import pdf_lines
+from ujin.extract.tree import Element
+from ujin.values import fingerprint, parse_json
+
+#: The name of the one region of a target with no selectors.
+WHOLE = "body"
+
+_NAMES = {"binary": "binary data", "pdf": "a PDF", "json": "JSON"}
+
+
+def _pattern(pattern: str) -> str:
+    try:
+        regex.compile(pattern, regex.MULTILINE)
+    except regex.error as error:
+        raise ValueError(f"{pattern!r} is not a valid regex: {error}") from None
+    return pattern
+
+
+_Selector = Annotated[Text, AfterValidator(tree.checked_selector)]
+_Pattern = Annotated[Text, AfterValidator(_pattern)]
+
+
+class CompareKeys(Config):
+    compare: Literal["text", "main", "links", "html", "bytes"] = "text"
+    selectors: Annotated[tuple[_Selector, ...], BeforeValidator(listed)] = ()
+    exclude: Annotated[tuple[_Selector, ...], BeforeValidator(listed)] = ()
+    ignore: Annotated[tuple[_Pattern, ...], BeforeValidator(listed)] = ()
+    ignore_order: bool = False
+    ignore_seen: bool = False
+    allow_empty: bool = False
+
+    @model_validator(mode="after")
+    def _bytes_have_no_parts(self) -> Self:
+        if self.compare == "bytes" and (self.selectors or self.exclude or self.ignore):
+            raise ValueError("compare: bytes takes no selectors, exclude or ignore; use html")
+        return self
+
+
+@dataclass(frozen=True)
+class View:
+    """A page as it is compared: as `lines`, as `data` if it is JSON, or else by `size` bytes."""
+
+    fingerprint: str
+    #: The fingerprint of each region that was found.
+    regions: dict[str, str]
+    text: str = ""
+    lines: list[Line] = field(default_factory=list)
+    is_json: bool = False
+    data: Any = None
+    size: int | None = None
+
+
+def view(page: Page, keys: CompareKeys, regex_timeout: float) -> View:
+    form = sniff(page.body, page.content_type)
+    if form in ("binary", "pdf", "json") and keys.selectors:
+        hint = "; use the api kind with a json_path" if form == "json" else ""
+        raise Broken(f"selectors need HTML or XML, but the body is {_NAMES[form]}{hint}")
+    if form == "binary" or keys.compare == "bytes":
+        return _of_bytes(page, form)
+    if form == "pdf":
+        return _of_lines({WHOLE: pdf_lines(page.body)}, keys, regex_timeout)
+    source = decode(page.body, page.content_type)
+    if keys.compare != "html" and not keys.selectors and _is_json(source, form):
+        data = parse_json(source)
+        if keys.ignore:  # a regex needs text to work on
+            return _of_lines({WHOLE: pretty_json(data).splitlines()}, keys, regex_timeout)
+        digest = json_fingerprint(data)
+        return View(digest, {WHOLE: digest}, source, is_json=True, data=data)
+    has_parts = keys.selectors or keys.exclude
+    if has_parts or (form in ("html", "xml") and keys.compare != "html"):
+        return _of_lines(_regions(source, page.url, form == "xml", keys), keys, regex_timeout)
+    return _of_lines({WHOLE: text.tidy(source.splitlines())}, keys, regex_timeout)
+
+
+def _is_json(source: str, form: Format) -> bool:
+    if form == "json":
+        return bool(source.strip())
+    if source[:64].lstrip().startswith(("{", "[")):  # many servers call everything HTML
+        with suppress(Broken):
+            parse_json(source)
+            return True
+    return False
+
+
+def _of_bytes(page: Page, form: Format) -> View:
+    digest = fingerprint(page.body)
+    source = "" if form in ("binary", "pdf") else decode(page.body, page.content_type)
+    lines = [Line(line, line) for line in source.splitlines()]
+    return View(digest, {WHOLE: digest}, source, lines, size=len(page.body))
+
+
+def _of_lines(regions: dict[str, list[str]], keys: CompareKeys, regex_timeout: float) -> View:
+    lines: list[Line] = []
+    fingerprints = {}
+    for name, shown in regions.items():
+        kept = _without_ignored(shown, keys.ignore, regex_timeout)
+        compared = [line.compared for line in kept]
+        fingerprints[name] = fingerprint(
+            "\n".join(sorted(compared) if keys.ignore_order else compared)
+        )
+        lines += kept
+    whole = next(iter(fingerprints.values())) if len(keys.selectors) < 2 and regions else None
+    shown_text = "\n".join(line for shown in regions.values() for line in shown)
+    return View(whole or fingerprint(fingerprints), fingerprints, shown_text, lines)
+
+
+def _without_ignored(shown: list[str], patterns: Iterable[str], timeout: float) -> list[Line]:
+    if not patterns:
+        return [Line(line, line) for line in shown]
+    joined = "\n".join(shown)
+    for pattern in patterns:
+        try:
+            # The line breaks of a match stay, so that each line still pairs with its original.
+            joined = regex.sub(
+                pattern,
+                lambda match: "\n" * match[0].count("\n"),
+                joined,
+                flags=regex.MULTILINE,
+                timeout=timeout,
+                concurrent=True,
+            )
+        except TimeoutError:
+            raise PollError(
+                f"the regex {pattern!r} took over {timeout:g} s (UJIN_REGEX_TIMEOUT_SECS)"
+            ) from None
+    pairs = zip((" ".join(line.split()) for line in joined.split("\n")), shown, strict=False)
+    return [Line(*pair) for pair in pairs if pair[0]]
+
+
+def _regions(source: str, url: str, xml: bool, keys: CompareKeys) -> dict[str, list[str]]:
+    root = tree.parse_xml(source) if xml else tree.parse_html(source)
+    links_from = text.base_url(root, url) if keys.compare == "links" else None
+    # All are found before any is cut, so that a position in a selector means what it seems to.
+    whole = text.main_content(root) if keys.compare == "main" else root
+    found = {s: tree.select(root, s, xml=xml) for s in keys.selectors} or {WHOLE: [whole]}
+    cut = [match for selector in keys.exclude for match in tree.select(root, selector, xml=xml)]
+    excluded = {match for match in cut if not isinstance(match, str)}
+    regions = {}
+    for name, matches in found.items():
+        if wanted := _outermost(matches, excluded, visible=keys.compare != "html" and not xml):
+            regions[name] = wanted
+        elif not keys.allow_empty:
+            raise Broken(f"the selector {name!r} matches nothing{' visible' if matches else ''}")
+    if keys.compare == "main":
+        regions_found = (m for ms in regions.values() for m in ms if not isinstance(m, str))
+        cut += [part for region in regions_found for part in text.furniture(region)]
+    for match in cut:
+        tree.remove(match)
+    return {
+        name: [line for match in matches for line in _lines(match, keys, xml, links_from)]
+        for name, matches in regions.items()
+    }
+
+
+def _outermost(matches: list[Any], excluded: set[Element], *, visible: bool) -> list[Any]:
+    """Those matches that are neither cut, nor hidden, nor part of another match."""
+    elements = {match for match in matches if not isinstance(match, str)}
+    wanted = []
+    for match in matches:
+        if (element := tree.owner(match)) is not None:
+            ancestors = list(element.iterancestors())
+            if not excluded.isdisjoint([element, *ancestors]) or not elements.isdisjoint(ancestors):
+                continue
+            if visible and text.is_hidden(element):
+                continue
+        wanted.append(match)
+    return wanted
+
+
+def _lines(match: Any, keys: CompareKeys, xml: bool, links_from: str | None) -> list[str]:
+    if isinstance(match, str):
+        return text.tidy([match])
+    if keys.compare == "html":
+        method: Literal["xml", "html"] = "xml" if xml else "html"
+        markup = etree.tostring(match, encoding="unicode", method=method, with_tail=False)
+        return text.tidy(markup.splitlines())
+    if xml:
+        return text.xml_lines(match)
+    return text.visible_lines(match, links_from=links_from)

@@ -1,0 +1,137 @@
+"""The base of the kinds that fetch a URL."""
+
+import time
+from collections.abc import Sequence
+from http.client import responses
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator
+from scrapy import Request
+from scrapy.http import Response
+
+from ujin.adapt.backoff import parse_retry_after
+from ujin.adapt.hosts import REFUSALS
+from ujin.baseline import Page, Validators
+from ujin.config import Duration, HeaderMap, Text, Url
+from ujin.errors import Blocked, PollError
+from ujin.extract.challenge import find_challenge
+from ujin.handlers.visit import VISIT, Visit, host_of, login_header
+from ujin.poll.source import Source, SourceConfig
+from ujin.runtime import Session
+from ujin.secrets import without_credentials
+from ujin.threads import compute
+
+# As these vendors document them.
+_CHALLENGE_HEADERS = {b"Cf-Mitigated": "Cloudflare", b"X-Amzn-Waf-Action": "AWS WAF"}
+
+
+def _proxy(address: str) -> str:
+    if "://" in address and not address.startswith(("http://", "https://")):
+        raise ValueError("should be an http:// or https:// proxy")
+    return address
+
+
+def _cookies(cookies: dict[str, str]) -> dict[str, str]:
+    if any(";" in value for value in cookies.values()):
+        raise ValueError("should have one value per name, with no semicolon in it")
+    return cookies
+
+
+class WebConfig(SourceConfig):
+    url: Url
+    headers: HeaderMap | None = None
+    cookies: Annotated[HeaderMap, AfterValidator(_cookies)] | None = None
+    proxy: Annotated[Text, AfterValidator(_proxy)] | None = None
+    timeout_secs: Duration = 20.0
+    verify_tls: bool = True
+
+
+W = TypeVar("W", bound=WebConfig)
+
+
+class WebSource(Source[W]):
+    def __init__(self, url: str, *, timeout: float | None = None, **config: Any) -> None:
+        super().__init__(**{"url": url, "timeout_secs": timeout, **config})
+
+    @property
+    def url(self) -> str:
+        return without_credentials(self.config.url)
+
+    def default_key(self) -> str:
+        return self.url
+
+    def request(self) -> Request:
+        """The request, before the config's headers, cookies and proxy are added."""
+        return Request(self.url)
+
+    @property
+    def conditional(self) -> bool:
+        return True
+
+    def validators(self, pages: Sequence[Page]) -> Validators | None:
+        page = pages[0]
+        if self.conditional and (page.etag or page.last_modified):
+            return Validators(page.url, page.etag, page.last_modified)
+        return None
+
+    def prepare(self, request: Request, visit: Visit) -> Request:
+        """Send `request` by the route that the config gives."""
+        request.meta[VISIT] = visit
+        request.meta.setdefault("download_timeout", self.config.timeout_secs)
+        if self.config.proxy:
+            request.meta.setdefault("proxy", self.config.proxy)
+        return request
+
+    def sign(self, request: Request) -> Request:
+        """Add the config's headers and credentials, which are for its own URL's host alone."""
+        if headers := login_header(self.config.url) | (self.config.headers or {}):
+            request.headers.update(headers)
+        return request
+
+    def visit(self, validators: Validators | None, *also_trusted: str) -> Visit:
+        trusted = frozenset([host_of(self.url), *also_trusted])
+        visit = Visit(trusted, self.config.verify_tls, validators)
+        if self.config.cookies:
+            visit.cookies[Request(self.url).url] = dict(self.config.cookies)
+        return visit
+
+    async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
+        visit = self.visit(validators)
+        request = self.prepare(self.sign(self.request()), visit)
+        visit.make_conditional(request)
+        response = await session.download(request)
+        await check_status(response)
+        return [page_of(response)]
+
+
+def page_of(response: Response, request: str = "") -> Page:
+    content_type, etag, last_modified = (
+        value.decode("latin-1") if (value := response.headers.get(name)) else None
+        for name in (b"Content-Type", b"Etag", b"Last-Modified")
+    )
+    return Page(
+        response.body,
+        response.url,
+        content_type or "",
+        response.status,
+        etag,
+        last_modified,
+        request,
+    )
+
+
+async def check_status(response: Response) -> None:
+    """Raise the failure that a reply stands for, if it stands for one."""
+    status, headers = response.status, response.headers
+    vendor = next((name for h, name in _CHALLENGE_HEADERS.items() if h in headers), None)
+    if not vendor and (status < 300 or status == 304):
+        return
+    vendor = vendor or await compute(find_challenge, response.body, page_of(response).content_type)
+    message = f"HTTP {status} {responses.get(status, '')}".rstrip()
+    if vendor:
+        message = f"bot challenge ({vendor}), with {message}"
+    wait = (
+        parse_retry_after(headers.get("Retry-After"), time.time()) if status in REFUSALS else None
+    )
+    error = Blocked if vendor or status in (401, 403, 429) else PollError
+    raise error(message, status=status, retry_after=wait)

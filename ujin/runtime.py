@@ -1,0 +1,143 @@
+"""The engine's side of a running crawler, and the crawler that is embedded when none runs."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from scrapy import Request, exceptions, signals
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+from scrapy.utils.misc import load_object
+from scrapy.utils.reactor import is_reactor_installed
+
+from ujin import internals
+from ujin.adapt.limiter import LearnedRateLimiter, RateLimiter
+from ujin.errors import PollError
+from ujin.handlers.guard import EgressGuard
+from ujin.handlers.http import too_large
+from ujin.options import Options
+from ujin.robots import RobotsCache
+from ujin.store import MEMORY, Database, SiteStore
+
+_DOWNLOAD_ERRORS = (
+    exceptions.CannotResolveHostError,
+    exceptions.DownloadCancelledError,
+    exceptions.DownloadConnectionRefusedError,
+    exceptions.DownloadFailedError,
+    exceptions.DownloadTimeoutError,
+    exceptions.NotSupported,
+)
+
+
+@dataclass
+class Resources:
+    """What the engine shares with middlewares and pipelines, as its spider's `resources`."""
+
+    options: Options
+    database: Database
+    sites: SiteStore
+    limiter: RateLimiter
+    robots: RobotsCache
+    respect_robots: bool = False
+    #: Downloads at once, over all hosts.
+    concurrency: int = 8
+
+    def __post_init__(self) -> None:
+        # Left to the handler, a bad list would be a traceback and a failure of every download.
+        EgressGuard(self.options)
+
+    @classmethod
+    def learning(cls, db: str | os.PathLike[str], options: Options) -> "Resources":
+        """Resources that learn the pace of each host, and keep everything in `db`."""
+        sites = SiteStore(db)
+        limiter = LearnedRateLimiter(sites, max_concurrency=options.per_host_concurrency)
+        return cls(options, sites.database, sites, limiter, RobotsCache(store=sites))
+
+
+def resources_of(crawler: Crawler) -> Resources:
+    """For components that serve ujin's spiders alone."""
+    resources = getattr(crawler.spider, "resources", None)
+    if not isinstance(resources, Resources):
+        raise exceptions.NotConfigured
+    return resources
+
+
+@dataclass
+class Session:
+    """A running crawler. Once it starts to close, whatever uses it is cancelled."""
+
+    crawler: Crawler
+    resources: Resources = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.resources = resources_of(self.crawler)
+
+    @property
+    def closing(self) -> bool:
+        return internals.is_closing(self.crawler)
+
+    async def download(self, request: Request) -> Response:
+        """Fetch through Scrapy's downloader. No reply at all is a `PollError`."""
+        self._check_open()
+        try:
+            return await self.crawler.engine.download_async(request)
+        except (*_DOWNLOAD_ERRORS, exceptions.IgnoreRequest) as error:
+            self._check_open()
+            reason = str(error) or "a downloader middleware dropped the request"
+            if "during decompression" in reason:
+                reason = too_large(self.crawler.settings.getint("DOWNLOAD_MAXSIZE"))
+            raise PollError(reason) from error
+
+    async def publish(self, item: Any) -> None:
+        self._check_open()
+        await internals.process_item(self.crawler, item)
+
+    async def send(self, signal: object) -> None:
+        await self.crawler.signals.send_catch_log_async(signal)
+
+    def _check_open(self) -> None:
+        if self.closing:
+            raise asyncio.CancelledError
+
+
+#: The session of the poll that is running, for sources that a pollable calls in its turn.
+current_session: ContextVar[Session | None] = ContextVar("session", default=None)
+
+
+@asynccontextmanager
+async def embedded(resources: Resources) -> AsyncIterator[Session]:
+    """Run a crawler on the caller's event loop, with a spider that only keeps it open."""
+    spider = load_object("ujin.spiders.embedded.EmbeddedSpider")
+    crawler = Crawler(spider, {"TWISTED_REACTOR_ENABLED": is_reactor_installed()})
+    started = asyncio.get_running_loop().create_future()
+
+    def on_start() -> None:
+        started.set_result(None)
+
+    crawler.signals.connect(on_start, signals.engine_started)
+    crawling = asyncio.create_task(crawler.crawl_async(name="ujin", resources=resources))
+    try:
+        await asyncio.wait([started, crawling], return_when=asyncio.FIRST_COMPLETED)
+        if crawling.done():
+            crawling.result()
+        yield Session(crawler)
+    finally:
+        # The engine can be stopped only once it runs, which is just after its signal.
+        while not crawling.done() and not (started.done() and crawler.engine.running):
+            await asyncio.wait([crawling], timeout=0.001)
+        if not crawling.done():
+            await crawler.stop_async()
+            await crawling
+
+
+@asynccontextmanager
+async def any_session() -> AsyncIterator[Session]:
+    if (session := current_session.get()) and not session.closing:
+        yield session
+    else:
+        async with embedded(Resources.learning(MEMORY, Options.load())) as session:
+            yield session

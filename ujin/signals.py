@@ -1,0 +1,7 @@
+"""Signals that the engine sends through its crawler. Handlers may be coroutines."""
+
+#: A sweep is about to poll its targets.
+sweep_started = object()
+
+#: A sweep or a run has stored its last result.
+polling_finished = object()

@@ -1,0 +1,51 @@
+"""The base of the sink kinds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from ujin.adapt import Backoff
+from ujin.config import Config
+from ujin.errors import UjinError
+from ujin.runtime import Session
+
+C = TypeVar("C", bound=Config)
+
+
+class TryLater(UjinError):
+    """The sink cannot take the event now."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Rejected(UjinError):
+    """The sink will never take the event as things stand, so it is parked."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What a sink may use while it delivers one event."""
+
+    session: Session
+    #: What an earlier attempt at this event passed to `note_position`.
+    position: int | None
+    #: Stores a number before it returns, so call it from a thread.
+    note_position: Callable[[int], None]
+
+
+class Sink(ABC, Generic[C]):
+    Config: type[C]
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        self.config = self.Config.parse(config)
+
+    @property
+    def backoff(self) -> Backoff:
+        return Backoff(1.0, 30.0)
+
+    @abstractmethod
+    async def deliver(self, event: dict[str, Any], attempt: Attempt) -> None:
+        """Return once the event is safely there; else raise `TryLater` or `Rejected`."""

@@ -1,0 +1,85 @@
+"""The `webhook` sink."""
+
+import hmac
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from scrapy import Request
+
+from ujin.adapt.backoff import Backoff, parse_retry_after
+from ujin.config import Config, Duration, HeaderMap, Method, Text, Url
+from ujin.errors import PollError
+from ujin.handlers.guard import EgressRefused
+from ujin.handlers.visit import VISIT, Visit, host_of, login_header
+from ujin.secrets import secrets, without_credentials
+from ujin.sinks.base import Attempt, Rejected, Sink, TryLater
+from ujin.values import to_json
+
+_OUTSIDE_POLLING = dict.fromkeys(
+    # A redirect would turn the POST into a GET, and a 200 for that is no delivery.
+    [
+        "dont_pace",
+        "dont_obey_robotstxt",
+        "dont_redirect",
+        "dont_retry",
+        "dont_cache",
+        "allow_offsite",
+    ],
+    True,
+)
+
+
+class WebhookConfig(Config):
+    url: Url
+    method: Method = "POST"
+    headers: HeaderMap | None = None
+    timeout_secs: Duration = 10.0
+    hmac_secret: Text | None = None
+    backoff_secs: Duration = 1.0
+    backoff_max_secs: Duration = 30.0
+    verify_tls: bool = True
+
+
+class WebhookSink(Sink[WebhookConfig]):
+    Config = WebhookConfig
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        super().__init__(config)
+        # For most chat services, the path of a webhook is its password.
+        secrets.add(self.config.url, shortest=16)
+
+    @property
+    def backoff(self) -> Backoff:
+        return Backoff(self.config.backoff_secs, self.config.backoff_max_secs)
+
+    async def deliver(self, event: dict[str, Any], attempt: Attempt) -> None:
+        try:
+            response = await attempt.session.download(self._request(event))
+        except EgressRefused as refusal:
+            raise Rejected(str(refusal)) from None
+        except PollError as error:
+            raise TryLater(str(error)) from None
+        status = response.status
+        if status in (408, 425, 429) or status >= 500:
+            wait = parse_retry_after(response.headers.get("Retry-After"), time.time())
+            raise TryLater(f"HTTP {status}", wait)
+        if not 200 <= status < 300:
+            raise Rejected(f"HTTP {status}")
+
+    def _request(self, event: dict[str, Any]) -> Request:
+        config, body = self.config, to_json(event).encode()
+        visit = Visit(frozenset([host_of(config.url)]), config.verify_tls)
+        request = Request(
+            without_credentials(config.url),
+            method=config.method,
+            body=body,
+            headers={"Content-Type": "application/json", "Accept": "*/*"},
+            meta={**_OUTSIDE_POLLING, VISIT: visit, "download_timeout": config.timeout_secs},
+        )
+        request.headers.update(login_header(config.url) | (config.headers or {}))
+        request.headers["Idempotency-Key"] = event["id"]
+        if config.hmac_secret:
+            signature = hmac.new(config.hmac_secret.encode(), body, "sha256").hexdigest()
+            request.headers["X-Ujin-Signature"] = f"sha256={signature}"
+        return request

@@ -1,0 +1,117 @@
+"""RSS, Atom, RDF and JSON Feed, as one list of entries."""
+
+import io
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import feedparser
+
+from ujin.errors import Broken
+from ujin.extract.decode import decode
+from ujin.extract.text import absolute, html_to_text
+from ujin.values import parse_json
+
+_UNSAFE_SCHEMES = ("javascript:", "data:", "vbscript:")
+
+
+@dataclass(frozen=True, slots=True)
+class FeedEntry:
+    """Every field is plain text, and empty where the feed gives none."""
+
+    guid: str
+    url: str
+    title: str
+    summary: str
+    #: ISO 8601, in UTC.
+    published: str
+
+
+def parse_feed(body: bytes, base_url: str = "", content_type: str = "") -> list[FeedEntry]:
+    """The entries of a feed, in its own order. Raises `Broken` for what is no feed."""
+    text = decode(body, content_type).lstrip()
+    if text.startswith("{"):
+        return _json_entries(parse_json(text), base_url)
+    parsed = feedparser.parse(
+        # Given a string or bytes, feedparser would fetch a URL or open a path that they spell.
+        io.BytesIO(text.encode(errors="replace")),
+        response_headers={"content-type": "application/xml; charset=utf-8"},
+        # All markup is turned into text below, so there is none to clean.
+        sanitize_html=False,
+        resolve_relative_uris=False,
+    )
+    if not parsed.get("version") and not parsed.entries:
+        raise Broken("the body is not an RSS, Atom or JSON feed")
+    if parsed.bozo and not parsed.entries and not _closed(text):
+        raise Broken("the feed is cut short")
+    return [_xml_entry(entry, base_url) for entry in parsed.entries]
+
+
+def _closed(text: str) -> bool:
+    return any(tag in text[-2000:] for tag in ("</rss>", "</feed>", "RDF>"))
+
+
+def _xml_entry(entry: Any, base_url: str) -> FeedEntry:
+    # As a plain dict, since feedparser's own lets one missing key stand in for another.
+    fields = dict(entry)
+    link = fields.get("link", "")
+    if fields.get("guidislink") and not link.startswith(("http://", "https://", "/")):
+        link = ""  # a GUID that only failed to say isPermaLink="false"
+    enclosure = next((e["href"] for e in entry.get("enclosures", ()) if e.get("href")), "")
+    summary = fields.get("summary_detail") or next(iter(fields.get("content", ())), None)
+    moment = fields.get("published_parsed") or fields.get("updated_parsed")
+    return FeedEntry(
+        guid=fields.get("id", "").strip(),
+        url=_link(link or enclosure, base_url),
+        title=_text(fields.get("title_detail")),
+        summary=_text(summary),
+        published="{:04}-{:02}-{:02}T{:02}:{:02}:{:02}Z".format(*moment) if moment else "",
+    )
+
+
+def _text(detail: Any) -> str:
+    if not detail:
+        return ""
+    return html_to_text(detail.value) if "html" in detail.type else " ".join(detail.value.split())
+
+
+def _json_entries(feed: dict[str, Any], base_url: str) -> list[FeedEntry]:
+    if not isinstance(feed.get("items"), list):
+        raise Broken("the body is JSON, but not a JSON Feed: it has no list of items")
+    return [_json_entry(item, base_url) for item in feed["items"] if isinstance(item, dict)]
+
+
+def _json_entry(item: dict[str, Any], base_url: str) -> FeedEntry:
+    attachments = item.get("attachments")
+    first = attachments[0] if isinstance(attachments, list) and attachments else None
+    enclosure = _first(first, "url") if isinstance(first, dict) else ""
+    return FeedEntry(
+        guid=_first(item, "id"),
+        url=_link(_first(item, "url", "external_url") or enclosure, base_url),
+        title=_first(item, "title"),
+        summary=_first(item, "summary", "content_text")
+        or html_to_text(_first(item, "content_html")),
+        published=_utc(_first(item, "date_published", "date_modified")),
+    )
+
+
+def _first(item: dict[str, Any], *names: str) -> str:
+    """The first of these fields that has a value; real feeds put numbers where text belongs."""
+    values = (item.get(name) for name in names)
+    return next(
+        (str(v).strip() for v in values if isinstance(v, str | int | float) and v != ""), ""
+    )
+
+
+def _utc(text: str) -> str:
+    try:
+        moment = datetime.fromisoformat(text)
+        moment = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        return ""
+    return moment.isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def _link(href: str, base_url: str) -> str:
+    url = absolute(href.strip(), base_url) if href.strip() else ""
+    return "" if url.lower().startswith(_UNSAFE_SCHEMES) else url
