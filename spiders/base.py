@@ -103,7 +103,10 @@ class BaseSpider(Spider):
         if self._plan and not self._fault:
             # A task of its own, which outlives this method for long enough to save its state.
             self._polling = asyncio.create_task(self._poll(self._plan))
-            await asyncio.wait([self._polling])
+            try:
+                await asyncio.wait([self._polling])
+            finally:
+                self._polling.cancel()  # on shutdown, or Scrapy would wait for every download
             if not self._polling.cancelled():
                 self._polling.result()
         if self._fault:
@@ -141,7 +144,8 @@ class BaseSpider(Spider):
 
     async def _stop_polling(self) -> None:
         if self._polling:
-            self._polling.cancel()
+            if not self._polling.cancelling():
+                self._polling.cancel()
             await asyncio.wait([self._polling])
 
     def _report_fault(self) -> None:

@@ -9,6 +9,7 @@ _FIRST_GAP = 0.5
 _LONGEST_GAP = {429: 60.0, 503: 10.0}
 _LONGEST_LATENCY_GAP = 5.0
 _LEAST_SHARE = 0.125
+_RELAPSE_SECS = 600.0
 
 
 class HostRecord(NamedTuple):
@@ -77,7 +78,7 @@ def paced(record: HostRecord, sent_at: float) -> HostRecord:
     if _lagging(record):
         extra = min(record.last_latency - record.p50_latency, _LONGEST_LATENCY_GAP)
         return _slowed(record, extra, steps=20) if extra > record.interval else record
-    if record.interval == 0 and record.concurrency_factor == 1:
+    if not record.recovery:
         return record
     interval = record.interval - record.recovery
     return record._replace(
@@ -89,10 +90,13 @@ def paced(record: HostRecord, sent_at: float) -> HostRecord:
 
 def _refused(record: HostRecord) -> HostRecord:
     longest = max(record.interval, _LONGEST_GAP[record.last_status])
-    if record.interval > 0 and record.streak >= 5:
+    elapsed = record.last_seen - record.slowed_at
+    if record.streak >= 5 and (record.interval > 0 or 0 < elapsed < _RELAPSE_SECS):
         # A run of good replies ended here, so the limit is close. Step back a little and creep
-        # up again: about one request in a hundred then finds the edge.
-        return _slowed(record, min(longest, record.interval * 1.25), steps=500)
+        # up again: about one request in a hundred then finds the edge. The run's mean gap
+        # counts too, since a host that allows bursts refuses only well after its edge.
+        mean = min(elapsed / record.streak, record.interval + record.streak * record.recovery)
+        return _slowed(record, min(longest, max(record.interval * 1.25, mean * 1.15)), steps=500)
     return _slowed(record, min(longest, max(_FIRST_GAP, record.interval * 2)), steps=20)
 
 

@@ -29,14 +29,14 @@ def json_fingerprint(value: Any) -> str:
 
 def pretty_json(value: Any) -> str:
     """What counts of `value`, with one field to a line."""
-    return json.dumps(canonical(value), indent=1, sort_keys=True, ensure_ascii=False)
+    return json.dumps(canonical(value), indent=0, sort_keys=True, ensure_ascii=False)
 
 
 def diff_json(old: Any, new: Any, *, item_key: str | None = None) -> Diff:
     """Records are matched by `item_key`, or else by an id, URL or name that is unique."""
-    if old is None and isinstance(new, list):
+    if old is None and new and isinstance(new, list):
         old = []
-    if new is None and isinstance(old, list):
+    if new is None and old and isinstance(old, list):
         new = []
     walk = _Walk(item_key)
     if _are_records(old) and _are_records(new):

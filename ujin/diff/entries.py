@@ -65,6 +65,7 @@ class _Feed:
 
     def __init__(self, entries: list[Trace], seen: Sequence[Trace]) -> None:
         self._lone = len(entries) == 1
+        self._all_redated = {e.date for e in entries}.isdisjoint(e.date for e in seen)
         self._shared_guids = _repeated([e.guid for e in entries], [e.guid for e in seen])
         self._shared_links = _repeated([e.link for e in entries], [e.link for e in seen])
 
@@ -103,7 +104,8 @@ class _Feed:
 
     def _restamped(self, old: Trace, new: Trace) -> bool:
         """Some feeds date every entry with the time of the request."""
-        return bool(new.title or new.summary) and not self._has_guid(new) and not self._lone
+        restamps = self._all_redated and not self._lone
+        return restamps and bool(new.title or new.summary) and not self._has_guid(new)
 
 
 def _repeated(*groups: list[str]) -> set[str]:

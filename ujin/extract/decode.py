@@ -3,7 +3,13 @@
 import re
 from typing import Literal
 
-from w3lib.encoding import html_to_unicode, read_bom, resolve_encoding
+from w3lib.encoding import (
+    html_body_declared_encoding,
+    html_to_unicode,
+    http_content_type_encoding,
+    read_bom,
+    resolve_encoding,
+)
 
 Format = Literal["html", "xml", "json", "pdf", "text", "binary"]
 
@@ -14,10 +20,11 @@ _HIGH_BYTE_RUN = re.compile(rb"[\x80-\xff]{3}")
 
 def decode(body: bytes, content_type: str = "") -> str:
     """Decode in a browser's order: the BOM, the header, the meta tag, then a guess."""
-    return html_to_unicode(content_type, body, auto_detect_fun=_guess)[1]
+    declared = http_content_type_encoding(content_type) or html_body_declared_encoding(body)
+    return html_to_unicode(f"charset={declared or read_bom(body)[0] or _guess(body)}", body)[1]
 
 
-def _guess(body: bytes) -> str | None:
+def _guess(body: bytes) -> str:
     try:
         body.decode()
     except UnicodeDecodeError:
@@ -27,7 +34,7 @@ def _guess(body: bytes) -> str | None:
         from charset_normalizer import from_bytes
 
         best = from_bytes(body).best()
-        return resolve_encoding(best.encoding) if best else "cp1252"
+        return (resolve_encoding(best.encoding) if best else None) or "cp1252"
     return "utf-8"
 
 

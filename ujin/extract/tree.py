@@ -15,7 +15,15 @@ _NAMESPACES = {"re": "http://exslt.org/regular-expressions"}
 def parse_html(text: str) -> Element:
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True)
     root = etree.fromstring(_bytes(text) or b"<html/>", parser)
-    return etree.Element("html") if root is None else root
+    if root is None:
+        return etree.Element("html")
+    # What follows a stray </html> becomes a second root. A browser shows it as part of the body.
+    body = root.find("body")
+    for rest in list(root.itersiblings("html")):
+        rest.tag = "div"
+        etree.strip_tags(rest, "body")
+        (root if body is None else body).append(rest)
+    return root
 
 
 def parse_xml(text: str) -> Element:

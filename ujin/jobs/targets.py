@@ -123,13 +123,19 @@ def distinct(jobs: list[Job]) -> list[Job]:
     named = Counter(job.key for job in jobs if job.claim.named)
     if repeated := [key for key, count in named.items() if count > 1]:
         raise ConfigError(f"the key {repeated[0]!r} is given to more than one target")
-    signatures = Counter(job.claim.signature for job in jobs)
-    kept: dict[str, Job] = {}
+    unique: dict[tuple[object, ...], Job] = {}
     for job in jobs:
-        if signatures[job.claim.signature] > 1:  # one source, with other sinks or another pace
-            wider = short_hash(job.claim.signature, astuple(job.schedule), job.sinks)
-            job = replace(job, claim=job.claim._replace(signature=wider))
-        if kept.setdefault(job.claim.signature, job) is not job:
+        if unique.setdefault((job.claim.signature, job.schedule, job.sinks), job) is not job:
             logger.warning("%s is listed twice, and is polled once", job.key)
-    keys = Counter(job.key for job in kept.values())
-    return [j if keys[j.key] == 1 or j.claim.named else j.told_apart() for j in kept.values()]
+    signatures = Counter(job.claim.signature for job in unique.values())
+    jobs = [
+        job if signatures[job.claim.signature] == 1 else _widened(job) for job in unique.values()
+    ]
+    keys = Counter(job.key for job in jobs)
+    return [job if keys[job.key] == 1 or job.claim.named else job.told_apart() for job in jobs]
+
+
+def _widened(job: Job) -> Job:
+    """For a source that is listed again with other sinks, or at another pace."""
+    signature = short_hash(job.claim.signature, astuple(job.schedule), job.sinks)
+    return replace(job, claim=job.claim._replace(signature=signature))

@@ -5,6 +5,7 @@ nodes ten times their size, take a repeated key in silence, and read `no` and `0
 in YAML 1.1.
 """
 
+import json
 import logging
 import os
 import re
@@ -13,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from w3lib.encoding import read_bom
 
 from ujin.config import Written
 from ujin.errors import ConfigError
@@ -48,11 +48,9 @@ def read_config(path: Path, options: Options, what: str) -> str:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     if len(raw) > options.max_config_bytes:
         raise _too_large(path, options)
-    encoding, bom = read_bom(raw)
-    if encoding is None and b"\0" in raw[:2]:
-        encoding = "utf-16-le" if raw[0] else "utf-16-be"
     try:
-        return raw[len(bom or b"") :].decode(encoding or "utf-8")
+        # YAML tells UTF-8, -16 and -32 apart as JSON does: by a BOM, or by where the zeros are.
+        return raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path} is not UTF-8 text (line {line}); save it as UTF-8") from None
@@ -75,7 +73,7 @@ def parse_config(text: str, name: object, options: Options) -> Any:
         before = text[: max(0, text.find(chr(error.character)))]
         line, column = before.count("\n"), len(before.rpartition("\n")[2])
         problem = f"found the control character U+{error.character:04X}"
-    hint = _hint("".join(text.splitlines()[line : line + 1]))
+    hint = _hint("".join(text.splitlines()[line : line + 1])[:500])
     raise ConfigError(
         f"invalid YAML in {name} (line {line + 1}, column {column + 1}): {problem}{hint}"
     )
@@ -98,6 +96,12 @@ def _too_large(name: object, options: Options) -> ConfigError:
 def _fault(event: yaml.Event, problem: str) -> yaml.MarkedYAMLError:
     mark: Any = event.start_mark
     return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+
+
+def _text(scalar: yaml.ScalarEvent) -> str:
+    if scalar.style == '"' and not scalar.value.isascii():  # join escaped surrogate pairs
+        return scalar.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return scalar.value
 
 
 class _Builder:
@@ -149,12 +153,13 @@ class _Builder:
         for key in self._children():
             if not isinstance(key, yaml.ScalarEvent):
                 raise _fault(key, "a key should be plain text")
-            self._count(len(key.value), depth)
+            name = _text(key)
+            self._count(len(name), depth)
             value = self._node(next(self._events), depth + 1)
-            if key.value in section:
-                raise _fault(key, f"the key {key.value!r} is repeated")
-            if key.value != "<<":
-                section[key.value] = value
+            if name in section:
+                raise _fault(key, f"the key {name!r} is repeated")
+            if name != "<<":
+                section[name] = value
                 continue
             for part in value if isinstance(value, list) else [value]:
                 if not isinstance(part, dict):
@@ -169,9 +174,7 @@ class _Builder:
             yield event
 
     def _scalar(self, event: Any) -> Any:
-        written = event.value
-        if event.style == '"' and not written.isascii():
-            written = written.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        written = _text(event)
         text = _VARIABLE.sub(self._expand, written) if "${" in written else written
         self._count(len(text), 0)
         if event.style or event.tag:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ujin.errors import ConfigError
 from ujin.poll.base import Pollable, PollResult
+from ujin.poll.source import standing_payload
 from ujin.values import fingerprint
 
 
@@ -30,9 +31,10 @@ class MultiPollable:
         if not fresh:
             return _failure(results, names, notes)
         for name, result in fresh.items():
-            notes[name] = [result.fingerprint, result.payload, result.memory]
+            notes[name] = [result.fingerprint, standing_payload(result), result.memory]
         notes = {name: notes[name] for name in names if name in notes}
-        payloads = [payload for _, payload, _ in notes.values() if payload is not None]
+        latest = (fresh[name].payload if name in fresh else note[1] for name, note in notes.items())
+        payloads = [payload for payload in latest if payload is not None]
         return PollResult(
             changed=any(result.changed for result in fresh.values()),
             fingerprint=fingerprint([fp for fp, _, _ in notes.values()]),

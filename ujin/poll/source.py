@@ -236,14 +236,23 @@ def _unchanged(mark: Mark, pages: Sequence[Page]) -> Verdict:
     return Verdict(PollResult(fingerprint=mark.fingerprint, status=pages[0].status), mark)
 
 
+def standing_payload(result: PollResult) -> Any:
+    """The payload of a result from `poll`, as an unchanged poll would repeat it."""
+    return result.memory["ujin_baseline"][1] if _is_frozen(result) else result.payload
+
+
+def _is_frozen(result: PollResult) -> bool:
+    return isinstance(result.memory, dict) and "ujin_baseline" in result.memory
+
+
 def _freeze(baseline: Baseline) -> dict[str, Any]:
     pages = b64encode(pack(baseline.pages)).decode()
-    return {"baseline": [baseline.mark, baseline.payload, pages, baseline.memory]}
+    return {"ujin_baseline": [baseline.mark, baseline.payload, pages, baseline.memory]}
 
 
 def _thaw(prev: PollResult | None) -> Baseline | None:
-    if prev is None or not isinstance(prev.memory, dict) or "baseline" not in prev.memory:
+    if prev is None or not _is_frozen(prev):
         return None
-    (*head, validators), payload, pages, memory = prev.memory["baseline"]
+    (*head, validators), payload, pages, memory = prev.memory["ujin_baseline"]
     mark = Mark._make([*head, validators and Validators(*validators)])
     return Baseline(mark, payload, unpack(b64decode(pages)), memory)

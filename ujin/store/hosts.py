@@ -58,7 +58,8 @@ class SiteStore:
         with self.database.writing() as db:
             db.executemany(
                 f"INSERT INTO hosts ({', '.join(_COLUMNS)})"
-                f" VALUES ({', '.join('?' * len(_COLUMNS))}) ON CONFLICT (host) DO UPDATE SET {_UPDATES}",
+                f" VALUES ({', '.join('?' * len(_COLUMNS))}) "
+                f"ON CONFLICT (host) DO UPDATE SET {_UPDATES}",
                 [(*record[:-1], json.dumps(record.latencies)) for record in records],
             )
         with self._lock:

@@ -1,0 +1,67 @@
+import os
+import re
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import Process, Site
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=150,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    """Each test has a folder of its own, and none of the developer's settings."""
+    monkeypatch.chdir(tmp_path)
+    pattern = r"UJIN_|SCRAPPY_|SCRAPY_|EGRESS_|PER_HOST_|LOG_LEVEL|\w*PROXY|\w*COLOR"
+    for name in list(os.environ):
+        if re.match(pattern, name, re.IGNORECASE):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def make_site():
+    with ExitStack() as stack:
+        yield lambda *args, **kwargs: stack.enter_context(Site(*args, **kwargs))
+
+
+@pytest.fixture
+def site(make_site):
+    return make_site()
+
+
+@pytest.fixture
+def other(make_site):
+    """A site on another host."""
+    return make_site("127.0.0.2")
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Start `python -m ARGS` in the background. It is killed when the test ends."""
+    started = []
+
+    def start(*args, **kwargs):
+        log = tmp_path / f"process-{len(started)}.log"
+        with log.open("wb") as output:
+            command = [sys.executable, "-m", *map(str, args)]
+            process = Process(command, stdout=output, stderr=subprocess.STDOUT, **kwargs)
+        process.log = log
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()

@@ -1,0 +1,327 @@
+"""The spiders, under the real `scrapy crawl`, in a project of a user's."""
+
+import json
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.support import Reply, feed, read_lines, run, until, write_targets
+
+SPIDERS = """
+import os
+import scrapy
+from ujin.spiders import PollSpider
+
+
+class Price(PollSpider):
+    name = "price"
+    start_urls = [os.environ["SITE"]]
+
+    def parse(self, response):
+        for row in response.css("li"):
+            yield {"name": row.css("b::text").get(), "price": float(row.css("i::text").get())}
+
+
+class Paged(Price):
+    name = "paged"
+    allowed_domains = ["127.0.0.1"]
+
+    async def parse(self, response, page=1):
+        for item in super().parse(response):
+            yield item | {"page": page}
+        for link in response.css("a"):
+            yield response.follow(link, self.parse, cb_kwargs={"page": page + 1})
+
+
+class Stock(scrapy.Spider):
+    name = "stock"
+
+    async def start(self):
+        for url in self.urls.split(","):
+            yield scrapy.Request(url)
+
+    def parse(self, response):
+        yield {"url": response.url, "text": response.text}
+"""
+
+PIPELINES = """
+import asyncio
+from pathlib import Path
+from scrapy.exceptions import DropItem
+
+
+class Drop:
+    def process_item(self, item):
+        raise DropItem("not wanted")
+
+
+class Slow:
+    async def process_item(self, item):
+        Path("entered").touch()
+        await asyncio.sleep(1)
+        return item
+"""
+
+both_loops = pytest.mark.parametrize("reactor", [True, False], ids=["reactor", "no-reactor"])
+
+
+@pytest.fixture(autouse=True)
+def project(site, monkeypatch):
+    monkeypatch.setenv("SITE", site())
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    Path("scrapy.cfg").write_text("[settings]\ndefault = settings\n")
+    Path("mine.py").write_text(SPIDERS)
+    Path("pipelines.py").write_text(PIPELINES)
+    configure()
+
+
+def configure(reactor=False, **more):
+    settings = {
+        "ADDONS": {"ujin.Addon": 0},
+        "SPIDER_MODULES": ["mine", "ujin.spiders"],
+        "TWISTED_REACTOR_ENABLED": reactor,
+        "TELNETCONSOLE_ENABLED": False,
+        "REMOTE_CONTROL_ENABLED": False,
+        **more,
+    }
+    Path("settings.py").write_text("".join(f"{k} = {v!r}\n" for k, v in settings.items()))
+
+
+def command(spider, *flags, **arguments):
+    pairs = [part for name, value in arguments.items() for part in ("-a", f"{name}={value}")]
+    return "scrapy", "crawl", spider, "-O", "items.jsonl", *flags, *pairs
+
+
+def crawl(spider, *flags, **arguments):
+    log = run(*command(spider, *flags, **arguments)).stderr
+    Path("last.log").write_text(log)
+    assert not re.search("Traceback|ERROR|DeprecationWarning", log), log
+    return read_lines("items.jsonl")
+
+
+def last_log():
+    return Path("last.log").read_text()
+
+
+def shop(price, advert="", more=""):
+    return f"<p>{advert}</p><li><b>Kettle</b><i>{price}</i></li>{more}"
+
+
+@both_loops
+def test_a_subclass_exports_changes_only(site, reactor):
+    configure(reactor)
+    runs = []
+    for page in (shop(19.99, "one"), shop(19.99, "two"), shop(17.49, "two")):
+        site["/"] = page
+        runs.append(crawl("price"))
+    [first], nothing, [change] = runs
+    assert (first["first"], first["payload"]) == (True, [{"name": "Kettle", "price": 19.99}])
+    assert nothing == []
+    assert (change["job_id"], change["url"]) == (f"price:{site()}", site())
+    assert change["diff"]["summary"] == "Kettle: price 19.99 → 17.49"
+    assert Path("ujin-data/price.db").exists()
+
+
+@both_loops
+def test_other_spiders_are_as_they_were_without_the_addon(site, other, reactor):
+    site["/"], other["/"] = Reply(status=302, headers={"Location": other()}), "a"
+    Path("local.txt").write_text("local")
+    urls, seen = f"{site()},{Path('local.txt').resolve().as_uri()}", []
+    for addons in ({}, {"ujin.Addon": 0}):
+        configure(reactor, ADDONS=addons)
+        items = sorted(item["text"] for item in crawl("stock", urls=urls))
+        report = re.findall(r"INFO: (?:Overridden|Enabled (?!addons)).*?[\]}]\n", last_log(), re.S)
+        seen.append((items, report, other.hits[-1].headers.items()))
+    assert seen[0] == seen[1]
+    assert (seen[0][0], len(seen[0][1])) == (["a", "local"], 5)
+    assert not Path("ujin-data").exists()
+
+
+@both_loops
+def test_the_projects_settings_cannot_undo_the_guard_or_hide_changes(site, other, reactor):
+    stock = {"http": "scrapy.core.downloader.handlers._aiohttp.AiohttpDownloadHandler"}
+    configure(reactor, HTTPCACHE_ENABLED=True, DOWNLOAD_HANDLERS=stock)
+    site["/"], other["/"] = shop(1), shop(2)
+    crawl("price")
+    site["/"] = Reply(status=302, headers={"Location": other()})
+    assert crawl("price", "-s", f"DOWNLOAD_HANDLERS={json.dumps(stock)}") == []
+    assert "loopback address" in last_log()
+    assert other.hits == []
+
+
+def test_a_single_page_is_conditional_and_an_edit_of_parse_is_no_alert(site):
+    page = Reply(shop(5), headers={"ETag": "1"})
+    site["/"] = lambda hit: Reply(status=304) if hit.headers["If-None-Match"] else page
+    assert [len(crawl("price")) for _ in range(2)] == [1, 0]
+    Path("mine.py").write_text(SPIDERS.replace('"price": float', '"cost": float'))
+    assert crawl("price") == []
+    assert [hit.headers["If-None-Match"] for hit in site.hits] == [None, "1", None]
+    site["/"] = shop(4)
+    assert crawl("price")[0]["diff"]["summary"] == "Kettle: cost 5.0 → 4.0"
+
+
+def test_follow_ups_are_part_of_the_poll(site, other):
+    links = f"<a href=/2></a><a href=/></a><a href={other()}></a>"
+    site["/"] = Reply(shop(5, more=links), headers={"ETag": "1", "Set-Cookie": "session=1"})
+    site["/2"] = f"<li><b>Teapot</b><i>3</i></li>{links}"
+    [first] = crawl("paged")
+    assert [(item["name"], item["page"]) for item in first["payload"]] == [
+        ("Kettle", 1),
+        ("Teapot", 2),
+    ]
+    assert (site.hits[1].headers["Cookie"], site.hits[1].headers["Referer"]) == (
+        "session=1",
+        site(),
+    )
+    site["/2"] = Reply(status=500)
+    assert crawl("paged") == []
+    assert "error: HTTP 500" in last_log()
+    site["/2"] = "<li><b>Teapot</b><i>2</i></li>"
+    assert crawl("paged")[0]["diff"]["summary"] == "Teapot: price 3.0 → 2.0"
+    assert (other.hits, {hit.headers["If-None-Match"] for hit in site.hits}) == ([], {None})
+
+
+def test_endless_follow_ups_are_cut_off(site):
+    site["*"] = lambda hit: shop(1, more=f"<a href=/{len(site.hits)}></a>")
+    assert crawl("paged", "-s", "UJIN_MAX_POLL_REQUESTS=5") == []
+    assert "UJIN_MAX_POLL_REQUESTS" in last_log()
+    assert len(site.hits) == 5
+
+
+def test_a_callback_that_fails_or_finds_nothing_keeps_the_baseline(site):
+    site["/"] = shop(5)
+    crawl("price")
+    site["/"] = shop(5, more="<li><b>Teapot</b><i>ask us</i>")
+    assert "the callback failed: ValueError" in run(*command("price")).stderr
+    site["/"] = "<p>Back soon"
+    assert crawl("price") == []
+    assert "broken: the spider yielded no item" in last_log()
+    site["/"] = shop(5)
+    assert crawl("price") == []
+
+
+def test_a_pipeline_that_drops_the_item_loses_no_event(site):
+    site["/"] = shop(5)
+    flags = "-s", 'ITEM_PIPELINES={"pipelines.Drop": 0}'
+    assert crawl("price", *flags, sinks='[{"jsonl": {"path": "sink"}}]') == []
+    assert len(read_lines("sink")) == 1
+
+
+def test_the_projects_politeness_settings_hold(site):
+    configure(ROBOTSTXT_OBEY=True, USER_AGENT="shopbot")
+    site["/"], site["/robots.txt"] = shop(5), "User-agent: shopbot\nDisallow: /"
+    assert crawl("price") == []
+    assert [hit.path for hit in site.hits] == ["/robots.txt"]
+
+
+def test_the_poll_spider_takes_a_file_or_the_yaml_itself(site):
+    site["/"] = "a"
+    write_targets({"http": {"url": site()}})
+    assert [len(crawl("poll", targets="targets.yaml")) for _ in range(2)] == [1, 0]
+    assert Path("targets.db").exists()
+    assert crawl("poll", targets="targets.yaml", due=1) == []
+    assert len(site.hits) == 2
+    inline = f"targets: [site: {{url: '{site()}'}}]"
+    assert crawl("poll", targets=inline, quiet_first=1) == []
+    site["/"] = "b"
+    assert len(crawl("poll", targets=inline, quiet_first=1)) == 1
+    assert Path("ujin-data/poll.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("kind", "page", "arguments", "expected"),
+    [
+        ("http", "a", {"timeout_secs": "5", "verify_tls": "false"}, '"body": "a"'),
+        (
+            "site",
+            "<b x>a</b><i>b</i>c",
+            {"selectors": '["b", "i"]', "exclude": "[x] u"},
+            '"text": "a\\nb"',
+        ),
+        ("rss", feed("a"), {"base": "5m"}, '"title": "a"'),
+        ("api", {"a": [7]}, {"json_path": "a", "headers": '{"X": "1"}'}, "[7]"),
+        ("graphql", {"data": {"n": 7}}, {"query": "{ n }", "data_path": "data"}, '{"n": 7}'),
+    ],
+)
+def test_a_spider_per_kind(site, kind, page, arguments, expected):
+    site["/"] = page
+    [item] = crawl(f"ujin.{kind}", url=site(), db="own.db", **arguments)
+    assert expected in json.dumps(item["payload"])
+    assert Path("own.db").exists()
+
+
+@both_loops
+def test_commands_run_on_either_loop(reactor):
+    configure(reactor)
+    assert crawl("ujin.command", argv='["echo", "hi"]')[0]["payload"] == "hi\n"
+
+
+def test_every_kind_has_a_spider():
+    from ujin.registry import SOURCES
+
+    listed = set(run("scrapy", "list").stdout.split()) - {"price", "paged", "stock"}
+    assert listed == {"poll", *(f"ujin.{kind}" for kind in SOURCES.names())}
+
+
+@pytest.mark.parametrize(
+    ("spider", "arguments", "message"),
+    [
+        ("poll", {}, "missing required config key 'targets'"),
+        ("poll", {"targets": "nope.yaml"}, "ujin: targets file not found: nope.yaml"),
+        ("poll", {"targets": "targets: []", "deamon": 1}, "did you mean 'daemon'?"),
+        ("ujin.api", {"url": "http://127.0.0.1/", "headers": "{a"}, "'headers' is not valid JSON"),
+        ("price", {"db": "mine.py"}, "file is not a database"),
+    ],
+)
+def test_bad_arguments_exit_1_with_no_traceback(spider, arguments, message):
+    log = run(*command(spider, **arguments), code=1).stderr
+    assert message in log
+    assert "Traceback" not in log
+
+
+@both_loops
+def test_a_daemon_stops_cleanly_with_an_item_in_a_pipeline_and_a_download_hung(
+    site, spawn, reactor
+):
+    configure(reactor, ITEM_PIPELINES={"pipelines.Slow": 100})
+    site["/"], site["/hung"] = "a", Reply(delay=600)
+    write_targets({"http": {"url": site("/hung"), "timeout_secs": 600}}, {"http": {"url": site()}})
+    daemon = spawn(*command("poll", targets="targets.yaml", daemon=1))
+    until(Path("entered").exists, daemon.log)
+    daemon.send_signal(signal.SIGTERM)
+    assert daemon.wait() == 0
+    assert "Spider closed (shutdown)" in daemon.output
+    assert not re.search("Traceback|ERROR", daemon.output), daemon.output
+    assert len(read_lines("items.jsonl")) == 1
+
+
+def test_a_daemon_closed_by_an_extension_exports_all_that_it_stored(site):
+    site["/"] = lambda hit: shop(len(site.hits))
+    sinks = '[{"jsonl": {"path": "sink"}}]'
+    items = crawl("price", "-s", "CLOSESPIDER_ITEMCOUNT=3", daemon=1, base=0.01, sinks=sinks)
+    site["/"] = shop(items[-1]["payload"][0]["price"])
+    assert crawl("price", sinks=sinks) == []
+    assert [event["id"] for event in read_lines("sink")] == [item["id"] for item in items]
+    assert len(items) >= 3
+
+
+@both_loops
+def test_any_spider_can_opt_into_pacing(site, other, reactor):
+    configure(reactor, UJIN_PACING_ENABLED=True, CONCURRENT_REQUESTS=2)
+    refusal = Reply(status=429, headers={"Retry-After": 2})
+    site["*"], other["*"] = lambda hit: refusal if hit is site.hits[0] else "a", "b"
+    urls = [site(f"/{n}") for n in range(5)] + [other(f"/{n}") for n in range(5)]
+    assert len(crawl("stock", urls=",".join(urls))) == 10
+    assert site.hits[-1].at >= site.hits[0].at + 2
+    assert other.hits[-1].at < site.hits[2].at
+    learned = json.loads(run("ujin", "learned", "ujin-data/stock.db", "--json").stdout)["hosts"]
+    assert [host["rate_limit_count"] for host in learned] == [1, 0]
+
+
+def test_an_opted_in_spider_keeps_to_crawl_delay_and_can_close_while_requests_wait(site):
+    configure(UJIN_PACING_ENABLED=True, ROBOTSTXT_OBEY=True, CLOSESPIDER_TIMEOUT=1)
+    site["*"], site["/robots.txt"] = "a", "User-agent: *\nCrawl-delay: 600"
+    assert crawl("stock", urls=f"{site('/1')},{site('/2')}") == []
+    assert [hit.path for hit in site.hits] == ["/robots.txt"]
