@@ -1,6 +1,7 @@
 """targets.yaml, and the reading of config files."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support import ROOT
 from ujin.cli.starting import STARTER
 from ujin.errors import ConfigError
 from ujin.jobs.targets import load_targets, parse_targets
@@ -197,3 +199,10 @@ def test_the_starter_is_valid_with_its_comments_taken_in_too():
     hints = STARTER.replace("# - ", "- ").replace("#     ", "    ")
     hints = hints.replace("# selectors", "selectors").replace("# ignore", "ignore")
     assert [sink.kind for sink in jobs(hints)[0].sinks] == ["jsonl", "webhook"]
+
+
+def test_the_example_and_the_files_in_the_docs_are_valid():
+    texts = [(ROOT / "examples" / "targets.yaml").read_text()]
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        texts += re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
+    assert [len(jobs(text)) for text in sorted(texts)] == [8, 1, 0, 4]
