@@ -205,4 +205,4 @@ def test_the_example_and_the_files_in_the_docs_are_valid():
     texts = [(ROOT / "examples" / "targets.yaml").read_text()]
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         texts += re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
-    assert [len(jobs(text)) for text in sorted(texts)] == [8, 1, 0, 4]
+    assert sorted(len(jobs(text)) for text in texts) == [0, 1, 4, 8]
