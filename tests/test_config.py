@@ -60,6 +60,8 @@ def test_a_legacy_encoding_is_named_and_not_guessed():
     [
         ("targets:\n  - a: b\n c", "invalid YAML in t.yaml (line 3, column 2)"),
         ("targets:\n\t- a", "indent with spaces"),
+        ("targets:\n- site:\n    url:\xa0a\n    base: 1", "non-breaking space"),
+        ("```yaml\ntargets: []\n```", "Markdown fence"),
         ("a: \x07", "(line 1, column 4): found the control character U+0007"),
         ("targets: []\ntargets: []", "the key 'targets' is repeated"),
         ("rate: 1\n---\nrate: 2", "a second document"),

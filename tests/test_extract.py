@@ -27,6 +27,7 @@ def lines(markup):
         ("<p>a&nbsp;&amp;\0 b</p>", ["a & b"]),
         ("<html><body><p>a</p></body></html><p>after the end</p>", ["a", "after the end"]),
         ("<div>" * 1000 + "deep", ["deep"]),
+        ("<p>Cafe\u0301", ["Caf\xe9"]),
         ("", []),
         ("<!-- nothing -->", []),
     ],

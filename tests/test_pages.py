@@ -65,6 +65,13 @@ CASES = {
         "<main>b</main>",
         ["b"],
     ),
+    "main-empty": (
+        {"compare": "main"},
+        "<main></main><p>a<nav>1</nav>",
+        "<main></main><p>a<nav>2</nav>",
+        "<main></main><p>b",
+        ["b"],
+    ),
     "main-unmarked": (
         {"compare": "main"},
         "<header>1</header><p>a</p><footer>1</footer>",

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from unicodedata import normalize
 from urllib.parse import urljoin
 
 from lxml import etree
@@ -67,8 +68,8 @@ def xml_lines(root: Element) -> list[str]:
 
 
 def tidy(lines: list[str]) -> list[str]:
-    """Fold white space, and drop the lines that hold nothing else."""
-    return [folded for line in lines if (folded := " ".join(line.split()))]
+    """Fold white space, spell accents one way, and drop blank lines."""
+    return [normalize("NFC", folded) for line in lines if (folded := " ".join(line.split()))]
 
 
 def html_to_text(markup: str) -> str:
@@ -111,7 +112,10 @@ def base_url(root: Element, url: str) -> str:
 def main_content(root: Element) -> Element:
     """The element that holds what the page is about."""
     for path in ("//main", "//*[@role='main']", "//article[not(ancestor::article)]"):
-        found: list[Element] = [e for e in root.xpath(path) if not is_hidden(e)]
+        # An empty one is a script's mount point, and to watch it would be to watch nothing.
+        found: list[Element] = [
+            e for e in root.xpath(path) if not is_hidden(e) and visible_lines(e)
+        ]
         if len(found) == 1:
             return found[0]
     return root

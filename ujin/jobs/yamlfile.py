@@ -28,6 +28,13 @@ _DECIMAL = re.compile(r"-?(0|[1-9]\d*)?(\.\d+([eE][-+]?\d+)?|(?<=\d)[eE][-+]?\d+
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 # JSON writes an emoji as two escapes, which only the slower parser accepts.
 _SURROGATE = re.compile(r"\\u[dD][89abAB]")
+_HINTS = {
+    r"^ *\t": "indent with spaces, not tabs",
+    "\xa0": "there is a non-breaking space, as in text pasted from a web page",
+    "^```": "remove the Markdown fence",
+    r"""[{\[][^"']*(\$\{|https?://[^\s"']*\?)""": "within { } or [ ], put URLs and ${…} in quotes",
+    r'".*\\': "in 'single quotes' a backslash needs no escape",
+}
 
 
 class Section(dict[str, Any]):
@@ -73,20 +80,19 @@ def parse_config(text: str, name: object, options: Options) -> Any:
         before = text[: max(0, text.find(chr(error.character)))]
         line, column = before.count("\n"), len(before.rpartition("\n")[2])
         problem = f"found the control character U+{error.character:04X}"
-    hint = _hint("".join(text.splitlines()[line : line + 1])[:500])
+    hint = _hint(text.splitlines()[max(0, line - 1) : line + 1])
     raise ConfigError(
         f"invalid YAML in {name} (line {line + 1}, column {column + 1}): {problem}{hint}"
     )
 
 
-def _hint(line: str) -> str:
-    if re.match(r" *\t", line):
-        return "; indent with spaces, not tabs"
-    if re.search(r"[{\[].*(\$\{|https?://\S*\?)", line):
-        return "; within { } or [ ], put URLs and ${…} in quotes"
-    return (
-        "; in 'single quotes' a backslash needs no escape" if '"' in line and "\\" in line else ""
-    )
+def _hint(lines: list[str]) -> str:
+    """The likely cause of an error, which the parser may notice only on the line after it."""
+    for line in reversed(lines):
+        for pattern, hint in _HINTS.items():
+            if re.search(pattern, line[:500]):
+                return f"; {hint}"
+    return ""
 
 
 def _too_large(name: object, options: Options) -> ConfigError:
