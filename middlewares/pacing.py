@@ -15,10 +15,10 @@ from scrapy.utils.httpobj import urlparse_cached
 from ujin import internals
 from ujin.adapt.backoff import parse_retry_after
 from ujin.adapt.hosts import REFUSALS
-from ujin.addon import SLOT, per_host_concurrency
+from ujin.addon import SLOT
 from ujin.errors import PollError, Skipped, StoreError
 from ujin.handlers.guard import EgressRefused
-from ujin.handlers.visit import visit_of
+from ujin.handlers.visit import host_of, visit_of
 from ujin.options import Options
 from ujin.runtime import Resources
 
@@ -56,11 +56,8 @@ class PacingMiddleware:
         resources = getattr(spider, "resources", None)
         if not isinstance(resources, Resources):
             options = Options.load(settings)
-            resources = Resources.learning(
-                settings.get("UJIN_DB") or options.default_db(spider.name), options
-            )
-            resources.limiter.base_interval = settings.getfloat("DOWNLOAD_DELAY")
-            resources.limiter.max_concurrency = per_host_concurrency(settings, options)
+            db = settings.get("UJIN_DB") or options.default_db(spider.name)
+            resources = Resources.of_project(db, options, settings)
             resources.concurrency = settings.getint("UJIN_CONCURRENCY") or 1 << 30
         return cls(crawler, resources)
 
@@ -70,7 +67,7 @@ class PacingMiddleware:
             return None
         if host not in self._own_slots:
             request.meta.setdefault("download_slot", SLOT)
-        if request.meta.get("dont_pace"):
+        if request.meta.get("dont_pace") or self._ends_a_long_turn(request, host):
             return None
         limit = self.resources.concurrency  # it changes when a targets file is edited
         slots = self._slots.get(limit) or self._slots.setdefault(limit, asyncio.Semaphore(limit))
@@ -103,14 +100,21 @@ class PacingMiddleware:
             self._observe(turn)
         self._end_turn(request)
 
+    def _ends_a_long_turn(self, request: Request, host: str) -> bool:
+        """Under a Crawl-delay too long to wait for, no poll could ever follow a redirect."""
+        hops = request.meta.get("redirect_urls")
+        if not hops or not visit_of(request) or host_of(hops[-1]) != host:
+            return False
+        asked_to_wait = self.resources.sites.get(host).held_until > self.limiter.clock()
+        return bool(self.limiter.held_for(host)) and not asked_to_wait
+
     def _check(self, request: Request, host: str) -> None:
         """A poll gives way to a hold, and comes back. A crawl waits, or it would lose pages."""
         visit = visit_of(request)
         if internals.is_closing(self.crawler):
             raise _Closing if visit is None else IgnoreRequest("the spider is closing")
         if visit and (wait := self.limiter.held_for(host)):
-            error = PollError if visit.begun else Skipped
-            raise error(f"{host} is held for another {wait:.0f} s", retry_after=wait)
+            raise (PollError if visit.begun else Skipped).held(host, wait)
 
     def _observe(self, turn: _Turn, **reply: Any) -> None:
         self.limiter.observe(turn.host, sent_at=turn.sent_at, **reply)

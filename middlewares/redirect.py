@@ -7,7 +7,8 @@ from scrapy.http import Response
 
 from ujin.handlers.visit import shares_credentials, visit_of
 
-# Any other header may be a credential: Scrapy knows Authorization, but not X-Api-Key.
+# Any other header may be a credential: Scrapy knows Authorization, but not X-Api-Key, nor
+# that the Referer may have a token in it.
 _HARMLESS = frozenset(
     [
         b"Accept",
@@ -15,7 +16,6 @@ _HARMLESS = frozenset(
         b"Accept-Language",
         b"Content-Type",
         b"Proxy-Authorization",
-        b"Referer",
         b"User-Agent",
     ]
 )

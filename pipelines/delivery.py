@@ -1,13 +1,17 @@
 """Delivers stored changes to their sinks for as long as the spider is open."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any, Self
 
 from scrapy.crawler import Crawler
 
 from ujin import signals
+from ujin.errors import StoreError
 from ujin.runtime import Session
 from ujin.sinks.courier import Courier
+
+_LAST_SECS = 2.0
 
 
 class DeliveryPipeline:
@@ -16,9 +20,10 @@ class DeliveryPipeline:
     def __init__(self, session: Session) -> None:
         self.courier = Courier(session)
         self._running: asyncio.Task[None] | None = None
+        self._drained = False
         session.crawler.signals.connect(self.courier.hurry, signals.sweep_started)
         # By close_spider the downloader is gone, and the webhooks with it.
-        session.crawler.signals.connect(self.courier.drain, signals.polling_finished)
+        session.crawler.signals.connect(self._drain, signals.polling_finished)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -31,7 +36,14 @@ class DeliveryPipeline:
         self.courier.wake()
         return item
 
+    async def _drain(self) -> None:
+        self._drained = True
+        await self.courier.drain()
+
     async def close_spider(self) -> None:
+        if not self._drained:  # it was shut down, and files can still be written
+            with suppress(TimeoutError, StoreError):
+                await asyncio.wait_for(self.courier.drain(), _LAST_SECS)
         if self._running:
             self._running.cancel()
             await asyncio.wait([self._running])

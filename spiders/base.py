@@ -15,12 +15,12 @@ from scrapy.utils.asyncio import is_asyncio_available
 
 import ujin
 from ujin import internals
-from ujin.addon import configure_polling, per_host_concurrency
+from ujin.addon import configure_polling
 from ujin.config import Config, Text
 from ujin.engine.daemon import serve
 from ujin.engine.poller import Poller
 from ujin.engine.target import Target
-from ujin.errors import ConfigError, UjinError
+from ujin.errors import ConfigError, UjinError, describe
 from ujin.jobs.targets import Pace, Plan, default_db
 from ujin.options import Options
 from ujin.poll.base import PollResult
@@ -93,13 +93,11 @@ class BaseSpider(Spider):
         plan = self._plan = self.plan()
         db = self.run_arguments.db or settings.get("UJIN_DB")
         db = db or (default_db(plan.path) if plan.path else self.options.default_db(self.name))
-        self.resources = Resources.learning(db, self.options)
-        self.resources.respect_robots = settings.getbool("ROBOTSTXT_OBEY")
-        self.resources.limiter.base_interval = settings.getfloat("DOWNLOAD_DELAY")
-        self.resources.limiter.max_concurrency = per_host_concurrency(settings, self.options)
+        self.resources = Resources.of_project(db, self.options, settings)
 
     async def start(self) -> AsyncIterator[Any]:
         """Yields nothing: the engine waits on each item that it puts through the pipelines."""
+        secrets.guard_logs()  # again, since Scrapy has replaced its log handler
         if self._plan and not self._fault:
             # A task of its own, which outlives this method for long enough to save its state.
             self._polling = asyncio.create_task(self._poll(self._plan))
@@ -133,6 +131,9 @@ class BaseSpider(Spider):
                     self.logger.warning("%d deliveries are pending, and %d parked", pending, parked)
         except UjinError as error:
             self._fault = error
+        except Exception as error:
+            self.logger.exception("Polling has stopped")
+            self._fault = UjinError(describe(error))
 
     def _log_result(self, target: Target, result: PollResult) -> None:
         if result.changed:

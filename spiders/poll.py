@@ -40,8 +40,8 @@ class PollSpider(BaseSpider):
         config = self._keys(*_SOURCE_KEYS)
         if self.settings.getpriority("DOWNLOAD_TIMEOUT"):
             config.setdefault("timeout_secs", self.settings.getfloat("DOWNLOAD_TIMEOUT"))
-        # The other arguments may steer `parse`, so they are part of the rule.
-        arguments = {name: value for name, value in self.arguments.items() if name not in own}
+        # The other arguments may steer `parse`, so each set of them makes targets of its own.
+        arguments = {k: v for k, v in self.arguments.items() if k not in own and k not in config}
         defaults = Defaults(quiet_first=self.run_arguments.quiet_first)
         sources = (CallbackSource(self, url, arguments, **config) for url in self.start_urls)
         jobs = {source.key: _by_key(make_job(source, own, defaults)) for source in sources}

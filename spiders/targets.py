@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ujin.config import Text
+from ujin.config import Text, absolute
 from ujin.jobs.targets import Plan, load_targets, parse_targets
 
 from .base import BaseSpider, RunArguments
@@ -24,4 +24,5 @@ class TargetsSpider(BaseSpider):
         targets, quiet = _Arguments.parse(self.arguments).targets, self.run_arguments.quiet_first
         if "\n" in targets or ": " in targets or targets.lstrip().startswith("{"):
             return parse_targets(targets, "the targets argument", self.options, quiet_first=quiet)
-        return load_targets(Path(targets).expanduser(), self.options, quiet_first=quiet)
+        path = absolute(targets) if targets.startswith("~") else Path(targets)
+        return load_targets(path, self.options, quiet_first=quiet)

@@ -226,9 +226,10 @@ def test_a_second_serve_waits_and_takes_over(site, spawn):
     first.wait_for("first poll")
     second = spawn("ujin", "serve", "targets.yaml")
     second.wait_for("another process is serving")
+    write_targets({"site": {"url": site(), "key": "edited"}}, defaults=FAST)
     first.kill()
     site["/"] = "b"
-    second.wait_for("a → b")
+    second.wait_for("edited  a → b")
 
 
 def test_an_interrupted_sweep_reports_what_it_had_found(site, other, spawn):

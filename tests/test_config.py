@@ -208,3 +208,26 @@ def test_the_example_and_the_files_in_the_docs_are_valid():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         texts += re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
     assert sorted(len(jobs(text)) for text in texts) == [0, 1, 4, 8]
+
+
+def test_the_names_under_which_state_is_stored_stay_the_same():
+    claims = [job.claim for job in jobs(PINNED)]
+    assert [(claim.origin, claim.signature) for claim in claims] == PINS
+
+
+PINNED = """
+sinks: [webhook: {url: "http://a/hook", hmac_secret: s, timeout_secs: 5}]
+targets:
+  - site: {url: "http://a/", selectors: [b], headers: {X: y}, ignore: [z], timeout_secs: 5}
+  - rss: {url: "http://a/feed"}
+  - api: {url: "http://a/api", method: POST, json_body: {b: 1, a: 2}, json_path: a}
+  - graphql: {url: "http://a/gql", query: "{ a }", variables: {v: 1}}
+  - command: {argv: [a, b], cwd: /}
+"""
+PINS = [
+    ("0f9bf80165a3b3ee4403e194", "acb47e5a76cf26569b6cd8cf.f8467f81a861"),
+    ("7869810dbb7ad50abb4e46fd", "f125dff9f6c86dcd08714186.f8467f81a861"),
+    ("ba64f672c40100021d241470", "1943cdd4c4c08642af84f9a1.f8467f81a861"),
+    ("f2d00034aa8514a6f161b893", "66a6bc1cd72298bccc010c0d.f8467f81a861"),
+    ("eb0f7fc675e00414d3a8b8d8", "fbef52d719e4cb3679d24732.f8467f81a861"),
+]

@@ -1,5 +1,6 @@
 """Sinks and the outbox."""
 
+import fcntl
 import hashlib
 import hmac
 import json
@@ -40,7 +41,7 @@ async def run_once(site, page, *sinks):
     poller = Poller(Resources.learning("state.db", Options.load()))
     job = parse_target("site", {"url": site()}, Defaults(sinks=parse_sinks(sinks)))
     async with poller.open():
-        await poller.load(Plan([job]))
+        await poller.load(Plan([job], path=Path("targets.yaml")))
         await poller.sweep(poller.roster.targets.values())
     return Outbox(Database("state.db")).counts()
 
@@ -153,7 +154,7 @@ async def test_an_append_that_was_interrupted_ends_as_exactly_one_line(site, wri
     [letter] = outbox.due(next(iter(outbox.agenda())), time.time() + 60, 1)
     # The state that a kill leaves before, during and after the write.
     line, earlier = json.dumps(letter.event) + "\n", '{"payload": {"text": "earlier"}}\n'
-    outbox.note_position(letter, len(earlier))
+    outbox.note_position(letter, str(path.resolve()), len(earlier))
     path.write_text(earlier + line[: int(len(line) * written)])
     assert await run_once(site, "b", sink) == (0, 0)
     assert texts(read_lines(path)) == ["earlier", "a", "b"]
@@ -218,3 +219,30 @@ def test_no_entry_is_lost_through_kills_and_a_failing_webhook(site, other, spawn
 
     assert titles(read_lines("out")) == entries[::-1]
     assert titles({event["id"]: event for event in accepted}.values()) == entries[::-1]
+
+
+def test_files_that_share_a_database_and_a_source_each_hear_of_a_change():
+    for text in "ab":
+        Path("x").write_text(text)
+        for name in ("one", "two"):
+            write_targets({"command": {"argv": ["cat", "x"]}}, sinks=[{"jsonl": {"path": name}}])
+            ujin("sweep", Path("targets.yaml").rename(f"{name}.yaml"), "--db", "shared.db")
+    for name in ("one", "two"):
+        assert [event["payload"] for event in read_lines(name)] == ["a", "b"]
+
+
+def test_a_folder_that_is_moved_keeps_its_state():
+    write_targets({"command": {"argv": ["true"]}}, sinks=[{"jsonl": {"path": "~out"}}])
+    Path("old").mkdir()
+    Path("targets.yaml").rename("old/targets.yaml")
+    ujin("sweep", "targets.yaml", cwd="old")
+    ujin("sweep", "targets.yaml", cwd=Path("old").rename("new"))
+    assert len(read_lines("new/~out")) == 1
+
+
+async def test_a_file_that_another_program_has_locked_is_tried_later(site):
+    with Path("out").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        assert await run_once(site, "a", {"jsonl": {"path": "out"}}) == (1, 0)
+    assert await run_once(site, "a", {"jsonl": {"path": "out"}}) == (0, 0)
+    assert texts(read_lines("out")) == ["a"]

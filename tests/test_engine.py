@@ -1,6 +1,7 @@
 import asyncio
 import itertools
 import threading
+import time
 from random import Random
 
 import pytest
@@ -249,3 +250,53 @@ async def test_a_slow_reply_does_not_undo_what_another_engine_saw_later(site):
     assert (await quick.sweep())[0].diff["summary"] == "a → c"
     release.set()
     assert outcomes(await late) == ["unchanged"]
+
+
+async def test_scripts_that_share_a_database_take_no_change_from_each_other(site):
+    async def poll(tag):
+        engine = make_engine(db="state.db")
+        return await engine.poll_once(engine.add(SitePollable(site(), [tag])))
+
+    site["/"] = "<b>1</b><i>1</i>"
+    await poll("b")
+    await poll("i")
+    site["/"] = "<b>1</b><i>2</i>"
+    assert outcomes([await poll("b"), await poll("i")]) == ["unchanged", "changed"]
+
+
+async def test_a_sweep_begins_with_the_targets_that_the_last_one_missed(site):
+    clock = Clock(time.time())
+    site["*"] = Reply(status=429, headers={"Retry-After": 600})
+    engine = simulated(clock, max_concurrency=1)
+    for number in range(3):
+        engine.add(HttpPollable(site(f"/{number}")))
+    for _ in range(3):
+        await engine.sweep()
+        clock.now += 601
+    assert [hit.path for hit in site.hits] == ["/0", "/1", "/2"]
+
+
+@pytest.mark.parametrize("error", [asyncio.CancelledError(), ValueError("\ud800")])
+async def test_an_odd_exception_is_a_failure_like_any_other(error):
+    async def fail():
+        raise error
+
+    engine = simulated(Clock(), db="state.db")
+    engine.add(CallablePollable(fail, key="k"))
+    await engine.run(max_ticks=2)
+    assert make_engine(db="state.db").add(constant("k")).breaker.failures == 2
+
+
+async def test_a_payload_that_is_edited_in_place_has_a_diff():
+    stock, engine = {"left": 1}, make_engine()
+    engine.add(CallablePollable(lambda: stock, key="k"))
+    await engine.sweep()
+    stock["left"] = 0
+    assert (await engine.sweep())[0].diff["summary"] == "left 1 → 0"
+
+
+async def test_an_on_change_that_waits_for_itself_is_told_so(caplog):
+    engine = make_engine()
+    engine.add(constant(), on_change=lambda *_: engine.sweep())
+    assert outcomes(await engine.sweep()) == ["changed"]
+    assert "cannot wait for a poll of its own target" in caplog.text

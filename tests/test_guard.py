@@ -12,7 +12,8 @@ from ujin.handlers.visit import shares_credentials
 from ujin.options import Options
 
 PRIVATE = """0.0.0.0 10.0.0.1 100.64.0.1 127.0.0.1 169.254.169.254 172.16.0.1 192.168.1.1 192.0.0.8
-224.0.0.1 255.255.255.255 :: ::1 fe80::1 fc00::1 fec0::1 ff02::1 ::ffff:100.64.0.1 64:ff9b::a00:1
+224.0.0.1 255.255.255.255 :: ::1 fe80::1 fc00::1 fec0::1
+::ffff:0:a00:1 ff02::1 ::ffff:100.64.0.1 64:ff9b::a00:1
 2002:a00:1:: ::10.0.0.1""".split()  # noqa: SIM905
 
 

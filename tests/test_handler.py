@@ -151,3 +151,15 @@ async def test_a_proxy_is_used_and_is_no_way_round_the_guard(site, other, make_s
     monkeypatch.setenv("PROXY_ALLOWLIST", "127.0.0.9")
     assert "PROXY_ALLOWLIST" in (await fetch(site("/ok"), proxy=address)).error
     assert (len(proxy.hits), site.hits) == (2, [])
+
+
+async def test_a_proxy_needs_no_scheme(site, other):
+    other[site()] = "a"
+    assert (await fetch(site(), proxy=other.url.removeprefix("http://"))).payload["body"] == "a"
+
+
+async def test_a_redirect_to_another_host_takes_no_referer_along(site, other, monkeypatch):
+    monkeypatch.setenv("UJIN_ALLOW_LOOPBACK_TARGETS", "1")
+    site["/"], other["/"] = redirect(other()), "a"
+    assert (await fetch(site(), headers={"Referer": site("/?token=1")})).ok
+    assert other.hits[0].headers["Referer"] is None

@@ -2,9 +2,11 @@
 the exit codes and the follow-up requests in test_spiders.py."""
 
 import asyncio
+from pathlib import Path
 
 from scrapy import signals
 
+from tests.support import run
 from ujin import internals
 from ujin.options import Options
 from ujin.runtime import Resources, embedded
@@ -29,3 +31,15 @@ async def test_an_item_in_flight_holds_the_closing_spider_open_but_not_for_ever(
         release.set()
         await asyncio.wait_for(asyncio.gather(item, stopping), 30)
     assert internals.is_closing(crawler)
+
+
+def test_an_embedded_crawler_leaves_its_hosts_log_handler_alone():
+    Path("script.py").write_text("""
+import asyncio
+from scrapy.utils.log import configure_logging
+from ujin import CommandPollable
+configure_logging({"LOG_LEVEL": "ERROR"})
+print(asyncio.run(CommandPollable(["true"]).poll(None)).outcome)
+""")
+    done = run("script")
+    assert (done.stdout, done.stderr) == ("changed\n", "")

@@ -130,6 +130,15 @@ async def test_a_crawl_delay_of_hours_does_not_hang_a_sweep(site):
     assert sorted(outcomes(await engine.sweep())) == ["changed", "skipped", "skipped"]
 
 
+async def test_a_redirect_is_followed_under_a_crawl_delay_of_hours(site):
+    site["/0"], site["/new"] = Reply(status=301, headers={"Location": "/new"}), "a"
+    site["/robots.txt"] = "User-agent: *\nCrawl-delay: 1e12"
+    engine = make_engine(adaptive=True, respect_robots=True)
+    add_pages(engine, site, 1)
+    assert outcomes(await engine.sweep()) == ["changed"]
+    assert engine.site_store.get(site.host).crawl_delay == 86400
+
+
 async def test_robots_txt_is_read_again_and_an_old_copy_stands_in(site):
     clock = Clock()
     engine = make_engine(respect_robots=True, robots_ttl=100, clock=clock, sleep=clock.sleep)

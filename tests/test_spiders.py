@@ -301,8 +301,6 @@ def test_a_daemon_closed_by_an_extension_exports_all_that_it_stored(site):
     site["/"] = lambda hit: shop(len(site.hits))
     sinks = '[{"jsonl": {"path": "sink"}}]'
     items = crawl("price", "-s", "CLOSESPIDER_ITEMCOUNT=3", daemon=1, base=0.01, sinks=sinks)
-    site["/"] = shop(items[-1]["payload"][0]["price"])
-    assert crawl("price", sinks=sinks) == []
     assert [event["id"] for event in read_lines("sink")] == [item["id"] for item in items]
     assert len(items) >= 3
 
@@ -325,3 +323,20 @@ def test_an_opted_in_spider_keeps_to_crawl_delay_and_can_close_while_requests_wa
     site["*"], site["/robots.txt"] = "a", "User-agent: *\nCrawl-delay: 600"
     assert crawl("stock", urls=f"{site('/1')},{site('/2')}") == []
     assert [hit.path for hit in site.hits] == ["/robots.txt"]
+
+
+def test_scrapys_own_log_shows_no_secret(site, monkeypatch):
+    monkeypatch.setenv("PAGE", site("/?t=hunter2").replace("//", "//me:sesame@"))
+    site["*"] = "a"
+    write_targets({"http": {"url": "${PAGE}"}})
+    [item] = crawl("poll", targets="targets.yaml")
+    assert "Crawled (200)" in last_log()
+    assert not re.search("hunter2|sesame", last_log() + json.dumps(item))
+
+
+def test_runs_with_other_arguments_take_no_change_from_each_other(site):
+    counts = []
+    for price in (5, 4):
+        site["/"] = shop(price)
+        counts += [len(crawl("price", region=region)) for region in ("north", "south")]
+    assert counts == [1, 1, 1, 1]

@@ -1,5 +1,7 @@
+import json
 import sqlite3
 import stat
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -123,3 +125,22 @@ def test_one_holder_at_a_time_has_a_lease(database):
 @given(st.lists(st.builds(Page, st.binary(), st.text(), st.text(), st.none() | st.integers())))
 def test_pages_survive_packing(pages):
     assert unpack(pack(pages)) == tuple(pages)
+
+
+def test_targets_that_are_all_edited_at_once_keep_their_own_rows(store):
+    def claims(version):
+        for n in range(300):
+            config = json.dumps({"headers": {"User": str(n)}, "timeout_secs": version})
+            yield "url", f"{n}-{version}", "k", False, config
+
+    before = ids(store, *claims(1))
+    assert ids(store, *reversed(list(claims(2)))) == before[::-1]
+
+
+def test_a_position_that_another_letter_has_taken_is_forgotten(database, store):
+    for target in ids(store, ("a", "a", "a", False), ("b", "b", "b", False)):
+        store.commit(target, baseline(1), True, [{"id": target}], [SINK])
+    outbox = Outbox(database)
+    for letter in outbox.due(SINK.id, time.time(), 2):
+        outbox.note_position(letter, "out.csv", 7)
+    assert [letter.position for letter in outbox.due(SINK.id, time.time(), 2)] == [None, 7]

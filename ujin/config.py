@@ -1,8 +1,10 @@
 """The base of every config model, its field types, and errors that name the fault."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
@@ -66,6 +68,11 @@ def listed(value: Any) -> Any:
     return [value] if isinstance(value, str | int | float | Mapping) else value
 
 
+def absolute(path: str | os.PathLike[str]) -> Path:
+    """`path` from the root. Unlike `Path.expanduser`, it takes `~notes` for the file that it is."""
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+
+
 def _seconds(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be seconds, or a duration such as 90s, 15m, 2h or 1d")
@@ -90,7 +97,7 @@ def _text(value: Any) -> Any:
     return value.__fspath__() if hasattr(value, "__fspath__") else value
 
 
-def _url(url: str) -> str:
+def checked_url(url: str) -> str:
     url = url.strip()
     if not url.lower().startswith(("http://", "https://")):
         raise ValueError("should start with http:// or https://")
@@ -120,7 +127,7 @@ def _line(value: str) -> str:
 Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
 Text = Annotated[str, BeforeValidator(_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(listed)]
-Url = Annotated[str, AfterValidator(_url)]
+Url = Annotated[str, AfterValidator(checked_url)]
 Token = Annotated[Text, AfterValidator(_token)]
 Method = Annotated[Token, AfterValidator(str.upper)]
 HeaderMap = dict[Token, Annotated[Text, AfterValidator(_line)]]

@@ -1,8 +1,11 @@
 """Errors whose message is written for the user, to be shown without a traceback."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 Outcome = Literal["changed", "unchanged", "blocked", "broken", "error", "skipped"]
+
+#: The statuses by which a site turns us away.
+BLOCKING = (401, 403, 429)
 
 
 class UjinError(Exception):
@@ -28,6 +31,10 @@ class PollError(UjinError):
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+
+    @classmethod
+    def held(cls, host: str, wait: float) -> Self:
+        return cls(f"{host} is held for another {wait:.0f} s", retry_after=wait)
 
 
 class Blocked(PollError):

@@ -8,6 +8,13 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 
+class GuestCrawler(Crawler):
+    """Within a Scrapy process, a plain crawler would replace its host's log handler."""
+
+    def _update_root_log_handler(self) -> None:
+        pass
+
+
 def is_closing(crawler: Crawler) -> bool:
     """Whether the spider has begun to close. No signal is sent until it has finished."""
     slot = crawler.engine._slot

@@ -11,11 +11,13 @@ from typing import Any
 from scrapy import Request, exceptions, signals
 from scrapy.crawler import Crawler
 from scrapy.http import Response
+from scrapy.settings import BaseSettings
 from scrapy.utils.misc import load_object
 from scrapy.utils.reactor import is_reactor_installed
 
 from ujin import internals
 from ujin.adapt.limiter import LearnedRateLimiter, RateLimiter
+from ujin.addon import per_host_concurrency
 from ujin.errors import PollError
 from ujin.handlers.guard import EgressGuard
 from ujin.handlers.http import too_large
@@ -56,6 +58,17 @@ class Resources:
         sites = SiteStore(db)
         limiter = LearnedRateLimiter(sites, max_concurrency=options.per_host_concurrency)
         return cls(options, sites.database, sites, limiter, RobotsCache(store=sites))
+
+    @classmethod
+    def of_project(
+        cls, db: str | os.PathLike[str], options: Options, settings: BaseSettings
+    ) -> "Resources":
+        """The same, but as polite as a Scrapy project's settings ask."""
+        resources = cls.learning(db, options)
+        resources.respect_robots = settings.getbool("ROBOTSTXT_OBEY")
+        resources.limiter.base_interval = settings.getfloat("DOWNLOAD_DELAY")
+        resources.limiter.max_concurrency = per_host_concurrency(settings, options)
+        return resources
 
 
 def resources_of(crawler: Crawler) -> Resources:
@@ -112,7 +125,7 @@ current_session: ContextVar[Session | None] = ContextVar("session", default=None
 async def embedded(resources: Resources) -> AsyncIterator[Session]:
     """Run a crawler on the caller's event loop, with a spider that only keeps it open."""
     spider = load_object("ujin.spiders.embedded.EmbeddedSpider")
-    crawler = Crawler(spider, {"TWISTED_REACTOR_ENABLED": is_reactor_installed()})
+    crawler = internals.GuestCrawler(spider, {"TWISTED_REACTOR_ENABLED": is_reactor_installed()})
     started = asyncio.get_running_loop().create_future()
 
     def on_start() -> None:

@@ -23,6 +23,7 @@ class Secrets:
             self.add(value, label)
 
     def add(self, value: str, label: str = "***", shortest: int = _SHORTEST) -> None:
+        value = without_credentials(value)  # as `hide` will see it
         # A host is no secret, and an error that hides it helps nobody.
         if origin := _ORIGIN.match(value):
             value = value[origin.end() :]
@@ -33,7 +34,10 @@ class Secrets:
         self._pattern = None
 
     def hide(self, text: str) -> str:
+        """`text` as it may be shown and stored: with no secret, and no lone surrogate."""
         text = without_credentials(text)
+        if not text.isascii():
+            text = text.encode(errors="replace").decode()
         if not self._labels:
             return text
         if self._pattern is None:

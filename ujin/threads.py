@@ -21,3 +21,9 @@ async def block(work: Callable[..., T], *args: object) -> T:
     """For what mostly waits: a user's function, a file, a pipe."""
     loop = asyncio.get_running_loop()
     return await loop.run_in_executor(_blocking, copy_context().run, lambda: work(*args))
+
+
+def is_our_cancellation(error: BaseException) -> bool:
+    """A user's code may raise `CancelledError` too, when it awaits a task of its own."""
+    task = asyncio.current_task()
+    return isinstance(error, asyncio.CancelledError) and bool(task and task.cancelling())

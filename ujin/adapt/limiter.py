@@ -13,6 +13,7 @@ from ujin.adapt.hosts import HostBook, noted, paced
 _INSTANT = 1e-6
 # A Crawl-delay of hours holds a host like a Retry-After, or else a sweep would never end.
 _LONGEST_WAIT = 120.0
+_LONGEST_DELAY = 86400.0
 
 
 @dataclass(slots=True)
@@ -69,9 +70,12 @@ class RateLimiter:
         return wait if wait > _INSTANT else 0.0
 
     def set_crawl_delay(self, host: str, seconds: float) -> None:
-        self._crawl_delays[host] = seconds
+        seconds = self._crawl_delays[host] = min(seconds, _LONGEST_DELAY) if seconds > 0 else 0.0
         if (record := self.store.get(host)).crawl_delay != seconds:
             self.store.put(record._replace(crawl_delay=seconds))
+
+    def forget_crawl_delays(self) -> None:
+        self._crawl_delays.clear()
 
     def observe(
         self,

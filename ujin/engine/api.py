@@ -86,7 +86,7 @@ class PollEngine:
         """Add a target. The bounds default to 1 s and an hour, widened to take in `base`."""
         keys = {"base": base, "min": min_interval, "max": max_interval}
         given = ScheduleConfig.parse(keys | {"grow": grow, "shrink": shrink, "jitter": jitter})
-        target = self._poller.add(Job.of(pollable, given.over(Schedule(minimum=1))), "PollEngine")
+        target = self._poller.add(Job.of(pollable, given.over(Schedule(minimum=1))))
         target.on_change = on_change
         return target
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ujin.engine.poller import Poller
-from ujin.errors import UjinError
+from ujin.errors import describe
 from ujin.jobs.targets import Plan, stamp
 from ujin.store import Lease
 from ujin.threads import compute
@@ -25,7 +25,8 @@ async def serve(
         await poller.load(plan)
         await poller.run(stop)
         return
-    lease = Lease(poller.resources.database, short_hash(str(plan.path.resolve()))[:8])
+    database = poller.resources.database
+    lease = Lease(database, short_hash(database.name_of(plan.path))[:8])
     if not lease.take():
         logger.warning("another process is serving %s; this one takes over when it ends", plan.path)
     while not lease.take():
@@ -34,8 +35,12 @@ async def serve(
         await asyncio.sleep(_LOOK_SECS)
     following = None
     try:
-        await poller.load(plan)
-        following = asyncio.create_task(_follow(poller, plan.path, plan.stamp, reread))
+        await database.run(poller.resources.sites.refresh)
+        loaded = stamp(plan.path)
+        # The file may have been saved while another process had the lease.
+        if loaded == plan.stamp or not await _reload(poller, reread):
+            await poller.load(plan)
+        following = asyncio.create_task(_follow(poller, plan.path, loaded, reread))
         await poller.run(stop)
     finally:
         if following:
@@ -51,10 +56,15 @@ async def _follow(poller: Poller, path: Path, loaded: object, reread: Callable[[
         if seen != before or seen == loaded:
             continue  # an editor may still be writing it
         loaded = seen
-        try:
-            plan = await compute(reread)
-            await poller.load(plan)
-        except UjinError as error:
-            logger.error("%s; the targets stay as they were", error)
-        else:
-            logger.info("reread %s: %d target(s)", path, len(plan.jobs))
+        await _reload(poller, reread)
+
+
+async def _reload(poller: Poller, reread: Callable[[], Plan]) -> bool:
+    try:
+        plan = await compute(reread)
+        await poller.load(plan)
+    except Exception as error:  # whatever is wrong with this version, the next may be fine
+        logger.error("%s; the targets stay as they were", describe(error))
+        return False
+    logger.info("reread %s: %d target(s)", plan.path, len(plan.jobs))
+    return True

@@ -48,6 +48,8 @@ class Dispatcher:
         self._pump = asyncio.create_task(self._start_polls())
 
     def submit(self, target: Target) -> asyncio.Future[PollResult]:
+        if self._worker.calling_back(target):
+            raise RuntimeError("on_change cannot wait for a poll of its own target")
         if target not in self.pending:
             self.pending[target] = asyncio.get_running_loop().create_future()
             host = target.job.host

@@ -49,21 +49,24 @@ class Poller:
         self._session: Session
         self._dispatcher: Dispatcher
 
-    def add(self, job: Job, owner: str) -> Target:
-        target = self.roster.add(job, owner)
+    def add(self, job: Job) -> Target:
+        target = self.roster.add(job)
         if self._agenda:
             self._agenda.note(target)
         return target
 
     async def load(self, plan: Plan) -> None:
         """Poll what `plan` says from now on, and nothing else."""
-        await self.roster.replace(plan.jobs, str(plan.path.resolve()) if plan.path else None)
+        owner = self.resources.database.name_of(plan.path) if plan.path else None
+        await self.roster.replace(plan.jobs, owner)
         pace = plan.pace
         if (pace.rate, pace.burst) != (self.bucket.rate, self.bucket.burst):
             self.bucket = TokenBucket(pace.rate, pace.burst, clock=self.clock)
         self.resources.concurrency = pace.concurrency
         chosen = pace.respect_robots
         self.resources.respect_robots = self._robots_by_default if chosen is None else chosen
+        if not self.resources.respect_robots:
+            self.resources.limiter.forget_crawl_delays()
         if self._agenda:
             self._agenda.rebuild()
 
@@ -103,7 +106,8 @@ class Poller:
         def finished(target: Target, future: asyncio.Future[PollResult]) -> None:
             done.put_nowait((target, future))
 
-        targets = list(targets)
+        # A host may be held part-way through, and those that missed out go first next time.
+        targets = sorted(targets, key=lambda target: target.polled_at)
         for target in targets:
             self._dispatcher.submit(target).add_done_callback(partial(finished, target))
         for _ in targets:

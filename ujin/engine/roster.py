@@ -26,11 +26,12 @@ class Roster:
     def __contains__(self, target: Target) -> bool:
         return self._by_id.get(target.id) is target
 
-    def add(self, job: Job, owner: str) -> Target:
+    def add(self, job: Job) -> Target:
+        """Add a job from Python, where nothing says which earlier jobs are gone."""
         if job.claim.signature in self._signatures or (job.claim.named and job.key in self.targets):
             raise ConfigError(f"there is already a target with the key {job.key!r}")
         job = job.told_apart() if job.key in self.targets else job
-        [state] = self.store.claim([job.claim], owner, self._by_id)
+        [state] = self.store.claim([job.claim], None, self._by_id, any_rule=True)
         self._signatures.add(job.claim.signature)
         target = Target(job, state, self.store, self._clock)
         self.targets[job.key] = self._by_id[state.id] = target
@@ -43,11 +44,13 @@ class Roster:
         self.targets.clear()
         self.targets.update((target.key, target) for target in targets)
         self._by_id = {target.id: target for target in targets}
+        self._signatures = {job.claim.signature for job in jobs}
 
     def _claim(self, jobs: Sequence[Job], owner: str | None) -> list[Target]:
         states = self.store.claim([job.claim for job in jobs], owner)
         targets = [self._target(job, state) for job, state in zip(jobs, states, strict=True)]
-        Outbox(self._db).readdress({target.id: target.job.sinks for target in targets})
+        sinks = {target.id: target.job.sinks for target in targets}
+        Outbox(self._db).readdress(lambda target: sinks.get(target, ()))
         return targets
 
     def _target(self, job: Job, state: TargetState) -> Target:

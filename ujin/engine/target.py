@@ -1,6 +1,6 @@
 """A job with its state: when it is due, and how its polls have gone."""
 
-from array import array
+import struct
 from collections.abc import Callable
 from random import Random
 
@@ -40,7 +40,7 @@ class Target:
         self.on_change: OnChange | None = None
         self._prev: PollResult | None = None
         self.interval = job.schedule.interval()
-        self.interval.restore(array("d", state.pace))
+        self.interval.restore(struct.unpack(f"<{len(state.pace) // 8}d", state.pace))
         self.delay = state.delay or self.interval.current
         # `max` may have been lowered since, or the clock set back.
         now = clock()
@@ -94,11 +94,12 @@ class Target:
             self.next_due = max(now + wait, self.breaker.open_until)
 
     def state(self) -> TargetState:
+        pace = self.interval.dump()
         return TargetState(
             id=self.id,
             next_due=self.next_due,
             delay=self.delay,
-            pace=array("d", self.interval.dump()).tobytes(),
+            pace=struct.pack(f"<{len(pace)}d", *pace),
             polls=self.polls,
             failures=self.breaker.failures,
             open_until=self.breaker.open_until,

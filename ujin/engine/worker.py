@@ -10,14 +10,14 @@ from typing import Any
 
 from ujin.baseline import Baseline, Mark
 from ujin.engine.roster import Roster
-from ujin.engine.target import Target
+from ujin.engine.target import OnChange, Target
 from ujin.errors import Skipped, StoreError, UjinError
 from ujin.items import Change
 from ujin.poll.base import Pollable, PollResult, describe_change
 from ujin.poll.source import Source, Verdict
 from ujin.runtime import Session, current_session
 from ujin.secrets import secrets
-from ujin.threads import compute
+from ujin.threads import compute, is_our_cancellation
 from ujin.values import fingerprint, plain, short_hash
 
 logger = logging.getLogger(__name__)
@@ -31,6 +31,11 @@ class Worker:
         self._db, self._limiter = session.resources.database, session.resources.limiter
         #: Polls that have begun to store a result, and that no cancellation may cut in two.
         self.finishing: set[asyncio.Task[PollResult]] = set()
+        self._callbacks: dict[Target, object] = {}
+
+    def calling_back(self, target: Target) -> bool:
+        """Whether the caller is the `on_change` of this target."""
+        return target in self._callbacks and self._callbacks[target] is asyncio.current_task()
 
     def excuse(self, target: Target) -> Skipped | None:
         """Why the target is not to be fetched now, if it is not."""
@@ -41,17 +46,15 @@ class Worker:
             reason = f"its circuit is open for another {wait:.0f} s, after: {target.error}"
             return Skipped(reason, retry_after=wait)
         if target.job.host and (wait := self._limiter.held_for(target.job.host)):
-            return Skipped(f"{target.job.host} is held for another {wait:.0f} s", retry_after=wait)
+            return Skipped.held(target.job.host, wait)
         return None
 
     async def poll(self, target: Target) -> PollResult:
         began = time.monotonic()
         try:
             verdict = await self._examine(target)
-        except Exception as error:  # whatever one target does, the others go on
-            if not isinstance(error, UjinError):
-                logger.debug("Polling %s failed", target.key, exc_info=True)
-            verdict = Verdict(PollResult.failure(error), target.mark)
+        except (Exception, asyncio.CancelledError) as error:
+            verdict = Verdict(self._failure(target, error), target.mark)
         result, mark, baseline = verdict
         result.latency_ms = result.latency_ms or round((time.monotonic() - began) * 1000, 1)
         if baseline is None:
@@ -63,6 +66,15 @@ class Worker:
         self.finishing.add(task)
         task.add_done_callback(self.finishing.discard)
         return await asyncio.shield(task)
+
+    def _failure(self, target: Target, error: BaseException) -> PollResult:
+        """Whatever one target does, the others go on."""
+        closing = isinstance(error, asyncio.CancelledError) and self._session.closing
+        if closing or is_our_cancellation(error):
+            raise error
+        if not isinstance(error, UjinError):
+            logger.debug("Polling %s failed", target.key, exc_info=error)
+        return PollResult.failure(error)
 
     async def _examine(self, target: Target) -> Verdict:
         if excuse := self.excuse(target):
@@ -87,12 +99,18 @@ class Worker:
             error = result.error and secrets.hide(result.error)
             outcome = None if result.outcome in ("changed", "unchanged") else result.outcome
             return Verdict(replace(result, changed=False, error=error, outcome=outcome), mark)
+        if prev and result.changed:
+            # The pollable may have edited its last payload in place, and the diff needs it whole.
+            kept = await self._db.run(self._roster.store.baseline, target.id, False)
+            prev = replace(prev, payload=kept.payload) if kept else prev
         return await compute(_judge, replace(result, outcome=None), prev, mark)
 
     async def _finish(self, target: Target, result: PollResult, baseline: Baseline) -> PollResult:
         store = self._roster.store
         announce = result.changed and not (result.first and target.job.quiet_first)
         try:
+            if target not in self._roster:  # what it has become polls for itself
+                raise Skipped("it was edited or removed during the poll")
             if announce:
                 stored = await self._publish(target, result, baseline)
             else:
@@ -101,17 +119,25 @@ class Worker:
                 target.catch_up(await self._db.run(store.state, target.id))
                 theirs = target.mark.fingerprint if target.mark else None
                 return self._conclude(target, PollResult(fingerprint=theirs, status=result.status))
-        except StoreError as error:
-            return self._conclude(target, PollResult.failure(error))
+        except Exception as error:
+            return self._conclude(target, self._failure(target, error))
         target.mark = baseline.mark
         self._conclude(target, result)
         if announce and target.on_change:
-            try:
-                if inspect.isawaitable(called := target.on_change(target.key, result)):
-                    await called
-            except Exception:
-                logger.exception("on_change failed for %s", target.key)
+            await self._call_back(target, target.on_change, result)
         return result
+
+    async def _call_back(self, target: Target, on_change: OnChange, result: PollResult) -> None:
+        self._callbacks[target] = asyncio.current_task()
+        try:
+            if inspect.isawaitable(called := on_change(target.key, result)):
+                await called
+        except (Exception, asyncio.CancelledError) as error:
+            if is_our_cancellation(error):
+                raise
+            logger.exception("on_change failed for %s", target.key)
+        finally:
+            del self._callbacks[target]
 
     async def _publish(self, target: Target, result: PollResult, baseline: Baseline) -> bool:
         event = await compute(_event, target, result, baseline.mark)

@@ -13,7 +13,9 @@ Address = IPv4Address | IPv6Address
 _NAT64 = IPv6Network("64:ff9b::/96")
 _IPV4_COMPATIBLE = IPv6Network("::/96")
 # Not routed on the internet, though some Python versions call them global.
-_ALSO_PRIVATE = (ip_network("192.0.0.0/24"), ip_network("64:ff9b:1::/48"), ip_network("fec0::/10"))
+_ALSO_PRIVATE = tuple(
+    map(ip_network, ["192.0.0.0/24", "64:ff9b:1::/48", "fec0::/10", "::ffff:0:0:0/96"])
+)
 
 
 class EgressRefused(PollError):

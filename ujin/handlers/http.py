@@ -107,7 +107,7 @@ class HttpDownloadHandler(BaseDownloadHandler):
     ) -> dict[str, Any]:
         """The proxy does the connecting, so the best that we can do is to look the host up."""
         address = request.meta["proxy"]
-        proxy = URL(address if "://" in address else f"http://{address}")
+        proxy = URL(address if "://" in address else f"http://{address.removeprefix('//')}")
         self._guard.check_proxy(proxy.host or "")
         if self._guard.needs_address(clearance):
             try:

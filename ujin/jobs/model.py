@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ujin.adapt.schedule import Schedule, ScheduleConfig
@@ -32,27 +33,34 @@ class Job:
     url: str | None = None
     #: The host that paces it; "" for work on this machine.
     host: str = ""
-    sinks: tuple[SinkRef, ...] = ()
     quiet_first: bool = False
     #: Whether its events repeat `job_id` as `key`.
     keyed_events: bool = False
 
     @classmethod
-    def of(cls, pollable: Pollable, schedule: Schedule, **fields: Any) -> "Job":
-        key = pollable.key
+    def of(
+        cls, pollable: Pollable, schedule: Schedule, sinks: tuple[SinkRef, ...] = (), **fields: Any
+    ) -> "Job":
+        # With other sinks it is another target: were the row shared, only one would be told.
+        key, rest = pollable.key, _hash_of_sinks(sinks)
         if not isinstance(pollable, Source):
             name = short_hash("pollable", key)
-            url = getattr(pollable, "url", None)
-            return cls(Claim(name, name, key, True), pollable, schedule, url, **fields)
+            claim = Claim(name, f"{name}.{rest}", key, True, sinks=sinks)
+            return cls(claim, pollable, schedule, getattr(pollable, "url", None), **fields)
         named = pollable.config.key is not None or key != pollable.default_key()
-        signature = short_hash(type(pollable).__name__, pollable.config_json, key)
-        claim = Claim(short_hash(*pollable.origin()), signature, key, named)
+        config = pollable.config_json
+        signature = f"{short_hash(type(pollable).__name__, config, key)}.{rest}"
+        claim = Claim(short_hash(*pollable.origin()), signature, key, named, config, sinks)
         host = sys.intern(host_of(pollable.url or ""))
         return cls(claim, pollable, schedule, pollable.url, host, **fields)
 
     @property
     def key(self) -> str:
         return self.claim.key
+
+    @property
+    def sinks(self) -> tuple[SinkRef, ...]:
+        return self.claim.sinks
 
     def pollable(self) -> Pollable:
         if not isinstance(self.source, Recipe):
@@ -66,6 +74,11 @@ class Job:
     def told_apart(self) -> "Job":
         """This job under a key that no other target on its URL has."""
         return self.with_key(f"{self.key}#{self.claim.signature[:6]}")
+
+
+@lru_cache(maxsize=16)
+def _hash_of_sinks(sinks: tuple[SinkRef, ...]) -> str:
+    return short_hash(sorted(sink.id for sink in sinks))[:12]
 
 
 class TargetKeys(ScheduleConfig):

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -125,17 +125,20 @@ def distinct(jobs: list[Job]) -> list[Job]:
         raise ConfigError(f"the key {repeated[0]!r} is given to more than one target")
     unique: dict[tuple[object, ...], Job] = {}
     for job in jobs:
-        if unique.setdefault((job.claim.signature, job.schedule, job.sinks), job) is not job:
+        if unique.setdefault((job.claim.signature, job.schedule), job) is not job:
             logger.warning("%s is listed twice, and is polled once", job.key)
-    signatures = Counter(job.claim.signature for job in unique.values())
-    jobs = [
-        job if signatures[job.claim.signature] == 1 else _widened(job) for job in unique.values()
-    ]
+    sources = Counter(map(_source_hash, unique.values()))
+    jobs = [job if sources[_source_hash(job)] == 1 else _widened(job) for job in unique.values()]
     keys = Counter(job.key for job in jobs)
     return [job if keys[job.key] == 1 or job.claim.named else job.told_apart() for job in jobs]
 
 
+def _source_hash(job: Job) -> str:
+    return job.claim.signature.partition(".")[0]
+
+
 def _widened(job: Job) -> Job:
     """For a source that is listed again with other sinks, or at another pace."""
-    signature = short_hash(job.claim.signature, astuple(job.schedule), job.sinks)
+    pace = {k: v for k, v in asdict(job.schedule).items() if v != getattr(Schedule(), k)}
+    signature = short_hash(job.claim.signature, pace)
     return replace(job, claim=job.claim._replace(signature=signature))

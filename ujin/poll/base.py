@@ -1,11 +1,11 @@
 """The result of a poll, and the protocol for anything that can be polled."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from ujin.diff import Diff, diff_values
-from ujin.errors import Outcome, PollError, describe
+from ujin.errors import BLOCKING, Outcome, PollError, describe
 from ujin.secrets import secrets
 from ujin.values import fingerprint, plain
 
@@ -23,6 +23,7 @@ class PollResult:
     error: str | None = None
     retry_after: float | None = None
     ts: float = field(default_factory=time.time)
+    _: KW_ONLY
     #: Left out, it follows from `ok` and `changed`.
     outcome: Outcome | None = None
     first: bool = False
@@ -42,7 +43,7 @@ class PollResult:
     ) -> "PollResult":
         """A failed poll, from a message or an exception."""
         text = describe(error) if isinstance(error, BaseException) else str(error)
-        outcome: Outcome = "blocked" if status in (401, 403, 429) else "error"
+        outcome: Outcome = "blocked" if status in BLOCKING else "error"
         if isinstance(error, PollError):
             outcome, status, retry_after = error.outcome, error.status, error.retry_after
         return cls(

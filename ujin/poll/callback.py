@@ -43,11 +43,11 @@ class CallbackSource(JsonSource[JsonConfig]):
         return f"{self.spider.name}:{self.url}"
 
     def origin(self) -> list[Any]:
-        return ["callback", self.spider.name, self.url]
+        return ["callback", self.spider.name, self.url, plain(self._arguments)]
 
     @cached_property
     def rule(self) -> str:
-        return short_hash(super().rule, _code(self.spider), plain(self._arguments))
+        return short_hash(super().rule, _code(self.spider))
 
     def validators(self, pages: Sequence[Page]) -> Validators | None:
         # A 304 on the first page says nothing of the pages after it.

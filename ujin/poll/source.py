@@ -219,7 +219,7 @@ class Source(ABC, Generic[C]):
         try:
             async with any_session() as session:
                 result, mark, new = await self.examine(session, old.mark if old else None, recall)
-        except PollError as error:
+        except Exception as error:  # as under an engine, a poll fails and does not raise
             return replace(PollResult.failure(error), memory=prev and prev.memory)
         if (kept := new or old) and mark:
             result.payload = result.payload if new else kept.payload

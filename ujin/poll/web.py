@@ -12,8 +12,8 @@ from scrapy.http import Response
 from ujin.adapt.backoff import parse_retry_after
 from ujin.adapt.hosts import REFUSALS
 from ujin.baseline import Page, Validators
-from ujin.config import Duration, HeaderMap, Text, Url
-from ujin.errors import Blocked, PollError
+from ujin.config import Duration, HeaderMap, Text, Url, checked_url
+from ujin.errors import BLOCKING, Blocked, PollError
 from ujin.extract.challenge import find_challenge
 from ujin.handlers.visit import VISIT, Visit, host_of, login_header
 from ujin.poll.source import Source, SourceConfig
@@ -28,7 +28,8 @@ _CHALLENGE_HEADERS = {b"Cf-Mitigated": "Cloudflare", b"X-Amzn-Waf-Action": "AWS 
 def _proxy(address: str) -> str:
     if "://" in address and not address.startswith(("http://", "https://")):
         raise ValueError("should be an http:// or https:// proxy")
-    return address
+    # With no scheme, Scrapy reads the host as one.
+    return checked_url(address if "://" in address else f"http://{address.removeprefix('//')}")
 
 
 def _cookies(cookies: dict[str, str]) -> dict[str, str]:
@@ -133,5 +134,5 @@ async def check_status(response: Response) -> None:
     wait = (
         parse_retry_after(headers.get("Retry-After"), time.time()) if status in REFUSALS else None
     )
-    error = Blocked if vendor or status in (401, 403, 429) else PollError
+    error = Blocked if vendor or status in BLOCKING else PollError
     raise error(message, status=status, retry_after=wait)

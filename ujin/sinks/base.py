@@ -32,8 +32,8 @@ class Attempt:
     session: Session
     #: What an earlier attempt at this event passed to `note_position`.
     position: int | None
-    #: Stores a number before it returns, so call it from a thread.
-    note_position: Callable[[int], None]
+    #: Stores a file's name and length before it returns, so call it from a thread.
+    note_position: Callable[[str, int], None]
 
 
 class Sink(ABC, Generic[C]):

@@ -14,6 +14,7 @@ from ujin.runtime import Session
 from ujin.secrets import secrets
 from ujin.sinks.base import Attempt, Sink, TryLater
 from ujin.store import Lease, Letter, Outbox, SinkRef
+from ujin.threads import is_our_cancellation
 
 logger = logging.getLogger(__name__)
 
@@ -134,8 +135,13 @@ class Courier:
             await self._park(letter, f"{error}, still after 7 days")
         except StoreError:
             raise
-        except Exception as error:  # whatever went wrong, the event is kept with the reason
-            await self._park(letter, describe(error))
+        except (Exception, asyncio.CancelledError) as error:
+            if is_our_cancellation(error):
+                raise
+            if isinstance(error, asyncio.CancelledError) and self._session.closing:
+                return _LOOK_SECS  # the downloader is gone, and the next run tries again
+
+            await self._park(letter, describe(error))  # whatever it was, the event is kept
         else:
             await self._db.run(self._outbox.delivered, letter)
             self._session.crawler.stats.inc_value("ujin/delivery/delivered")

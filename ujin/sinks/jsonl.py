@@ -11,4 +11,4 @@ class JsonlSink(Sink[FileConfig]):
     Config = FileConfig
 
     async def deliver(self, event: dict[str, Any], attempt: Attempt) -> None:
-        await append_once(self.config.path, f"{json_line(event)}\n".encode(), attempt)
+        await append_once(self.config.path, lambda _: f"{json_line(event)}\n".encode(), attempt)

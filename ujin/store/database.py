@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from ujin.config import absolute
 from ujin.errors import StoreError
 from ujin.store.migrations import migrate, version_of
 
@@ -25,7 +26,7 @@ class Database:
 
     def __init__(self, path: str | os.PathLike[str] = MEMORY) -> None:
         self.name = os.fspath(path)
-        self.path = None if self.name == MEMORY else Path(path).expanduser().resolve()
+        self.path = None if self.name == MEMORY else absolute(path).resolve()
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._thread = ThreadPoolExecutor(1, "ujin-store")
@@ -40,9 +41,8 @@ class Database:
             try:
                 self._connection = self._connection or self._connect()
                 yield self._connection
-            except (sqlite3.Error, OSError) as error:
-                reason = error.strerror if isinstance(error, OSError) else error
-                raise StoreError(f"cannot use the database {self.name}: {reason}") from error
+            except (sqlite3.Error, OSError, UnicodeEncodeError) as error:
+                raise StoreError(f"cannot use the database {self.name}: {_why(error)}") from error
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
@@ -50,6 +50,10 @@ class Database:
         with self.reading() as connection, connection:
             connection.execute("BEGIN IMMEDIATE")
             yield connection
+
+    def name_of(self, file: Path) -> str:
+        """A name for `file` that stays the same when it is moved along with the database."""
+        return os.path.relpath(file.resolve(), self.path.parent if self.path else "/")
 
     def close(self) -> None:
         """Let go of the file. A database in memory stays, since closing would erase it."""
@@ -76,6 +80,12 @@ class Database:
             connection.close()
             raise
         return connection
+
+
+def _why(error: Exception) -> str:
+    if getattr(error, "sqlite_errorname", "").startswith("SQLITE_IOERR"):
+        return f"{error}; the disk may be full"
+    return getattr(error, "strerror", None) or str(error)
 
 
 def _use_wal(connection: sqlite3.Connection) -> None:

@@ -38,10 +38,6 @@ class SiteStore:
         with self._lock:
             self._records[record.host] = self._unsaved[record.host] = record
 
-    @property
-    def unsaved(self) -> bool:
-        return bool(self._unsaved)
-
     def refresh(self) -> None:
         """Take in what other processes have stored."""
         with self.database.reading() as db:

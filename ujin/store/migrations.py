@@ -12,9 +12,10 @@ MIGRATIONS: list[tuple[str, ...]] = [
             signature TEXT NOT NULL,    -- a hash of the whole config
             key TEXT NOT NULL,
             owner TEXT,                 -- the file that lists the target, if any
+            traits TEXT NOT NULL,       -- a hash of each part of the config
             next_due REAL NOT NULL DEFAULT 0,
             delay REAL NOT NULL DEFAULT 0,
-            pace BLOB NOT NULL DEFAULT x'',
+            pace BLOB NOT NULL DEFAULT x'',  -- little-endian doubles
             polls INTEGER NOT NULL DEFAULT 0,
             failures INTEGER NOT NULL DEFAULT 0,
             open_until REAL NOT NULL DEFAULT 0,
@@ -63,11 +64,13 @@ MIGRATIONS: list[tuple[str, ...]] = [
             due REAL,                   -- set only on the first row of a target and sink
             parked INTEGER NOT NULL DEFAULT 0,
             error TEXT,
-            position INTEGER            -- a file's length before the row was appended to it
+            file TEXT,                  -- the file that the row is being appended to,
+            position INTEGER            -- and its length before that
         )""",
         "CREATE INDEX outbox_by_lane ON outbox (target, sink, parked, seq)",
         "CREATE INDEX outbox_by_due ON outbox (sink, due)",
         "CREATE INDEX outbox_by_event ON outbox (event)",
+        "CREATE INDEX outbox_by_file ON outbox (file) WHERE file IS NOT NULL",
         """CREATE TABLE hosts (
             host TEXT PRIMARY KEY,
             last_status INTEGER NOT NULL,

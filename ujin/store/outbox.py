@@ -8,11 +8,10 @@ import json
 import sqlite3
 import time
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ujin.store.database import Database
-from ujin.values import to_json
 
 
 class SinkRef(NamedTuple):
@@ -41,7 +40,7 @@ def enqueue(
     """Queue an event, within the caller's transaction."""
     if not sinks:
         return
-    body = zlib.compress(to_json(event).encode(), 1)
+    body = zlib.compress(json.dumps(event).encode(), 1)
     stored = db.execute("INSERT INTO outbox_events (id, body) VALUES (?, ?)", (event["id"], body))
     siblings = " ".join(sink.id for sink in sinks)
     for sink in sinks:
@@ -74,7 +73,7 @@ class Outbox:
 
     def interrupted(self) -> list[Letter]:
         """Letters whose append to a file had begun when their process ended."""
-        return self._letters("position IS NOT NULL AND due IS NOT NULL ORDER BY seq")
+        return self._letters("file IS NOT NULL AND due IS NOT NULL ORDER BY seq")
 
     def _letters(self, condition: str, *values: object) -> list[Letter]:
         with self._db.reading() as db:
@@ -88,9 +87,18 @@ class Outbox:
             Letter._make([*row[:2], SinkRef(*row[2:5]), *row[5:8], _event(row[8])]) for row in rows
         ]
 
-    def note_position(self, letter: Letter, position: int) -> None:
+    def note_position(self, letter: Letter, file: str, position: int) -> None:
+        """Record that `file` is `position` bytes long, and that the letter goes there next."""
         with self._db.writing() as db:
-            db.execute("UPDATE outbox SET position = ? WHERE seq = ?", (position, letter.seq))
+            # So whichever letter noted this position before has left nothing in the file.
+            db.execute(
+                "UPDATE outbox SET file = NULL, position = NULL WHERE file = ? AND position >= ?",
+                (file, position),
+            )
+            db.execute(
+                "UPDATE outbox SET file = ?, position = ? WHERE seq = ?",
+                (file, position, letter.seq),
+            )
 
     def delivered(self, letter: Letter) -> None:
         with self._db.writing() as db:
@@ -133,10 +141,10 @@ class Outbox:
                 _restart(db, target, sink)
             return int(count)
 
-    def readdress(self, current: Mapping[str, Sequence[SinkRef]]) -> None:
+    def readdress(self, sinks_of: Callable[[str], Sequence[SinkRef]]) -> None:
         """Move waiting events from a sink that was edited to what it has become.
 
-        `current` gives the sinks of each target. A sink that is gone was edited when just one
+        `sinks_of` gives a target's sinks today. A sink that is gone was edited when just one
         new sink of its kind has appeared. Otherwise its events go where they were meant to.
         """
         with self._db.writing() as db:
@@ -144,12 +152,12 @@ class Outbox:
                 "SELECT DISTINCT target, sink, kind, siblings"
                 " FROM outbox JOIN sinks ON sinks.id = sink"
             ).fetchall():
-                sinks = current.get(target, ())
+                sinks = sinks_of(target)
                 heirs = [s for s in sinks if s.kind == kind and s.id not in siblings.split()]
                 if len(heirs) == 1 and all(sink.id != old for sink in sinks):
                     _register(db, heirs[0])
                     db.execute(
-                        "UPDATE outbox SET sink = ?, siblings = ?, position = NULL"
+                        "UPDATE outbox SET sink = ?, siblings = ?, file = NULL, position = NULL"
                         " WHERE target = ? AND sink = ? AND siblings = ?",
                         (heirs[0].id, siblings.replace(old, heirs[0].id), target, old, siblings),
                     )
@@ -187,7 +195,8 @@ def _register(db: sqlite3.Connection, sink: SinkRef) -> None:
 def _forget_if_idle(db: sqlite3.Connection, sink: str) -> None:
     # Its config may hold a secret, which need not outlast the last delivery.
     db.execute(
-        "DELETE FROM sinks WHERE id = ? AND NOT EXISTS (SELECT 1 FROM outbox WHERE sink = id)",
+        "DELETE FROM sinks WHERE id = ?"
+        " AND NOT EXISTS (SELECT 1 FROM outbox WHERE sink = sinks.id)",
         (sink,),
     )
 

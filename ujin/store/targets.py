@@ -2,26 +2,16 @@
 
 import json
 import sqlite3
-import uuid
 import zlib
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ujin.baseline import Baseline, Mark, Validators, pack, unpack
 from ujin.errors import Outcome
+from ujin.store.claims import Claim, settle
 from ujin.store.database import Database
 from ujin.store.outbox import SinkRef, enqueue
 from ujin.values import to_json
-
-
-class Claim(NamedTuple):
-    """How a target finds its row."""
-
-    origin: str
-    signature: str
-    key: str
-    #: Whether the user chose the key.
-    named: bool
 
 
 class TargetState(NamedTuple):
@@ -50,27 +40,21 @@ class TargetStore:
         self._db = database
 
     def claim(
-        self, claims: Sequence[Claim], owner: str | None, taken: Collection[str] = ()
+        self,
+        claims: Sequence[Claim],
+        owner: str | None,
+        taken: Collection[str] = (),
+        any_rule: bool = False,
     ) -> list[TargetState]:
-        """The state of each target, from the row with its config, or else from a spare row.
-
-        A spare row fetches the same thing, and has either the target's chosen key or the same
-        `owner`, who no longer lists it. So it is the target itself, before an edit. `taken`
-        holds the ids of rows that are in use.
-        """
+        """The state of each target. `owner` lists them, and `taken` are the other rows in use."""
         with self._db.writing() as db:
-            states = [_exact(db, claim, owner) for claim in claims]
-            used = {state.id for state in states if state}
-            # Chosen keys go first, so that no other target walks off with their rows.
-            for by_key in (True, False):
-                for index, claim in enumerate(claims):
-                    if states[index] is None and (claim.named or not by_key):
-                        spares = _spares(db, claim, None if by_key else owner)
-                        free = (i for i in spares if i not in used and i not in taken)
-                        if found := next(free, None) or (None if by_key else uuid.uuid4().hex):
-                            states[index] = _assign(db, found, claim, owner)
-                            used.add(found)
-            return [state for state in states if state]
+            states = {claim: _exact(db, claim, owner) for claim in claims}
+            if new := [claim for claim, state in states.items() if state is None]:
+                used = {state.id for state in states.values() if state}
+                taken = used.union(taken) if used else taken
+                for claim, target in settle(db, new, owner, taken, any_rule):
+                    states[claim] = _load(db, target)
+            return [state for state in states.values() if state]
 
     def save(self, states: Sequence[TargetState]) -> list[TargetState]:
         """Store schedules and validators. Returns the rows that have a newer baseline instead."""
@@ -138,28 +122,6 @@ def _exact(db: sqlite3.Connection, claim: Claim, owner: str | None) -> TargetSta
     if row and row[:2] != (claim.key, owner):
         db.execute("UPDATE targets SET key = ?, owner = ? WHERE id = ?", (claim.key, owner, row[2]))
     return _state(row[2:]) if row else None
-
-
-def _spares(db: sqlite3.Connection, claim: Claim, owner: str | None) -> list[str]:
-    rows = db.execute(
-        "SELECT id FROM targets WHERE origin = ? AND (owner = ? OR key = ?)"
-        " ORDER BY polled_at DESC",
-        (claim.origin, owner, claim.key if claim.named else None),
-    )
-    return [target for (target,) in rows]
-
-
-def _assign(
-    db: sqlite3.Connection, target: str, claim: Claim, owner: str | None
-) -> TargetState | None:
-    # An edit is often the cure for a failure, so it closes the circuit and is tried at once.
-    db.execute(
-        "INSERT INTO targets (id, origin, signature, key, owner) VALUES (?, ?, ?, ?, ?)"
-        " ON CONFLICT (id) DO UPDATE SET signature = excluded.signature, key = excluded.key,"
-        " owner = excluded.owner, next_due = 0, failures = 0, open_until = 0",
-        (target, *claim[:3], owner),
-    )
-    return _load(db, target)
 
 
 def _load(db: sqlite3.Connection, target: str) -> TargetState | None:

@@ -1,0 +1,137 @@
+"""How each target finds its row, also after an edit.
+
+A target that is as it was has the row with its signature. An edited one takes over a spare
+row: one that fetches the same thing, and that has its chosen key or that its file no longer
+lists. With neither key nor file, nothing says that a row is spare, so it is only copied.
+"""
+
+import json
+import sqlite3
+import uuid
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from ujin.store.outbox import SinkRef
+from ujin.values import short_hash
+
+#: The config keys that can make one URL give different pages.
+_ROUTE = ("headers", "cookies", "proxy")
+# A trait that more rows than this have tells too little to be worth the pairs it makes.
+_COMMON = 16
+_LEARNED = "delay, pace, version, rule, fingerprint, digest, validated_url, etag, last_modified"
+
+
+class Claim(NamedTuple):
+    origin: str
+    #: The hash of the source, then a dot and the hash of the rest of the job.
+    signature: str
+    key: str
+    #: Whether the user chose the key.
+    named: bool
+    #: The source's config, as JSON.
+    config: str = "{}"
+    sinks: tuple[SinkRef, ...] = ()
+
+    def traits(self) -> list[str]:
+        """A word for each part of the config, by which an edited target is recognised."""
+        config = json.loads(self.config)
+        words = [short_hash(name, value)[:8] for name, value in config.items()]
+        route = short_hash(*map(config.get, _ROUTE))[:8]
+        return [route, *words, *(sink.id[:8] for sink in self.sinks)]
+
+
+class _Row(NamedTuple):
+    id: str
+    signature: str
+    key: str
+    traits: str
+
+
+def settle(
+    db: sqlite3.Connection,
+    claims: Sequence[Claim],
+    owner: str | None,
+    taken: Collection[str],
+    any_rule: bool,
+) -> Iterator[tuple[Claim, str]]:
+    """Give a row to each of `claims`, none of which has one. `taken` are the rows in use.
+
+    With `any_rule`, a row is worth copying even if its target compared other parts of the page.
+    """
+    by_origin: defaultdict[str, list[Claim]] = defaultdict(list)
+    for claim in claims:
+        by_origin[claim.origin].append(claim)
+    for origin, group in by_origin.items():
+        found = db.execute(
+            "SELECT id, signature, key, traits FROM targets"
+            " WHERE origin = ? AND owner IS ? ORDER BY polled_at",
+            (origin, owner),
+        )
+        rows = [row for row in map(_Row._make, found) if row.id not in taken]
+        # Chosen keys go first, so that no other target walks off with their rows.
+        by_key = {row.key: row.id for row in rows}
+        given = {claim: by_key[claim.key] for claim in group if claim.named and claim.key in by_key}
+        used = set(given.values())
+        spares = [row for row in rows if row.id not in used]
+        if owner is not None:
+            given |= _pairs([claim for claim in group if claim not in given], spares)
+        kin = {_kin(row.signature, row.traits, any_rule): row.id for row in spares}
+        for claim in group:
+            target, traits = given.get(claim) or uuid.uuid4().hex, " ".join(claim.traits())
+            _assign(db, target, claim, owner, traits)
+            model = kin.get(_kin(claim.signature, traits, any_rule))
+            if model and owner is None and claim not in given and not claim.named:
+                _copy(db, model, target)
+            yield claim, target
+
+
+def _pairs(claims: list[Claim], spares: list[_Row]) -> dict[Claim, str]:
+    """Match by the traits that they share, the rarer the better; then the latest polled."""
+    if not spares:
+        return {}
+    holders: defaultdict[str, list[int]] = defaultdict(list)
+    for position, row in enumerate(spares):
+        for trait in row.traits.split():
+            holders[trait].append(position)
+    scores: defaultdict[tuple[int, Claim], float] = defaultdict(float)
+    for claim in claims:
+        for positions in (holders[trait] for trait in claim.traits()):
+            for position in positions if len(positions) <= _COMMON else ():
+                scores[position, claim] += 1 / len(positions)
+    free = {position: row.id for position, row in enumerate(spares)}
+    pairs: dict[Claim, str] = {}
+    for position, claim in sorted(scores, key=lambda pair: (scores[pair], pair), reverse=True):
+        if position in free and claim not in pairs:
+            pairs[claim] = free.pop(position)
+    unpaired = [claim for claim in claims if claim not in pairs]
+    return pairs | dict(zip(unpaired, reversed(free.values()), strict=False))
+
+
+def _kin(signature: str, traits: str, any_rule: bool) -> str:
+    return traits.partition(" ")[0] if any_rule else signature.partition(".")[0]
+
+
+def _assign(
+    db: sqlite3.Connection, target: str, claim: Claim, owner: str | None, traits: str
+) -> None:
+    # An edit is often the cure for a failure, so it closes the circuit and is tried at once.
+    db.execute(
+        "INSERT INTO targets (id, origin, signature, key, owner, traits) VALUES (?, ?, ?, ?, ?, ?)"
+        " ON CONFLICT (id) DO UPDATE SET signature = excluded.signature, key = excluded.key,"
+        " traits = excluded.traits, next_due = 0, failures = 0, open_until = 0",
+        (target, *claim[:3], owner, traits),
+    )
+
+
+def _copy(db: sqlite3.Connection, model: str, target: str) -> None:
+    db.execute(
+        f"UPDATE targets SET ({_LEARNED}) = (SELECT {_LEARNED} FROM targets WHERE id = ?)"
+        " WHERE id = ?",
+        (model, target),
+    )
+    db.execute(
+        "INSERT INTO baselines SELECT ?, ts, status, payload, memory, pages"
+        " FROM baselines WHERE target = ?",
+        (target, model),
+    )
