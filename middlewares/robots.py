@@ -46,7 +46,7 @@ class RobotsMiddleware:
             if value := cause.headers.get(name):
                 request.headers[name] = value
         if visit := visit_of(cause):
-            request.meta[VISIT] = Visit(visit.trusted, visit.verify_tls)
+            request.meta[VISIT] = Visit(visit.trusted, visit.verify_tls, visit.callers_proxy)
         response = await self.session.download(request)
         if response.status == 429 or response.status >= 500:
             raise PollError(f"HTTP {response.status}")

@@ -1,1 +1,19 @@
-"""Item pipelines. ujin's spiders enable them."""
+"""Item pipelines. ujin's spiders enable their own; these are for any project's ITEM_PIPELINES."""
+
+from .sinks import (
+    CsvPipeline,
+    JsonlPipeline,
+    SqlitePipeline,
+    StdoutPipeline,
+    WebhookPipeline,
+    WsPipeline,
+)
+
+__all__ = [
+    "CsvPipeline",
+    "JsonlPipeline",
+    "SqlitePipeline",
+    "StdoutPipeline",
+    "WebhookPipeline",
+    "WsPipeline",
+]

@@ -7,27 +7,25 @@ from scrapy.exceptions import DropItem
 
 from ujin.errors import StoreError
 from ujin.items import Change
-from ujin.runtime import resources_of
-from ujin.store import Database, TargetStore
+from ujin.runtime import Resources, resources_of
 
 
 class ChangePipeline:
-    """One transaction holds the new baseline and an outbox row for each sink."""
+    """Runs the job's transforms. One transaction then holds the new baseline, what `dedupe` has
+    seen, and an outbox row for each event and sink."""
 
-    def __init__(self, database: Database) -> None:
-        self.database, self.targets = database, TargetStore(database)
+    def __init__(self, resources: Resources) -> None:
+        self.resources = resources
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(resources_of(crawler).database)
+        return cls(resources_of(crawler))
 
     async def process_item(self, item: Any) -> Any:
         if not isinstance(item, Change):
             return item
         try:
-            item.stored = await self.database.run(
-                self.targets.commit, item.target, item.baseline, True, [dict(item)], item.sinks
-            )
+            item.stored = await item.store(self.resources)
         except StoreError as error:
             item.stored = error
             raise DropItem(str(error), log_level="DEBUG") from error

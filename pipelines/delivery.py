@@ -22,6 +22,7 @@ class DeliveryPipeline:
         self._running: asyncio.Task[None] | None = None
         self._drained = False
         session.crawler.signals.connect(self.courier.hurry, signals.sweep_started)
+        session.crawler.signals.connect(self.courier.wake, signals.events_queued)
         # By close_spider the downloader is gone, and the webhooks with it.
         session.crawler.signals.connect(self._drain, signals.polling_finished)
 

@@ -21,8 +21,10 @@ from ujin.engine.daemon import serve
 from ujin.engine.poller import Poller
 from ujin.engine.target import Target
 from ujin.errors import ConfigError, UjinError, describe
+from ujin.jobs.parse import Defaults
 from ujin.jobs.targets import Pace, Plan, default_db
 from ujin.options import Options
+from ujin.plugins import plugins
 from ujin.poll.base import PollResult
 from ujin.runtime import Resources
 from ujin.secrets import secrets
@@ -52,6 +54,9 @@ class BaseSpider(Spider):
     def plan(self) -> Plan:
         """What to poll. Raises `ConfigError` for bad arguments."""
         raise NotImplementedError
+
+    def defaults(self) -> Defaults:
+        return Defaults(quiet_first=self.run_arguments.quiet_first)
 
     def pace(self) -> Pace:
         """The limits for a plan that has no file to give them."""
@@ -90,6 +95,7 @@ class BaseSpider(Spider):
             {k: kwargs.get(k, getattr(self, k, None)) for k in ours}
         )
         self.arguments = {k: v for k, v in kwargs.items() if k not in ours and k[0] != "_"}
+        plugins.load(self.options.plugins_dir)
         plan = self._plan = self.plan()
         db = self.run_arguments.db or settings.get("UJIN_DB")
         db = db or (default_db(plan.path) if plan.path else self.options.default_db(self.name))

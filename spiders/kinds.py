@@ -1,6 +1,6 @@
 """A spider for each source kind, whose arguments are that kind's config keys."""
 
-from ujin.jobs.model import Defaults, parse_target
+from ujin.jobs.parse import parse_target
 from ujin.jobs.targets import Plan
 
 from .base import BaseSpider, structured
@@ -16,8 +16,7 @@ class KindSpider(BaseSpider):
 
     def plan(self) -> Plan:
         config = {k: v if k in _NEVER_JSON else structured(k, v) for k, v in self.arguments.items()}
-        defaults = Defaults(quiet_first=self.run_arguments.quiet_first)
-        return Plan([parse_target(self.kind, config, defaults)], self.pace())
+        return Plan([parse_target(self.kind, config, self.defaults())], self.pace())
 
 
 class ApiSpider(KindSpider):

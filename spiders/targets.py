@@ -21,8 +21,8 @@ class TargetsSpider(BaseSpider):
     name = "poll"
 
     def plan(self) -> Plan:
-        targets, quiet = _Arguments.parse(self.arguments).targets, self.run_arguments.quiet_first
+        targets = _Arguments.parse(self.arguments).targets
         if "\n" in targets or ": " in targets or targets.lstrip().startswith("{"):
-            return parse_targets(targets, "the targets argument", self.options, quiet_first=quiet)
+            return parse_targets(targets, "the targets argument", self.options, self.defaults())
         path = absolute(targets) if targets.startswith("~") else Path(targets)
-        return load_targets(path, self.options, quiet_first=quiet)
+        return load_targets(path, self.options, self.defaults())

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import Process, Site
+from tests.support import Process, Service, Site
 
 settings.register_profile(
     "seeded",
@@ -24,7 +24,7 @@ settings.load_profile("seeded")
 def _isolated(tmp_path, monkeypatch):
     """Each test has a folder of its own, and none of the developer's settings."""
     monkeypatch.chdir(tmp_path)
-    pattern = r"UJIN_|SCRAPPY_|SCRAPY_|EGRESS_|PER_HOST_|LOG_LEVEL|\w*PROXY|\w*COLOR"
+    pattern = r"UJIN_|SCRAPPY_|SCRAPY_|SENTRY_|EGRESS_|PER_HOST_|LOG_LEVEL|\w*PROXY|\w*COLOR"
     for name in list(os.environ):
         if re.match(pattern, name, re.IGNORECASE):
             monkeypatch.delenv(name)
@@ -65,3 +65,19 @@ def spawn(tmp_path):
     for process in started:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def serve(spawn):
+    """Start a service on a free port. Keywords are added to its environment."""
+
+    def start(*args, **variables):
+        return Service(spawn("ujin", *args, "--port", 0, env=os.environ | variables))
+
+    return start
+
+
+@pytest.fixture
+def loopback(monkeypatch):
+    """Callers may use the test's sites."""
+    monkeypatch.setenv("UJIN_ALLOW_LOOPBACK_TARGETS", "1")

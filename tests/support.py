@@ -1,16 +1,20 @@
 """Loopback sites, and ways to run the real programs."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
+
+from websockets.sync.client import connect
 
 from ujin import PollEngine
 from ujin.adapt import TokenBucket
@@ -126,6 +130,60 @@ class Process(subprocess.Popen):
     def wait_for(self, text, count=1):
         until(lambda: self.output.count(text) >= count or self.poll() is not None, self.log)
         assert self.output.count(text) >= count, self.output
+
+
+class Service:
+    """A running `ujin api` or `ujin jobs-serve`."""
+
+    def __init__(self, process):
+        process.wait_for("serving on")
+        self.process = process
+        self.port = int(re.search(r"serving on http://\S+:(\d+)", process.output)[1])
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def ask(self, method, path, body=None, headers=None, source="127.0.0.1"):
+        """The status, and the body as JSON if it is that."""
+        data = json.dumps(body) if isinstance(body, dict) else body
+        with closing(HTTPConnection("127.0.0.1", self.port, 50, (source, 0))) as connection:
+            sent = {"Content-Type": "application/json", **(headers or {})}
+            connection.request(method, path, data, sent)
+            reply = connection.getresponse()
+            is_json = reply.headers["Content-Type"] == "application/json"
+            return reply.status, json.load(reply) if is_json else reply.read().decode()
+
+    def __call__(self, method, path, body=None, status=200, **options):
+        got, reply = self.ask(method, path, body, **options)
+        assert got == status, (reply, self.process.output)
+        return reply
+
+    def get(self, path, **options):
+        return self("GET", path, **options)
+
+    def post(self, path, body=None, **options):
+        return self("POST", path, body, **options)
+
+    def listen(self, path, **options):
+        return connect(f"ws://127.0.0.1:{self.port}{path}", proxy=None, **options)
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait() == 0
+        assert "Traceback" not in self.process.output, self.process.output
+
+
+def part(kind, **config):
+    return {"kind": kind, "config": config}
+
+
+def job(source, *sinks, **keys):
+    """A job that is polled only when a test says so."""
+    return {"name": "test", "enabled": False, "source": source, "sinks": list(sinks), **keys}
+
+
+def write(path, content):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(content if isinstance(content, str) else json.dumps(content))
+    return path
 
 
 class Clock:

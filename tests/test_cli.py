@@ -14,7 +14,19 @@ import ujin as package
 from tests.support import Reply, run, sweep, ujin, until, write_targets
 from ujin.adapt import StrategyFeedback
 
-COMMANDS = ["doctor", "init", "demo", "sweep", "serve", "watch", "learned", "outbox"]
+COMMANDS = [
+    "doctor",
+    "init",
+    "demo",
+    "sweep",
+    "serve",
+    "watch",
+    "learned",
+    "outbox",
+    "api",
+    "jobs-serve",
+    "plan",
+]
 FAST = {"base": 0.2, "min": 0.05, "max": 30}
 
 
@@ -27,10 +39,10 @@ def test_each_help_has_examples(command):
     assert re.search(rf"Examples:\n +ujin {command}", ujin(command, "--help").stdout)
 
 
-def test_help_does_not_import_scrapy():
+def test_help_imports_neither_scrapy_nor_fastapi():
     imports = run("ujin", "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "ujin.cli" in imports
-    assert "scrapy" not in imports
+    assert not re.search("scrapy|fastapi", imports)
 
 
 def test_doctor():

@@ -9,9 +9,11 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import ROOT
+from tests.support import ROOT, write
 from ujin.cli.starting import STARTER
 from ujin.errors import ConfigError
+from ujin.jobs.files import JobFiles
+from ujin.jobs.parse import Defaults
 from ujin.jobs.targets import load_targets, parse_targets
 from ujin.jobs.yamlfile import parse_config
 from ujin.options import Options
@@ -186,7 +188,7 @@ targets:
   - command: {argv: [b], base: 30s, sinks: [{kind: file, config: {path: out}}, stdout]}
 """)
     assert (plain.schedule.base, own.schedule.minimum, own.schedule.jitter) == (600, 30, "none")
-    assert [sink.kind for sink in own.sinks] == ["stdout", "file"]
+    assert [sink.kind for sink in own.outputs.sinks] == ["stdout", "file"]
 
 
 def test_a_repeated_default_key_gets_a_hash_that_does_not_depend_on_position():
@@ -200,14 +202,22 @@ def test_the_starter_is_valid_with_its_comments_taken_in_too():
     assert [job.source.kind for job in jobs(STARTER)] == ["http", "rss", "api", "command"]
     hints = STARTER.replace("# - ", "- ").replace("#     ", "    ")
     hints = hints.replace("# selectors", "selectors").replace("# ignore", "ignore")
-    assert [sink.kind for sink in jobs(hints)[0].sinks] == ["jsonl", "webhook"]
+    assert [sink.kind for sink in jobs(hints)[0].outputs.sinks] == ["jsonl", "webhook"]
 
 
 def test_the_example_and_the_files_in_the_docs_are_valid():
     texts = [(ROOT / "examples" / "targets.yaml").read_text()]
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         texts += re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
-    assert sorted(len(jobs(text)) for text in texts) == [0, 1, 4, 8]
+    counts = []
+    for text in texts:
+        if "\nsource:" in text:
+            files = JobFiles(Options.load(), file=Path(write("job.yaml", text)))
+            counts.append(len(files.read(Defaults())))
+            assert files.failures() == []
+        else:
+            counts.append(len(jobs(text)))
+    assert sorted(counts) == [0, 1, 1, 1, 1, 2, 4, 8]
 
 
 def test_the_names_under_which_state_is_stored_stay_the_same():
@@ -225,9 +235,9 @@ targets:
   - command: {argv: [a, b], cwd: /}
 """
 PINS = [
-    ("0f9bf80165a3b3ee4403e194", "acb47e5a76cf26569b6cd8cf.f8467f81a861"),
-    ("7869810dbb7ad50abb4e46fd", "f125dff9f6c86dcd08714186.f8467f81a861"),
-    ("ba64f672c40100021d241470", "1943cdd4c4c08642af84f9a1.f8467f81a861"),
-    ("f2d00034aa8514a6f161b893", "66a6bc1cd72298bccc010c0d.f8467f81a861"),
-    ("eb0f7fc675e00414d3a8b8d8", "fbef52d719e4cb3679d24732.f8467f81a861"),
+    ("0f9bf80165a3b3ee4403e194", "acb47e5a76cf26569b6cd8cf.fedf783e86b7"),
+    ("7869810dbb7ad50abb4e46fd", "f125dff9f6c86dcd08714186.fedf783e86b7"),
+    ("ba64f672c40100021d241470", "1943cdd4c4c08642af84f9a1.fedf783e86b7"),
+    ("f2d00034aa8514a6f161b893", "66a6bc1cd72298bccc010c0d.fedf783e86b7"),
+    ("eb0f7fc675e00414d3a8b8d8", "fbef52d719e4cb3679d24732.fedf783e86b7"),
 ]

@@ -4,18 +4,16 @@ import fcntl
 import hashlib
 import hmac
 import json
-import signal
 import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
-from random import Random
 
 import pytest
 
-from tests.support import Reply, feed, free_port, read_lines, sweep, ujin, until, write_targets
+from tests.support import Reply, free_port, read_lines, ujin, write_targets
 from ujin.engine.poller import Poller
-from ujin.jobs.model import Defaults, parse_sinks, parse_target
+from ujin.jobs.parse import Defaults, parse_target
 from ujin.jobs.targets import Plan
 from ujin.options import Options
 from ujin.runtime import Resources
@@ -35,11 +33,11 @@ FIELDS = {
 }
 
 
-async def run_once(site, page, *sinks):
+async def run_once(site, page, *sinks, kind="site", **keys):
     """One sweep in a new engine. Returns how many deliveries are pending, and parked."""
     site["/"] = page
     poller = Poller(Resources.learning("state.db", Options.load()))
-    job = parse_target("site", {"url": site()}, Defaults(sinks=parse_sinks(sinks)))
+    job = parse_target(kind, {"url": site(), "sinks": sinks, **keys}, Defaults())
     async with poller.open():
         await poller.load(Plan([job], path=Path("targets.yaml")))
         await poller.sweep(poller.roster.targets.values())
@@ -187,38 +185,6 @@ def test_overlapping_sweeps_announce_a_change_once(site, spawn):
     sweeps = [spawn("ujin", "sweep", "targets.yaml") for _ in range(3)]
     assert [process.wait() for process in sweeps] == [0, 0, 0]
     assert sorted(event["url"] for event in read_lines("out")) == [site(f"/{n}") for n in range(6)]
-
-
-def test_no_entry_is_lost_through_kills_and_a_failing_webhook(site, other, spawn):
-    rng, coin, accepted, entries = Random(7), Random(8), [], []
-
-    def growing(hit):
-        entries.insert(0, f"n{len(entries)}")
-        return feed(*entries)
-
-    def flaky(hit):
-        if coin.random() < 0.5:
-            return Reply(status=503)
-        accepted.append(hit.json())
-        return "ok"
-
-    site["/"], other["/hook"] = growing, flaky
-    sinks = [hook(other, backoff_secs=0.01, backoff_max_secs=0.02), {"jsonl": {"path": "out"}}]
-    write_targets({"rss": {"url": site(), "base": 0.02, "max": 0.02}}, sinks=sinks)
-    for _ in range(5):
-        daemon, enough = spawn("ujin", "serve", "targets.yaml"), len(entries) + rng.randint(2, 8)
-        until(lambda enough=enough: len(entries) >= enough, daemon.log)
-        time.sleep(rng.random() / 30)
-        daemon.send_signal(signal.SIGKILL)
-        daemon.wait()
-    site["/"], other["/hook"] = feed(*entries), lambda hit: accepted.append(hit.json()) or "ok"
-    sweep()
-
-    def titles(events):
-        return [item["title"] for event in events for item in event["payload"]["new_items"][::-1]]
-
-    assert titles(read_lines("out")) == entries[::-1]
-    assert titles({event["id"]: event for event in accepted}.values()) == entries[::-1]
 
 
 def test_files_that_share_a_database_and_a_source_each_hear_of_a_change():

@@ -8,11 +8,12 @@ import pytest
 from tests.support import ROOT
 
 LAYERS = [
-    "errors values config options secrets baseline threads registry signals adapt diff extract",
-    "store handlers robots internals items runtime addon settings",
+    "errors values config options secrets baseline threads registry signals adapt diff extract"
+    " transforms patterns hub plugins reporting",
+    "store handlers robots internals items callers outputs runtime addon settings",
     "poll sources sinks",
     "engine jobs",
-    "cli __main__ spiders middlewares pipelines",
+    "cli web __main__ spiders middlewares pipelines",
 ]
 RANK = {part: rank for rank, parts in enumerate(LAYERS) for part in parts.split()}
 FOLDERS = ["spiders", "middlewares", "pipelines"]

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ujin.poll.multi import MultiPollable
     from ujin.poll.rss import RssPollable
     from ujin.poll.site import SitePollable
+    from ujin.registry import register
 
 # Imported on first use, so that `ujin --help` does not wait for Scrapy.
 _HOMES = {
@@ -41,6 +42,7 @@ _HOMES = {
     "RssPollable": "poll.rss",
     "SitePollable": "poll.site",
     "fingerprint": "poll.base",
+    "register": "registry",
 }
 
 __all__ = [
@@ -59,6 +61,7 @@ __all__ = [
     "SitePollable",
     "__version__",
     "fingerprint",
+    "register",
 ]
 
 

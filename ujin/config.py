@@ -5,12 +5,21 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Protocol, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+)
 
 from ujin.errors import ConfigError
+from ujin.values import plain
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?) ?(ms|[smhdw]) ?")
@@ -25,11 +34,26 @@ class Written(float):
         self.text = text
 
 
+class Caller(Protocol):
+    """The rules for a config that came over the network. Each refuses with a `ValueError`.
+
+    The field types below apply them, so every kind that uses those types is covered.
+    """
+
+    def check_url(self, url: str) -> None: ...
+
+    def check_proxy(self, url: str) -> None: ...
+
+    def check_command(self) -> None: ...
+
+    def place_file(self, path: str) -> Path: ...
+
+
 class Config(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     @classmethod
-    def parse(cls, data: Any) -> Self:
+    def parse(cls, data: Any, caller: Caller | None = None) -> Self:
         """Validate `data`. The error never quotes a value, which might be a secret."""
         if not isinstance(data, Mapping):
             raise ConfigError("the config must be a mapping of keys to values")
@@ -37,7 +61,8 @@ class Config(BaseModel):
             if key not in cls.model_fields:
                 raise unknown_key(key, cls.model_fields)
         try:
-            return cls.model_validate({k: v for k, v in data.items() if v is not None})
+            given = {key: value for key, value in data.items() if value is not None}
+            return cls.model_validate(given, context=caller)
         except ValidationError as error:
             raise ConfigError(explain(error)) from None
 
@@ -97,7 +122,7 @@ def _text(value: Any) -> Any:
     return value.__fspath__() if hasattr(value, "__fspath__") else value
 
 
-def checked_url(url: str) -> str:
+def _well_formed(url: str) -> str:
     url = url.strip()
     if not url.lower().startswith(("http://", "https://")):
         raise ValueError("should start with http:// or https://")
@@ -109,6 +134,36 @@ def checked_url(url: str) -> str:
     if not usable or _CONTROL.search(url):
         raise ValueError("should be a URL with a valid host and port")
     return url
+
+
+def _url(url: str, info: ValidationInfo) -> str:
+    url = _well_formed(url)
+    if info.context:
+        info.context.check_url(url)
+    return url
+
+
+def _proxy(address: str, info: ValidationInfo) -> str:
+    # With no scheme, Scrapy would read the host as one.
+    url = _well_formed(address if "://" in address else f"http://{address.removeprefix('//')}")
+    if info.context:
+        info.context.check_proxy(url)
+    return url
+
+
+def _file_path(path: str, info: ValidationInfo) -> str:
+    if not path.strip() or "\0" in path:
+        raise ValueError("should be the path of a file")
+    # Another process, in another folder, may be the one that uses it.
+    return str(info.context.place_file(path) if info.context else absolute(path))
+
+
+def _argv(value: Any, info: ValidationInfo) -> Any:
+    if info.context:
+        info.context.check_command()
+    if isinstance(value, str) or not value:
+        raise ValueError("should be a list such as [ls, -l]; for a shell, write [sh, -c, '…']")
+    return value
 
 
 def _token(name: str) -> str:
@@ -127,7 +182,11 @@ def _line(value: str) -> str:
 Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
 Text = Annotated[str, BeforeValidator(_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(listed)]
-Url = Annotated[str, AfterValidator(checked_url)]
+Url = Annotated[str, AfterValidator(_url)]
+Proxy = Annotated[Text, AfterValidator(_proxy)]
+FilePath = Annotated[Text, AfterValidator(_file_path)]
+Argv = Annotated[tuple[Text, ...], BeforeValidator(_argv)]
+Json = Annotated[Any, AfterValidator(plain)]
 Token = Annotated[Text, AfterValidator(_token)]
 Method = Annotated[Token, AfterValidator(str.upper)]
 HeaderMap = dict[Token, Annotated[Text, AfterValidator(_line)]]

@@ -16,6 +16,14 @@ class ConfigError(UjinError, ValueError):
     """A file, argument or setting cannot be used."""
 
 
+class NotFound(UjinError):
+    """There is no job or target by that name."""
+
+
+class Conflict(UjinError):
+    """A caller has asked to change what only the operator may."""
+
+
 class StoreError(UjinError):
     """The database cannot be opened, read or written."""
 

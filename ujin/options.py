@@ -23,6 +23,11 @@ _OTHER_NAMES = {"EGRESS_ALLOWLIST": ("UJIN_ALLOWED_TARGET_HOSTS", "SCRAPPY_ALLOW
 
 class Options(Config):
     data_dir: Path = Field(Path("ujin-data"), alias="UJIN_DATA_DIR")
+    jobs_db: Path = Field(Path("ujin-jobs.db"), alias="UJIN_JOBS_DB")
+    workflows_dir: Path = Field(Path("workflows"), alias="UJIN_WORKFLOWS_DIR")
+    ingest_plan: Path | None = Field(None, alias="UJIN_INGEST_PLAN")
+    plugins_dir: Path | None = Field(None, alias="UJIN_PLUGINS_DIR")
+    sentry_dsn: str = Field("", alias="SENTRY_DSN", repr=False)
     user_agent: str = Field(f"ujin/{__version__}", alias="SCRAPER_USER_AGENT")
     per_host_concurrency: PositiveInt = Field(2, alias="PER_HOST_CONCURRENCY")
 
@@ -32,7 +37,16 @@ class Options(Config):
     egress_allowlist: Hosts = Field((), alias="EGRESS_ALLOWLIST")
     egress_denylist: Hosts = Field((), alias="EGRESS_DENYLIST")
     proxy_allowlist: Hosts = Field((), alias="PROXY_ALLOWLIST")
+    allow_commands: bool = Field(False, alias="UJIN_ALLOW_COMMANDS")
 
+    api_key: str = Field("", alias="UJIN_API_KEY", repr=False)
+    admin_token: str = Field("", alias="UJIN_ADMIN_TOKEN", repr=False)
+    insecure: bool = Field(False, alias="UJIN_INSECURE")
+    allowed_hosts: Hosts = Field((), alias="UJIN_ALLOWED_HOSTS")
+    allowed_ips: Hosts = Field((), alias="UJIN_ALLOWED_IPS")
+    trusted_proxy_cidrs: Hosts = Field((), alias="UJIN_TRUSTED_PROXY_CIDRS")
+
+    max_request_bytes: PositiveInt = Field(MIB, alias="UJIN_MAX_REQUEST_BYTES")
     max_response_bytes: PositiveInt = Field(32 * MIB, alias="UJIN_MAX_RESPONSE_BYTES")
     max_redirects: int = Field(10, ge=0, alias="UJIN_MAX_REDIRECTS")
     max_poll_requests: PositiveInt = Field(1000, alias="UJIN_MAX_POLL_REQUESTS")
@@ -40,6 +54,7 @@ class Options(Config):
     max_config_bytes: PositiveInt = Field(64 * MIB, alias="UJIN_MAX_CONFIG_BYTES")
     max_config_depth: PositiveInt = Field(64, alias="UJIN_MAX_CONFIG_DEPTH")
     max_jobs: PositiveInt = Field(200_000, alias="UJIN_MAX_JOBS")
+    max_transform_bytes: PositiveInt = Field(128 * MIB, alias="UJIN_MAX_TRANSFORM_BYTES")
     regex_timeout_secs: Duration = Field(1.0, alias="UJIN_REGEX_TIMEOUT_SECS")
 
     @classmethod

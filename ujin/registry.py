@@ -1,32 +1,119 @@
-"""The one registry of kinds. Each is named by dotted path, and imported on first use."""
+"""The one registry of kinds: ujin's own, imported on first use, and those of plugins."""
 
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-from ujin.config import suggest
-from ujin.errors import ConfigError
+from ujin.config import Caller, Config, suggest
+from ujin.errors import ConfigError, describe
+from ujin.hub import Hub
+from ujin.values import plain
+
+C = TypeVar("C", bound=Config)
+F = TypeVar("F", bound=Callable[..., Any])
+
+PLUGIN = "plugin:"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildContext:
+    """What a plugin's factory may use. A part that the running command lacks is None."""
+
+    scrape_service: Any = None
+    hub: Hub = field(default_factory=Hub)
+    store: Any = None
+    browser: Any = None
+    page: Any = None
+
+
+class Kind(Generic[C]):
+    """The base of ujin's own sources, transforms and sinks."""
+
+    Config: type[C]
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any], caller: Caller | None = None) -> Self:
+        kind = cls.__new__(cls)
+        kind._configure(cls.Config.parse(config, caller))
+        return kind
+
+    def _configure(self, config: C) -> None:
+        self.config = config
+
+    @cached_property
+    def config_json(self) -> str:
+        # Without defaults, so that a release which adds a key changes no stored signature.
+        return self.config.model_dump_json(exclude_defaults=True)
+
+
+class Recipe(NamedTuple):
+    """What builds the same thing again, in any process."""
+
+    kind: str
+    #: The validated config, as JSON.
+    config: str
 
 
 class Kinds:
-    def __init__(self, role: str, paths: dict[str, str]) -> None:
-        self._role = role
-        self._kinds: dict[str, Any] = dict(paths)
+    def __init__(self, role: str, method: str, paths: dict[str, str]) -> None:
+        self.role, self._method = role, method
+        self._own: dict[str, Any] = dict(paths)
+        self.plugins: dict[str, Callable[..., Any]] = {}
 
     def names(self) -> list[str]:
-        return sorted(self._kinds)
+        return sorted({*self._own, *self.plugins})
+
+    def is_own(self, kind: str) -> bool:
+        return kind in self._own
 
     def get(self, kind: object) -> Any:
-        if not isinstance(kind, str) or kind not in self._kinds:
-            available = ", ".join(self.names()) or "none"
-            hint = suggest(kind, self._kinds)
-            raise ConfigError(f"unknown {self._role} kind {kind!r}; available: {available}{hint}")
-        if isinstance(self._kinds[kind], str):
-            self._kinds[kind] = resolve_name(self._kinds[kind])
-        return self._kinds[kind]
+        """The class of one of our own kinds, or None for a plugin's."""
+        if isinstance(kind, str) and kind in self._own:
+            if isinstance(self._own[kind], str):
+                self._own[kind] = resolve_name(self._own[kind])
+            return self._own[kind]
+        if isinstance(kind, str) and kind.removeprefix(PLUGIN) in self.plugins:
+            return None
+        available = ", ".join(self.names()) or "none"
+        hint = suggest(kind, self.names())
+        raise ConfigError(f"unknown {self.role} kind {kind!r}; available: {available}{hint}")
+
+    def build(
+        self, kind: Any, config: Any, context: BuildContext, caller: Caller | None = None
+    ) -> tuple[Recipe, Any]:
+        if own := self.get(kind):
+            built = own.from_config(config, caller)
+            return Recipe(kind, built.config_json), built
+        if not isinstance(config, Mapping):
+            raise ConfigError("the config must be a mapping of keys to values")
+        name = kind.removeprefix(PLUGIN)
+        recipe = Recipe(PLUGIN + name, json.dumps(plain(config)))
+        try:
+            built = _call(self.plugins[name], json.loads(recipe.config), context)
+        except KeyError as error:
+            raise ConfigError(f"missing required config key {error}") from None
+        except Exception as error:  # the plugin's code, and most likely its view of the config
+            raise ConfigError(f"the plugin {name!r} failed: {describe(error)}") from None
+        if not callable(getattr(built, self._method, None)):
+            raise ConfigError(f"what the plugin {name!r} built has no {self._method}() method")
+        return recipe, built
+
+
+def _call(factory: Callable[..., Any], config: dict[str, Any], context: BuildContext) -> Any:
+    try:
+        inspect.signature(factory).bind(config, context)
+    except TypeError:
+        return factory(config)
+    return factory(config, context)
 
 
 SOURCES = Kinds(
     "source",
+    "poll",
     {
         "api": "ujin.poll.api:ApiPollable",
         "command": "ujin.poll.command:CommandPollable",
@@ -37,13 +124,66 @@ SOURCES = Kinds(
     },
 )
 
+TRANSFORMS = Kinds(
+    "transform",
+    "apply",
+    {
+        "aggregate": "ujin.transforms.lists:Aggregate",
+        "chunk": "ujin.transforms.split:Chunk",
+        "dedupe": "ujin.transforms.dedupe:Dedupe",
+        "fill": "ujin.transforms.fields:Fill",
+        "filter": "ujin.transforms.choose:Filter",
+        "flatten": "ujin.transforms.split:Flatten",
+        "limit": "ujin.transforms.lists:Limit",
+        "regex": "ujin.transforms.text:Regex",
+        "rename": "ujin.transforms.fields:Rename",
+        "select": "ujin.transforms.choose:Select",
+        "sort": "ujin.transforms.lists:Sort",
+        "template": "ujin.transforms.text:Template",
+        "unique": "ujin.transforms.lists:Unique",
+    },
+)
+
 SINKS = Kinds(
     "sink",
+    "emit",
     {
+        "csv": "ujin.sinks.csv:CsvSink",
         "file": "ujin.sinks.jsonl:JsonlSink",
         "forward": "ujin.sinks.webhook:WebhookSink",
         "jsonl": "ujin.sinks.jsonl:JsonlSink",
+        "sqlite": "ujin.sinks.sqlite:SqliteSink",
         "stdout": "ujin.sinks.stdout:StdoutSink",
         "webhook": "ujin.sinks.webhook:WebhookSink",
+        "ws": "ujin.sinks.ws:WsSink",
     },
 )
+
+ACTIONS = Kinds("action", "__call__", {})
+SCORERS = Kinds("scorer", "score_links", {})
+
+ROLES = (SOURCES, TRANSFORMS, SINKS, ACTIONS, SCORERS)
+
+
+class _Decorator:
+    def __init__(self, kinds: Kinds) -> None:
+        self._kinds = kinds
+
+    def __call__(self, name: str) -> Callable[[F], F]:
+        if not isinstance(name, str) or not name:
+            raise TypeError(f'a name is needed, as in @register.{self._kinds.role}("name")')
+
+        def add(factory: F) -> F:
+            self._kinds.plugins[name.removeprefix(PLUGIN)] = factory
+            return factory
+
+        return add
+
+
+class _Register:
+    """`@register.source("name")` on a factory that takes `(cfg)` or `(cfg, ctx)`."""
+
+    source, transform, sink, action, scorer = map(_Decorator, ROLES)
+
+
+register = _Register()

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -22,6 +22,8 @@ from ujin.errors import PollError
 from ujin.handlers.guard import EgressGuard
 from ujin.handlers.http import too_large
 from ujin.options import Options
+from ujin.outputs import Outputs
+from ujin.registry import BuildContext
 from ujin.robots import RobotsCache
 from ujin.store import MEMORY, Database, SiteStore
 
@@ -47,6 +49,9 @@ class Resources:
     respect_robots: bool = False
     #: Downloads at once, over all hosts.
     concurrency: int = 8
+    context: BuildContext = field(default_factory=BuildContext)
+    #: The outputs of the target with a given row, if this process has that target.
+    outputs_of: Callable[[str], Outputs | None] = field(default=lambda _: None)
 
     def __post_init__(self) -> None:
         # Left to the handler, a bad list would be a traceback and a failure of every download.
@@ -84,10 +89,19 @@ class Session:
     """A running crawler. Once it starts to close, whatever uses it is cancelled."""
 
     crawler: Crawler
+    #: Whether it works for the operator, whose own hosts may be private, or for a caller.
+    operator: bool = True
     resources: Resources = field(init=False)
 
     def __post_init__(self) -> None:
         self.resources = resources_of(self.crawler)
+
+    def at_level(self, *, operator: bool) -> "Session":
+        return self if operator else Session(self.crawler, operator=False)
+
+    def trust(self, *written: str) -> frozenset[str]:
+        """Those of the hosts in a config that the egress guard is to take for the operator's."""
+        return frozenset(written if self.operator else ())
 
     @property
     def closing(self) -> bool:

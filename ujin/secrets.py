@@ -12,6 +12,17 @@ _USERINFO = re.compile(r"(?<=://)[^\s/?#]*@")
 # Anything shorter is a page number or a flag, and would be found in every other word.
 _SHORTEST = 5
 
+MASK = "***"
+#: The path of a webhook is taken for its password if it is this long.
+WEBHOOK_PATH = 16
+#: What the name of a key or a query parameter has in it when its value is a secret.
+SECRET_NAME = re.compile(
+    r"secret|passw|pwd|token|credential|cookie|signature|authorization|apikey"
+    r"|(?<![a-z])(key|auth|pass|sig|dsn|appid|jwt|session)(?![a-z])|(?-i:[a-z]Key)",
+    re.IGNORECASE,
+)
+_PARAMETER = re.compile(r"(?<=[?&])([\w.%-]{1,64}=)[^\s&#'\"<>()]{8,}")
+
 
 class Secrets:
     """Values to hide, each with the label that stands in for it."""
@@ -22,7 +33,7 @@ class Secrets:
         for value, label in (labels or {}).items():
             self.add(value, label)
 
-    def add(self, value: str, label: str = "***", shortest: int = _SHORTEST) -> None:
+    def add(self, value: str, label: str = MASK, shortest: int = _SHORTEST) -> None:
         value = without_credentials(value)  # as `hide` will see it
         # A host is no secret, and an error that hides it helps nobody.
         if origin := _ORIGIN.match(value):
@@ -39,12 +50,13 @@ class Secrets:
         if not text.isascii():
             text = text.encode(errors="replace").decode()
         if not self._labels:
-            return text
+            return hide_in_urls(text)
         if self._pattern is None:
             values = sorted(filter(None, self._labels), key=len, reverse=True)
             # An origin is matched too, so that nothing within it is taken for a secret.
             self._pattern = re.compile("|".join([*map(re.escape, values), r"https?://[^\s/?#]*"]))
-        return self._pattern.sub(lambda found: self._labels.get(found[0], found[0]), text)
+        text = self._pattern.sub(lambda found: self._labels.get(found[0], found[0]), text)
+        return hide_in_urls(text)
 
     def filter(self, record: logging.LogRecord) -> bool:
         """Serve as a logging filter: Scrapy logs every URL that it fetches."""
@@ -61,6 +73,16 @@ class Secrets:
     def guard_logs(self) -> None:
         for handler in logging.root.handlers:
             handler.addFilter(self)
+
+
+def hide_in_urls(text: str) -> str:
+    """Mask the query parameters that look like secrets. A `${NAME}` is one hidden already."""
+
+    def mask(found: re.Match[str]) -> str:
+        secret = SECRET_NAME.search(found[1]) and not found[0].endswith("}")
+        return found[1] + MASK if secret else found[0]
+
+    return _PARAMETER.sub(mask, text) if "=" in text else text
 
 
 def without_credentials(text: str) -> str:

@@ -5,3 +5,6 @@ sweep_started = object()
 
 #: A sweep or a run has stored its last result.
 polling_finished = object()
+
+#: Events have been put in the outbox, by other means than the change pipeline.
+events_queued = object()

@@ -90,3 +90,35 @@ def dig(value: Any, path: str | None, default: Any = None) -> Any:
         else:
             return default
     return value
+
+
+def put(value: Any, path: str | None, new: Any) -> Any:
+    """A copy of `value` with `new` at a dotted path. It shares all that is off the path.
+
+    Missing dicts are made on the way. Where something else is in the way, nothing changes.
+    """
+    if not path:
+        return new
+    step, _, rest = path.partition(".")
+    if isinstance(value, dict | None):
+        return (value or {}) | {step: put((value or {}).get(step), rest, new)}
+    if isinstance(value, list) and (old := dig(value, step, value)) is not value:
+        value = list(value)
+        value[int(step)] = put(old, rest, new)
+    return value
+
+
+class Scales:
+    """Gives about the size of values as JSON, in the time that their unshared parts take."""
+
+    def __init__(self) -> None:
+        # Each value is kept with its size, so that no other can come to have its id.
+        self._known: dict[int, tuple[int, Any]] = {}
+
+    def weigh(self, value: Any) -> int:
+        if not isinstance(value, dict | list):
+            return len(value) + 4 if isinstance(value, str) else 8
+        if id(value) not in self._known:
+            parts = [*value, *value.values()] if isinstance(value, dict) else value
+            self._known[id(value)] = 4 + sum(map(self.weigh, parts)), value
+        return self._known[id(value)][0]

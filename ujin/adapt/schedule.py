@@ -1,15 +1,19 @@
 """A target's schedule keys, and the policies that they select."""
 
+import math
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from ujin.adapt.backoff import Backoff
 from ujin.adapt.cadence import AdaptiveInterval, Cadence
+from ujin.adapt.cron import EVERY_MINUTE, Cron, Timezone, next_tick
 from ujin.adapt.jitter import Jitter
 from ujin.config import Config, Duration
 from ujin.errors import ConfigError
+
+Mode = Literal["adaptive", "cron", "once"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +24,13 @@ class Schedule:
     grow: float | None = None
     shrink: float | None = None
     jitter: Jitter = "proportional"
+    mode: Mode = "adaptive"
+    cron: str = EVERY_MINUTE
+    timezone: str = "UTC"
+
+    def next_fixed(self, now: float) -> float:
+        """The run after `now`, for the modes that learn nothing."""
+        return next_tick(self.cron, self.timezone, now) if self.mode == "cron" else math.inf
 
     def interval(self) -> Cadence | AdaptiveInterval:
         bounds = self.base, self.minimum, self.maximum
@@ -39,6 +50,9 @@ class ScheduleConfig(Config):
     grow: Annotated[float, Field(ge=1)] | None = None
     shrink: Annotated[float, Field(gt=0, le=1)] | None = None
     jitter: Jitter | None = None
+    mode: Mode | None = None
+    cron: Cron | None = None
+    timezone: Timezone | None = None
 
     def over(self, defaults: Schedule) -> Schedule:
         """These keys on top of `defaults`. A default bound gives way to what is written here."""
@@ -56,4 +70,7 @@ class ScheduleConfig(Config):
             self.grow or defaults.grow,
             self.shrink or defaults.shrink,
             self.jitter or defaults.jitter,
+            self.mode or ("cron" if self.cron else defaults.mode),
+            self.cron or defaults.cron,
+            self.timezone or defaults.timezone,
         )

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ujin import __version__
-from ujin.cli import polling, reports, starting
+from ujin.cli import polling, reports, serving, starting
 from ujin.errors import UjinError
 
 app = typer.Typer(
@@ -23,10 +23,13 @@ for command in (
     polling.sweep,
     polling.serve,
     polling.watch,
+    serving.jobs_serve,
+    serving.api,
     reports.learned,
     reports.outbox,
 ):
     app.command()(command)
+app.add_typer(serving.plan_app, name="plan")
 
 
 def _show_version(asked: bool) -> None:

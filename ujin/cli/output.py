@@ -1,5 +1,6 @@
 """Results as people read them."""
 
+import math
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -57,7 +58,9 @@ def report(key: str, result: "PollResult", next_in: float | None = None) -> Text
     if detail:
         line.append(inert(f"  {detail}"))
     if next_in is not None:
-        line.append(f"  (next in {duration(next_in)})", "dim")
+        line.append(
+            "  (done)" if math.isinf(next_in) else f"  (next in {duration(next_in)})", "dim"
+        )
     return Text("\n").join([line, *(_diff_lines(result.diff) if result.diff else ())])
 
 

@@ -114,7 +114,7 @@ def watch(
     from dataclasses import replace
 
     from ujin.cli import running
-    from ujin.jobs.model import Defaults, parse_target
+    from ujin.jobs.parse import Defaults, parse_target
     from ujin.jobs.targets import Plan
 
     options = running.start()

@@ -1,7 +1,6 @@
 """The commands that read a database."""
 
 import json
-import os
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -107,16 +106,17 @@ def outbox(
       ujin outbox
       ujin outbox --db targets.db --retry
     """
+    from ujin.options import Options
     from ujin.store import Database, Outbox
 
     if db is None:
-        jobs_db = Path(os.environ.get("UJIN_JOBS_DB") or "ujin-jobs.db")
+        jobs_db = Options.load().jobs_db
         db = Path("targets.db") if Path("targets.db").exists() or not jobs_db.exists() else jobs_db
     database = Database(_existing(db))
     if retry:
         count = Outbox(database).unpark()
-        typer.echo(f"ujin: {count} parked event(s) will go out with the next poll run", err=True)
-    rows = Outbox(database).listing()
+        typer.echo(f"ujin: {count} parked event(s) are queued again", err=True)
+    rows = Outbox(database).listing()[::-1]
     database.close()
     if as_json:
         print(json.dumps({"db": str(db), "events": rows}, indent=2))

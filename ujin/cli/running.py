@@ -8,23 +8,34 @@ import signal
 import sys
 import time
 from collections.abc import Awaitable, Callable
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from ujin.cli.output import err, inert, out, report
+from ujin.cli.starting import EXTRAS, install_hint
 from ujin.engine import daemon
+from ujin.engine.catalog import Catalog
 from ujin.engine.poller import Poller
 from ujin.engine.target import Target
 from ujin.errors import ConfigError
+from ujin.jobs.files import Files
 from ujin.jobs.targets import Plan
 from ujin.options import Options
+from ujin.plugins import plugins
 from ujin.poll.base import PollResult
+from ujin.registry import BuildContext
+from ujin.reporting import report_errors
 from ujin.runtime import Resources
 from ujin.secrets import secrets
-from ujin.store import Outbox
+from ujin.store import History, Outbox
 from ujin.values import plain
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
 
 _ROW = ("outcome", "ok", "changed", "first", "status", "fingerprint", "error", "retry_after")
 
@@ -47,7 +58,10 @@ def start() -> Options:
     secrets.guard_logs()
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")  # a locale that lacks a character loses no alert
-    return Options.load()
+    options = Options.load()
+    report_errors(options)
+    plugins.load(options.plugins_dir)
+    return options
 
 
 def poller(db: Path, options: Options) -> Poller:
@@ -114,6 +128,43 @@ def serve(poller: Poller, plan: Plan, reread: Callable[[], Plan], *, verbose: bo
 
     run(main, graceful=stop.set)
     _show_backlog(poller)
+
+
+def need_extra(extra: str, command: str) -> None:
+    if any(find_spec(package.replace("-", "_")) is None for package in EXTRAS[extra][1]):
+        raise ConfigError(f"`ujin {command}` needs the {extra} extra; {install_hint(extra)}")
+
+
+def service(
+    make_app: Callable[[Catalog], "FastAPI"],
+    files: Files,
+    db: Path,
+    host: str,
+    port: int,
+    *,
+    verbose: bool,
+) -> None:
+    from ujin.web.server import Server
+
+    engine, stop = poller(db, files.options), asyncio.Event()
+    engine.resources.context = BuildContext(store=History(engine.resources.database))
+    engine.listeners.append(log_result if verbose else log_news)
+    catalog = Catalog(engine, files)
+    server = Server(make_app(catalog), host, port, files.options)
+
+    async def main() -> None:
+        async with engine.open():
+            await catalog.load()
+            count = len(catalog.definitions)
+            err.print(f"ujin: {count} loaded; serving on {server.url}; Ctrl-C stops", style="dim")
+            async with asyncio.TaskGroup() as tasks:
+                following = tasks.create_task(catalog.follow())
+                tasks.create_task(engine.run(stop))
+                await server.serve(stop)
+                following.cancel()
+
+    run(main, graceful=stop.set)
+    _show_backlog(engine)
 
 
 def log_result(target: Target, result: PollResult) -> None:

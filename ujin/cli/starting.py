@@ -51,10 +51,16 @@ targets:
       key: today
 """
 
-_EXTRAS = {
+EXTRAS = {
     "web": ("comparing PDFs by their text", ["pypdf"]),
+    "scrape": ("the HTTP services", ["fastapi", "uvicorn", "websockets", "prometheus-client"]),
+    "sentry": ("reporting errors to Sentry", ["sentry-sdk"]),
     "scrapyd": ("running on scrapyd", ["scrapyd", "scrapyd-client"]),
 }
+
+
+def install_hint(extra: str) -> str:
+    return f"run in ujin's checkout: pip install '.[{extra}]'"
 
 
 def demo() -> None:
@@ -104,10 +110,12 @@ def doctor() -> None:
     from ujin.cli.output import table
     from ujin.handlers.guard import EgressGuard
     from ujin.options import Options
-    from ujin.registry import SINKS, SOURCES
+    from ujin.plugins import plugins
+    from ujin.registry import SINKS, SOURCES, TRANSFORMS
 
     options = Options.load()
     EgressGuard(options)
+    plugins.load(options.plugins_dir)
     folder = options.data_dir.absolute()
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
     writable = nearest.is_dir() and os.access(nearest, os.W_OK)
@@ -117,11 +125,16 @@ def doctor() -> None:
         ["store", "ok", f"SQLite {sqlite3.sqlite_version}"],
         ["data folder", "ok" if writable else "read-only", f"{folder} (UJIN_DATA_DIR)"],
         ["source kinds", "ok", ", ".join(SOURCES.names())],
+        ["transform kinds", "ok", ", ".join(TRANSFORMS.names())],
         ["sink kinds", "ok", ", ".join(SINKS.names())],
+        *(
+            [f"plugin {n}", "failed" if why else "ok", why or ""]
+            for n, why in plugins.errors.items()
+        ),
     ]
-    for extra, (purpose, packages) in _EXTRAS.items():
+    for extra, (purpose, packages) in EXTRAS.items():
         found = _versions(packages)
-        hint = f"for {purpose}, run in ujin's checkout: pip install '.[{extra}]'"
+        hint = f"for {purpose}, {install_hint(extra)}"
         rows.append([f"{extra} extra", "ok" if found else "missing", found or hint])
     table(["part", "state", "detail"], rows)
 

@@ -43,7 +43,7 @@ class Agenda:
         due = []
         while self.next_due <= now:
             time, _, target = heapq.heappop(self._heap)
-            if time == target.next_due and target in self._roster:
+            if time == target.next_due and target.scheduled and target in self._roster:
                 due.append(target)
         return due
 

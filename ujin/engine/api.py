@@ -14,6 +14,7 @@ from ujin.adapt.jitter import Jitter
 from ujin.adapt.limiter import RateLimiter
 from ujin.adapt.schedule import Schedule, ScheduleConfig
 from ujin.engine.poller import Poller
+from ujin.engine.roster import stats
 from ujin.engine.target import OnChange, Target
 from ujin.errors import ConfigError
 from ujin.jobs.model import Job
@@ -108,22 +109,7 @@ class PollEngine:
             await self._poller.run(stop or asyncio.Event(), max_ticks)
 
     def stats(self) -> dict[str, Any]:
-        rows: dict[str, dict[str, Any]] = {
-            key: {
-                "polls": target.polls,
-                "changes": target.changes,
-                "interval": target.interval.current,
-                "circuit": target.breaker.state,
-            }
-            for key, target in self.targets.items()
-        }
-        return {
-            "targets": len(rows),
-            "polls": sum(row["polls"] for row in rows.values()),
-            "changes": sum(row["changes"] for row in rows.values()),
-            "open_circuits": sum(row["circuit"] == "open" for row in rows.values()),
-            "per_target": rows,
-        }
+        return stats(self.targets.values())
 
     async def __aenter__(self) -> Self:
         async with self._lock():

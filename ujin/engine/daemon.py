@@ -7,14 +7,20 @@ from pathlib import Path
 
 from ujin.engine.poller import Poller
 from ujin.errors import describe
-from ujin.jobs.targets import Plan, stamp
-from ujin.store import Lease
+from ujin.jobs.targets import Plan
+from ujin.jobs.yamlfile import stamp
+from ujin.store import Database, Lease
 from ujin.threads import compute
 from ujin.values import short_hash
 
 logger = logging.getLogger(__name__)
 
-_LOOK_SECS = 0.5
+LOOK_SECS = 0.5
+
+
+def lease_on(database: Database, paths: list[Path]) -> Lease:
+    """The duty of polling what these files list."""
+    return Lease(database, short_hash(*map(database.name_of, paths))[:8])
 
 
 async def serve(
@@ -26,13 +32,13 @@ async def serve(
         await poller.run(stop)
         return
     database = poller.resources.database
-    lease = Lease(database, short_hash(database.name_of(plan.path))[:8])
+    lease = lease_on(database, [plan.path])
     if not lease.take():
         logger.warning("another process is serving %s; this one takes over when it ends", plan.path)
     while not lease.take():
         if stop.is_set():
             return
-        await asyncio.sleep(_LOOK_SECS)
+        await asyncio.sleep(LOOK_SECS)
     following = None
     try:
         await database.run(poller.resources.sites.refresh)
@@ -51,7 +57,7 @@ async def serve(
 async def _follow(poller: Poller, path: Path, loaded: object, reread: Callable[[], Plan]) -> None:
     seen = loaded
     while True:
-        await asyncio.sleep(_LOOK_SECS)
+        await asyncio.sleep(LOOK_SECS)
         before, seen = seen, stamp(path)
         if seen != before or seen == loaded:
             continue  # an editor may still be writing it

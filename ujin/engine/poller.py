@@ -18,9 +18,10 @@ from ujin.engine.roster import Roster
 from ujin.engine.target import Target
 from ujin.engine.worker import Listener, Worker
 from ujin.jobs.model import Job
-from ujin.jobs.targets import Plan
+from ujin.jobs.targets import Pace, Plan
 from ujin.poll.base import PollResult
 from ujin.runtime import Resources, Session, embedded
+from ujin.store import Run
 
 _SAVE_SECS = 1.0
 _GRACE_SECS = 2.0
@@ -38,6 +39,7 @@ class Poller:
     ) -> None:
         self.resources, self.clock = resources, clock
         self.roster = Roster(resources.database, clock)
+        resources.outputs_of = self.roster.outputs_of
         self.bucket = bucket or TokenBucket(clock=clock)
         #: Each is called with every result, once the target's next poll is set.
         self.listeners: list[Listener] = []
@@ -48,18 +50,29 @@ class Poller:
         self._unfinished = False
         self._session: Session
         self._dispatcher: Dispatcher
+        self._must_save: asyncio.Event
 
     def add(self, job: Job) -> Target:
-        target = self.roster.add(job)
+        self.reschedule(target := self.roster.add(job))
+        return target
+
+    def reschedule(self, target: Target) -> None:
+        """Take note of a target that is new, or whose due time has been set from outside."""
         if self._agenda:
             self._agenda.note(target)
-        return target
+
+    def is_polling(self, target: Target) -> bool:
+        return target in self._dispatcher.pending
 
     async def load(self, plan: Plan) -> None:
         """Poll what `plan` says from now on, and nothing else."""
         owner = self.resources.database.name_of(plan.path) if plan.path else None
         await self.roster.replace(plan.jobs, owner)
-        pace = plan.pace
+        self.set_pace(plan.pace)
+        if self._agenda:
+            self._agenda.rebuild()
+
+    def set_pace(self, pace: Pace) -> None:
         if (pace.rate, pace.burst) != (self.bucket.rate, self.bucket.burst):
             self.bucket = TokenBucket(pace.rate, pace.burst, clock=self.clock)
         self.resources.concurrency = pace.concurrency
@@ -67,8 +80,6 @@ class Poller:
         self.resources.respect_robots = self._robots_by_default if chosen is None else chosen
         if not self.resources.respect_robots:
             self.resources.limiter.forget_crawl_delays()
-        if self._agenda:
-            self._agenda.rebuild()
 
     @asynccontextmanager
     async def open(self, crawler: Crawler | None = None) -> AsyncIterator[None]:
@@ -79,6 +90,7 @@ class Poller:
                 self._session = await stack.enter_async_context(embedded(self.resources))
             else:
                 self._session = Session(crawler)
+            self._must_save = asyncio.Event()
             worker = Worker(self._session, self.roster, self._record)
             self._dispatcher = Dispatcher(
                 worker, self.resources, self._take_token, self._sleep, self._polled
@@ -91,14 +103,17 @@ class Poller:
             yield
             if self._unfinished and not self._session.closing:
                 await self._dispatcher.close(_GRACE_SECS)
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_GRACE_SECS):
-                        await self._session.send(signals.polling_finished)
+                await self.deliver(_GRACE_SECS)
 
     async def poll(self, target: Target) -> PollResult:
         return await asyncio.shield(self._dispatcher.submit(target))
 
-    async def sweep(self, targets: Iterable[Target], report: Listener | None = None) -> None:
+    async def sweep(
+        self,
+        targets: Iterable[Target],
+        report: Listener | None = None,
+        patience: float | None = None,
+    ) -> None:
         """Poll each of `targets` once, then try the deliveries that are pending."""
         await self._session.send(signals.sweep_started)
         done: asyncio.Queue[tuple[Target, asyncio.Future[PollResult]]] = asyncio.Queue()
@@ -116,7 +131,13 @@ class Poller:
             if report:
                 report(target, result)
         await self.roster.save()
-        await self._session.send(signals.polling_finished)
+        await self.deliver(patience)
+
+    async def deliver(self, patience: float | None) -> None:
+        """Wait for the deliveries that are due, but no longer than `patience` seconds."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                await self._session.send(signals.polling_finished)
 
     def due(self) -> list[Target]:
         now = self.clock()
@@ -162,8 +183,11 @@ class Poller:
                 self._agenda.wake()
 
     def _record(self, target: Target, result: PollResult) -> None:
-        target.record(result, self.clock(), self._rng)
-        self.roster.touch(target)
+        now = self.clock()
+        target.record(result, now, self._rng)
+        self.roster.touch(target, _run(target, result, now))
+        if target.job.schedule.mode != "adaptive":
+            self._must_save.set()  # or a kill would have it run again
         self._session.crawler.stats.inc_value(f"ujin/outcome/{result.outcome}")
         for listener in self.listeners:
             listener(target, result)
@@ -173,5 +197,15 @@ class Poller:
 
     async def _keep_saving(self) -> None:
         while True:
-            await asyncio.sleep(_SAVE_SECS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_SAVE_SECS):
+                    await self._must_save.wait()
+            self._must_save.clear()
             await self.roster.save()
+
+
+def _run(target: Target, result: PollResult, now: float) -> Run | None:
+    if target.job.outputs.job_id is None or result.outcome == "skipped":
+        return None
+    started, strategy = now - result.latency_ms / 1000, "http" if target.job.host else None
+    return Run(started, now, result.ok, result.changed, result.fingerprint, result.error, strategy)

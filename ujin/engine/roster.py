@@ -1,13 +1,16 @@
 """The targets of an engine, and the saving of their state in batches."""
 
 import logging
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 from ujin.adapt.bucket import Clock
 from ujin.engine.target import Target
 from ujin.errors import ConfigError, StoreError
 from ujin.jobs.model import Job
-from ujin.store import Database, Outbox, TargetState, TargetStore
+from ujin.outputs import Outputs
+from ujin.store import Database, History, Outbox, Run, TargetState, TargetStore
 
 logger = logging.getLogger(__name__)
 
@@ -20,50 +23,99 @@ class Roster:
         self.store = TargetStore(database)
         self._db, self._clock = database, clock
         self._by_id: dict[str, Target] = {}
-        self._signatures: set[str] = set()
+        self._added: set[str] = set()
         self._unsaved: set[Target] = set()
+        # Bounded, for when the disk is full.
+        self._runs: deque[tuple[Target, Run]] = deque(maxlen=10 * _BATCH)
+        self._complaint = ""
 
     def __contains__(self, target: Target) -> bool:
         return self._by_id.get(target.id) is target
 
+    def outputs_of(self, row: str) -> Outputs | None:
+        target = self._by_id.get(row)
+        return target.job.outputs if target else None
+
     def add(self, job: Job) -> Target:
         """Add a job from Python, where nothing says which earlier jobs are gone."""
-        if job.claim.signature in self._signatures or (job.claim.named and job.key in self.targets):
+        if job.claim.signature in self._added or (job.claim.named and job.key in self.targets):
             raise ConfigError(f"there is already a target with the key {job.key!r}")
         job = job.told_apart() if job.key in self.targets else job
         [state] = self.store.claim([job.claim], None, self._by_id, any_rule=True)
-        self._signatures.add(job.claim.signature)
-        target = Target(job, state, self.store, self._clock)
-        self.targets[job.key] = self._by_id[state.id] = target
+        self._added.add(job.claim.signature)
+        self._enter([target := self._target(job, state)])
         return target
 
     async def replace(self, jobs: Sequence[Job], owner: str | None) -> None:
         """Make these the jobs. One that is as it was goes on undisturbed."""
         await self.save()
-        targets = await self._db.run(self._claim, jobs, owner)
-        self.targets.clear()
-        self.targets.update((target.key, target) for target in targets)
-        self._by_id = {target.id: target for target in targets}
-        self._signatures = {job.claim.signature for job in jobs}
+        targets = await self._db.run(self._claim, jobs, owner, ())
+        self.drop(list(self.targets))
+        self._enter(targets)
 
-    def _claim(self, jobs: Sequence[Job], owner: str | None) -> list[Target]:
-        states = self.store.claim([job.claim for job in jobs], owner)
+    async def update(self, jobs: Sequence[Job], owner: str | None) -> None:
+        """The same for the keys of `jobs` alone."""
+        await self.save()
+        keys = {job.key for job in jobs}
+        taken = {row for row, target in self._by_id.items() if target.key not in keys}
+        self._enter(await self._db.run(self._claim, jobs, owner, taken))
+
+    def drop(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            if target := self.targets.pop(key, None):
+                del self._by_id[target.id]
+
+    def _enter(self, targets: list[Target]) -> None:
+        for target in targets:
+            if old := self.targets.get(target.key):
+                self._by_id.pop(old.id, None)
+        for target in targets:
+            self.targets[target.key] = self._by_id[target.id] = target
+            if target.job.schedule.mode == "cron":
+                self.touch(target)  # so that even its first run is made up, if it is missed
+
+    def _claim(
+        self, jobs: Sequence[Job], owner: str | None, taken: Collection[str]
+    ) -> list[Target]:
+        states = self.store.claim([job.claim for job in jobs], owner, taken)
         targets = [self._target(job, state) for job, state in zip(jobs, states, strict=True)]
-        sinks = {target.id: target.job.sinks for target in targets}
-        Outbox(self._db).readdress(lambda target: sinks.get(target, ()))
+        Outbox(self._db).readdress({target.id: target.job.outputs.sinks for target in targets})
         return targets
 
     def _target(self, job: Job, state: TargetState) -> Target:
         known = self._by_id.get(state.id)
         return known if known and known.job == job else Target(job, state, self.store, self._clock)
 
-    def touch(self, target: Target) -> None:
+    async def refresh(self, targets: Sequence[Target]) -> None:
+        """Take in what another process has stored of these targets."""
+        await self.save()
+        states = await self._db.run(lambda: [self.store.state(target.id) for target in targets])
+        for target, state in zip(targets, states, strict=True):
+            if state and target not in self._unsaved:
+                target.restore(state, self._clock)
+
+    def touch(self, target: Target, run: Run | None = None) -> None:
         self._unsaved.add(target)
+        if run:
+            self._runs.append((target, run))
 
     async def save(self) -> None:
         """Write the state of the targets polled since the last time. No event depends on it."""
         pending = [target for target in self._unsaved if target in self]
+        runs = [(target, run) for target, run in self._runs if target.key in self.targets]
         self._unsaved.clear()
+        self._runs.clear()
+        try:
+            if runs:
+                await self._db.run(History(self._db).add_runs, [(t.key, run) for t, run in runs])
+        except StoreError:
+            self._runs.extendleft(reversed(runs))
+        except BaseException:
+            self._unsaved.update(pending)
+            raise
+        await self._save_states(pending)
+
+    async def _save_states(self, pending: list[Target]) -> None:
         try:
             for start in range(0, len(pending), _BATCH):
                 batch = {target.id: target for target in pending[start : start + _BATCH]}
@@ -71,8 +123,22 @@ class Roster:
                 for newer in await self._db.run(self.store.save, states):
                     batch[newer.id].catch_up(newer)
                     self._unsaved.add(batch[newer.id])
+            self._complaint = ""
         except BaseException as error:
             self._unsaved.update(pending)
             if not isinstance(error, StoreError):
                 raise
-            logger.error("%s", error)
+            if self._complaint != str(error):  # once, and not every second
+                self._complaint = str(error)
+                logger.error("%s", error)
+
+
+def stats(targets: Iterable[Target]) -> dict[str, Any]:
+    rows = {target.key: target.stats() for target in targets}
+    return {
+        "targets": len(rows),
+        "polls": sum(row["polls"] for row in rows.values()),
+        "changes": sum(row["changes"] for row in rows.values()),
+        "open_circuits": sum(row["circuit"] == "open" for row in rows.values()),
+        "per_target": rows,
+    }

@@ -1,14 +1,19 @@
 """A job with its state: when it is due, and how its polls have gone."""
 
+import math
 import struct
 from collections.abc import Callable
 from random import Random
+from typing import Any
 
 from ujin.adapt import CircuitBreaker
 from ujin.adapt.bucket import Clock
 from ujin.adapt.jitter import jittered
-from ujin.jobs.model import Job, Recipe
+from ujin.adapt.schedule import Schedule
+from ujin.baseline import Baseline
+from ujin.jobs.model import Job
 from ujin.poll.base import PollResult
+from ujin.registry import Recipe
 from ujin.store import TargetState, TargetStore
 
 OnChange = Callable[[str, PollResult], object]
@@ -19,6 +24,7 @@ class Target:
         "_prev",
         "_store",
         "breaker",
+        "changed_at",
         "changes",
         "delay",
         "error",
@@ -27,27 +33,34 @@ class Target:
         "job",
         "mark",
         "next_due",
+        "notices",
         "on_change",
         "outcome",
         "polled_at",
         "polls",
+        "scheduled",
+        "succeeded_at",
     )
 
     def __init__(self, job: Job, state: TargetState, store: TargetStore, clock: Clock) -> None:
         self.job, self.id, self._store = job, state.id, store
+        self.on_change: OnChange | None = None
+        #: Whether it is polled when it is due: not while paused, or while another process does.
+        self.scheduled = True
+        self.restore(state, clock)
+
+    def restore(self, state: TargetState, clock: Clock) -> None:
         self.mark, self.polls, self.changes = state.mark, state.polls, state.changes
         self.polled_at, self.outcome, self.error = state.polled_at, state.outcome, state.error
-        self.on_change: OnChange | None = None
+        self.succeeded_at, self.changed_at = state.succeeded_at, state.changed_at
+        self.notices = state.notices
         self._prev: PollResult | None = None
-        self.interval = job.schedule.interval()
+        self.interval = self.job.schedule.interval()
         self.interval.restore(struct.unpack(f"<{len(state.pace) // 8}d", state.pace))
         self.delay = state.delay or self.interval.current
-        # `max` may have been lowered since, or the clock set back.
-        now = clock()
-        longest = job.schedule.backoff.cap if state.failures else job.schedule.maximum
-        self.next_due = min(state.next_due or now, min(now, state.polled_at or now) + longest)
+        self.next_due = _due(self.job.schedule, state, clock())
         self.breaker = CircuitBreaker(clock=clock, failures=state.failures)
-        self.breaker.open_until = min(state.open_until, now + self.breaker.cooldown)
+        self.breaker.open_until = min(state.open_until, clock() + self.breaker.cooldown)
 
     def __repr__(self) -> str:
         return f"<Target {self.key!r}>"
@@ -78,12 +91,16 @@ class Target:
         """Count a poll, and set the time of the next."""
         interval, schedule = self.interval, self.job.schedule
         if result.outcome == "skipped":
-            self.next_due = now + (result.retry_after or interval.current)
+            if schedule.mode == "cron" and not result.retry_after:
+                self.next_due = schedule.next_fixed(now)
+            elif schedule.mode == "adaptive" or self.next_due <= now:
+                self.next_due = now + (result.retry_after or interval.current)
             return
         self.polls += 1
         self.changes += result.changed
         self.polled_at, self.outcome, self.error = now, result.outcome, result.error
         if result.ok:
+            self.succeeded_at, self.changed_at = now, now if result.changed else self.changed_at
             self.breaker.on_success()
             wanted = interval.next_interval(now, result.changed)
             self.delay = interval.clamp(jittered(wanted, schedule.jitter, rng, self.delay))
@@ -92,6 +109,36 @@ class Target:
             self.breaker.on_failure()
             wait = schedule.backoff.delay(self.breaker.failures, result.retry_after)
             self.next_due = max(now + wait, self.breaker.open_until)
+        if schedule.mode != "adaptive":
+            self.next_due = schedule.next_fixed(now)
+
+    def resume(self, now: float) -> None:
+        """A pause is no outage, so the runs that it passed over are not made up."""
+        mode = self.job.schedule.mode
+        if mode != "once":
+            self.next_due = now if mode == "adaptive" else self.job.schedule.next_fixed(now)
+        self.breaker.open_until = 0.0
+
+    def last_success(self, kept: Baseline) -> dict[str, Any]:
+        # After a kill, the baseline may be newer than the times that were saved.
+        latest = max(self.succeeded_at, kept.ts)
+        changed = self.changed_at == self.succeeded_at
+        mark = kept.mark
+        return {
+            "changed": changed,
+            "fingerprint": mark.fingerprint,
+            "ts": latest,
+            "status": kept.status,
+        }
+
+    def stats(self) -> dict[str, Any]:
+        adaptive = self.job.schedule.mode == "adaptive"
+        return {
+            "polls": self.polls,
+            "changes": self.changes,
+            "interval": self.interval.current if adaptive else None,
+            "circuit": self.breaker.state,
+        }
 
     def state(self) -> TargetState:
         pace = self.interval.dump()
@@ -106,7 +153,10 @@ class Target:
             polled_at=self.polled_at,
             outcome=self.outcome,
             error=self.error,
+            succeeded_at=self.succeeded_at,
+            changed_at=self.changed_at,
             changes=self.changes,
+            notices=self.notices,
             mark=self.mark,
         )
 
@@ -114,3 +164,14 @@ class Target:
         """Take over a baseline that another process has stored."""
         if stored and stored.mark and stored.mark.version > (self.mark.version if self.mark else 0):
             self.mark, self.prev = stored.mark, None
+
+
+def _due(schedule: Schedule, state: TargetState, now: float) -> float:
+    """The stored due time, unless the schedule has been edited since, or the clock set back."""
+    if schedule.mode == "once":
+        return math.inf if state.next_due == math.inf else now
+    if schedule.mode == "cron":
+        return min(state.next_due or math.inf, schedule.next_fixed(now))
+    longest = schedule.backoff.cap if state.failures else schedule.maximum
+    stored = state.next_due if 0 < state.next_due < math.inf else now
+    return min(stored, min(now, state.polled_at or now) + longest)

@@ -5,10 +5,12 @@ import inspect
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
+from ujin import signals
 from ujin.baseline import Baseline, Mark
+from ujin.engine import events
 from ujin.engine.roster import Roster
 from ujin.engine.target import OnChange, Target
 from ujin.errors import Skipped, StoreError, UjinError
@@ -17,8 +19,9 @@ from ujin.poll.base import Pollable, PollResult, describe_change
 from ujin.poll.source import Source, Verdict
 from ujin.runtime import Session, current_session
 from ujin.secrets import secrets
+from ujin.store import Parcel
 from ujin.threads import compute, is_our_cancellation
-from ujin.values import fingerprint, plain, short_hash
+from ujin.values import plain, short_hash
 
 logger = logging.getLogger(__name__)
 
@@ -57,6 +60,7 @@ class Worker:
             verdict = Verdict(self._failure(target, error), target.mark)
         result, mark, baseline = verdict
         result.latency_ms = result.latency_ms or round((time.monotonic() - began) * 1000, 1)
+        await self._notify(target, result)
         if baseline is None:
             # Unless another process's baseline was taken over in the meantime.
             if mark and mark.version >= (target.mark.version if target.mark else 0):
@@ -66,6 +70,19 @@ class Worker:
         self.finishing.add(task)
         task.add_done_callback(self.finishing.discard)
         return await asyncio.shield(task)
+
+    async def _notify(self, target: Target, result: PollResult) -> None:
+        """Tell the sinks when a target has begun to fail, and when it has recovered."""
+        if target.notices % 2:
+            due = result.ok and result.outcome != "skipped"
+        else:
+            due = not result.ok and 0 < target.job.notify_failures <= target.breaker.failures + 1
+        if due and target in self._roster:
+            parcel = Parcel([events.notice(target, result)], target.job.outputs.sinks)
+            notify = self._roster.store.notify
+            with suppress(StoreError):  # the next poll tries again, and saving reports the fault
+                target.notices = await self._db.run(notify, target.id, target.notices, parcel)
+                await self._session.send(signals.events_queued)
 
     def _failure(self, target: Target, error: BaseException) -> PollResult:
         """Whatever one target does, the others go on."""
@@ -80,23 +97,24 @@ class Worker:
         if excuse := self.excuse(target):
             raise excuse
         source = target.job.pollable()
+        session = self._session.at_level(operator=target.job.operator)
         if isinstance(source, Source) and type(source).poll is Source.poll:
             store = self._roster.store
             return await source.examine(
-                self._session, target.mark, lambda: self._db.run(store.baseline, target.id)
+                session, target.mark, lambda: self._db.run(store.baseline, target.id)
             )
+        current_session.set(session)
         return await self._ask(source, target)
 
     async def _ask(self, pollable: Pollable, target: Target) -> Verdict:
         """Poll something that judges for itself."""
         mark = target.mark
         prev = await self._db.run(lambda: target.prev)
-        current_session.set(self._session)
         result = await pollable.poll(prev)
         if not isinstance(result, PollResult):
             raise TypeError(f"poll() should return a PollResult, not {type(result).__name__}")
         if not result.ok or result.outcome == "skipped":
-            error = result.error and secrets.hide(result.error)
+            error = secrets.hide(str(result.error or "the poll failed"))
             outcome = None if result.outcome in ("changed", "unchanged") else result.outcome
             return Verdict(replace(result, changed=False, error=error, outcome=outcome), mark)
         if prev and result.changed:
@@ -107,14 +125,14 @@ class Worker:
 
     async def _finish(self, target: Target, result: PollResult, baseline: Baseline) -> PollResult:
         store = self._roster.store
-        announce = result.changed and not (result.first and target.job.quiet_first)
+        announce = target.job.announces(result)
         try:
             if target not in self._roster:  # what it has become polls for itself
                 raise Skipped("it was edited or removed during the poll")
-            if announce:
-                stored = await self._publish(target, result, baseline)
+            if result.changed:
+                stored = await self._publish(target, result, baseline, announce)
             else:
-                stored = await self._db.run(store.commit, target.id, baseline, result.changed)
+                stored = await self._db.run(store.commit, target.id, baseline, False)
             if not stored:  # another process came first, and it announces what there is
                 target.catch_up(await self._db.run(store.state, target.id))
                 theirs = target.mark.fingerprint if target.mark else None
@@ -139,9 +157,13 @@ class Worker:
         finally:
             del self._callbacks[target]
 
-    async def _publish(self, target: Target, result: PollResult, baseline: Baseline) -> bool:
-        event = await compute(_event, target, result, baseline.mark)
-        item = Change(event, target.id, baseline, target.job.sinks)
+    async def _publish(
+        self, target: Target, result: PollResult, baseline: Baseline, announce: bool
+    ) -> bool:
+        event = await compute(events.change, target, result, baseline.mark)
+        item = Change(event, target.id, baseline, target.job.outputs)
+        if not announce:
+            return await item.store(self._session.resources, quietly=True)
         await self._session.publish(item)
         if isinstance(item.stored, StoreError):
             raise item.stored
@@ -161,6 +183,8 @@ def _judge(result: PollResult, prev: PollResult | None, old: Mark | None) -> Ver
         # As after a 304, it may leave out what it has said before.
         result.fingerprint = result.fingerprint or prev.fingerprint
         result.payload = prev.payload if result.payload is None else result.payload
+    if not isinstance(result.fingerprint, str | None):
+        result.fingerprint = str(result.fingerprint)
     payload, memory = plain(result.payload), plain(result.memory)
     seen = short_hash(result.fingerprint, payload, memory)
     if old and old.digest == seen and not result.changed:
@@ -168,21 +192,3 @@ def _judge(result: PollResult, prev: PollResult | None, old: Mark | None) -> Ver
     mark = Mark(old.version + 1 if old else 1, "", result.fingerprint, seen)
     baseline = Baseline(mark, payload, (), memory, result.status, time.time())
     return Verdict(describe_change(result, prev), mark, baseline)
-
-
-def _event(target: Target, result: PollResult, mark: Mark) -> dict[str, Any]:
-    """Its values are copies, which later pipelines are free to edit."""
-    event = {
-        # Not random: should a power cut undo the commit, the repeat has the same id.
-        "id": fingerprint([target.id, mark.version, mark.fingerprint])[:32],
-        "job_id": target.key,
-        "url": target.job.url,
-        "fingerprint": result.fingerprint,
-        "ts": result.ts,
-        "status": result.status,
-        "first": result.first,
-        "payload": plain(result.payload),
-        "regions": plain(result.regions),
-        "diff": plain(result.diff),
-    }
-    return event | {"key": target.key} if target.job.keyed_events else event

@@ -65,6 +65,12 @@ class HostList:
         host = host.rstrip(".")
         return host in self._names or host.endswith(self._suffixes)
 
+    def includes(self, host: str) -> bool:
+        """Whether a host is listed, be it a name or an address."""
+        with suppress(ValueError):
+            return self.covers(ip_address(host))
+        return self.names(host)
+
     def covers(self, address: Address) -> bool:
         forms = address, unwrap(address)
         return any(form in network for network in self._networks for form in forms)
@@ -114,13 +120,12 @@ class EgressGuard:
         free = clearance.operator or clearance.trusted or not self._options.block_private_networks
         return not (free and clearance.allowlisted) or self._denied.has_networks
 
-    def check_proxy(self, host: str) -> None:
-        if not self._proxies or self._proxies.names(host):
-            return
-        with suppress(ValueError):
-            if self._proxies.covers(ip_address(host)):
-                return
-        raise EgressRefused(f"the proxy {host} is not in PROXY_ALLOWLIST")
+    def check_proxy(self, host: str, *, operator: bool = True) -> Clearance | None:
+        """None for a proxy that may be anywhere; else its address has yet to be checked."""
+        listed = self._proxies.includes(host)
+        if self._proxies and not listed:
+            raise EgressRefused(f"the proxy {host} is not in PROXY_ALLOWLIST")
+        return None if operator or listed else self.check_name(host, operator=False)
 
 
 def is_public(address: Address) -> bool:

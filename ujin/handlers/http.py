@@ -47,7 +47,7 @@ class HttpDownloadHandler(BaseDownloadHandler):
         self._verify = settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
         bind = settings.get("DOWNLOAD_BIND_ADDRESS")
         self._bind = (bind, 0) if isinstance(bind, str) else bind
-        self._pools: dict[tuple[Clearance, bool], aiohttp.ClientSession] = {}
+        self._pools: dict[tuple[Clearance, Clearance | None], aiohttp.ClientSession] = {}
 
     async def download_request(self, request: Request) -> Response:
         host = urlparse_cached(request).hostname or ""
@@ -81,10 +81,13 @@ class HttpDownloadHandler(BaseDownloadHandler):
             if name != b"Proxy-Authorization"
         ]
         route: dict[str, Any] = {}
+        first_hop: Clearance | None = clearance
         if request.meta.get("proxy"):
             route = await self._through_proxy(request, host, clearance)
+            callers = bool(visit and visit.callers_proxy)
+            first_hop = self._guard.check_proxy(route["proxy"].host or "", operator=not callers)
         started = time.monotonic()
-        async with self._pool(clearance, bool(route)).request(
+        async with self._pool(clearance, first_hop).request(
             request.method,
             # Scrapy has escaped the URL; doing it again would break signed links.
             URL(request.url, encoded=True),
@@ -108,7 +111,6 @@ class HttpDownloadHandler(BaseDownloadHandler):
         """The proxy does the connecting, so the best that we can do is to look the host up."""
         address = request.meta["proxy"]
         proxy = URL(address if "://" in address else f"http://{address.removeprefix('//')}")
-        self._guard.check_proxy(proxy.host or "")
         if self._guard.needs_address(clearance):
             try:
                 found = await asyncio.get_running_loop().getaddrinfo(host, None)
@@ -123,15 +125,15 @@ class HttpDownloadHandler(BaseDownloadHandler):
             proxy = proxy.with_user(user).with_password(password)
         return {"proxy": proxy}
 
-    def _pool(self, clearance: Clearance, proxied: bool) -> aiohttp.ClientSession:
+    def _pool(self, clearance: Clearance, first_hop: Clearance | None) -> aiohttp.ClientSession:
         """A connection that is kept alive is not checked again, so no two clearances share one."""
-        if (clearance, proxied) not in self._pools:
+        if (clearance, first_hop) not in self._pools:
             connector = aiohttp.TCPConnector(
                 limit=0,  # pacing sets the limits
                 local_addr=self._bind,
-                socket_factory=None if proxied else partial(self._open_socket, clearance),
+                socket_factory=partial(self._open_socket, first_hop) if first_hop else None,
             )
-            self._pools[clearance, proxied] = aiohttp.ClientSession(
+            self._pools[clearance, first_hop] = aiohttp.ClientSession(
                 connector=connector,
                 cookie_jar=aiohttp.DummyCookieJar(),
                 auto_decompress=False,
@@ -139,7 +141,7 @@ class HttpDownloadHandler(BaseDownloadHandler):
                 timeout=aiohttp.ClientTimeout(),
                 max_field_size=64 * 1024,  # real Content-Security-Policy headers pass 8 KiB
             )
-        return self._pools[clearance, proxied]
+        return self._pools[clearance, first_hop]
 
     def _open_socket(self, clearance: Clearance, info: Any) -> socket.socket:
         # Unlike a resolver, this also sees IP literals, and leaves no time to rebind a name.

@@ -21,6 +21,8 @@ class Visit:
     #: The hosts that the operator wrote, which may be private. Any other is a caller's.
     trusted: frozenset[str]
     verify_tls: bool = True
+    #: Whether a caller chose the proxy, which then has to pass the guard like any address.
+    callers_proxy: bool = False
     validators: Validators | None = None
     #: Whether a reply has come yet, after which it is too late to skip the poll.
     begun: bool = False

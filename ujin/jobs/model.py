@@ -1,66 +1,75 @@
-"""A job: a source, a schedule and sinks. Every door describes its work as jobs."""
+"""A job: a source, a schedule, transforms and sinks. Every door describes its work as jobs."""
 
 import json
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from ujin.adapt.schedule import Schedule, ScheduleConfig
-from ujin.config import listed, unknown_key
-from ujin.errors import ConfigError
+from ujin.adapt.schedule import Schedule
 from ujin.handlers.visit import host_of
-from ujin.poll.base import Pollable
+from ujin.outputs import Outputs
+from ujin.poll.base import Pollable, PollResult
 from ujin.poll.source import Source
-from ujin.registry import SINKS, SOURCES
-from ujin.store import Claim, SinkRef
+from ujin.registry import SOURCES, Recipe
+from ujin.store import Claim
 from ujin.values import short_hash
 
-
-class Recipe(NamedTuple):
-    """A validated source config as JSON, which is a tenth the size of the source."""
-
-    kind: str
-    config: str
+_NOWHERE = Outputs()
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
     claim: Claim
-    source: Pollable | Recipe
+    #: A recipe is a tenth the size of the source that it builds. The claim stands for either.
+    source: Pollable | Recipe = field(compare=False)
     schedule: Schedule
+    outputs: Outputs = _NOWHERE
     url: str | None = None
     #: The host that paces it; "" for work on this machine.
     host: str = ""
     quiet_first: bool = False
+    #: After this many failures in a row its sinks are told; 0 for never.
+    notify_failures: int = 0
     #: Whether its events repeat `job_id` as `key`.
     keyed_events: bool = False
+    #: Whether the operator wrote it, and not a caller.
+    operator: bool = True
 
     @classmethod
     def of(
-        cls, pollable: Pollable, schedule: Schedule, sinks: tuple[SinkRef, ...] = (), **fields: Any
+        cls,
+        pollable: Pollable,
+        schedule: Schedule,
+        outputs: Outputs = _NOWHERE,
+        recipe: Recipe | None = None,
+        **fields: Any,
     ) -> "Job":
+        """`recipe` is what built `pollable`, unless it was made in Python."""
+        key, url = pollable.key, getattr(pollable, "url", None)
+        if isinstance(pollable, Source):
+            named = pollable.config.key is not None or key != pollable.default_key()
+            config, origin = pollable.config_json, short_hash(*pollable.origin())
+            signature = short_hash(type(pollable).__name__, config, key)
+            fields["host"] = sys.intern(host_of(url or ""))
+        else:  # what it fetches is not known, so any edit of a plugin's config starts it afresh
+            named, config = True, "{}"
+            origin = signature = short_hash("pollable", key, recipe and _sorted(recipe))
         # With other sinks it is another target: were the row shared, only one would be told.
-        key, rest = pollable.key, _hash_of_sinks(sinks)
-        if not isinstance(pollable, Source):
-            name = short_hash("pollable", key)
-            claim = Claim(name, f"{name}.{rest}", key, True, sinks=sinks)
-            return cls(claim, pollable, schedule, getattr(pollable, "url", None), **fields)
-        named = pollable.config.key is not None or key != pollable.default_key()
-        config = pollable.config_json
-        signature = f"{short_hash(type(pollable).__name__, config, key)}.{rest}"
-        claim = Claim(short_hash(*pollable.origin()), signature, key, named, config, sinks)
-        host = sys.intern(host_of(pollable.url or ""))
-        return cls(claim, pollable, schedule, pollable.url, host, **fields)
+        signature = f"{signature}.{outputs.signature}"
+        if schedule.mode != "adaptive":
+            signature += short_hash(schedule.mode, schedule.cron, schedule.timezone)[:12]
+        claim = Claim(origin, signature, key, named, config, outputs.sinks)
+        source = recipe if recipe and SOURCES.get(recipe.kind) else pollable
+        return cls(
+            claim, source, schedule, outputs, url if isinstance(url, str) else None, **fields
+        )
 
     @property
     def key(self) -> str:
         return self.claim.key
 
-    @property
-    def sinks(self) -> tuple[SinkRef, ...]:
-        return self.claim.sinks
+    def announces(self, result: PollResult) -> bool:
+        return result.changed and not (result.first and self.quiet_first)
 
     def pollable(self) -> Pollable:
         if not isinstance(self.source, Recipe):
@@ -76,73 +85,5 @@ class Job:
         return self.with_key(f"{self.key}#{self.claim.signature[:6]}")
 
 
-@lru_cache(maxsize=16)
-def _hash_of_sinks(sinks: tuple[SinkRef, ...]) -> str:
-    return short_hash(sorted(sink.id for sink in sinks))[:12]
-
-
-class TargetKeys(ScheduleConfig):
-    """What a target may hold besides the config of its kind."""
-
-    sinks: Any = ()
-    transforms: Any = ()
-    quiet_first: bool | None = None
-
-
-@dataclass(frozen=True)
-class Defaults:
-    schedule: Schedule = Schedule()  # noqa: RUF009 (it is frozen)
-    sinks: tuple[SinkRef, ...] = ()
-    quiet_first: bool = False
-
-
-def parse_target(kind: object, config: Mapping[str, Any], defaults: Defaults) -> Job:
-    """A job written short: one mapping with its source's keys and its own."""
-    source_class = SOURCES.get(kind)
-    own = {name: value for name, value in config.items() if name in TargetKeys.model_fields}
-    rest = {name: value for name, value in config.items() if name not in own}
-    for name in rest.keys() - source_class.Config.model_fields.keys():
-        raise unknown_key(name, [*source_class.Config.model_fields, *TargetKeys.model_fields])
-    source = source_class.from_config(rest)
-    return replace(make_job(source, own, defaults), source=Recipe(str(kind), source.config_json))
-
-
-def make_job(source: Pollable, own: Mapping[str, Any], defaults: Defaults) -> Job:
-    if not own:  # as in most targets of a long file, which then share these objects
-        return Job.of(
-            source, defaults.schedule, sinks=defaults.sinks, quiet_first=defaults.quiet_first
-        )
-    keys = TargetKeys.parse(own)
-    if keys.transforms:
-        raise ConfigError("this version of ujin has no transforms")
-    return Job.of(
-        source,
-        keys.over(defaults.schedule),
-        sinks=tuple(dict.fromkeys(defaults.sinks + parse_sinks(keys.sinks))),
-        quiet_first=defaults.quiet_first if keys.quiet_first is None else keys.quiet_first,
-    )
-
-
-def parse_sinks(entries: Any) -> tuple[SinkRef, ...]:
-    if not isinstance(entries := listed(entries or ()), list | tuple):
-        raise ConfigError("'sinks' should be a list")
-    return tuple(dict.fromkeys(map(_parse_sink, entries)))
-
-
-def _parse_sink(entry: Any) -> SinkRef:
-    """Takes `{kind: K, config: C}`, or for short `{K: C}` or `K`."""
-    if isinstance(entry, str):
-        entry = {entry: None}
-    if isinstance(entry, Mapping) and "kind" in entry:
-        for name in entry.keys() - {"kind", "config"}:
-            raise ConfigError(f"a sink's {name!r} belongs under its 'config'")
-        entry = {str(entry["kind"]): entry.get("config")}
-    if not isinstance(entry, Mapping) or len(entry) != 1:
-        raise ConfigError("a sink should look like {kind: webhook, config: {url: …}}")
-    [(kind, config)] = entry.items()
-    sink_class = SINKS.get(kind)
-    try:
-        stored = sink_class(config or {}).config.model_dump_json(exclude_defaults=True)
-    except ConfigError as error:
-        raise ConfigError(f"{kind} sink: {error}") from None
-    return SinkRef(short_hash(kind, stored), kind, stored)
+def _sorted(recipe: Recipe) -> list[Any]:
+    return [recipe.kind, json.loads(recipe.config)]

@@ -7,13 +7,14 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ujin.adapt.schedule import Schedule, ScheduleConfig
 from ujin.config import Config
 from ujin.errors import ConfigError
-from ujin.jobs.model import Defaults, Job, parse_sinks, parse_target
-from ujin.jobs.yamlfile import parse_config, read_config
+from ujin.jobs.model import Job
+from ujin.jobs.parse import Defaults, parse_outputs, parse_target
+from ujin.jobs.yamlfile import parse_config, read_config, stamp
 from ujin.options import Options
 from ujin.secrets import Secrets, secrets
 from ujin.values import short_hash
@@ -35,6 +36,7 @@ class _TopLevel(Pace):
     sinks: Any = ()
     targets: Any = ()
     quiet_first: bool = False
+    notify_failures: NonNegativeInt = 0
 
 
 @dataclass(frozen=True)
@@ -48,39 +50,34 @@ class Plan:
     stamp: object = None
 
 
-def stamp(path: Path) -> object:
-    """A value that changes when the file is saved."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns, status.st_size
-
-
 def default_db(targets: Path) -> Path:
     return targets.with_suffix(".db") if targets.suffix != ".db" else Path(f"{targets}.db")
 
 
-def load_targets(path: Path, options: Options, *, quiet_first: bool = False) -> Plan:
+def load_targets(path: Path, options: Options, defaults: Defaults | None = None) -> Plan:
     saved = stamp(path)
     text = read_config(path, options, "targets file")
-    plan = parse_targets(text, path, options, quiet_first=quiet_first)
+    plan = parse_targets(text, path, options, defaults)
     return replace(plan, path=path, stamp=saved)
 
 
-def parse_targets(text: str, name: object, options: Options, *, quiet_first: bool = False) -> Plan:
+def parse_targets(
+    text: str, name: object, options: Options, defaults: Defaults | None = None
+) -> Plan:
     document = parse_config(text, name, options)
     try:
-        return _plan(document, options, quiet_first)
+        return _plan(document, options, defaults or Defaults())
     except ConfigError as error:
         raise ConfigError(f"{name}: {secrets.hide(str(error))}") from None
 
 
-def _plan(document: Any, options: Options, quiet_first: bool) -> Plan:
+def _plan(document: Any, options: Options, defaults: Defaults) -> Plan:
     if document is None:
         raise ConfigError("the file is empty; `ujin init` writes a starter")
     if not isinstance(document, Mapping):
         raise ConfigError("the top level should be a mapping, with the list under 'targets:'")
+    if "jobs" in document or "source" in document:
+        raise ConfigError("this is a job file, for `ujin jobs-serve`")
     top = _TopLevel.parse(document)
     if not isinstance(top.targets, list | tuple):
         raise ConfigError("'targets' should be a list: begin each target with '- '")
@@ -90,7 +87,13 @@ def _plan(document: Any, options: Options, quiet_first: bool) -> Plan:
         schedule = ScheduleConfig.parse(top.defaults or {}).over(Schedule())
     except ConfigError as error:
         raise ConfigError(f"defaults: {error}") from None
-    defaults = Defaults(schedule, parse_sinks(top.sinks), quiet_first or top.quiet_first)
+    defaults = replace(
+        defaults,
+        schedule=schedule,
+        outputs=parse_outputs((), top.sinks, defaults),
+        quiet_first=defaults.quiet_first or top.quiet_first,
+        notify_failures=top.notify_failures,
+    )
     jobs = [_job(n, entry, defaults) for n, entry in enumerate(top.targets, 1) if entry is not None]
     return Plan(
         distinct(jobs), Pace.parse({name: getattr(top, name) for name in Pace.model_fields})

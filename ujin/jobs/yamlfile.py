@@ -6,8 +6,6 @@ in YAML 1.1.
 """
 
 import json
-import logging
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,22 +13,16 @@ from typing import Any
 
 import yaml
 
-from ujin.config import Written
 from ujin.errors import ConfigError
+from ujin.jobs.variables import Unexpanded, Variables, typed
 from ujin.options import Options
-from ujin.secrets import secrets
 
-logger = logging.getLogger(__name__)
-
-_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
-_INTEGER = re.compile(r"-?(0|[1-9]\d{0,18})", re.ASCII)
-_DECIMAL = re.compile(r"-?(0|[1-9]\d*)?(\.\d+([eE][-+]?\d+)?|(?<=\d)[eE][-+]?\d+)", re.ASCII)
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 # JSON writes an emoji as two escapes, which only the slower parser accepts.
 _SURROGATE = re.compile(r"\\u[dD][89abAB]")
 _HINTS = {
     r"^ *\t": "indent with spaces, not tabs",
     "\xa0": "there is a non-breaking space, as in text pasted from a web page",
+    r"""^[^"']*\{\{""": "put a value that has {{ }} in quotes",
     "^```": "remove the Markdown fence",
     r"""[{\[][^"']*(\$\{|https?://[^\s"']*\?)""": "within { } or [ ], put URLs and ${…} in quotes",
     r'".*\\': "in 'single quotes' a backslash needs no escape",
@@ -45,6 +37,15 @@ class Section(dict[str, Any]):
     variables: list[tuple[str, str]]
 
 
+def stamp(path: Path) -> object:
+    """A value that changes when the file is saved, and is None while there is none."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
 def read_config(path: Path, options: Options, what: str) -> str:
     try:
         with path.open("rb") as file:
@@ -54,7 +55,7 @@ def read_config(path: Path, options: Options, what: str) -> str:
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     if len(raw) > options.max_config_bytes:
-        raise _too_large(path, options)
+        raise too_large(path, options)
     try:
         # YAML tells UTF-8, -16 and -32 apart as JSON does: by a BOM, or by where the zeros are.
         return raw.decode(json.detect_encoding(raw))
@@ -63,8 +64,11 @@ def read_config(path: Path, options: Options, what: str) -> str:
         raise ConfigError(f"{path} is not UTF-8 text (line {line}); save it as UTF-8") from None
 
 
-def parse_config(text: str, name: object, options: Options) -> Any:
-    """The one document in `text`, or None if there is none. `name` is for error messages."""
+def parse_config(text: str, name: object, options: Options, *, expand: bool = True) -> Any:
+    """The one document in `text`, or None if there is none. `name` is for error messages.
+
+    Without `expand`, each value that has a placeholder is left `Unexpanded`.
+    """
     loader = (
         yaml.SafeLoader
         if _SURROGATE.search(text)
@@ -72,7 +76,7 @@ def parse_config(text: str, name: object, options: Options) -> Any:
     )
     text = text.rstrip("\x1a")  # the end-of-file mark of old Windows tools
     try:
-        return _Builder(yaml.parse(text, loader), name, options).document()
+        return _Builder(yaml.parse(text, loader), name, options, expand).document()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line, column, problem = mark.line if mark else 0, mark.column if mark else 0, error.problem
@@ -95,8 +99,13 @@ def _hint(lines: list[str]) -> str:
     return ""
 
 
-def _too_large(name: object, options: Options) -> ConfigError:
+def too_large(name: object, options: Options) -> ConfigError:
     return ConfigError(f"{name} is over {options.max_config_bytes} bytes (UJIN_MAX_CONFIG_BYTES)")
+
+
+def too_deep(name: object, options: Options) -> ConfigError:
+    limit = options.max_config_depth
+    return ConfigError(f"{name} is over {limit} levels deep (UJIN_MAX_CONFIG_DEPTH)")
 
 
 def _fault(event: yaml.Event, problem: str) -> yaml.MarkedYAMLError:
@@ -111,11 +120,11 @@ def _text(scalar: yaml.ScalarEvent) -> str:
 
 
 class _Builder:
-    def __init__(self, events: Iterator[Any], name: object, options: Options) -> None:
-        self._events, self._name, self._options = events, name, options
+    def __init__(self, events: Iterator[Any], name: object, options: Options, expand: bool) -> None:
+        self._events, self._name, self._options, self._expand = events, name, options, expand
         self._size = self._deepest = 0
-        self._variables: list[tuple[str, str]] = []
-        self._unset: set[str] = set()
+        self._filler = Variables(name)
+        self._variables = self._filler.used
         #: Each anchor's value, with the size, the depth and the variables that an alias repeats.
         self._anchors: dict[str, tuple[Any, int, int, list[tuple[str, str]]]] = {}
 
@@ -180,34 +189,22 @@ class _Builder:
             yield event
 
     def _scalar(self, event: Any) -> Any:
-        written = _text(event)
-        text = _VARIABLE.sub(self._expand, written) if "${" in written else written
-        self._count(len(text), 0)
-        if event.style or event.tag:
-            return text
-        if _INTEGER.fullmatch(text) and text != "-0":
-            return int(text)
-        if _DECIMAL.fullmatch(text):
-            return Written(text)
-        # A variable that holds "null", or nothing, is still text.
-        return _WORDS.get(text.lower(), text) if text == written else text
-
-    def _expand(self, found: re.Match[str]) -> str:
-        name, fallback = found.groups()
-        if (value := os.environ.get(name)) is not None:
-            self._variables.append((value, f"${{{name}}}"))
-            secrets.add(*self._variables[-1])
-            return value
-        if fallback is None and name not in self._unset:
-            self._unset.add(name)
-            logger.warning("%s: ${%s} is not set, so it is read as empty", self._name, name)
-        return fallback or ""
+        value: Any = _text(event)
+        self._count(len(value), 0)
+        quoted = bool(event.style or event.tag)
+        if "${" not in value and "{{" not in value:
+            return value if quoted else typed(value)
+        value = Unexpanded(value)
+        value.quoted = quoted
+        if self._expand:
+            value = self._filler.fill(value)
+            self._count(len(str(value)), 0)
+        return value
 
     def _count(self, size: int, depth: int) -> None:
         self._size += size
         self._deepest = max(self._deepest, depth)
         if self._size > self._options.max_config_bytes:
-            raise _too_large(f"with its aliases expanded, {self._name}", self._options)
+            raise too_large(f"with its aliases expanded, {self._name}", self._options)
         if depth > self._options.max_config_depth:
-            limit = self._options.max_config_depth
-            raise ConfigError(f"{self._name} is over {limit} levels deep (UJIN_MAX_CONFIG_DEPTH)")
+            raise too_deep(self._name, self._options)

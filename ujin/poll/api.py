@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-from pydantic import AfterValidator
 from scrapy import Request
 
 from ujin.baseline import Page
-from ujin.config import Method, Text
+from ujin.config import Json, Method, Text
 from ujin.diff import Diff, diff_json
 from ujin.diff.data import json_fingerprint
 from ujin.errors import Broken
@@ -16,9 +15,7 @@ from ujin.extract.decode import decode
 from ujin.options import Options
 from ujin.poll.source import Reading
 from ujin.poll.web import WebConfig, WebSource
-from ujin.values import dig, parse_json, plain
-
-Json = Annotated[Any, AfterValidator(plain)]
+from ujin.values import dig, parse_json
 
 _MISSING = object()
 

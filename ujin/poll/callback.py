@@ -54,7 +54,7 @@ class CallbackSource(JsonSource[JsonConfig]):
         return super().validators(pages) if len(pages) == 2 else None
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
-        visit = self.visit(validators, *_written_hosts(self.spider))
+        visit = self.visit(session, validators, *_written_hosts(self.spider))
         pages: dict[str, Page] = {}
 
         async def get(request: Request, name: str) -> Response:

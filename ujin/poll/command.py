@@ -5,12 +5,10 @@ import os
 import signal
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated, Any
-
-from pydantic import BeforeValidator
+from typing import Any
 
 from ujin.baseline import Page, Validators
-from ujin.config import Duration, Text
+from ujin.config import Argv, Duration, Text
 from ujin.diff import Diff, diff_text
 from ujin.errors import PollError
 from ujin.extract.decode import decode
@@ -22,14 +20,8 @@ from ujin.values import fingerprint
 _STDERR_CHARS = 500
 
 
-def _argv(value: Any) -> Any:
-    if isinstance(value, str) or not value:
-        raise ValueError("should be a list such as [ls, -l]; for a shell, write [sh, -c, '…']")
-    return value
-
-
 class CommandConfig(SourceConfig):
-    argv: Annotated[tuple[Text, ...], BeforeValidator(_argv)]
+    argv: Argv
     cwd: Text | None = None
     timeout_secs: Duration = 30.0
 

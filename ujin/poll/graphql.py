@@ -6,10 +6,10 @@ from typing import Any
 from scrapy import Request
 
 from ujin.baseline import Page
-from ujin.config import Text
+from ujin.config import Json, Text
 from ujin.errors import Broken, PollError
 from ujin.options import Options
-from ujin.poll.api import Json, JsonConfig, JsonSource
+from ujin.poll.api import JsonConfig, JsonSource
 from ujin.poll.source import Reading
 from ujin.values import dig
 

@@ -8,10 +8,10 @@ the same config and code, and an edit or an upgrade neither raises an alert nor 
 import time
 from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ujin import __version__
 from ujin.baseline import Baseline, Mark, Page, Validators, digest, pack, unpack
@@ -21,6 +21,7 @@ from ujin.errors import Blocked, Broken, PollError
 from ujin.extract.challenge import find_challenge
 from ujin.options import Options
 from ujin.poll.base import PollResult, describe_change
+from ujin.registry import Kind
 from ujin.runtime import Session, any_session
 from ujin.threads import compute
 from ujin.values import fingerprint
@@ -88,20 +89,12 @@ class Past:
         return self.reading is not None and self.reading.fingerprint == new.fingerprint
 
 
-class Source(ABC, Generic[C]):
-    Config: type[C]
-
+class Source(Kind[C], ABC):
     def __init__(self, **config: Any) -> None:
         self._configure(self.Config.parse(config))
 
-    @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> Self:
-        source = cls.__new__(cls)
-        source._configure(cls.Config.parse(config))
-        return source
-
     def _configure(self, config: C) -> None:
-        self.config = config
+        super()._configure(config)
         self.key = config.key or self.default_key()
 
     @abstractmethod
@@ -114,11 +107,6 @@ class Source(ABC, Generic[C]):
     @property
     def url(self) -> str | None:
         return None
-
-    @cached_property
-    def config_json(self) -> str:
-        # Without defaults, so that a release which adds a key changes no stored signature.
-        return self.config.model_dump_json(exclude_defaults=True)
 
     @cached_property
     def rule(self) -> str:

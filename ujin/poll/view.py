@@ -13,11 +13,12 @@ from ujin.baseline import Page
 from ujin.config import Config, Text, listed
 from ujin.diff.data import json_fingerprint, pretty_json
 from ujin.diff.text import Line
-from ujin.errors import Broken, PollError
+from ujin.errors import Broken
 from ujin.extract import text, tree
 from ujin.extract.decode import Format, decode, sniff
 from ujin.extract.pdf import pdf_lines
 from ujin.extract.tree import Element
+from ujin.patterns import Pattern, limited
 from ujin.values import fingerprint, parse_json
 
 #: The name of the one region of a target with no selectors.
@@ -26,23 +27,14 @@ WHOLE = "body"
 _NAMES = {"binary": "binary data", "pdf": "a PDF", "json": "JSON"}
 
 
-def _pattern(pattern: str) -> str:
-    try:
-        regex.compile(pattern, regex.MULTILINE)
-    except regex.error as error:
-        raise ValueError(f"{pattern!r} is not a valid regex: {error}") from None
-    return pattern
-
-
 _Selector = Annotated[Text, AfterValidator(tree.checked_selector)]
-_Pattern = Annotated[Text, AfterValidator(_pattern)]
 
 
 class CompareKeys(Config):
     compare: Literal["text", "main", "links", "html", "bytes"] = "text"
     selectors: Annotated[tuple[_Selector, ...], BeforeValidator(listed)] = ()
     exclude: Annotated[tuple[_Selector, ...], BeforeValidator(listed)] = ()
-    ignore: Annotated[tuple[_Pattern, ...], BeforeValidator(listed)] = ()
+    ignore: Annotated[tuple[Pattern, ...], BeforeValidator(listed)] = ()
     ignore_order: bool = False
     ignore_seen: bool = False
     allow_empty: bool = False
@@ -127,7 +119,7 @@ def _without_ignored(shown: list[str], patterns: Iterable[str], timeout: float) 
         return [Line(line, line) for line in shown]
     joined = "\n".join(shown)
     for pattern in patterns:
-        try:
+        with limited(pattern, timeout):
             # The line breaks of a match stay, so that each line still pairs with its original.
             joined = regex.sub(
                 pattern,
@@ -137,10 +129,6 @@ def _without_ignored(shown: list[str], patterns: Iterable[str], timeout: float) 
                 timeout=timeout,
                 concurrent=True,
             )
-        except TimeoutError:
-            raise PollError(
-                f"the regex {pattern!r} took over {timeout:g} s (UJIN_REGEX_TIMEOUT_SECS)"
-            ) from None
     pairs = zip((" ".join(line.split()) for line in joined.split("\n")), shown, strict=False)
     return [Line(*pair) for pair in pairs if pair[0]]
 

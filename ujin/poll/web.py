@@ -12,7 +12,7 @@ from scrapy.http import Response
 from ujin.adapt.backoff import parse_retry_after
 from ujin.adapt.hosts import REFUSALS
 from ujin.baseline import Page, Validators
-from ujin.config import Duration, HeaderMap, Text, Url, checked_url
+from ujin.config import Duration, HeaderMap, Proxy, Url
 from ujin.errors import BLOCKING, Blocked, PollError
 from ujin.extract.challenge import find_challenge
 from ujin.handlers.visit import VISIT, Visit, host_of, login_header
@@ -25,13 +25,6 @@ from ujin.threads import compute
 _CHALLENGE_HEADERS = {b"Cf-Mitigated": "Cloudflare", b"X-Amzn-Waf-Action": "AWS WAF"}
 
 
-def _proxy(address: str) -> str:
-    if "://" in address and not address.startswith(("http://", "https://")):
-        raise ValueError("should be an http:// or https:// proxy")
-    # With no scheme, Scrapy reads the host as one.
-    return checked_url(address if "://" in address else f"http://{address.removeprefix('//')}")
-
-
 def _cookies(cookies: dict[str, str]) -> dict[str, str]:
     if any(";" in value for value in cookies.values()):
         raise ValueError("should have one value per name, with no semicolon in it")
@@ -42,7 +35,7 @@ class WebConfig(SourceConfig):
     url: Url
     headers: HeaderMap | None = None
     cookies: Annotated[HeaderMap, AfterValidator(_cookies)] | None = None
-    proxy: Annotated[Text, AfterValidator(_proxy)] | None = None
+    proxy: Proxy | None = None
     timeout_secs: Duration = 20.0
     verify_tls: bool = True
 
@@ -89,15 +82,16 @@ class WebSource(Source[W]):
             request.headers.update(headers)
         return request
 
-    def visit(self, validators: Validators | None, *also_trusted: str) -> Visit:
-        trusted = frozenset([host_of(self.url), *also_trusted])
-        visit = Visit(trusted, self.config.verify_tls, validators)
+    def visit(self, session: Session, validators: Validators | None, *more_hosts: str) -> Visit:
+        visit = Visit(session.trust(host_of(self.url), *more_hosts), self.config.verify_tls)
+        visit.validators = validators
+        visit.callers_proxy = bool(self.config.proxy) and not session.operator
         if self.config.cookies:
             visit.cookies[Request(self.url).url] = dict(self.config.cookies)
         return visit
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
-        visit = self.visit(validators)
+        visit = self.visit(session, validators)
         request = self.prepare(self.sign(self.request()), visit)
         visit.make_conditional(request)
         response = await session.download(request)

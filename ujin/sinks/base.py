@@ -1,13 +1,14 @@
 """The base of the sink kinds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from ujin.adapt import Backoff
 from ujin.config import Config
 from ujin.errors import UjinError
+from ujin.registry import Kind
 from ujin.runtime import Session
 
 C = TypeVar("C", bound=Config)
@@ -36,15 +37,11 @@ class Attempt:
     note_position: Callable[[str, int], None]
 
 
-class Sink(ABC, Generic[C]):
-    Config: type[C]
-
-    def __init__(self, config: Mapping[str, Any]) -> None:
-        self.config = self.Config.parse(config)
-
+class Sink(Kind[C], ABC):
     @property
-    def backoff(self) -> Backoff:
-        return Backoff(1.0, 30.0)
+    def backoff(self) -> Backoff | None:
+        """The waits between tries, for a kind that has its own."""
+        return None
 
     @abstractmethod
     async def deliver(self, event: dict[str, Any], attempt: Attempt) -> None:

@@ -8,12 +8,15 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
-from ujin.errors import StoreError, describe
-from ujin.registry import SINKS
+from ujin.adapt import Backoff
+from ujin.errors import ConfigError, StoreError, describe
+from ujin.outputs import TRANSFORMS
+from ujin.registry import PLUGIN, SINKS
 from ujin.runtime import Session
 from ujin.secrets import secrets
 from ujin.sinks.base import Attempt, Sink, TryLater
-from ujin.store import Lease, Letter, Outbox, SinkRef
+from ujin.sinks.plugin import PluginSink
+from ujin.store import Lease, Letter, Outbox, Parcel, SinkRef
 from ujin.threads import is_our_cancellation
 
 logger = logging.getLogger(__name__)
@@ -76,8 +79,9 @@ class Courier:
             if all(due > time.time() for due in agenda.values()):
                 return
             await asyncio.sleep(0.05)
-        # A round that is under way may have looked before the last event was stored.
-        for _ in range(2):
+        # A round that is under way may have looked before the last event was stored, and one
+        # that runs transforms again stores more.
+        for _ in range(3):
             await self._look()
             if self._rounds:
                 await asyncio.wait(self._rounds.values())
@@ -121,15 +125,19 @@ class Courier:
 
     async def _deliver(self, letter: Letter) -> float:
         """Try one letter. Returns the wait before its next try, or 0 if there will be none."""
-        attempt = Attempt(
-            self._session, letter.position, partial(self._outbox.note_position, letter)
-        )
+        session = self._session.at_level(operator=letter.sink.operator)
+        attempt = Attempt(session, letter.position, partial(self._outbox.note_position, letter))
+        backoff, sequel = Backoff(1.0, 30.0), None
         try:
-            sink = _build(letter.sink)
-            await sink.deliver(letter.event, attempt)
+            if letter.sink.id == TRANSFORMS.id:
+                sequel = await self._transform(letter)
+            else:
+                sink = self._sink_of(letter)
+                backoff = sink.backoff or backoff
+                await sink.deliver(letter.event, attempt)
         except TryLater as error:
             if time.time() - letter.queued_at < GIVE_UP_SECS:
-                wait = sink.backoff.delay(letter.attempts + 1, error.retry_after)
+                wait = backoff.delay(letter.attempts + 1, error.retry_after)
                 await self._postpone(letter, error, wait)
                 return wait
             await self._park(letter, f"{error}, still after 7 days")
@@ -143,9 +151,28 @@ class Courier:
 
             await self._park(letter, describe(error))  # whatever it was, the event is kept
         else:
-            await self._db.run(self._outbox.delivered, letter)
+            await self._db.run(self._outbox.delivered, letter, sequel)
             self._session.crawler.stats.inc_value("ujin/delivery/delivered")
         return 0.0
+
+    def _sink_of(self, letter: Letter) -> Sink[Any]:
+        ref, resources = letter.sink, self._session.resources
+        if not ref.kind.startswith(PLUGIN):
+            return _build(ref)
+        outputs = resources.outputs_of(letter.target)
+        if outputs and ref.id in outputs.emitters:
+            return PluginSink(outputs.emitters[ref.id])
+        try:  # its job is gone, or is another process's
+            return PluginSink(SINKS.build(ref.kind, json.loads(ref.config), resources.context)[1])
+        except ConfigError as error:
+            raise TryLater(str(error)) from None
+
+    async def _transform(self, letter: Letter) -> Parcel:
+        """Give an event on which a transform failed to the transforms that its job has now."""
+        resources = self._session.resources
+        if (outputs := resources.outputs_of(letter.target)) is None:
+            raise TryLater("its job is not loaded in the process that delivers")
+        return await outputs.pack(letter.event, letter.target, self._db, resources.options)
 
     async def _postpone(self, letter: Letter, error: TryLater, wait: float) -> None:
         now, reason = time.time(), secrets.hide(str(error))
@@ -164,7 +191,7 @@ class Courier:
 
 @lru_cache(maxsize=256)
 def _build(ref: SinkRef) -> Sink[Any]:
-    sink: Sink[Any] = SINKS.get(ref.kind)(json.loads(ref.config))
+    sink: Sink[Any] = SINKS.get(ref.kind).from_config(json.loads(ref.config))
     return sink
 
 

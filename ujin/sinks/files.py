@@ -9,11 +9,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
 
-from pydantic import AfterValidator
-
-from ujin.config import Config, Text, absolute
+from ujin.config import Config, FilePath
 from ujin.sinks.base import Attempt, TryLater
 from ujin.threads import block
 
@@ -27,15 +24,8 @@ _turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 Render = Callable[[bytes], bytes]
 
 
-def _absolute(path: str) -> str:
-    # Another process, in another folder, may be the one that delivers.
-    if not path.strip() or "\0" in path:
-        raise ValueError("should be the path of a file")
-    return str(absolute(path))
-
-
 class FileConfig(Config):
-    path: Annotated[Text, AfterValidator(_absolute)]
+    path: FilePath
 
 
 async def append_once(path: str, render: Render, attempt: Attempt) -> None:

@@ -2,7 +2,6 @@
 
 import hmac
 import time
-from collections.abc import Mapping
 from typing import Any
 
 from scrapy import Request
@@ -12,7 +11,7 @@ from ujin.config import Config, Duration, HeaderMap, Method, Text, Url
 from ujin.errors import PollError
 from ujin.handlers.guard import EgressRefused
 from ujin.handlers.visit import VISIT, Visit, host_of, login_header
-from ujin.secrets import secrets, without_credentials
+from ujin.secrets import WEBHOOK_PATH, secrets, without_credentials
 from ujin.sinks.base import Attempt, Rejected, Sink, TryLater
 from ujin.values import to_json
 
@@ -44,10 +43,10 @@ class WebhookConfig(Config):
 class WebhookSink(Sink[WebhookConfig]):
     Config = WebhookConfig
 
-    def __init__(self, config: Mapping[str, Any]) -> None:
-        super().__init__(config)
+    def _configure(self, config: WebhookConfig) -> None:
+        super()._configure(config)
         # For most chat services, the path of a webhook is its password.
-        secrets.add(self.config.url, shortest=16)
+        secrets.add(self.config.url, shortest=WEBHOOK_PATH)
 
     @property
     def backoff(self) -> Backoff:
@@ -55,7 +54,7 @@ class WebhookSink(Sink[WebhookConfig]):
 
     async def deliver(self, event: dict[str, Any], attempt: Attempt) -> None:
         try:
-            response = await attempt.session.download(self._request(event))
+            response = await attempt.session.download(self._request(event, attempt))
         except EgressRefused as refusal:
             raise Rejected(str(refusal)) from None
         except PollError as error:
@@ -67,9 +66,9 @@ class WebhookSink(Sink[WebhookConfig]):
         if not 200 <= status < 300:
             raise Rejected(f"HTTP {status}")
 
-    def _request(self, event: dict[str, Any]) -> Request:
+    def _request(self, event: dict[str, Any], attempt: Attempt) -> Request:
         config, body = self.config, to_json(event).encode()
-        visit = Visit(frozenset([host_of(config.url)]), config.verify_tls)
+        visit = Visit(attempt.session.trust(host_of(config.url)), config.verify_tls)
         request = Request(
             without_credentials(config.url),
             method=config.method,

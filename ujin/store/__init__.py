@@ -2,9 +2,11 @@
 
 from ujin.store.claims import Claim
 from ujin.store.database import MEMORY, Database
+from ujin.store.history import History, Run
 from ujin.store.hosts import SiteStore
+from ujin.store.jobs import JobRecord, JobStore
 from ujin.store.lease import Lease
-from ujin.store.outbox import Letter, Outbox, SinkRef
+from ujin.store.outbox import Letter, Outbox, Parcel, SinkRef
 from ujin.store.strategies import StrategyFeedback
 from ujin.store.targets import TargetState, TargetStore
 
@@ -12,9 +14,14 @@ __all__ = [
     "MEMORY",
     "Claim",
     "Database",
+    "History",
+    "JobRecord",
+    "JobStore",
     "Lease",
     "Letter",
     "Outbox",
+    "Parcel",
+    "Run",
     "SinkRef",
     "SiteStore",
     "StrategyFeedback",

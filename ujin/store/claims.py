@@ -116,10 +116,12 @@ def _assign(
     db: sqlite3.Connection, target: str, claim: Claim, owner: str | None, traits: str
 ) -> None:
     # An edit is often the cure for a failure, so it closes the circuit and is tried at once.
+    # But a job that was to run once, and has, stays done.
     db.execute(
         "INSERT INTO targets (id, origin, signature, key, owner, traits) VALUES (?, ?, ?, ?, ?, ?)"
         " ON CONFLICT (id) DO UPDATE SET signature = excluded.signature, key = excluded.key,"
-        " traits = excluded.traits, next_due = 0, failures = 0, open_until = 0",
+        " traits = excluded.traits, failures = 0, open_until = 0,"
+        " next_due = CASE WHEN next_due = 9e999 AND NOT failures THEN next_due ELSE 0 END",
         (target, *claim[:3], owner, traits),
     )
 
@@ -133,5 +135,10 @@ def _copy(db: sqlite3.Connection, model: str, target: str) -> None:
     db.execute(
         "INSERT INTO baselines SELECT ?, ts, status, payload, memory, pages"
         " FROM baselines WHERE target = ?",
+        (target, model),
+    )
+    db.execute(
+        "INSERT INTO seen (job, memory, name) SELECT ?, memory, name FROM seen WHERE job = ?"
+        " ORDER BY number",
         (target, model),
     )

@@ -14,12 +14,16 @@ class Lease:
         self._path = database.path and f"{database.path}-{duty}.lock"
         self._descriptor: int | None = None
 
+    @property
+    def held(self) -> bool:
+        return self._path is None or self._descriptor is not None
+
     def take(self) -> bool:
         """Hold the lease if nobody else does, and say whether we hold it."""
-        if self._path is None or self._descriptor is not None:
+        if self.held:
             return True
         try:
-            descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+            descriptor = os.open(str(self._path), os.O_RDWR | os.O_CREAT, 0o600)
         except OSError as error:
             raise StoreError(f"cannot open {self._path}: {error.strerror}") from None
         try:

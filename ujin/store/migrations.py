@@ -22,7 +22,10 @@ MIGRATIONS: list[tuple[str, ...]] = [
             polled_at REAL NOT NULL DEFAULT 0,
             outcome TEXT,
             error TEXT,
+            succeeded_at REAL NOT NULL DEFAULT 0,
+            changed_at REAL NOT NULL DEFAULT 0,
             changes INTEGER NOT NULL DEFAULT 0,
+            notices INTEGER NOT NULL DEFAULT 0,  -- odd from a `failing` until its `recovered`
             version INTEGER NOT NULL DEFAULT 0,  -- of the baseline; 0 until there is one
             rule TEXT NOT NULL DEFAULT '',
             fingerprint TEXT,
@@ -32,6 +35,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
             last_modified TEXT,
             UNIQUE (origin, signature)
         )""",
+        "CREATE INDEX targets_by_key ON targets (key)",
         # Apart from targets, so that an unchanged poll rewrites no large row.
         """CREATE TABLE baselines (
             target TEXT PRIMARY KEY REFERENCES targets ON DELETE CASCADE,
@@ -45,12 +49,14 @@ MIGRATIONS: list[tuple[str, ...]] = [
             id TEXT PRIMARY KEY,
             kind TEXT NOT NULL,
             config TEXT NOT NULL,
+            operator INTEGER NOT NULL,  -- 0 if a caller wrote it
             held_until REAL NOT NULL DEFAULT 0
         )""",
         """CREATE TABLE outbox_events (
             number INTEGER PRIMARY KEY,
             id TEXT NOT NULL,
-            body BLOB NOT NULL          -- JSON, as a zlib stream
+            job TEXT,
+            body BLOB NOT NULL          -- every body is JSON, as a zlib stream
         )""",
         """CREATE TABLE outbox (
             seq INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -71,6 +77,45 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "CREATE INDEX outbox_by_due ON outbox (sink, due)",
         "CREATE INDEX outbox_by_event ON outbox (event)",
         "CREATE INDEX outbox_by_file ON outbox (file) WHERE file IS NOT NULL",
+        """CREATE TABLE jobs (
+            revision INTEGER PRIMARY KEY AUTOINCREMENT,
+            realm TEXT NOT NULL,
+            id TEXT NOT NULL,
+            created_at REAL NOT NULL,
+            spec TEXT,
+            operator INTEGER NOT NULL DEFAULT 0,
+            enabled INTEGER,
+            written INTEGER,
+            UNIQUE (realm, id)
+        )""",
+        """CREATE TABLE runs (
+            job TEXT NOT NULL,
+            number INTEGER NOT NULL,
+            started_at REAL NOT NULL,
+            finished_at REAL NOT NULL,
+            ok INTEGER NOT NULL,
+            changed INTEGER NOT NULL,
+            fingerprint TEXT,
+            error TEXT,
+            strategy TEXT,
+            PRIMARY KEY (job, number)
+        ) WITHOUT ROWID""",
+        "CREATE TABLE results (number INTEGER PRIMARY KEY, job TEXT NOT NULL, body BLOB NOT NULL)",
+        "CREATE INDEX results_by_job ON results (job)",
+        """CREATE TABLE events (
+            number INTEGER PRIMARY KEY,
+            job TEXT NOT NULL,
+            id TEXT NOT NULL UNIQUE,
+            body BLOB NOT NULL
+        )""",
+        "CREATE INDEX events_by_job ON events (job)",
+        """CREATE TABLE seen (
+            number INTEGER PRIMARY KEY AUTOINCREMENT,
+            job TEXT NOT NULL,          -- a job's id, or else the id of a target's row
+            memory TEXT NOT NULL,
+            name TEXT NOT NULL,
+            UNIQUE (job, memory, name)
+        )""",
         """CREATE TABLE hosts (
             host TEXT PRIMARY KEY,
             last_status INTEGER NOT NULL,

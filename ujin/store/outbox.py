@@ -4,14 +4,13 @@ The rows of one target and sink form a lane, which is delivered in order. Only t
 of a lane has a due time, so finding what to send never reads the backlog behind it.
 """
 
-import json
 import sqlite3
 import time
-import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ujin.store.database import Database
+from ujin.store.history import packed, remember, unpacked
 
 
 class SinkRef(NamedTuple):
@@ -20,6 +19,8 @@ class SinkRef(NamedTuple):
     id: str
     kind: str
     config: str
+    #: Whether the operator wrote it, and not a caller.
+    operator: bool = True
 
 
 class Letter(NamedTuple):
@@ -34,21 +35,40 @@ class Letter(NamedTuple):
     event: dict[str, Any]
 
 
-def enqueue(
-    db: sqlite3.Connection, target: str, event: dict[str, Any], sinks: Sequence[SinkRef]
-) -> None:
-    """Queue an event, within the caller's transaction."""
-    if not sinks:
+class Parcel(NamedTuple):
+    """What comes of one event, to be stored all together or not at all."""
+
+    events: Sequence[dict[str, Any]] = ()
+    sinks: Sequence[SinkRef] = ()
+    #: The reason to park the events at once, if there is one.
+    parked: str | None = None
+    #: Whose `dedupe` memories to add to, and for each of them what.
+    ledger: str = ""
+    met: Mapping[tuple[str, int], list[str]] | None = None
+
+
+def enqueue(db: sqlite3.Connection, target: str, parcel: Parcel) -> None:
+    """Store a parcel, within the caller's transaction."""
+    remember(db, parcel.ledger, parcel.met or {})
+    if not (parcel.events and parcel.sinks):
         return
-    body = zlib.compress(json.dumps(event).encode(), 1)
-    stored = db.execute("INSERT INTO outbox_events (id, body) VALUES (?, ?)", (event["id"], body))
-    siblings = " ".join(sink.id for sink in sinks)
-    for sink in sinks:
+    siblings, now = " ".join(sink.id for sink in parcel.sinks), time.time()
+    for sink in parcel.sinks:
         _register(db, sink)
-        db.execute(
-            "INSERT INTO outbox (event, target, sink, siblings, queued_at) VALUES (?, ?, ?, ?, ?)",
-            (stored.lastrowid, target, sink.id, siblings, time.time()),
+    for event in parcel.events:
+        number = db.execute(
+            "INSERT INTO outbox_events (id, job, body) VALUES (?, ?, ?)",
+            (event["id"], event.get("job_id"), packed(event)),
+        ).lastrowid
+        db.executemany(
+            "INSERT INTO outbox (event, target, sink, siblings, queued_at, error, parked)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [
+                (number, target, sink.id, siblings, now, parcel.parked, bool(parcel.parked))
+                for sink in parcel.sinks
+            ],
         )
+    for sink in parcel.sinks:
         _promote(db, target, sink.id)
 
 
@@ -78,13 +98,15 @@ class Outbox:
     def _letters(self, condition: str, *values: object) -> list[Letter]:
         with self._db.reading() as db:
             rows = db.execute(
-                "SELECT seq, target, sinks.id, kind, config, queued_at, attempts, position, body"
-                " FROM outbox JOIN sinks ON sinks.id = sink JOIN outbox_events ON number = event"
+                "SELECT seq, target, sinks.id, kind, config, operator, queued_at, attempts,"
+                " position, body FROM outbox JOIN sinks ON sinks.id = sink"
+                " JOIN outbox_events ON number = event"
                 f" WHERE {condition}",
                 values,
             ).fetchall()
         return [
-            Letter._make([*row[:2], SinkRef(*row[2:5]), *row[5:8], _event(row[8])]) for row in rows
+            Letter._make([*row[:2], SinkRef(*row[2:6]), *row[6:9], unpacked(row[9])])
+            for row in rows
         ]
 
     def note_position(self, letter: Letter, file: str, position: int) -> None:
@@ -100,7 +122,12 @@ class Outbox:
                 (file, position, letter.seq),
             )
 
-    def delivered(self, letter: Letter) -> None:
+    def post(self, target: str, parcel: Parcel) -> None:
+        with self._db.writing() as db:
+            enqueue(db, target, parcel)
+
+    def delivered(self, letter: Letter, sequel: Parcel | None = None) -> None:
+        """`sequel` is what takes the letter's place."""
         with self._db.writing() as db:
             query = "SELECT event, sink FROM outbox WHERE seq = ?"
             for event, sink in db.execute(query, (letter.seq,)).fetchall():
@@ -111,6 +138,8 @@ class Outbox:
                     (event,),
                 )
                 _promote(db, letter.target, sink)
+                if sequel:
+                    enqueue(db, letter.target, sequel)
             _forget_if_idle(db, letter.sink.id)
 
     def failed(self, letter: Letter, error: str, due: float | None, held_until: float = 0) -> None:
@@ -141,18 +170,22 @@ class Outbox:
                 _restart(db, target, sink)
             return int(count)
 
-    def readdress(self, sinks_of: Callable[[str], Sequence[SinkRef]]) -> None:
+    def readdress(self, current: Mapping[str, Sequence[SinkRef]]) -> None:
         """Move waiting events from a sink that was edited to what it has become.
 
-        `sinks_of` gives a target's sinks today. A sink that is gone was edited when just one
+        `current` gives the sinks of each target. A sink that is gone was edited when just one
         new sink of its kind has appeared. Otherwise its events go where they were meant to.
         """
         with self._db.writing() as db:
-            for target, old, kind, siblings in db.execute(
+            query = (
                 "SELECT DISTINCT target, sink, kind, siblings"
-                " FROM outbox JOIN sinks ON sinks.id = sink"
-            ).fetchall():
-                sinks = sinks_of(target)
+                " FROM outbox JOIN sinks ON sinks.id = sink WHERE target = ?"
+            )
+            waiting = [
+                t for (t,) in db.execute("SELECT DISTINCT target FROM outbox") if t in current
+            ]
+            for target, old, kind, siblings in [r for t in waiting for r in db.execute(query, [t])]:
+                sinks = current[target]
                 heirs = [s for s in sinks if s.kind == kind and s.id not in siblings.split()]
                 if len(heirs) == 1 and all(sink.id != old for sink in sinks):
                     _register(db, heirs[0])
@@ -171,25 +204,23 @@ class Outbox:
             total, parked = db.execute("SELECT count(*), total(parked) FROM outbox").fetchone()
         return total - int(parked), int(parked)
 
-    def listing(self) -> list[dict[str, Any]]:
+    def listing(self, limit: int = -1) -> list[dict[str, Any]]:
+        """The deliveries that wait, newest first."""
         with self._db.reading() as db:
             rows = db.execute(
-                "SELECT outbox_events.id, key AS job_id, kind AS sink,"
+                "SELECT outbox_events.id, job AS job_id, kind AS sink,"
                 " CASE WHEN parked THEN 'parked' ELSE 'pending' END AS state,"
                 " attempts, queued_at, outbox.error FROM outbox"
                 " JOIN sinks ON sinks.id = sink JOIN outbox_events ON number = event"
-                " LEFT JOIN targets ON targets.id = target ORDER BY seq"
+                " ORDER BY seq DESC LIMIT ?",
+                [limit],
             )
             names = [column[0] for column in rows.description]
             return [dict(zip(names, row, strict=True)) for row in rows]
 
 
-def _event(body: bytes) -> Any:
-    return json.loads(zlib.decompress(body))
-
-
 def _register(db: sqlite3.Connection, sink: SinkRef) -> None:
-    db.execute("INSERT OR IGNORE INTO sinks (id, kind, config) VALUES (?, ?, ?)", sink)
+    db.execute("INSERT OR IGNORE INTO sinks (id, kind, config, operator) VALUES (?, ?, ?, ?)", sink)
 
 
 def _forget_if_idle(db: sqlite3.Connection, sink: str) -> None:

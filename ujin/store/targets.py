@@ -3,14 +3,15 @@
 import json
 import sqlite3
 import zlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from ujin.baseline import Baseline, Mark, Validators, pack, unpack
 from ujin.errors import Outcome
 from ujin.store.claims import Claim, settle
 from ujin.store.database import Database
-from ujin.store.outbox import SinkRef, enqueue
+from ujin.store.history import add_result
+from ujin.store.outbox import Parcel, enqueue
 from ujin.values import to_json
 
 
@@ -25,13 +26,16 @@ class TargetState(NamedTuple):
     polled_at: float = 0.0
     outcome: Outcome | None = None
     error: str | None = None
+    succeeded_at: float = 0.0
+    changed_at: float = 0.0
     changes: int = 0
+    notices: int = 0
     mark: Mark | None = None
 
 
-_SCHEDULE = TargetState._fields[1:-2]
+_SCHEDULE = TargetState._fields[1:-3]
 _MARK = "version, rule, fingerprint, digest, validated_url, etag, last_modified"
-_STATE = f"id, {', '.join(_SCHEDULE)}, changes, {_MARK}"
+_STATE = f"id, {', '.join(_SCHEDULE)}, changes, notices, {_MARK}"
 _SEEN = "digest = ?, validated_url = ?, etag = ?, last_modified = ?"
 
 
@@ -62,7 +66,7 @@ class TargetStore:
         with self._db.writing() as db:
             saved = db.executemany(
                 f"UPDATE targets SET {assignments}, {_SEEN} WHERE id = ? AND version = ?",
-                [(*s[1:-2], *_seen(s.mark), s.id, s.mark.version if s.mark else 0) for s in states],
+                [(*s[1:-3], *_seen(s.mark), s.id, s.mark.version if s.mark else 0) for s in states],
             )
             if saved.rowcount == len(states):
                 return []
@@ -91,10 +95,13 @@ class TargetStore:
         target: str,
         baseline: Baseline,
         changed: bool,
-        events: Iterable[dict[str, Any]] = (),
-        sinks: Sequence[SinkRef] = (),
+        parcel: Parcel | None = None,
+        result: tuple[str, dict[str, Any]] | None = None,
     ) -> bool:
-        """Store a baseline and queue its events, or do neither if another version came first."""
+        """Store a baseline and all that comes of it, or nothing if another version came first.
+
+        `result` is a job's id, and the event to keep in its history.
+        """
         mark = baseline.mark
         parts = json.dumps(baseline.payload).encode(), to_json(baseline.memory).encode()
         blobs = [zlib.compress(part, 1) for part in (*parts, pack(baseline.pages))]
@@ -110,9 +117,20 @@ class TargetStore:
                 "REPLACE INTO baselines VALUES (?, ?, ?, ?, ?, ?)",
                 (target, baseline.ts, baseline.status, *blobs),
             )
-            for event in events:
-                enqueue(db, target, event, sinks)
+            if parcel:
+                enqueue(db, target, parcel)
+            if result:
+                add_result(db, *result)
         return True
+
+    def notify(self, target: str, sent: int, parcel: Parcel) -> int:
+        """Queue the notice that follows `sent` others, unless it has been. Returns their count."""
+        with self._db.writing() as db:
+            query = "UPDATE targets SET notices = notices + 1 WHERE id = ? AND notices = ?"
+            if db.execute(query, (target, sent)).rowcount:
+                enqueue(db, target, parcel)
+            state = _load(db, target)
+        return state.notices if state else sent
 
 
 def _exact(db: sqlite3.Connection, claim: Claim, owner: str | None) -> TargetState | None:

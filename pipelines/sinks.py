@@ -1,0 +1,166 @@
+"""Each sink as a pipeline for any spider, with the same outbox behind it."""
+
+import asyncio
+import logging
+import time
+import uuid
+from contextlib import AsyncExitStack
+from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
+
+from itemadapter import ItemAdapter
+from scrapy.crawler import Crawler
+from scrapy.exceptions import CloseSpider
+from scrapy.utils.asyncio import is_asyncio_available
+
+from ujin import signals
+from ujin.config import Config, Text
+from ujin.errors import ConfigError, UjinError
+from ujin.jobs.parse import Defaults, parse_outputs
+from ujin.options import Options
+from ujin.runtime import Resources, Session, embedded
+from ujin.secrets import secrets
+from ujin.store import Outbox, Parcel, SinkRef
+from ujin.values import plain
+
+logger = logging.getLogger(__name__)
+
+
+class _PostOffice:
+    """The outbox that a crawler's sink pipelines share.
+
+    An embedded crawler delivers, since the spider's own downloader is gone before its pipelines
+    close, and has middlewares and proxies that are meant for pages.
+    """
+
+    _all: ClassVar[WeakKeyDictionary[Crawler, "_PostOffice"]] = WeakKeyDictionary()
+
+    def __init__(self) -> None:
+        self.stack, self.lock = AsyncExitStack(), asyncio.Lock()
+        self.session: Session | None = None
+
+    @classmethod
+    def of(cls, crawler: Crawler) -> "_PostOffice":
+        return cls._all.setdefault(crawler, cls())
+
+    async def open(self, crawler: Crawler, name: str) -> Session:
+        async with self.lock:
+            if self.session is None:
+                options = Options.load(crawler.settings)
+                db = crawler.settings.get("UJIN_OUTBOX_DB") or options.default_db(f"{name}-outbox")
+                resources = Resources.learning(db, options)
+                self.stack.callback(resources.database.close)
+                self.session = await self.stack.enter_async_context(embedded(resources))
+                await self.session.send(signals.sweep_started)
+            return self.session
+
+    async def close(self) -> None:
+        async with self.lock, self.stack:
+            session, self.session = self.session, None
+            if session:
+                await session.send(signals.polling_finished)
+                database = session.resources.database
+                pending, parked = await database.run(Outbox(database).counts)
+                if pending or parked:
+                    logger.warning("%s: %d pending, %d parked", database.name, pending, parked)
+
+
+class _SinkPipeline:
+    """The setting `UJIN_<KIND>_SINK` holds the sink's config. Each item is passed on as it came."""
+
+    kind: ClassVar[str]
+
+    def __init__(self, crawler: Crawler) -> None:
+        self.crawler, self._office = crawler, _PostOffice.of(crawler)
+        self._setting = f"UJIN_{self.kind.upper()}_SINK"
+        self._name = crawler.spider.name if crawler.spider else ""
+        self._session: Session | None = None
+        self._sinks: tuple[SinkRef, ...] = ()
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def open_spider(self) -> None:
+        secrets.guard_logs()
+        try:
+            if not is_asyncio_available():
+                raise ConfigError("ujin's pipelines need the asyncio reactor, or no reactor")
+            await self._open(self._config())
+        except UjinError as error:
+            logger.error("ujin: %s: %s", self._setting, error)
+            raise CloseSpider("failed") from None
+
+    def _config(self) -> dict[str, Any]:
+        try:
+            return self.crawler.settings.getdict(self._setting)
+        except (TypeError, ValueError):
+            raise ConfigError("should be a dict, or the JSON of one") from None
+
+    async def _open(self, config: dict[str, Any]) -> Session:
+        self._sinks = parse_outputs((), [{self.kind: config}], Defaults()).sinks
+        self._session = await self._office.open(self.crawler, self._name)
+        return self._session
+
+    async def process_item(self, item: Any) -> Any:
+        if self._session:
+            database = self._session.resources.database
+            parcel = Parcel([self._event(plain(ItemAdapter(item).asdict()))], self._sinks)
+            await database.run(Outbox(database).post, self._name, parcel)
+            await self._session.send(signals.events_queued)
+        return item
+
+    def _event(self, item: dict[str, Any]) -> dict[str, Any]:
+        if hasattr(self.crawler.spider, "resources") and item.keys() >= {"id", "job_id"}:
+            return item  # the item of one of ujin's spiders is an event already
+        return {"id": uuid.uuid4().hex, "job_id": self._name, "ts": time.time(), "payload": item}
+
+    async def close_spider(self) -> None:
+        await self._office.close()
+
+
+class WebhookPipeline(_SinkPipeline):
+    kind = "webhook"
+
+
+class JsonlPipeline(_SinkPipeline):
+    kind = "jsonl"
+
+
+class CsvPipeline(_SinkPipeline):
+    kind = "csv"
+
+
+class StdoutPipeline(_SinkPipeline):
+    kind = "stdout"
+
+
+class SqlitePipeline(_SinkPipeline):
+    kind = "sqlite"
+
+
+class _Address(Config):
+    host: Text = "127.0.0.1"
+    port: int = 8902
+
+
+class WsPipeline(_SinkPipeline):
+    """With no service to broadcast through, it serves `WS /jobs/events` while the spider runs."""
+
+    kind = "ws"
+
+    async def _open(self, config: dict[str, Any]) -> Session:
+        try:
+            from ujin.web.app import add_stream, make_app
+            from ujin.web.server import Server
+        except ImportError:
+            raise ConfigError("this pipeline needs ujin's scrape extra") from None
+        address, session = _Address.parse(config), await super()._open({})
+        app, stop = make_app("ujin", "A spider's items: WS /jobs/events."), asyncio.Event()
+        add_stream(app, "/jobs/events", session.resources.context.hub)
+        server = Server(app, address.host, address.port, session.resources.options)
+        serving = asyncio.create_task(server.serve(stop))
+        self._office.stack.push_async_callback(asyncio.wait, [serving])
+        self._office.stack.callback(stop.set)
+        logger.info("Broadcasting items on %s/jobs/events", server.url.replace("http", "ws", 1))
+        return session

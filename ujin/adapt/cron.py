@@ -1,0 +1,43 @@
+"""Times on the wall clock."""
+
+from datetime import datetime
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator
+
+from ujin.config import Text
+
+EVERY_MINUTE = "* * * * *"
+
+
+def next_tick(expression: str, timezone: str, after: float) -> float:
+    """The first Unix time after `after` that fits. Clock changes are met as Debian's cron does."""
+    ticks = CronSim(expression, datetime.fromtimestamp(after, ZoneInfo(timezone)))
+    # In the hour that is repeated, the next time on the wall may be one that has passed.
+    return next((tick.timestamp() for tick in ticks if tick.timestamp() > after), float("inf"))
+
+
+def _expression(text: str) -> str:
+    if len(fields := text.split()) != 5:
+        raise ValueError("should have five fields: minute, hour, day of month, month and weekday")
+    try:
+        if next_tick(text, "UTC", 0) == float("inf"):
+            raise ValueError("names a day that never comes")
+    except (CronSimError, TypeError, AssertionError, RecursionError) as error:
+        reason = str(error).lower() if isinstance(error, CronSimError) else "bad field"
+        raise ValueError(f"has a {reason}") from None
+    return " ".join(fields)
+
+
+def _timezone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("should be a time zone, such as UTC or Europe/Paris") from None
+    return name
+
+
+Cron = Annotated[Text, AfterValidator(_expression)]
+Timezone = Annotated[str, AfterValidator(_timezone)]

@@ -1,0 +1,160 @@
+"""The commands that serve HTTP, and the one that checks their job files."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ujin.cli.output import inert, out
+from ujin.cli.polling import Verbose
+
+Host = Annotated[
+    str, typer.Option(metavar="ADDRESS", help="Any but loopback needs UJIN_API_KEY to be set.")
+]
+Port = Annotated[int, typer.Option(min=0, max=65535, metavar="PORT", help="0 takes a free one.")]
+
+plan_app = typer.Typer(no_args_is_help=True)
+
+
+def jobs_serve(
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="A job file.", readable=False)
+    ] = None,
+    workflows: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Job files. [default: UJIN_WORKFLOWS_DIR, or ./workflows]"
+        ),
+    ] = None,
+    plan: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="An ingest plan. [default: UJIN_INGEST_PLAN]"),
+    ] = None,
+    host: Host = "127.0.0.1",
+    port: Port = 8902,
+    db: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="The database. [default: UJIN_JOBS_DB, or ./ujin-jobs.db]"
+        ),
+    ] = None,
+    rate: Annotated[float, typer.Option(help="Polls a second, over all jobs.")] = 10.0,
+    concurrency: Annotated[int, typer.Option(help="Downloads at once.")] = 8,
+    respect_robots: Annotated[
+        bool, typer.Option("--respect-robots", help="Obey robots.txt.")
+    ] = False,
+    verbose: Verbose = False,
+) -> None:
+    """Run jobs from files, and take more over HTTP, until stopped.
+
+    The files are read again whenever they are saved. The routes are at /docs.
+
+    \b
+    Examples:
+      ujin jobs-serve jobs.yaml
+      ujin jobs-serve --workflows ./workflows --plan ingest-plan.yaml
+      UJIN_API_KEY=... ujin jobs-serve --host 0.0.0.0
+    """
+    from ujin.cli import running
+    from ujin.jobs.files import JobFiles
+    from ujin.jobs.targets import Pace
+
+    running.need_extra("scrape", "jobs-serve")
+    from ujin.web.jobs import jobs_app
+
+    options = running.start()
+    options = options.model_copy(update={"workflows_dir": workflows or options.workflows_dir})
+    limits = {"rate": rate, "burst": max(rate, 1), "concurrency": concurrency}
+    pace = Pace.parse(limits | {"respect_robots": respect_robots})
+    plan = plan or options.ingest_plan
+    files = JobFiles(options, pace, file=file, workflows=options.workflows_dir, plan=plan)
+    db = db or options.jobs_db
+    running.service(
+        lambda catalog: jobs_app(catalog, files), files, db, host, port, verbose=verbose
+    )
+
+
+def api(
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="A targets file.", readable=False)
+    ] = None,
+    host: Host = "127.0.0.1",
+    port: Port = 8900,
+    db: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="The database. [default: beside FILE, or api.db in UJIN_DATA_DIR]"
+        ),
+    ] = None,
+    verbose: Verbose = False,
+) -> None:
+    """Poll targets as `serve` does, and take more over HTTP, until stopped.
+
+    The routes are at /docs.
+
+    \b
+    Examples:
+      ujin api
+      ujin api targets.yaml --port 9000
+    """
+    from ujin.cli import running
+    from ujin.errors import ConfigError
+    from ujin.jobs.files import TargetsFile
+    from ujin.jobs.targets import default_db
+
+    running.need_extra("scrape", "api")
+    from ujin.web.poller import poller_app
+
+    options = running.start()
+    if file and not file.exists():  # before a database is made beside it
+        raise ConfigError(f"targets file not found: {file}")
+    db = db or (default_db(file) if file else options.default_db("api"))
+    running.service(poller_app, TargetsFile(file, options), db, host, port, verbose=verbose)
+
+
+@plan_app.callback()
+def _plan() -> None:
+    """Work with job files.
+
+    \b
+    Examples:
+      ujin plan validate workflows
+    """
+
+
+@plan_app.command()
+def validate(
+    path: Annotated[
+        Path, typer.Argument(metavar="PATH", help="A plan, or a workflows folder.", readable=False)
+    ],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Check every job, and poll none. Exits with 1 if any fails.
+
+    \b
+    Examples:
+      ujin plan validate ingest-plan.yaml
+      ujin plan validate workflows --json
+    """
+    from ujin.cli import running
+    from ujin.jobs.files import JobFiles
+    from ujin.jobs.parse import Defaults
+
+    options = running.start()
+    if path.is_dir():
+        files = JobFiles(options.model_copy(update={"workflows_dir": path}), workflows=path)
+    else:
+        files = JobFiles(options, plan=path)
+    resolved, failed = list(files.read(Defaults())), files.failures()
+    if as_json:
+        faults = [failure._asdict() for failure in failed]
+        print(json.dumps({"ok": not failed, "resolved": resolved, "failed": faults}, indent=2))
+    else:
+        for name in resolved:
+            out.print(inert(f"ok  {name}"))
+        for name, error in failed:
+            out.print(inert(f"FAIL  {name}: {error}", "red"))
+        if not resolved and not failed:
+            typer.echo(f"ujin: {path} has no jobs", err=True)
+    raise typer.Exit(1 if failed else 0)

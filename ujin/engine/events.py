@@ -1,0 +1,35 @@
+"""The events that sinks receive. No id is random: should a power cut undo a commit, the repeat
+has the same one."""
+
+from typing import Any
+
+from ujin.baseline import Mark
+from ujin.engine.target import Target
+from ujin.poll.base import PollResult
+from ujin.values import fingerprint, plain
+
+
+def change(target: Target, result: PollResult, mark: Mark) -> dict[str, Any]:
+    """Its values are copies, which later pipelines are free to edit."""
+    return _head(target, mark.version, mark.fingerprint) | {
+        "fingerprint": result.fingerprint,
+        "ts": result.ts,
+        "status": result.status,
+        "first": result.first,
+        "payload": plain(result.payload),
+        "regions": plain(result.regions),
+        "diff": plain(result.diff),
+    }
+
+
+def notice(target: Target, result: PollResult) -> dict[str, Any]:
+    head = _head(target, "notice", target.notices) | {"ts": result.ts}
+    if result.ok:
+        return {"event": "recovered"} | head
+    return {"event": "failing"} | head | {"outcome": result.outcome, "error": result.error}
+
+
+def _head(target: Target, *version: object) -> dict[str, Any]:
+    name = fingerprint([target.id, *version])[:32]
+    head = {"id": name, "job_id": target.key, "url": target.job.url}
+    return head | {"key": target.key} if target.job.keyed_events else head

@@ -1,0 +1,122 @@
+"""A synchronous client of `ujin jobs-serve`."""
+
+import builtins
+import json
+from collections.abc import Mapping
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from typing import Any, Self
+from urllib.parse import quote, urlsplit
+
+from ujin.errors import ConfigError, UjinError
+
+Reply = dict[str, Any]
+
+
+class ServiceError(UjinError):
+    """The service refused, with this `status`; or it gave no answer, and `status` is None."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class JobsClient:
+    """Each call is a connection of its own, so threads may share a client."""
+
+    def __init__(self, base_url: str, *, api_key: str | None = None, timeout: float = 30) -> None:
+        self._url, self._timeout = urlsplit(base_url), timeout
+        if self._url.scheme not in ("http", "https") or not self._url.hostname:
+            raise ConfigError("base_url should look like http://127.0.0.1:8902")
+        self._headers = {"Content-Type": "application/json", "Accept": "application/json"}
+        self._headers |= {"X-API-Key": api_key} if api_key else {}
+
+    def create(self, spec: Mapping[str, Any]) -> str:
+        return str(self._object("POST", "/jobs", spec)["id"])
+
+    def list(self) -> builtins.list[Reply]:
+        return self._array("/jobs")
+
+    def get(self, job_id: str) -> Reply:
+        return self._object("GET", _job(job_id))
+
+    def update(self, job_id: str, spec: Mapping[str, Any]) -> Reply:
+        return self._object("PUT", _job(job_id), spec)
+
+    def delete(self, job_id: str) -> Reply:
+        return self._object("DELETE", _job(job_id))
+
+    def run(self, job_id: str) -> Reply:
+        return self._object("POST", f"{_job(job_id)}/run")
+
+    def pause(self, job_id: str) -> Reply:
+        return self._object("POST", f"{_job(job_id)}/pause")
+
+    def resume(self, job_id: str) -> Reply:
+        return self._object("POST", f"{_job(job_id)}/resume")
+
+    def runs(self, job_id: str, limit: int = 50) -> builtins.list[Reply]:
+        return self._array(f"{_job(job_id)}/runs?limit={limit:d}")
+
+    def events(self, job_id: str, limit: int = 50) -> builtins.list[Reply]:
+        return self._array(f"{_job(job_id)}/events?limit={limit:d}")
+
+    def results(self, job_id: str, limit: int = 50) -> builtins.list[Reply]:
+        return self._array(f"{_job(job_id)}/results?limit={limit:d}")
+
+    def content(self, job_id: str) -> Reply:
+        return self._object("GET", f"{_job(job_id)}/content")
+
+    def health(self) -> Reply:
+        return self._object("GET", "/health")
+
+    def metrics(self) -> Reply:
+        return self._object("GET", "/metrics")
+
+    def kinds(self) -> Reply:
+        return self._object("GET", "/kinds")
+
+    def reload_plugins(self) -> Reply:
+        return self._object("POST", "/plugins/reload")
+
+    def close(self) -> None:
+        """No connection outlasts its call, so there is nothing left to close."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _object(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> Reply:
+        return dict(self._call(method, path, body))
+
+    def _array(self, path: str) -> builtins.list[Reply]:
+        return [*self._call("GET", path, None)]
+
+    def _call(self, method: str, path: str, body: Mapping[str, Any] | None) -> Any:
+        url = self._url
+        kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
+        connection = kind(url.hostname or "", url.port or kind.default_port, timeout=self._timeout)
+        data = None if body is None else json.dumps(body).encode()
+        try:
+            connection.request(method, url.path.rstrip("/") + path, data, self._headers)
+            response = connection.getresponse()
+            raw = response.read()
+        except (OSError, HTTPException) as error:
+            raise ServiceError(
+                f"{url.hostname}:{connection.port} did not answer: {error}"
+            ) from None
+        finally:
+            connection.close()
+        try:
+            reply = json.loads(raw)
+        except ValueError:
+            raise ServiceError(f"HTTP {response.status}, with no JSON", response.status) from None
+        if response.status != 200:
+            detail = reply.get("detail") if isinstance(reply, dict) else reply
+            raise ServiceError(f"HTTP {response.status}: {detail}", response.status)
+        return reply
+
+
+def _job(job_id: str) -> str:
+    return f"/jobs/{quote(job_id, safe='')}"

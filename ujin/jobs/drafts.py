@@ -1,0 +1,157 @@
+"""Turns a job file into one plain spec per job: defaults, matrices, variables and ids."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ujin.config import unknown_key
+from ujin.errors import ConfigError
+from ujin.jobs.includes import Includes, merge
+from ujin.jobs.variables import Unexpanded
+from ujin.options import Options
+from ujin.transforms.base import as_text
+from ujin.values import plain, short_hash
+
+_MATRIX = ("matrix", "for_each")
+_LONGEST_SLUG = 60
+
+
+class Draft(NamedTuple):
+    id: str
+    spec: dict[str, Any]
+    #: The same, with each variable of the environment left as its name.
+    shown: dict[str, Any]
+    #: The placeholder of each value that came from the environment.
+    variables: dict[str, str]
+
+
+class Failure(NamedTuple):
+    id: str
+    error: str
+
+
+class JobFile:
+    def __init__(self, path: Path, options: Options, stamps: dict[Path, object]) -> None:
+        self._stem, self._options = path.stem, options
+        self._includes, self._count = Includes(path, options, stamps), 0
+
+    def drafts(self, *, is_plan: bool) -> list[Draft | Failure]:
+        """Raises `ConfigError` for a fault of the whole file."""
+        document = self._includes.document("plan" if is_plan else "job file")
+        if isinstance(document, dict):
+            # Such keys are a place for anchors.
+            document = {k: v for k, v in document.items() if not k.startswith("x-")}
+        defaults, entries = _split(document, is_plan)
+        found: dict[str, Draft | Failure] = {}
+        failures = []
+        for entry in entries:
+            for draft in self._expand(merge(defaults, entry), lone=len(entries) == 1):
+                if isinstance(draft, Failure):
+                    failures.append(draft)
+                elif found.setdefault(draft.id, draft) is not draft:
+                    failures.append(Failure(draft.id, "duplicate id: an earlier job has it"))
+        return [*found.values(), *failures]
+
+    def _expand(self, entry: Any, *, lone: bool) -> list[Draft] | list[Failure]:
+        if not isinstance(entry, dict):
+            return [Failure(self._stem, "a job should be a mapping, with a 'source'")]
+        job = {key: value for key, value in entry.items() if key not in _MATRIX}
+        try:
+            count, rows = _rows(entry)
+        except ConfigError as error:
+            return [Failure(self._id(job, job, lone), str(error))]
+        self._count += count
+        if self._count > self._options.max_jobs:
+            raise ConfigError(f"there are more than {self._options.max_jobs} jobs (UJIN_MAX_JOBS)")
+        self._includes.charge(job, count)
+        drafts = [self._draft(job, row, lone) for row in rows]
+        if job.get("id") is not None and len({draft.id for draft in drafts}) < len(drafts):
+            return [Failure(drafts[0].id, "duplicate id: it should differ for each matrix row")]
+        return drafts
+
+    def _draft(self, job: dict[str, Any], row: dict[str, Any], lone: bool) -> Draft:
+        used = self._includes.variables.used
+        used.clear()
+        spec = self._fill(job, self._fill(row, {}, True), True)
+        shown_row = self._fill(row, {}, False)
+        shown = self._fill(job, shown_row, False) if used else spec
+        name = self._id(spec, shown, lone)
+        if row and job.get("id") is None:
+            name += "-" + _slug(" ".join(map(_spell, shown_row.values())))
+        return Draft(name, spec | {"id": name}, shown, dict(used))
+
+    def _id(self, spec: dict[str, Any], shown: dict[str, Any], lone: bool) -> str:
+        if spec.get("id") is not None:
+            return _spell(spec["id"])
+        if lone:
+            return self._stem
+        if spec.get("name"):
+            return f"{self._stem}-{_slug(_spell(spec['name']))}"
+        # As shown, so that a new token in the environment does not make it another job.
+        return f"{self._stem}-{short_hash(plain(shown.get('source')))[:8]}"
+
+    def _fill(self, node: Any, row: Mapping[str, Any], reveal: bool, depth: int = 1) -> Any:
+        self._includes.check_depth(depth)
+        if isinstance(node, dict):
+            return {key: self._fill(value, row, reveal, depth + 1) for key, value in node.items()}
+        if isinstance(node, list):
+            return [self._fill(item, row, reveal, depth + 1) for item in node]
+        if not isinstance(node, Unexpanded):
+            return node
+        if reveal:
+            for name, value in row.items():
+                self._includes.charge(value, node.count(name))
+        return self._includes.variables.fill(node, row, reveal=reveal)
+
+
+def _split(document: Any, is_plan: bool) -> tuple[Any, list[Any]]:
+    """A file's defaults, and its jobs."""
+    if isinstance(document, dict) and not document.keys() & {"jobs", "defaults"}:
+        if "targets" in document:
+            raise ConfigError("this is a targets file, for `ujin serve` or `ujin api`")
+        if not is_plan:
+            return {}, [document]
+    if not isinstance(document, dict):
+        document = {"jobs": document}
+    if "jobs" not in document:
+        raise ConfigError("missing required config key 'jobs'")
+    for key in document.keys() - {"jobs", "defaults"}:
+        raise unknown_key(key, ["jobs", "defaults"])
+    defaults, entries = document.get("defaults") or {}, document["jobs"] or []
+    if not isinstance(defaults, dict):
+        raise ConfigError("'defaults' should be a mapping")
+    if not isinstance(entries, list):
+        raise ConfigError("the jobs should be a list: begin each with '- '")
+    return defaults, [entry for entry in entries if entry is not None]
+
+
+def _rows(entry: dict[str, Any]) -> tuple[int, Iterator[dict[str, Any]]]:
+    """How many there are, which is known before any is made, and the rows."""
+    given = [entry[key] for key in _MATRIX if entry.get(key) is not None]
+    if len(given) > 1:
+        raise ConfigError("a job takes 'matrix' or 'for_each', not both")
+    matrix = given[0] if given else [{}]
+    if matrix and isinstance(matrix, list) and all(isinstance(row, dict) for row in matrix):
+        return len(matrix), iter(matrix)
+    if matrix and isinstance(matrix, dict):
+        axes = [values if isinstance(values, list) else [values] for values in matrix.values()]
+        if all(axes):
+            rows = (dict(zip(matrix, row, strict=True)) for row in itertools.product(*axes))
+            return math.prod(map(len, axes)), rows
+    raise ConfigError(
+        "a matrix should be a non-empty list of mappings, or a non-empty list for each name"
+    )
+
+
+def _spell(value: Any) -> str:
+    return getattr(value, "text", None) or str(as_text(value))
+
+
+def _slug(text: str) -> str:
+    slug = re.sub(r"[\W_]+", "-", text.lower()).strip("-")
+    if 0 < len(slug) <= _LONGEST_SLUG:
+        return slug
+    return f"{slug[:_LONGEST_SLUG]}-{short_hash(text)[:6]}".lstrip("-")

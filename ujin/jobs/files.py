@@ -1,0 +1,147 @@
+"""The files that a service takes its jobs from, and what came of reading them."""
+
+import logging
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ujin.errors import ConfigError
+from ujin.jobs.drafts import Draft, Failure, JobFile
+from ujin.jobs.parse import Defaults
+from ujin.jobs.spec import Definition, define
+from ujin.jobs.targets import Pace, load_targets
+from ujin.jobs.yamlfile import stamp
+from ujin.options import Options
+from ujin.secrets import secrets
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Report:
+    loaded: list[str] = field(default_factory=list)
+    failed: list[Failure] = field(default_factory=list)
+
+
+class Files(ABC):
+    def __init__(self, options: Options, pace: Pace | None = None) -> None:
+        self.options, self.pace = options, pace or Pace()
+        #: What each path that was looked at was like then.
+        self.stamps: dict[Path, object] = {}
+
+    @property
+    @abstractmethod
+    def paths(self) -> list[Path]:
+        """What was asked for. Of the processes that ask for the same, one polls its jobs."""
+
+    @abstractmethod
+    def read(self, defaults: Defaults) -> dict[str, Definition]: ...
+
+    def look(self) -> dict[Path, object]:
+        """As `stamps`, but now."""
+        return {path: stamp(path) for path in self.stamps}
+
+
+class TargetsFile(Files):
+    def __init__(self, path: Path | None, options: Options) -> None:
+        super().__init__(options)
+        self._path = path
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self._path] if self._path else []
+
+    def read(self, defaults: Defaults) -> dict[str, Definition]:
+        if self._path is None:
+            return {}
+        self.stamps = {self._path: stamp(self._path)}
+        plan = load_targets(self._path, self.options, defaults)
+        self.pace = plan.pace
+        return {job.key: Definition(job) for job in plan.jobs}
+
+
+class JobFiles(Files):
+    """A job file, a workflows folder and an ingest plan. No fault in one stops the rest."""
+
+    def __init__(
+        self,
+        options: Options,
+        pace: Pace | None = None,
+        *,
+        file: Path | None = None,
+        workflows: Path | None = None,
+        plan: Path | None = None,
+    ) -> None:
+        super().__init__(options, pace)
+        self.file, self.workflows, self.plan = file, workflows, plan
+        self.reports: dict[str, Report] = {}
+        self._by_file: dict[Path, dict[str, Definition]] = {}
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.file, self.workflows, self.plan) if path]
+
+    def read(self, defaults: Defaults) -> dict[str, Definition]:
+        self.stamps = {}
+        reports = {"file": Report(), "workflows": Report(), "plan": Report()}
+        groups = {
+            "file": [self.file] if self.file else [],
+            "workflows": self._list_workflows(reports["workflows"]),
+            "plan": [self.plan] if self.plan else [],
+        }
+        by_file, definitions = {}, dict[str, Definition]()
+        for group, paths in groups.items():
+            report, homes = reports[group], dict[str, Path]()
+            for path in paths:
+                by_file[path] = self._read_file(path, group == "plan", defaults, report)
+                for name in by_file[path]:
+                    if name in homes:
+                        error = f"duplicate id: {path.name} replaces the job of {homes[name].name}"
+                        report.failed.append(Failure(name, error))
+                    homes[name] = path
+                definitions |= by_file[path]
+            report.loaded = list(homes)
+        self.reports, self._by_file = reports, by_file
+        return definitions
+
+    def failures(self) -> list[Failure]:
+        return [failure for report in self.reports.values() for failure in report.failed]
+
+    def _list_workflows(self, report: Report) -> list[Path]:
+        if (folder := self.workflows) is None:
+            return []
+        self.stamps[folder] = stamp(folder)
+        try:
+            paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            report.failed.append(Failure(folder.name, f"cannot read {folder}: {error.strerror}"))
+            return []
+        return [p for p in paths if p.suffix.lower() in (".yaml", ".yml") and not p.is_dir()]
+
+    def _read_file(
+        self, path: Path, is_plan: bool, defaults: Defaults, report: Report
+    ) -> dict[str, Definition]:
+        before, found, failures = self._by_file.get(path, {}), {}, []
+        try:
+            drafts = JobFile(path, self.options, self.stamps).drafts(is_plan=is_plan)
+        except ConfigError as error:
+            drafts = [Failure(path.stem, str(error))]
+        for draft in drafts:
+            try:
+                if isinstance(draft, Failure):
+                    raise ConfigError(draft.error)
+                found[draft.id] = _define(draft, before.get(draft.id), defaults)
+            except ConfigError as error:
+                text = str(error) if str(path) in str(error) else f"{path}: {error}"
+                failures.append(Failure(draft.id, secrets.hide(text)))
+        report.failed += failures
+        # A slip in an edit must not stop what the file was running.
+        return before | found if failures and self.stamps[path] else found
+
+
+def _define(draft: Draft, known: Definition | None, defaults: Defaults) -> Definition:
+    if known and known.spec == draft.spec:
+        return known  # and with it the objects that plugins built
+    return define(draft.spec, defaults, shown=draft.shown, variables=draft.variables)

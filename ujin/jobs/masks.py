@@ -1,0 +1,118 @@
+"""Masks the secrets in a job's spec, and puts them back into an update that left them masked."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ujin.errors import ConfigError
+from ujin.registry import SINKS, SOURCES, TRANSFORMS, Kinds
+from ujin.secrets import MASK, SECRET_NAME, WEBHOOK_PATH, hide_in_urls
+
+_HARMLESS_HEADERS = re.compile(r"accept(-\w+)?|content-type|user-agent", re.IGNORECASE)
+_LOGIN = re.compile(r"(^|(?<=://))[^\s/?#]*@", re.IGNORECASE)
+_PATH = re.compile(rf"^(https?://[^/?#]*)[/?].{{{WEBHOOK_PATH},}}", re.IGNORECASE)
+_MASKED = re.compile(r"^\*\*\*(@|$)|://(\*\*\*@|.*[/=]\*\*\*(?=[&#]|$))")
+# These name a field of the data, and are no secret.
+_PLAIN_KEYS = ("key", "item_key", "token_budget")
+
+
+def masked(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """`spec` has a `source`, `transforms` and `sinks`, each in its long form."""
+    return {
+        "source": _masked_part(SOURCES, spec["source"]),
+        "transforms": [_masked_part(TRANSFORMS, part) for part in spec["transforms"]],
+        "sinks": [_masked_part(SINKS, part) for part in spec["sinks"]],
+    }
+
+
+def unmasked(new: Mapping[str, Any], old: Mapping[str, Any] | None) -> dict[str, Any]:
+    """`new` with the secrets of `old`, for each part that still sends them to the same place."""
+    old = old or {}
+    [source] = _restored(SOURCES, [new["source"]], [old["source"]] if old else [])
+    lists = {
+        name: _restored(kinds, new.get(name, []), old.get(name, []))
+        for name, kinds in (("transforms", TRANSFORMS), ("sinks", SINKS))
+    }
+    return {**new, "source": source, **lists}
+
+
+def _masked_part(kinds: Kinds, part: Mapping[str, Any]) -> dict[str, Any]:
+    config = part["config"]
+    if kinds is not TRANSFORMS or not kinds.is_own(part["kind"]):  # ours hold only names and data
+        config = {name: _mask(name, value, kinds) for name, value in config.items()}
+    return {"kind": part["kind"], "config": config}
+
+
+def _mask(name: str, value: Any, kinds: Kinds, nested: bool = False) -> Any:
+    if value is None or value == "" or isinstance(value, bool):
+        return value
+    if name == "headers" and isinstance(value, dict):
+        return {k: v if _HARMLESS_HEADERS.fullmatch(k) else MASK for k, v in value.items()}
+    if SECRET_NAME.search(name) and (nested or name not in _PLAIN_KEYS):
+        return dict.fromkeys(value, MASK) if isinstance(value, dict) else MASK
+    if isinstance(value, dict):
+        return {key: _mask(key, item, kinds, True) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_mask(name, item, kinds, nested) for item in value]
+    if not isinstance(value, str):
+        return value
+    if name == "proxy" or "://" in value:
+        value = hide_in_urls(_LOGIN.sub(rf"\1{MASK}@", value))
+    # For most chat services, the path of a webhook is its password.
+    return _PATH.sub(rf"\1/{MASK}", value) if kinds is SINKS else value
+
+
+def _restored(kinds: Kinds, parts: list[Any], olds: list[Any]) -> list[Any]:
+    left = [old for old in olds if old not in parts]
+    restored, used = [], []
+    for part in parts:
+        if part in olds or not _has_mask(kinds, part):
+            restored.append(part)
+            continue
+        matches = ((old, _restore(kinds, part, old)) for old in left)
+        old, whole = next((pair for pair in matches if pair[1]), (None, None))
+        if old is None or whole is None:
+            raise ConfigError(
+                f"the {part['kind']} {kinds.role} has a masked value ({MASK}), which is kept only "
+                "by an update that leaves its destination as it was; give the secret itself"
+            )
+        left.remove(old)
+        used.append(_masked_part(kinds, old))
+        restored.append(whole)
+    if any(_masked_part(kinds, old) in used for old in left):
+        raise ConfigError(f"two {kinds.role}s look alike when masked; give the one to keep in full")
+    return restored
+
+
+def _restore(kinds: Kinds, part: Any, old: Any) -> dict[str, Any] | None:
+    if part["kind"] != old["kind"]:
+        return None
+    whole = _put_back(part, _masked_part(kinds, old), old)
+    same = _destination(kinds, whole) == _destination(kinds, old)
+    return whole if same and not _has_mask(kinds, whole) else None
+
+
+def _put_back(new: Any, shown: Any, old: Any) -> Any:
+    if isinstance(new, dict) and isinstance(shown, dict):
+        return {k: _put_back(v, shown[k], old[k]) if k in shown else v for k, v in new.items()}
+    return old if new == shown else new
+
+
+def _destination(kinds: Kinds, part: Any) -> Any:
+    """All that decides who receives a part's secrets. For a plugin, that may be any key."""
+    config = part["config"]
+    if not kinds.is_own(part["kind"]):
+        return config
+    headers = config.get("headers")
+    names = headers if isinstance(headers, dict) else {}
+    hosts = [names[name] for name in names if name.lower() == "host"]
+    return config.get("url"), config.get("proxy"), config.get("verify_tls", True), hosts
+
+
+def _has_mask(kinds: Kinds, part: Any) -> bool:
+    def holds(value: Any) -> bool:
+        if isinstance(value, dict | list):
+            return any(map(holds, value.values() if isinstance(value, dict) else value))
+        return isinstance(value, str) and bool(_MASKED.search(value))
+
+    return (kinds is not TRANSFORMS or not kinds.is_own(part["kind"])) and holds(part["config"])

@@ -1,0 +1,146 @@
+"""Builds jobs from what people write."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pydantic import NonNegativeInt
+
+from ujin.adapt.schedule import Schedule, ScheduleConfig
+from ujin.config import Caller, Config, Text, listed, unknown_key
+from ujin.errors import ConfigError
+from ujin.jobs.model import Job
+from ujin.outputs import Outputs
+from ujin.poll.base import Pollable
+from ujin.registry import PLUGIN, SINKS, SOURCES, TRANSFORMS, BuildContext, Kinds, Recipe
+from ujin.store import SinkRef
+from ujin.transforms.chain import Step
+from ujin.values import short_hash
+
+
+class TargetKeys(ScheduleConfig):
+    """What a target may hold besides the config of its kind."""
+
+    sinks: Any = ()
+    transforms: Any = ()
+    quiet_first: bool | None = None
+    notify_failures: NonNegativeInt | None = None
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """What a door gives each of its jobs."""
+
+    schedule: Schedule = field(default_factory=Schedule)
+    outputs: Outputs = field(default_factory=Outputs)
+    quiet_first: bool = False
+    notify_failures: int = 0
+    context: BuildContext = field(default_factory=BuildContext)
+    #: The rules to keep, unless the operator wrote the job.
+    caller: Caller | None = None
+
+
+def parse_target(kind: object, config: Mapping[str, Any], defaults: Defaults) -> Job:
+    """A job written short: one mapping with its source's keys and its own."""
+    config, own = split_target(kind, config)
+    recipe, source = build_source(kind, config, defaults)
+    return make_job(source, own, defaults, recipe)
+
+
+def split_target(kind: object, config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keys of the source, and those of the job. A kind's own key beats a job's."""
+    source_class, ours = SOURCES.get(kind), TargetKeys.model_fields
+    theirs = source_class.Config.model_fields if source_class else {}
+    own = {name: value for name, value in config.items() if name in ours and name not in theirs}
+    rest = {name: value for name, value in config.items() if name not in own}
+    for name in rest.keys() - theirs.keys() if source_class else ():
+        raise unknown_key(name, [*theirs, *ours])
+    return rest, own
+
+
+class _Named(Config):
+    key: Text | None = None
+
+
+def build_source(kind: object, config: Any, defaults: Defaults) -> tuple[Recipe, Pollable]:
+    recipe, source = SOURCES.build(kind, config, defaults.context, defaults.caller)
+    if recipe.kind.startswith(PLUGIN):
+        key = _Named.parse({"key": config.get("key")}).key or getattr(source, "key", None)
+        rename(source, str(key or recipe.kind.removeprefix(PLUGIN)))
+    return recipe, source
+
+
+def rename(source: Pollable, key: str) -> None:
+    try:
+        source.key = key
+    except AttributeError:
+        raise ConfigError("a plugin's source needs a `key` that can be set") from None
+
+
+def make_job(
+    source: Pollable, own: Mapping[str, Any], defaults: Defaults, recipe: Recipe | None = None
+) -> Job:
+    if own:  # most targets of a long file have none, and then share these objects
+        keys = TargetKeys.parse(own)
+        flags = keys.model_dump(include={"quiet_first", "notify_failures"}, exclude_none=True)
+        outputs = parse_outputs(keys.transforms, keys.sinks, defaults)
+        defaults = replace(
+            defaults, schedule=keys.over(defaults.schedule), outputs=outputs, **flags
+        )
+    return Job.of(
+        source,
+        defaults.schedule,
+        defaults.outputs,
+        recipe,
+        quiet_first=defaults.quiet_first,
+        notify_failures=defaults.notify_failures,
+        operator=defaults.caller is None,
+    )
+
+
+def parse_outputs(transforms: Any, sinks: Any, defaults: Defaults) -> Outputs:
+    """The default outputs, with these after them."""
+    base, operator = defaults.outputs, defaults.caller is None
+    if not transforms and not sinks:
+        return base
+    steps = [Step(*built) for built in _build(TRANSFORMS, transforms, defaults)]
+    refs = {
+        SinkRef(short_hash(*recipe, operator), *recipe, operator): sink
+        for recipe, sink in _build(SINKS, sinks, defaults)
+    }
+    emitters = {ref.id: sink for ref, sink in refs.items() if ref.kind.startswith(PLUGIN)}
+    return replace(
+        base,
+        transforms=(*base.transforms, *steps),
+        sinks=tuple(dict.fromkeys([*base.sinks, *refs])),
+        emitters={**emitters, **base.emitters},
+    )
+
+
+def _build(kinds: Kinds, entries: Any, defaults: Defaults) -> Iterator[tuple[Recipe, Any]]:
+    for part in parts(kinds.role, entries):
+        kinds.get(part["kind"])  # whose error needs no prefix
+        try:
+            yield kinds.build(part["kind"], part["config"], defaults.context, defaults.caller)
+        except ConfigError as error:
+            raise ConfigError(f"{part['kind']} {kinds.role}: {error}") from None
+
+
+def parts(role: str, entries: Any) -> list[dict[str, Any]]:
+    if not isinstance(entries := listed(entries or ()), list | tuple):
+        raise ConfigError(f"'{role}s' should be a list")
+    return [part(role, entry) for entry in entries if entry is not None]
+
+
+def part(role: str, entry: Any) -> dict[str, Any]:
+    """`{kind: K, config: C}`, from that or from the short forms `{K: C}` and `K`."""
+    if isinstance(entry, str):
+        entry = {entry: None}
+    if isinstance(entry, Mapping) and "kind" in entry:
+        for name in entry.keys() - {"kind", "config"}:
+            raise ConfigError(f"a {role}'s {name!r} belongs under its 'config'")
+        entry = {str(entry["kind"]): entry.get("config")}
+    if not isinstance(entry, Mapping) or len(entry) != 1 or "config" in entry:
+        raise ConfigError(f"a {role} should look like {{kind: NAME, config: {{…}}}}")
+    [(kind, config)] = entry.items()
+    return {"kind": kind, "config": {} if config is None else config}

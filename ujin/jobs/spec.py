@@ -1,0 +1,113 @@
+"""A job in its long form, as job files and callers give it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, NonNegativeInt
+
+from ujin.adapt.schedule import Schedule, ScheduleConfig
+from ujin.config import Config, Text
+from ujin.errors import ConfigError
+from ujin.jobs.masks import masked
+from ujin.jobs.model import Job
+from ujin.jobs.parse import Defaults, build_source, make_job, part, parts, rename, split_target
+from ujin.outputs import Outputs
+from ujin.secrets import Secrets, hide_in_urls
+from ujin.values import plain, short_hash
+
+
+def _id(text: str) -> str:
+    if not text.strip() or not text.isprintable():
+        raise ValueError("should be one line of text")
+    return text
+
+
+class _Keys(Config):
+    id: Annotated[Text, AfterValidator(_id)] | None = None
+    name: Text | None = None
+    enabled: bool = True
+    source: Any
+    transforms: Any = ()
+    sinks: Any = ()
+    schedule: Any = None
+    quiet_first: bool = False
+    notify_failures: NonNegativeInt = 0
+    #: So that what a service shows can be pasted into a file.
+    created_at: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    """A job, with what a service says of it."""
+
+    job: Job
+    name: str = ""
+    enabled: bool = True
+    #: What it was built from, and the same with its secrets masked.
+    spec: Mapping[str, Any] | None = None
+    shown: Mapping[str, Any] | None = None
+
+
+def define(
+    spec: Mapping[str, Any],
+    defaults: Defaults,
+    *,
+    with_history: bool = True,
+    shown: Mapping[str, Any] | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> Definition:
+    """With no `id`, the job gets the key of its source. For the last two, see `Draft`."""
+    keys = _Keys.parse(spec)
+    source_part = part("source", keys.source)
+    recipe, source = build_source(source_part["kind"], source_part["config"], defaults)
+    name = keys.id or _public(source.key)
+    rename(source, name)
+    try:
+        schedule = ScheduleConfig.parse(keys.schedule or {}).over(defaults.schedule)
+    except ConfigError as error:
+        raise ConfigError(f"schedule: {error}") from None
+    flags = {"quiet_first": keys.quiet_first, "notify_failures": keys.notify_failures}
+    outputs = Outputs(job_id=name if with_history else None)
+    defaults = replace(defaults, schedule=schedule, outputs=outputs)
+    job = make_job(
+        source, {"transforms": keys.transforms, "sinks": keys.sinks} | flags, defaults, recipe
+    )
+    # No job takes over the row of another, least of all a caller's that of the operator.
+    claim = job.claim._replace(origin=short_hash(job.claim.origin, name, job.operator), named=True)
+    job = replace(job, claim=claim, url=job.url and Secrets(variables).hide(job.url))
+    head = {"id": name, "name": keys.name or name, "enabled": keys.enabled}
+    whole = head | masked(_parts(shown or spec)) | {"schedule": _schedule(schedule)} | flags
+    return Definition(job, keys.name or name, keys.enabled, spec, whole)
+
+
+def spec_of_target(kind: str, config: Mapping[str, Any]) -> dict[str, Any]:
+    """The long form of a job written short."""
+    config, own = split_target(kind, config)
+    schedule = {name: own.pop(name) for name in ScheduleConfig.model_fields if name in own}
+    return {"source": {"kind": kind, "config": config}, "schedule": schedule, **own}
+
+
+def _public(key: str) -> str:
+    """A default key is a URL, which may hold a token."""
+    hidden = hide_in_urls(key)
+    return key if hidden == key else f"{hidden}#{short_hash(key)[:6]}"
+
+
+def _parts(spec: Mapping[str, Any]) -> Any:
+    lists = {f"{role}s": parts(role, spec.get(f"{role}s")) for role in ("transform", "sink")}
+    return plain({"source": part("source", spec["source"])} | lists)
+
+
+def _schedule(schedule: Schedule) -> dict[str, Any]:
+    return {
+        "mode": schedule.mode,
+        "base": schedule.base,
+        "min": schedule.minimum,
+        "max": schedule.maximum,
+        "grow": schedule.grow,
+        "shrink": schedule.shrink,
+        "jitter": schedule.jitter,
+        "cron": schedule.cron if schedule.mode == "cron" else None,
+        "timezone": schedule.timezone,
+    }

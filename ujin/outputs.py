@@ -1,0 +1,50 @@
+"""Where a job's changes go: through its transforms, and then to each of its sinks."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ujin.options import Options
+from ujin.secrets import secrets
+from ujin.store import Database, History, Parcel, SinkRef
+from ujin.transforms.chain import Step, TransformFailed, memories, run_chain
+from ujin.values import short_hash
+
+logger = logging.getLogger(__name__)
+
+#: Stands in the outbox for a job's transforms, as the sink of an event on which they failed.
+TRANSFORMS = SinkRef("transforms", "transforms", "{}")
+
+
+@dataclass(frozen=True)
+class Outputs:
+    transforms: tuple[Step, ...] = ()
+    sinks: tuple[SinkRef, ...] = ()
+    #: The objects that plugins built for these sinks, by id. A reload leaves them as they are.
+    emitters: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    #: The id of a job that has a history. Its memory then outlasts a change of source.
+    job_id: str | None = None
+
+    @cached_property
+    def signature(self) -> str:
+        steps = (step.recipe for step in self.transforms)
+        return short_hash(sorted(sink.id for sink in self.sinks), *steps)[:12]
+
+    async def pack(
+        self, event: dict[str, Any], target: str, database: Database, options: Options
+    ) -> Parcel:
+        """What has to be stored for an event, so that its sinks get what they should."""
+        if not self.transforms:
+            return Parcel([event], self.sinks)
+        ledger, remembered = self.job_id or target, {}
+        if memories(self.transforms):
+            remembered = await database.run(History(database).remembered, ledger)
+        try:
+            events, met = await run_chain(self.transforms, event, remembered, options)
+        except TransformFailed as error:
+            reason = secrets.hide(str(error))
+            logger.warning("the event for %s is parked: %s", event["job_id"], reason)
+            return Parcel([event], [TRANSFORMS], parked=reason)
+        return Parcel(events, self.sinks, ledger=ledger, met=met)

@@ -1,0 +1,60 @@
+"""Users' regexes, which may cost only so much memory to compile and so much time to run."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import regex
+from pydantic import AfterValidator
+
+from ujin.config import Text
+from ujin.errors import PollError
+
+# The library writes each repeat out, at some 280 bytes a copy, and no timeout covers that.
+_MOST_COPIES = 200_000
+# A repeat that follows a group, or a comment that may follow one, multiplies what is inside.
+_REPEAT = re.compile(r"(?P<group>[)}\n][^\S\n]*)?(?:\+|\{(?P<count>[\d\s]+#?|#))")
+_RECURSION = re.compile(r"(?<!\\)(?:\\\\)*\(\?(?:[R&]|P[>&]|[-+]?\d)")
+
+
+def checked_pattern(pattern: str) -> str:
+    if _RECURSION.search(pattern):
+        raise ValueError("a regex may not call itself or its groups")
+    if _copies(pattern) > _MOST_COPIES:
+        raise ValueError("the regex repeats too much; lower its counts, or nest fewer of them")
+    try:
+        regex.compile(pattern)
+    except (regex.error, RecursionError) as error:
+        raise ValueError(f"{pattern!r} is not a valid regex: {error}") from None
+    return pattern
+
+
+def _copies(pattern: str) -> float:
+    """A bound on the compiled size that needs no parsing, so no syntax can get round it."""
+    size, factor = float(len(pattern)), 1.0
+    for found in _REPEAT.finditer(pattern):
+        digits = "".join((found["count"] or "1").split())
+        if digits.endswith("#") and re.search(r"\(\?[\w-]*x", pattern):
+            return math.inf  # the number may go on after a comment
+        count = float(digits.rstrip("#") or 0)
+        if found["group"]:
+            factor *= count + 1
+        else:
+            size += count
+    return size * factor
+
+
+@contextmanager
+def limited(pattern: str, seconds: float) -> Iterator[None]:
+    """Name the limit, should a match that was given `seconds` run out of them."""
+    try:
+        yield
+    except (TimeoutError, MemoryError):
+        raise PollError(
+            f"the regex {pattern!r} took over {seconds:g} s (UJIN_REGEX_TIMEOUT_SECS)"
+        ) from None
+
+
+Pattern = Annotated[Text, AfterValidator(checked_pattern)]

@@ -1,0 +1,22 @@
+"""Fits a plugin's sink to the courier."""
+
+import inspect
+from typing import Any
+
+from ujin.config import Config
+from ujin.errors import describe
+from ujin.sinks.base import Attempt, Rejected, Sink, TryLater
+
+
+class PluginSink(Sink[Config]):
+    def __init__(self, emitter: Any) -> None:
+        self._emitter = emitter
+
+    async def deliver(self, event: dict[str, Any], attempt: Attempt) -> None:
+        try:
+            if inspect.isawaitable(emitted := self._emitter.emit(event)):
+                await emitted
+        except (Rejected, TryLater):
+            raise
+        except Exception as error:  # most likely its service is down
+            raise TryLater(describe(error)) from error

@@ -1,0 +1,126 @@
+"""What is kept of a job's past: runs, results, stored events, and the memory of `dedupe`."""
+
+import json
+import sqlite3
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ujin.store.database import Database
+
+KEPT_RUNS, KEPT_RUN_SECS, KEPT_RESULTS = 1000, 30 * 86400, 50
+
+
+class Run(NamedTuple):
+    started_at: float
+    finished_at: float
+    ok: bool
+    changed: bool
+    fingerprint: str | None
+    error: str | None
+    strategy: str | None
+
+
+class History:
+    """Each listing is newest first."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def runs(self, job: str, limit: int = 50) -> list[dict[str, Any]]:
+        with self._db.reading() as db:
+            rows = db.execute(
+                f"SELECT {', '.join(Run._fields)} FROM runs WHERE job = ? AND started_at > ?"
+                " ORDER BY number DESC LIMIT ?",
+                (job, time.time() - KEPT_RUN_SECS, limit),
+            )
+            runs = map(Run._make, rows)
+            return [r._replace(ok=bool(r.ok), changed=bool(r.changed))._asdict() for r in runs]
+
+    def results(self, job: str, limit: int = 50) -> list[dict[str, Any]]:
+        """The payload of each change, before any transform."""
+        return self._newest("results", job, limit)
+
+    def events(self, job: str, limit: int = 50) -> list[dict[str, Any]]:
+        """What the `sqlite` sink has stored."""
+        return self._newest("events", job, limit)
+
+    def _newest(self, table: str, job: str, limit: int) -> list[Any]:
+        with self._db.reading() as db:
+            query = f"SELECT body FROM {table} WHERE job = ? ORDER BY number DESC LIMIT ?"
+            bodies = db.execute(query, (job, limit)).fetchall()
+        return [unpacked(body) for (body,) in bodies]
+
+    def add_runs(self, runs: Sequence[tuple[str, Run]]) -> None:
+        with self._db.writing() as db:
+            db.executemany(
+                "INSERT INTO runs SELECT ?, coalesce(max(number), 0) + 1, ?, ?, ?, ?, ?, ?, ?"
+                " FROM runs WHERE job = ?",
+                [(job, *run, job) for job, run in runs],
+            )
+            for job in {job for job, _ in runs}:
+                _trim_runs(db, job)
+
+    def add_event(self, event: dict[str, Any]) -> None:
+        """Store an event, unless it is there already."""
+        with self._db.writing() as db:
+            db.execute(
+                "INSERT OR IGNORE INTO events (job, id, body) VALUES (?, ?, ?)",
+                (event["job_id"], event["id"], packed(event)),
+            )
+
+    def remembered(self, ledger: str) -> dict[str, set[str]]:
+        names = defaultdict(set)
+        with self._db.reading() as db:
+            for memory, name in db.execute("SELECT memory, name FROM seen WHERE job = ?", [ledger]):
+                names[memory].add(name)
+        return names
+
+
+def packed(value: Any) -> bytes:
+    return zlib.compress(json.dumps(value).encode(), 1)
+
+
+def unpacked(body: bytes) -> Any:
+    return json.loads(zlib.decompress(body))
+
+
+def add_result(db: sqlite3.Connection, job: str, event: dict[str, Any]) -> None:
+    body = packed({name: event[name] for name in ("ts", "fingerprint", "payload")})
+    db.execute("INSERT INTO results (job, body) VALUES (?, ?)", (job, body))
+    db.execute(
+        "DELETE FROM results WHERE number IN"
+        " (SELECT number FROM results WHERE job = ? ORDER BY number DESC LIMIT -1 OFFSET ?)",
+        (job, KEPT_RESULTS),
+    )
+
+
+def remember(db: sqlite3.Connection, ledger: str, met: Mapping[tuple[str, int], list[str]]) -> None:
+    """Make these the newest names of each memory, and forget the oldest beyond its size."""
+    for (memory, size), names in met.items():
+        db.executemany(
+            "REPLACE INTO seen (job, memory, name) VALUES (?, ?, ?)",
+            [(ledger, memory, name) for name in names[-size:]],
+        )
+        db.execute(
+            "DELETE FROM seen WHERE number IN (SELECT number FROM seen"
+            " WHERE job = ? AND memory = ? ORDER BY number DESC LIMIT -1 OFFSET ?)",
+            (ledger, memory, size),
+        )
+
+
+def forget(db: sqlite3.Connection, job: str) -> None:
+    for table in ("runs", "results", "events", "seen"):
+        db.execute(f"DELETE FROM {table} WHERE job = ?", (job,))
+
+
+def _trim_runs(db: sqlite3.Connection, job: str) -> None:
+    # Each subquery stops at its first row, so a job's thousand runs are never scanned.
+    db.execute(
+        "DELETE FROM runs WHERE job = :job AND number < max("
+        " (SELECT max(number) FROM runs WHERE job = :job) - :kept + 1,"
+        " (SELECT number FROM runs WHERE job = :job AND started_at > :since ORDER BY number))",
+        {"job": job, "kept": KEPT_RUNS, "since": time.time() - KEPT_RUN_SECS},
+    )

@@ -1,0 +1,86 @@
+"""The jobs that were created through a service, and what callers have said of any job."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from ujin.store import history
+from ujin.store.database import Database
+
+
+class JobRecord(NamedTuple):
+    id: str
+    #: Rises with every write, which is how other processes notice one.
+    revision: int
+    created_at: float
+    #: None for a job that only a file defines.
+    spec: dict[str, Any] | None
+    operator: bool
+    #: What pause or resume last set, and what the job's own `enabled` said at the time.
+    enabled: bool | None
+    written: bool | None
+
+
+class JobStore:
+    """Each `realm` is one service's set of jobs. It is also the owner of their targets' rows."""
+
+    def __init__(self, database: Database, realm: str) -> None:
+        self._db, self.realm = database, realm
+
+    def changes(self, known: Mapping[str, JobRecord]) -> dict[str, JobRecord | None]:
+        """The records that differ from those known, with None for each that is gone."""
+        with self._db.reading() as db:
+            query = "SELECT count(*), total(revision) FROM jobs WHERE realm = ?"
+            ours = len(known), sum(record.revision for record in known.values())
+            if db.execute(query, [self.realm]).fetchone() == ours:
+                return {}
+            query = "SELECT id, revision FROM jobs WHERE realm = ? ORDER BY created_at"
+            stored = dict(db.execute(query, [self.realm]))
+            return {
+                job: self._load(db, job)
+                for job in (*stored, *known.keys() - stored.keys())
+                if job not in known or known[job].revision != stored.get(job)
+            }
+
+    def note(self, jobs: Iterable[str]) -> None:
+        """Give each job of a file a record, if it has none."""
+        with self._db.writing() as db:
+            db.executemany(
+                "INSERT OR IGNORE INTO jobs (realm, id, created_at) VALUES (?, ?, ?)",
+                [(self.realm, job, time.time()) for job in jobs],
+            )
+
+    def put(self, job: str, spec: dict[str, Any], operator: bool) -> JobRecord:
+        with self._db.writing() as db:
+            return self._write(db, job, spec=spec, operator=operator, enabled=None, written=None)
+
+    def switch(self, job: str, enabled: bool, written: bool) -> JobRecord:
+        with self._db.writing() as db:
+            return self._write(db, job, enabled=enabled, written=written)
+
+    def delete(self, job: str, with_history: bool) -> None:
+        """Forget all of a job but its events that wait for a sink."""
+        with self._db.writing() as db:
+            db.execute("DELETE FROM jobs WHERE realm = ? AND id = ?", (self.realm, job))
+            db.execute("DELETE FROM targets WHERE owner = ? AND key = ?", (self.realm, job))
+            if with_history:
+                history.forget(db, job)
+
+    def _write(self, db: sqlite3.Connection, job: str, **fields: Any) -> JobRecord:
+        old = self._load(db, job) or JobRecord(job, 0, time.time(), None, False, None, None)
+        new = old._replace(**fields)
+        written = db.execute(
+            "REPLACE INTO jobs (realm, id, created_at, spec, operator, enabled, written)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (self.realm, job, new.created_at, new.spec and json.dumps(new.spec), *new[4:]),
+        )
+        return new._replace(revision=written.lastrowid or 0)
+
+    def _load(self, db: sqlite3.Connection, job: str) -> JobRecord | None:
+        query = f"SELECT {', '.join(JobRecord._fields)} FROM jobs WHERE realm = ? AND id = ?"
+        if (row := db.execute(query, (self.realm, job)).fetchone()) is None:
+            return None
+        flags = (None if flag is None else bool(flag) for flag in row[4:])
+        return JobRecord._make([*row[:3], row[3] and json.loads(row[3]), *flags])

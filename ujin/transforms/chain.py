@@ -1,0 +1,82 @@
+"""Takes one event through a job's transforms."""
+
+import inspect
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from typing import Any
+
+from ujin.errors import UjinError, describe
+from ujin.options import Options
+from ujin.registry import Recipe
+from ujin.threads import compute, is_our_cancellation
+from ujin.transforms.base import Event, Scope, Transform
+from ujin.values import Scales, fingerprint, plain
+
+
+class TransformFailed(UjinError):
+    """Its event is parked, as it was before the first transform."""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    recipe: Recipe
+    #: A `Transform`, or a plugin's object.
+    transform: Any = field(compare=False)
+
+
+def memories(steps: Sequence[Step]) -> dict[int, tuple[str, int]]:
+    """The name and size of each step's memory. Adding other steps around it changes neither."""
+    found, uses = {}, Counter[str]()
+    for position, step in enumerate(steps):
+        if isinstance(step.transform, Transform) and (memory := step.transform.memory):
+            uses[memory[0]] += 1
+            found[position] = f"{uses[memory[0]]} {memory[0]}", memory[1]
+    return found
+
+
+async def run_chain(
+    steps: Sequence[Step], event: Event, remembered: Mapping[str, Set[str]], options: Options
+) -> tuple[list[Event], dict[tuple[str, int], list[str]]]:
+    """The events that come out, and for each of the `memories` what it has met."""
+    events, names, met = [event], memories(steps), {}
+    for position, step in enumerate(steps):
+        memory = names.get(position)
+        scope = Scope(options, remembered.get(memory[0], frozenset()) if memory else frozenset())
+        try:
+            if isinstance(step.transform, Transform):
+                results: Any = (step.transform.run(event, scope) for event in events)
+            else:
+                results = [await _apply(step.transform, event) for event in events]
+            events = await compute(_collect, events, results, scope)
+        except BaseException as error:  # whatever a plugin raises, the event is kept
+            if is_our_cancellation(error) or isinstance(error, KeyboardInterrupt | GeneratorExit):
+                raise
+            name = f"transform {position + 1} ({step.recipe.kind})"
+            raise TransformFailed(f"{name}: {describe(error)}") from error
+        if memory:
+            met[memory] = list(scope.met)
+    return events, met
+
+
+async def _apply(plugin: Any, event: Event) -> list[Event]:
+    result = plugin.apply(await compute(plain, event))  # a copy, which it is free to edit
+    result = await result if inspect.isawaitable(result) else result
+    events = [] if result is None else result if isinstance(result, list) else [result]
+    if not all(isinstance(event, Mapping) for event in events):
+        raise TypeError("apply() should return an event, a list of events, or None")
+    return list(await compute(plain, events))
+
+
+def _collect(parents: list[Event], results: Iterable[Iterable[Event]], scope: Scope) -> list[Event]:
+    """Each event gets an id of its own, and the same one whenever its change is worked again."""
+    scales, size, events = Scales(), 0, []
+    for parent, result in zip(parents, results, strict=True):
+        children = []
+        for child in result:
+            children.append(child)
+            scope.check_size(size := size + scales.weigh(child))
+        for position, child in enumerate(children):
+            name = fingerprint([parent["id"], position])[:32] if len(children) > 1 else parent["id"]
+            events.append(child | {"id": name, "job_id": parent["job_id"]})
+    return events

@@ -1,0 +1,54 @@
+"""`rename` and `fill`: the fields of each record."""
+
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from ujin.config import Json, Text, Texts
+from ujin.transforms.base import PathConfig, RecordTransform
+from ujin.values import dig, put
+
+
+class RenameConfig(PathConfig):
+    mapping: dict[str, Text]
+    drop_missing: bool = False
+
+
+class Rename(RecordTransform[RenameConfig]):
+    Config = RenameConfig
+
+    def rework(self, record: dict[str, Any]) -> dict[str, Any]:
+        mapping = self.config.mapping
+        # A field keeps its place, and beats one that already had its new name.
+        renamed = {mapping.get(name, name): value for name, value in record.items()}
+        for old, new in mapping.items():
+            if old in record:
+                renamed[new] = record[old]
+            elif self.config.drop_missing:
+                renamed.setdefault(new, None)
+        return renamed
+
+
+class FillConfig(PathConfig):
+    fields: dict[str, Json] | None = None
+    paths: Texts = ()
+    value: Json = None
+
+    @model_validator(mode="after")
+    def _has_fields(self) -> Self:
+        if self.fields is None and not self.paths:
+            raise ValueError("needs 'fields', or 'paths' and 'value'")
+        return self
+
+
+class Fill(RecordTransform[FillConfig]):
+    Config = FillConfig
+
+    def rework(self, record: dict[str, Any]) -> dict[str, Any]:
+        config = self.config
+        for path, value in (
+            dict.fromkeys(config.paths, config.value) | (config.fields or {})
+        ).items():
+            if dig(record, path) is None:
+                record = put(record, path, value)
+        return record

@@ -1,0 +1,65 @@
+"""`chunk` and `flatten`: several events from one."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pydantic import PositiveInt
+
+from ujin.config import Text
+from ujin.transforms.base import Event, PathConfig, Scope, Transform, as_text
+from ujin.values import dig, put
+
+_TOKEN_CHARS = 4
+
+
+class ChunkConfig(PathConfig):
+    size: PositiveInt = 100
+    token_budget: PositiveInt | None = None
+
+
+class Chunk(Transform[ChunkConfig]):
+    Config = ChunkConfig
+
+    def run(self, event: Event, scope: Scope) -> Iterable[Event]:
+        value = dig(event, self.config.path)
+        if not value or not isinstance(value, list | str):
+            yield event
+            return
+        starts = self._starts(value)
+        for index, start in enumerate(starts):
+            part = value[start : starts[index + 1] if index + 1 < len(starts) else None]
+            numbers = {"chunk_index": index, "chunk_total": len(starts)}
+            yield put(event, self.config.path, part) | numbers
+
+    def _starts(self, value: list[Any] | str) -> range | list[int]:
+        if not (tokens := self.config.token_budget):
+            return range(0, len(value), self.config.size)
+        if isinstance(value, str):
+            return range(0, len(value), tokens * _TOKEN_CHARS)
+        return list(_packed(value, tokens * _TOKEN_CHARS))
+
+
+def _packed(items: list[Any], budget: int) -> Iterator[int]:
+    """Where each chunk begins, when it takes items until the next would not fit."""
+    left = -1
+    for position, item in enumerate(items):
+        if (size := len(as_text(item))) > left:
+            left = budget
+            yield position
+        left -= size
+
+
+class FlattenConfig(PathConfig):
+    index: Text | None = None
+
+
+class Flatten(Transform[FlattenConfig]):
+    Config = FlattenConfig
+
+    def run(self, event: Event, scope: Scope) -> Iterable[Event]:
+        path, index = self.config.path, self.config.index
+        if not isinstance(items := dig(event, path), list):
+            yield event
+            return
+        for position, item in enumerate(items):
+            yield put(event, path, item) | ({index: position} if index else {})

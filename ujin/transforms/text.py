@@ -1,0 +1,101 @@
+"""`regex` and `template`: text from an event."""
+
+import re
+from collections.abc import Iterable, Iterator
+from string import Formatter
+from typing import Annotated, Any, Self
+
+import regex
+from pydantic import AfterValidator, model_validator
+
+from ujin.config import Config, Text
+from ujin.errors import Broken
+from ujin.patterns import Pattern, limited
+from ujin.transforms.base import Event, Scope, Transform, as_text
+from ujin.values import dig
+
+_FIELD = re.compile(r"[^.\[\]]+(\[[^\]]+\])*")
+_STEP = re.compile(r"(?<=\[)[^\]]+|^[^\[]+")
+_WIDE = re.compile(r"[^\D0]\d{4}")
+
+
+class RegexConfig(Config):
+    pattern: Pattern
+    field: Text = "payload"
+    group: int | str = 0
+
+    @model_validator(mode="after")
+    def _has_the_group(self) -> Self:
+        compiled = regex.compile(self.pattern)
+        if self.group not in (*range(compiled.groups + 1), *compiled.groupindex):
+            raise ValueError(f"the pattern has no group {self.group!r}")
+        return self
+
+
+class Regex(Transform[RegexConfig]):
+    Config = RegexConfig
+
+    def run(self, event: Event, scope: Scope) -> Iterable[Event]:
+        config, seconds = self.config, scope.options.regex_timeout_secs
+        extracted, size = [], 0
+        if (value := dig(event, config.field)) is not None:
+            with limited(config.pattern, seconds):
+                text = as_text(value)
+                for match in regex.finditer(config.pattern, text, timeout=seconds, concurrent=True):
+                    extracted.append(match[config.group])
+                    size += 64 + len(extracted[-1] or "")
+                    scope.check_size(size)
+        yield event | {"extracted": extracted}
+
+
+def _template(template: str, *, nested: bool = False) -> str:
+    for _, name, spec, conversion in Formatter().parse(template):
+        if name is not None and not _FIELD.fullmatch(name):
+            raise ValueError(f"{{{name}}} should be a key, with [ ] for each step: {{payload[id]}}")
+        if conversion not in (None, "r", "s", "a"):
+            raise ValueError(f"!{conversion} is not a conversion")
+        if spec and "{" in spec:
+            if nested:
+                raise ValueError("its fields are nested too deeply")
+            _template(spec, nested=True)
+    return template
+
+
+class TemplateConfig(Config):
+    template: Annotated[Text, AfterValidator(_template)]
+
+
+class Template(Transform[TemplateConfig]):
+    Config = TemplateConfig
+
+    def run(self, event: Event, scope: Scope) -> Iterable[Event]:
+        yield event | {"message": _format(self.config.template, event, scope)}
+
+
+def _format(template: str, event: Event, scope: Scope) -> str:
+    """As `str.format`, which itself would follow attributes, and pad to any width."""
+    parts, size = [], 0
+    for part in _parts(template, event, scope):
+        parts.append(part)
+        scope.check_size(size := size + len(part))
+    return "".join(parts)
+
+
+def _parts(template: str, event: Event, scope: Scope) -> Iterator[str]:
+    for literal, name, spec, conversion in Formatter().parse(template):
+        yield literal
+        if name is None or (value := _look_up(event, name)) is None:
+            continue
+        spec = _format(spec or "", event, scope)
+        if _WIDE.search(spec):
+            raise Broken(f"the width of {{{name}}} is over 9999")
+        try:
+            yield format(Formatter().convert_field(value, conversion), spec)
+        except (TypeError, ValueError) as error:
+            raise Broken(f"{{{name}:{spec}}} does not fit its value: {error}") from None
+
+
+def _look_up(value: Any, name: str) -> Any:
+    for step in _STEP.findall(name):
+        value = value.get(step) if isinstance(value, dict) else dig(value, step)
+    return value

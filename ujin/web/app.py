@@ -1,0 +1,80 @@
+"""What the services share: their errors, their JSON and their WebSockets."""
+
+import asyncio
+import json
+from contextlib import suppress
+from typing import Any
+
+from fastapi import FastAPI, Request, Response, WebSocket, WebSocketDisconnect
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+
+from ujin import __version__
+from ujin.errors import Conflict, NotFound, StoreError, UjinError
+from ujin.hub import Hub
+from ujin.secrets import secrets
+
+_STATUSES: dict[type, int] = {NotFound: 404, Conflict: 409, StoreError: 503}
+_TRY_AGAIN_LATER = 1013
+
+
+class Error(BaseModel):
+    detail: str
+
+
+class Json(Response):
+    """For fetched data, which may hold what UTF-8 cannot. A route that returns one skips its
+    response model, which is then only its documentation."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content).encode()
+
+
+def make_app(title: str, summary: str) -> FastAPI:
+    app = FastAPI(
+        title=title,
+        summary=summary,
+        version=__version__,
+        responses={"default": {"model": Error, "description": "An error"}},
+        generate_unique_id_function=lambda route: route.name,
+    )
+
+    @app.exception_handler(UjinError)
+    async def refused(request: Request, error: UjinError) -> Response:
+        return Json({"detail": secrets.hide(str(error))}, _STATUSES.get(type(error), 400))
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
+        # Without the input, which FastAPI would quote, secrets and all.
+        faults = [{key: fault[key] for key in ("loc", "msg", "type")} for fault in error.errors()]
+        return Json({"detail": faults}, 422)
+
+    @app.exception_handler(Exception)
+    async def crashed(request: Request, error: Exception) -> Response:
+        return Json({"detail": "internal error; the service's log has the cause"}, 500)
+
+    return app
+
+
+def add_stream(app: FastAPI, path: str, hub: Hub) -> None:
+    """Serve a hub's events on a WebSocket."""
+
+    @app.websocket(path)
+    async def stream(socket: WebSocket) -> None:
+        with hub.listen() as listener:
+            await socket.accept()
+
+            async def send() -> None:
+                with suppress(WebSocketDisconnect, RuntimeError):  # it has gone meanwhile
+                    while (text := await listener.next()) is not None:
+                        await socket.send_text(text)
+                    await socket.close(_TRY_AGAIN_LATER, "too far behind")
+
+            sending = asyncio.create_task(send())
+            try:
+                while (await socket.receive())["type"] != "websocket.disconnect":
+                    pass
+            finally:
+                sending.cancel()

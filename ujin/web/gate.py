@@ -1,0 +1,136 @@
+"""Who may call a service, and with how much. Every route and WebSocket is behind it."""
+
+import hmac
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ujin.errors import ConfigError
+from ujin.handlers.guard import HostList
+from ujin.options import Options
+from ujin.secrets import secrets
+
+_OPEN = "/health"
+_ADMIN = ("/stats", "/pool/scale")
+_POLICY_VIOLATION = 1008
+
+
+class _Refused(Exception):
+    def __init__(self, status: int, detail: str) -> None:
+        self.status, self.detail = status, detail
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, options: Options) -> None:
+        self._app, self._options = app, options
+        self._hosts = HostList("UJIN_ALLOWED_HOSTS", map(_without_port, options.allowed_hosts))
+        self._callers = _networks("UJIN_ALLOWED_IPS", options.allowed_ips)
+        self._proxies = _networks("UJIN_TRUSTED_PROXY_CIDRS", options.trusted_proxy_cidrs)
+        for secret in (options.api_key, options.admin_token):
+            secrets.add(secret)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            self._check(scope)
+            if scope["type"] == "http":
+                receive = await self._read_body(scope, receive)
+        except _Refused as refusal:
+            await _refuse(refusal, scope, receive, send)
+        else:
+            await self._app(scope, receive, send)
+
+    def _check(self, scope: Scope) -> None:
+        headers, options, path = Headers(scope=scope), self._options, scope["path"]
+        if self._callers and path != _OPEN:
+            peer = (scope.get("client") or [""])[0]
+            if not self._callers.includes(self._caller(peer, headers)):
+                raise _Refused(403, "this address is not in UJIN_ALLOWED_IPS")
+        host = headers.get("host", "").lower()
+        # Any page that the operator visits can post to loopback, or point its own name there.
+        if (origin := headers.get("origin")) is not None and not self._is_ours(origin, host):
+            raise _Refused(403, "this Origin is foreign, unless it is in UJIN_ALLOWED_HOSTS")
+        name = _without_port(host)
+        if not (options.api_key or is_local(name) or self._hosts.includes(name)):
+            raise _Refused(403, "this Host needs UJIN_API_KEY, or a place in UJIN_ALLOWED_HOSTS")
+        if path != _OPEN:
+            _check_token(options.api_key, "x-api-key", headers)
+        if path.rstrip("/") in _ADMIN:
+            _check_token(options.admin_token, "x-admin-token", headers)
+
+    def _caller(self, peer: str, headers: Headers) -> str:
+        """The nearest address that is not a trusted proxy's. Any before it may be made up."""
+        forwarded = headers.getlist("x-forwarded-for") or headers.getlist("x-real-ip")
+        hops = [hop.strip() for line in forwarded for hop in line.split(",")]
+        while hops and self._proxies.includes(peer):
+            peer = _without_port(hops.pop())
+        return peer
+
+    def _is_ours(self, origin: str, host: str) -> bool:
+        with suppress(ValueError):
+            parts = urlsplit(origin.lower())
+            return bool(host and parts.netloc == host) or self._hosts.includes(parts.hostname or "")
+        return False
+
+    async def _read_body(self, scope: Scope, receive: Receive) -> Receive:
+        """A chunked body names no length, so it is counted before any route sees it."""
+        limit = self._options.max_request_bytes
+        too_large = _Refused(413, f"the request is over {limit} bytes (UJIN_MAX_REQUEST_BYTES)")
+        if int(Headers(scope=scope).get("content-length") or 0) > limit:
+            raise too_large
+        body = bytearray()
+        message: dict[str, Any] = {"more_body": True}
+        while message.get("more_body"):
+            message = dict(await receive())
+            body += message.get("body", b"")
+            if len(body) > limit:
+                raise too_large
+        waiting = [message | {"body": bytes(body)}]
+
+        async def replay() -> Message:
+            return waiting.pop() if waiting else await receive()
+
+        return replay
+
+
+def is_local(host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host.rstrip(".") == "localhost"
+
+
+def _without_port(host: str) -> str:
+    if host.startswith("["):
+        return host[1:].partition("]")[0]
+    return host.partition(":")[0] if host.count(":") == 1 and "/" not in host else host
+
+
+def _networks(variable: str, entries: tuple[str, ...]) -> HostList:
+    for entry in entries:
+        if not HostList(variable, [entry]).has_networks:
+            raise ConfigError(f"{variable}: {entry!r} is not an address or a CIDR")
+    return HostList(variable, entries)
+
+
+def _check_token(expected: str, header: str, headers: Headers) -> None:
+    scheme, _, bearer = headers.get("authorization", "").partition(" ")
+    given = headers.get(header, bearer.strip() if scheme.lower() == "bearer" else "")
+    if expected and not hmac.compare_digest(given.encode("latin-1"), expected.encode()):
+        raise _Refused(401, "unauthorized")
+
+
+async def _refuse(refusal: _Refused, scope: Scope, receive: Receive, send: Send) -> None:
+    if scope["type"] == "http":
+        challenge = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else None
+        await JSONResponse({"detail": refusal.detail}, refusal.status, challenge)(
+            scope, receive, send
+        )
+        return
+    await receive()
+    if refusal.status == 401:  # a close code needs a handshake; without one, this is a 403
+        await send({"type": "websocket.accept"})
+    await send({"type": "websocket.close", "code": _POLICY_VIOLATION, "reason": refusal.detail})

@@ -1,0 +1,197 @@
+"""`ujin jobs-serve`: jobs over HTTP."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from fastapi import APIRouter, FastAPI
+
+from ujin.engine.catalog import Catalog
+from ujin.engine.roster import stats
+from ujin.engine.target import Target
+from ujin.jobs.drafts import Failure
+from ujin.jobs.files import JobFiles
+from ujin.plugins import plugins
+from ujin.poll.base import PollResult
+from ujin.registry import SINKS, SOURCES, TRANSFORMS
+from ujin.store import History
+from ujin.web import models
+from ujin.web.app import Json, add_stream, make_app
+from ujin.web.monitoring import ALSO_TEXT, Limit, WantsPrometheus, add_outbox, prometheus
+
+
+def jobs_app(catalog: Catalog, files: JobFiles) -> FastAPI:
+    app = make_app("ujin jobs", "Watch this, filter it, send it there. Changes: WS /jobs/events.")
+    hub = catalog.resources.context.hub
+    add_stream(app, "/jobs/events", hub)
+
+    def announce(target: Target, result: PollResult) -> None:
+        if target.job.announces(result) and (known := catalog.definitions.get(target.key)):
+            job = {"event": "change", "job_id": target.key, "name": known.name}
+            hub.publish(job | {"fingerprint": result.fingerprint, "ts": result.ts})
+
+    catalog.poller.listeners.append(announce)
+    app.include_router(_service_routes(catalog, files))
+    # An id may have slashes, so the longer paths have to be tried first.
+    app.include_router(_history_routes(catalog))
+    app.include_router(_job_routes(catalog))
+    add_outbox(app, catalog.resources.database)
+    return app
+
+
+def summary(catalog: Catalog, target: Target) -> dict[str, Any]:
+    enabled, failing = catalog.is_enabled(target.key), target.breaker.failures > 0
+    states = {
+        "paused": not enabled,
+        "running": catalog.poller.is_polling(target),
+        "error": failing,
+        "done": target.next_due == math.inf,
+        "idle": True,
+    }
+    return target.stats() | {
+        "id": target.key,
+        "name": catalog.get(target.key).name,
+        "state": next(state for state, holds in states.items() if holds),
+        "enabled": enabled,
+        "schedule": target.job.schedule.mode,
+        "last_fingerprint": target.mark and target.mark.fingerprint,
+        "last_error": target.error if failing else None,
+    }
+
+
+def _service_routes(catalog: Catalog, files: JobFiles) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/health", response_model=models.JobsHealth, response_model_exclude_none=True)
+    async def health() -> Any:
+        """`workflows.failed` also has the faults of the job file, and of stored jobs."""
+        file, workflows, plan = (files.reports[name] for name in ("file", "workflows", "plan"))
+        failed = [*map(Failure._make, catalog.failed.items()), *file.failed, *workflows.failed]
+        return {
+            "ok": True,
+            "status": "ok",
+            "service": "ujin-jobs",
+            "jobs": len(catalog.definitions),
+            "plugins": plugins.report(),
+            "workflows": {
+                "dir": str(files.workflows),
+                "loaded": workflows.loaded,
+                "failed": [failure._asdict() for failure in failed],
+            },
+            "plan": files.plan
+            and {
+                "path": str(files.plan),
+                "loaded": plan.loaded,
+                "failed": [failure._asdict() for failure in plan.failed],
+            },
+        }
+
+    @router.get("/kinds", response_model=models.Kinds)
+    async def kinds() -> Any:
+        return {role.role: role.names() for role in (SOURCES, TRANSFORMS, SINKS)}
+
+    @router.get("/metrics", response_model=models.JobsMetrics, responses=ALSO_TEXT)
+    async def metrics(as_text: WantsPrometheus) -> Any:
+        targets = await catalog.targets()
+        if as_text:
+            return await prometheus(targets, catalog.resources.database)
+        engine, jobs = stats(targets), [summary(catalog, target) for target in targets]
+        totals = {"jobs": len(jobs), "enabled": sum(job["enabled"] for job in jobs)} | engine
+        return {"engine": engine, "totals": totals, "plugins": plugins.report(), "jobs": jobs}
+
+    @router.post("/plugins/reload", response_model=models.Plugins)
+    async def reload_plugins() -> Any:
+        """Jobs keep what they were built with. Those that lacked a plugin are tried again."""
+        await catalog.load(first=lambda: plugins.load(catalog.resources.options.plugins_dir))
+        return plugins.report()
+
+    return router
+
+
+def _job_routes(catalog: Catalog) -> APIRouter:
+    router = APIRouter(prefix="/jobs")
+
+    @router.post("", response_model=models.Id)
+    async def create_job(job: models.NewJob) -> Any:
+        return {"id": await catalog.create(_spec(job))}
+
+    @router.get("", response_model=list[models.Summary])
+    async def list_jobs() -> Any:
+        return [summary(catalog, target) for target in await catalog.targets()]
+
+    @router.post("/{id:path}/run", response_model=models.Outcome)
+    async def run_job(id: str) -> Any:
+        """Poll now, even if paused, and wait. A failed poll is still a 200."""
+        result = await catalog.run(id)
+        return {name: getattr(result, name) for name in models.Outcome.model_fields}
+
+    @router.post("/{id:path}/pause", response_model=models.Paused)
+    async def pause_job(id: str) -> Any:
+        await catalog.switch(id, enabled=False)
+        return {"paused": id}
+
+    @router.post("/{id:path}/resume", response_model=models.Resumed)
+    async def resume_job(id: str) -> Any:
+        await catalog.switch(id, enabled=True)
+        return {"resumed": id}
+
+    @router.get("/{id:path}", response_model=models.Job)
+    async def get_job(id: str) -> Any:
+        [target] = await catalog.targets(id)
+        now = {"enabled": catalog.is_enabled(id), "created_at": catalog.created_at(id)}
+        return Json(summary(catalog, target) | {"spec": {**(catalog.get(id).shown or {}), **now}})
+
+    @router.put("/{id:path}", response_model=models.Job)
+    async def replace_job(id: str, job: models.NewJob) -> Any:
+        """The history stays. So does a masked secret, while its destination is unchanged."""
+        return await get_job(await catalog.replace(id, _spec(job)))
+
+    @router.delete("/{id:path}", response_model=models.Removed)
+    async def delete_job(id: str) -> Any:
+        """Its history goes too. Its events that wait for a sink are still delivered."""
+        await catalog.delete(id)
+        return {"removed": id}
+
+    return router
+
+
+def _history_routes(catalog: Catalog) -> APIRouter:
+    router, database = APIRouter(prefix="/jobs/{id:path}"), catalog.resources.database
+    history, roster = History(database), catalog.poller.roster
+
+    async def listing(read: Callable[[str, int], Any], id: str, limit: int) -> Json:
+        catalog.get(id)
+        await roster.save()
+        return await database.run(lambda: Json(read(id, limit)))
+
+    @router.get("/runs", response_model=list[models.Run])
+    async def runs(id: str, limit: Limit = 50) -> Any:
+        """Its polls, newest first, be they changed, unchanged or failed."""
+        return await listing(history.runs, id, limit)
+
+    @router.get("/events", response_model=list[models.Event])
+    async def events(id: str, limit: Limit = 50) -> Any:
+        """What its `sqlite` sink has stored, newest first."""
+        return await listing(history.events, id, limit)
+
+    @router.get("/results", response_model=list[models.Result])
+    async def results(id: str, limit: Limit = 50) -> Any:
+        """The payload of each change, before transforms, newest first."""
+        return await listing(history.results, id, limit)
+
+    @router.get("/content", response_model=models.JobContent)
+    async def content(id: str) -> Any:
+        """Its last success, before transforms. All but `id` and `name` are null until then."""
+        [target] = await catalog.targets(id)
+        head = {"id": id, "name": catalog.get(id).name}
+        if not (kept := await database.run(roster.store.baseline, target.id, False)):
+            return dict.fromkeys(models.JobContent.model_fields) | head
+        return Json(head | {"ok": True} | target.last_success(kept) | {"payload": kept.payload})
+
+    return router
+
+
+def _spec(job: models.NewJob) -> dict[str, Any]:
+    # Not `exclude_none`, which would also reach into each config.
+    spec = job.model_dump() | {"schedule": job.schedule.model_dump(exclude_none=True)}
+    return {name: value for name, value in spec.items() if value is not None}

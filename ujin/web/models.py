@@ -1,0 +1,271 @@
+"""The bodies of requests and replies. Unknown fields of a request are ignored."""
+
+import json
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt
+
+from ujin.adapt.jitter import Jitter
+from ujin.adapt.schedule import Mode
+from ujin.config import Duration
+
+Circuit = Literal["closed", "open", "half_open"]
+
+_DEEPEST = 64
+
+
+def _storable(config: dict[str, Any]) -> dict[str, Any]:
+    level: list[Any] = [config]
+    for _ in range(_DEEPEST):
+        nested = [
+            v.values() if isinstance(v, dict) else v for v in level if type(v) in (dict, list)
+        ]
+        level = [item for items in nested for item in items]
+    if level:
+        raise ValueError(f"should be at most {_DEEPEST} levels deep")
+    try:
+        json.dumps(config, allow_nan=False, ensure_ascii=False).encode()
+    except ValueError:
+        raise ValueError("should hold only finite numbers and valid Unicode") from None
+    return config
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, str_max_length=10_000)
+
+
+class Part(_Request):
+    """A source, a transform or a sink. `GET /kinds` lists the kinds."""
+
+    kind: str
+    config: Annotated[dict[str, Any], AfterValidator(_storable)] = {}
+
+
+class _Pace(_Request):
+    base: Duration | None = Field(None, description="The first interval. Default: 60 s.")
+    min: Duration | None = Field(None, description="The shortest. Default: 5 s.")
+    max: Duration | None = Field(None, description="The longest. Default: 3600 s.")
+    jitter: Jitter | None = None
+
+
+class NewTarget(_Pace, Part):
+    """`config` may hold any key that a target has in a targets file."""
+
+
+class Schedule(_Pace):
+    mode: Mode | None = Field(None, description="Default: adaptive, or cron if `cron` is given.")
+    grow: float | None = None
+    shrink: float | None = None
+    cron: str | None = None
+    timezone: str | None = None
+
+
+class NewJob(_Request):
+    name: str
+    enabled: bool | None = Field(None, description="Default: true; in an update, as it was.")
+    source: Part
+    transforms: list[Part] = []
+    sinks: list[Part] = []
+    schedule: Schedule = Schedule()
+    quiet_first: bool = False
+    notify_failures: NonNegativeInt | None = None
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "name": "Releases",
+                    "source": {"kind": "rss", "config": {"url": "https://example.com/feed.xml"}},
+                    "sinks": [{"kind": "sqlite"}],
+                    "schedule": {"base": 600},
+                }
+            ]
+        }
+    )
+
+
+class Spec(NewJob):
+    """A job as it is stored, with its secrets masked."""
+
+    id: str
+    created_at: float | None
+
+
+class Counts(BaseModel):
+    polls: int
+    changes: int
+    interval: float | None = Field(description="Null unless the schedule is adaptive.")
+    circuit: Circuit
+
+
+class Target(Counts):
+    key: str
+
+
+class Summary(Counts):
+    id: str
+    name: str
+    state: Literal["idle", "running", "paused", "error", "done"]
+    enabled: bool
+    schedule: Mode
+    last_fingerprint: str | None
+    last_error: str | None
+
+
+class Job(Summary):
+    spec: Spec
+
+
+class Failure(BaseModel):
+    id: str
+    error: str
+
+
+class Plugins(BaseModel):
+    loaded: list[str]
+    failed: list[str]
+
+
+class _Loaded(BaseModel):
+    loaded: list[str]
+    failed: list[Failure]
+
+
+class Workflows(_Loaded):
+    dir: str
+
+
+class Plan(_Loaded):
+    path: str
+
+
+class _Health(BaseModel):
+    ok: bool
+    status: Literal["ok"]
+    service: str
+
+
+class PollerHealth(_Health):
+    targets: int
+
+
+class JobsHealth(_Health):
+    jobs: int
+    plugins: Plugins
+    workflows: Workflows
+    plan: Plan | None = Field(None, description="Only when a plan is set.")
+
+
+class _Sums(BaseModel):
+    polls: int
+    changes: int
+    open_circuits: int
+
+
+class PollerMetrics(_Sums):
+    targets: int
+    per_target: dict[str, Counts]
+
+
+class Totals(_Sums):
+    jobs: int
+    enabled: int
+
+
+class JobsMetrics(BaseModel):
+    engine: PollerMetrics
+    totals: Totals
+    plugins: Plugins
+    jobs: list[Summary]
+
+
+class Kinds(BaseModel):
+    source: list[str]
+    transform: list[str]
+    sink: list[str]
+
+
+class Outcome(BaseModel):
+    ok: bool
+    changed: bool
+    fingerprint: str | None
+    error: str | None
+
+
+class Run(Outcome):
+    started_at: float
+    finished_at: float
+    strategy: str | None
+
+
+class Result(BaseModel):
+    ts: float
+    fingerprint: str | None
+    payload: Any
+
+
+class Event(BaseModel):
+    """The other fields are those that the job's transforms left or added."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+    job_id: str
+
+
+class _Content(BaseModel):
+    changed: bool | None
+    fingerprint: str | None
+    ts: float | None
+    status: int | None
+
+
+class TargetContent(_Content):
+    key: str
+    body: str
+
+
+class JobContent(_Content):
+    id: str
+    name: str
+    ok: bool | None
+    payload: Any
+
+
+class Delivery(BaseModel):
+    id: str
+    job_id: str | None
+    sink: str
+    state: Literal["pending", "parked"]
+    attempts: int
+    queued_at: float
+    error: str | None
+
+
+class Swept(BaseModel):
+    changed: list[str]
+    targets: int
+
+
+class Key(BaseModel):
+    key: str
+
+
+class Id(BaseModel):
+    id: str
+
+
+class Removed(BaseModel):
+    removed: str
+
+
+class Paused(BaseModel):
+    paused: str
+
+
+class Resumed(BaseModel):
+    resumed: str
+
+
+class Retried(BaseModel):
+    retried: int

@@ -1,0 +1,79 @@
+"""What both polling services tell an operator: the outbox, and metrics for Prometheus."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal
+
+from fastapi import Depends, FastAPI, Query, Request, Response
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from ujin.engine.target import Target
+from ujin.store import Database, Outbox
+from ujin.threads import compute
+from ujin.web import models
+
+Limit = Annotated[int, Query(ge=0, le=10_000)]
+
+_MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+#: For the `responses` of a route that may answer with `prometheus`.
+ALSO_TEXT: dict[int | str, dict[str, Any]] = {200: {"content": {"text/plain": {}}}}
+
+
+def _wants_prometheus(
+    request: Request, format: Literal["json", "prometheus"] | None = None
+) -> bool:
+    accept = request.headers.get("accept", "")
+    # Some JSON clients accept text too.
+    by_header = ("text/plain" in accept or "openmetrics" in accept) and "json" not in accept
+    return format == "prometheus" if format else by_header
+
+
+WantsPrometheus = Annotated[bool, Depends(_wants_prometheus)]
+
+
+class _Snapshot(Collector):
+    def __init__(self, targets: Sequence[Target], pending: int, parked: int) -> None:
+        self._targets, self._outbox = targets, {"pending": pending, "parked": parked}
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily("ujin_targets", "Jobs or targets.", len(self._targets))
+        outbox = GaugeMetricFamily("ujin_outbox", "Deliveries that wait.", labels=["state"])
+        for state, count in self._outbox.items():
+            outbox.add_metric([state], count)
+        yield outbox
+        for kind, name, meaning, read in _PER_TARGET:
+            family = kind(f"ujin_{name}", meaning, labels=["key"])
+            for target in self._targets:
+                if (value := read(target)) is not None:
+                    family.add_metric([target.key], value)
+            yield family
+
+
+_PER_TARGET: list[Any] = [
+    (CounterMetricFamily, "polls", "Polls, but for those skipped.", lambda t: t.polls),
+    (CounterMetricFamily, "changes", "Changes, the first poll included.", lambda t: t.changes),
+    (GaugeMetricFamily, "failures", "Failures in a row.", lambda t: t.breaker.failures),
+    (GaugeMetricFamily, "circuit_open", "1 while it is.", lambda t: t.breaker.state == "open"),
+    (GaugeMetricFamily, "interval_seconds", "As learned.", lambda t: t.stats()["interval"]),
+    (GaugeMetricFamily, "last_success_timestamp_seconds", "0 if none.", lambda t: t.succeeded_at),
+]
+
+
+async def prometheus(targets: Sequence[Target], database: Database) -> Response:
+    registry = CollectorRegistry()
+    registry.register(_Snapshot(targets, *await database.run(Outbox(database).counts)))
+    return Response(await compute(generate_latest, registry), media_type=_MEDIA_TYPE)
+
+
+def add_outbox(app: FastAPI, database: Database) -> None:
+    @app.get("/outbox", response_model=list[models.Delivery])
+    async def outbox(limit: Limit = 50) -> Any:
+        """The deliveries that no sink has taken yet, newest first."""
+        return await database.run(Outbox(database).listing, limit)
+
+    @app.post("/outbox/retry", response_model=models.Retried)
+    async def retry() -> Any:
+        """Queue the parked deliveries again."""
+        return {"retried": await database.run(Outbox(database).unpark)}

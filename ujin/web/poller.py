@@ -1,0 +1,78 @@
+"""`ujin api`: targets over HTTP."""
+
+from typing import Any
+
+from fastapi import FastAPI
+
+from ujin.engine.catalog import Catalog
+from ujin.engine.roster import stats
+from ujin.engine.target import Target
+from ujin.errors import NotFound
+from ujin.extract.decode import decode, sniff
+from ujin.jobs.spec import spec_of_target
+from ujin.poll.base import PollResult
+from ujin.threads import compute
+from ujin.web import models
+from ujin.web.app import Json, add_stream, make_app
+from ujin.web.monitoring import ALSO_TEXT, WantsPrometheus, add_outbox, prometheus
+
+
+def poller_app(catalog: Catalog) -> FastAPI:
+    app = make_app("ujin poller", "Targets, each polled at its own pace. Changes: WS /ws.")
+    database, hub = catalog.resources.database, catalog.resources.context.hub
+    add_stream(app, "/ws", hub)
+
+    def announce(target: Target, result: PollResult) -> None:
+        if target.job.announces(result):
+            news = {"key": target.key, "fingerprint": result.fingerprint, "ts": result.ts}
+            hub.publish({"event": "change"} | news)
+
+    catalog.poller.listeners.append(announce)
+
+    @app.get("/health", response_model=models.PollerHealth)
+    async def health() -> Any:
+        count = len(catalog.definitions)
+        return {"ok": True, "status": "ok", "service": "ujin-poller", "targets": count}
+
+    @app.get("/metrics", response_model=models.PollerMetrics, responses=ALSO_TEXT)
+    async def metrics(as_text: WantsPrometheus) -> Any:
+        targets = await catalog.targets()
+        return await prometheus(targets, database) if as_text else stats(targets)
+
+    @app.get("/targets", response_model=list[models.Target])
+    async def list_targets() -> Any:
+        return [{"key": target.key} | target.stats() for target in await catalog.targets()]
+
+    @app.post("/targets", response_model=models.Key)
+    async def add_target(target: models.NewTarget) -> Any:
+        """The target is kept across restarts. One with the same key is replaced."""
+        pace = target.model_dump(exclude={"kind", "config"}, exclude_none=True)
+        return {"key": await catalog.create(spec_of_target(target.kind, target.config | pace))}
+
+    @app.delete("/targets/{key:path}", response_model=models.Removed)
+    async def remove_target(key: str) -> Any:
+        await catalog.delete(key)
+        return {"removed": key}
+
+    @app.post("/sweep", response_model=models.Swept)
+    async def sweep() -> Any:
+        """Poll every target, due or not, and wait for them all."""
+        results = await catalog.sweep()
+        return {
+            "changed": [key for key in results if results[key].changed],
+            "targets": len(results),
+        }
+
+    @app.get("/content", response_model=models.TargetContent)
+    async def content(key: str) -> Any:
+        """The last body that was fetched. It is empty for binary data, and for a command."""
+        [target] = await catalog.targets(key)
+        if not (kept := await database.run(catalog.poller.roster.store.baseline, target.id)):
+            raise NotFound(f"{key!r} has had no successful poll yet")
+        page, body = kept.pages[0] if kept.pages else None, ""
+        if page and page.url and sniff(page.body, page.content_type) not in ("binary", "pdf"):
+            body = await compute(decode, page.body, page.content_type)
+        return Json({"key": key} | target.last_success(kept) | {"body": body})
+
+    add_outbox(app, database)
+    return app
