@@ -211,7 +211,7 @@ def test_the_example_and_the_files_in_the_docs_are_valid():
         texts += re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
     counts = []
     for text in texts:
-        if "\nsource:" in text:
+        if re.search("^source:", text, re.M):
             files = JobFiles(Options.load(), file=Path(write("job.yaml", text)))
             counts.append(len(files.read(Defaults())))
             assert files.failures() == []
