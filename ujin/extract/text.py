@@ -1,6 +1,7 @@
 """The text of a page as a reader sees it, one line per block."""
 
 import re
+from collections.abc import Container
 from contextlib import suppress
 from unicodedata import normalize
 from urllib.parse import urljoin
@@ -9,7 +10,7 @@ from lxml import etree
 
 from ujin.extract.tree import Element, parse_html
 
-_UNSEEN = frozenset(
+UNSEEN = frozenset(
     ["head", "title", "script", "style", "noscript", "template", "iframe", "datalist"]
 )
 _BLOCKS = frozenset(
@@ -28,16 +29,26 @@ _MASKED_EMAIL = re.compile(r"(?<=/cdn-cgi/l/email-protection)#.*")
 _BREAK = "\0"  # the parser lets none through
 
 
-def visible_lines(root: Element, *, links_from: str | None = None) -> list[str]:
-    """The lines within `root`. With a base URL in `links_from`, a link's target follows it."""
+def visible_lines(
+    root: Element, *, links_from: str | None = None, without: Container[object] = ()
+) -> list[str]:
+    """The lines within `root`. With a base URL in `links_from`, a link's target follows it.
+
+    `without` has tags or elements to leave out.
+    """
     parts: list[str] = []
     preformatted, skipped = 0, None
     walker = etree.iterwalk(root, events=("start", "end", "comment", "pi"))
     for event, element in walker:
         tag, text = element.tag, None
-        if event == "start" and element is not root and (tag in _UNSEEN or _hides(element)):
+        if (
+            event == "start"
+            and element is not root
+            and (tag in UNSEEN or hides(element) or tag in without or element in without)
+        ):
             walker.skip_subtree()
             skipped = element
+            parts.append(_BREAK if tag in _BLOCKS and without else "")
             continue
         if element is not skipped:
             if event == "end" and links_from is not None and tag in ("a", "area"):
@@ -55,6 +66,21 @@ def visible_lines(root: Element, *, links_from: str | None = None) -> list[str]:
         if text:
             parts.append(text.replace("\n", _BREAK) if preformatted else text)
     return tidy("".join(parts).split(_BREAK))
+
+
+def text_of(element: Element, without: Container[object] = ()) -> str:
+    if len(element) or element.tag == "pre":
+        return "\n".join(visible_lines(element, without=without))
+    return folded_text(element)
+
+
+def folded_text(element: Element) -> str:
+    """The text of an element that has no children."""
+    return normalize("NFC", " ".join((element.text or "").split()))
+
+
+def content_lines(region: Element) -> list[str]:
+    return visible_lines(region, without=set(furniture(region)))
 
 
 def xml_lines(root: Element) -> list[str]:
@@ -79,10 +105,14 @@ def html_to_text(markup: str) -> str:
 
 
 def is_hidden(element: Element) -> bool:
-    return _hides(element) or any(map(_hides, element.iterancestors()))
+    return hides(element) or any(map(hides, element.iterancestors()))
 
 
-def _hides(element: Element) -> bool:
+def is_shown(element: Element) -> bool:
+    return not any(e.tag in UNSEEN or hides(e) for e in (element, *element.iterancestors()))
+
+
+def hides(element: Element) -> bool:
     # A page that hides all of itself does so only until its scripts have run.
     if element.tag in ("html", "body"):
         return False
@@ -106,7 +136,8 @@ def absolute(href: str, base_url: str) -> str:
 
 def base_url(root: Element, url: str) -> str:
     base = root.find(".//base[@href]")
-    return url if base is None else absolute(base.get("href", "").strip(), url)
+    found = url if base is None else absolute(base.get("href", "").strip(), url)
+    return found if found.lower().startswith(("http://", "https://")) else url
 
 
 def main_content(root: Element) -> Element:

@@ -1,20 +1,82 @@
 """Parses markup, and finds regions in it by CSS or XPath."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
 from cssselect import SelectorError
-from lxml import etree
+from lxml import etree, html
 from parsel.csstranslator import GenericTranslator, HTMLTranslator
 
 Element = etree._Element
 
+#: Marks a selector as XPath, whatever it starts with.
+XPATH = "xpath:"
+
+_BREAKING = ("div", "p", "li", "tr", "section", "article", "blockquote")
+_NAME = re.compile(r"[a-z][\w-]*", re.ASCII)
+_UNSETTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_CLASSES = etree.ElementDefaultClassLookup(element=html.HtmlElement, comment=html.HtmlComment)
 _NAMESPACES = {"re": "http://exslt.org/regular-expressions"}
 
 
+def _html_parser() -> etree.HTMLParser:
+    parser = etree.HTMLParser(encoding="utf-8")
+    # The extraction libraries need this class. lxml.html's own way to it is much slower.
+    parser.set_element_class_lookup(_CLASSES)
+    return parser
+
+
+class _ShallowBuilder:
+    """Deep in a page, it leaves out each tag that is open there already. No text is lost."""
+
+    _DEEP, _DEEPEST = 100, 150
+
+    def __init__(self) -> None:
+        self._builder = etree.TreeBuilder(parser=_html_parser())
+        self._builder.start("html", {})
+        self._open: list[str] = []
+        self._kept: list[bool] = []
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        depth = len(self._open)
+        keep = tag != "html" and depth < self._DEEPEST and tag not in self._open[self._DEEP :]
+        if keep := keep and _NAME.fullmatch(tag) is not None:
+            safe = {k: printable(v) for k, v in attributes.items() if _NAME.fullmatch(k)}
+            self._builder.start(tag, safe)
+            self._open.append(tag)
+        elif tag in _BREAKING:
+            self._builder.start("br", {})
+            self._builder.end("br")
+        self._kept.append(keep)
+
+    def end(self, tag: str) -> None:
+        if self._kept.pop():
+            self._builder.end(self._open.pop())
+
+    def data(self, text: str) -> None:
+        self._builder.data(printable(text))
+
+    def close(self) -> Element:
+        for tag in (*reversed(self._open), "html"):
+            self._builder.end(tag)
+        return self._builder.close()
+
+
+def printable(text: str) -> str:
+    """Without the characters that lxml reads, but will not be given."""
+    return _UNSETTABLE.sub(" ", text)
+
+
 def parse_html(text: str) -> Element:
-    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True)
-    root = etree.fromstring(_bytes(text) or b"<html/>", parser)
+    markup, parser = _bytes(text) or b"<html/>", _html_parser()
+    root = etree.fromstring(markup, parser)
+    # Past 256 levels, or 10 MB in one text, it gives up and keeps the rest of the page from us.
+    if parser.error_log.filter_from_fatals():
+        target: Any = _ShallowBuilder()
+        root = etree.fromstring(
+            markup, etree.HTMLParser(encoding="utf-8", huge_tree=True, target=target)
+        )
     if root is None:
         return etree.Element("html")
     # What follows a stray </html> becomes a second root. A browser shows it as part of the body.
@@ -59,8 +121,8 @@ def checked_selector(selector: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _as_xpath(selector: str, xml: bool) -> str:
-    if selector.lstrip("( ").startswith("/"):
-        return selector
+    if selector.lstrip("( ").startswith(("/", XPATH)):
+        return selector.removeprefix(XPATH)
     return (GenericTranslator() if xml else HTMLTranslator()).css_to_xpath(selector)
 
 
@@ -80,9 +142,9 @@ def remove(match: Any) -> None:
         return
     if not isinstance(match, str):
         if (previous := match.getprevious()) is not None:
-            previous.tail = (previous.tail or "") + (match.tail or "")
+            previous.tail = printable((previous.tail or "") + (match.tail or ""))
         else:
-            parent.text = (parent.text or "") + (match.tail or "")
+            parent.text = printable((parent.text or "") + (match.tail or ""))
         parent.remove(match)
     elif name := getattr(match, "attrname", None):
         parent.attrib.pop(name, None)

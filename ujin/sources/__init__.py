@@ -1,5 +1,15 @@
 """Parsers for the formats that sources publish."""
 
+from ujin.sources.discovery import find_feeds, find_sitemaps
 from ujin.sources.feed import FeedEntry, parse_feed
+from ujin.sources.sitemap import Sitemap, SitemapEntry, parse_sitemap
 
-__all__ = ["FeedEntry", "parse_feed"]
+__all__ = [
+    "FeedEntry",
+    "Sitemap",
+    "SitemapEntry",
+    "find_feeds",
+    "find_sitemaps",
+    "parse_feed",
+    "parse_sitemap",
+]

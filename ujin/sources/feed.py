@@ -2,12 +2,12 @@
 
 import io
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 import feedparser
 
 from ujin.errors import Broken
+from ujin.extract.dates import utc
 from ujin.extract.decode import decode
 from ujin.extract.text import absolute, html_to_text
 from ujin.values import parse_json
@@ -91,7 +91,7 @@ def _json_entry(item: dict[str, Any], base_url: str) -> FeedEntry:
         title=_first(item, "title"),
         summary=_first(item, "summary", "content_text")
         or html_to_text(_first(item, "content_html")),
-        published=_utc(_first(item, "date_published", "date_modified")),
+        published=utc(_first(item, "date_published", "date_modified")) or "",
     )
 
 
@@ -101,15 +101,6 @@ def _first(item: dict[str, Any], *names: str) -> str:
     return next(
         (str(v).strip() for v in values if isinstance(v, str | int | float) and v != ""), ""
     )
-
-
-def _utc(text: str) -> str:
-    try:
-        moment = datetime.fromisoformat(text)
-        moment = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
-    except (ValueError, OverflowError):
-        return ""
-    return moment.isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
 def _link(href: str, base_url: str) -> str:

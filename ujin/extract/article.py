@@ -1,0 +1,185 @@
+"""The `article` mode: the main content of any page."""
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from cssselect import SelectorError
+from lxml import etree
+
+from ujin.extract.dates import utc
+from ujin.extract.document import Document, Source
+from ujin.extract.jsonld import names_in, types_of
+from ujin.extract.metadata import extract_metadata
+from ujin.extract.text import content_lines, html_to_text, main_content, text_of
+from ujin.extract.tree import select
+
+if TYPE_CHECKING:
+    from ujin.extract.profile import Reading
+
+#: Some of `text`, `title`, `byline` and `published`, as one strategy finds them.
+Parts = dict[str, str | None]
+
+_ARTICLE = re.compile(r"Article$|^BlogPosting$|^Report$")
+_THREAD_TYPES = frozenset(["DiscussionForumPosting", "QAPage", "SocialMediaPosting"])
+_FORUM = re.compile(r"discourse|phpbb|xenforo|vbulletin|mybb|flarum|nodebb|vanilla", re.IGNORECASE)
+_THREAD_URL = re.compile(
+    r"//(?:forums?|community|discuss\w*)\.|/(?:forums?|threads?|questions|comments|discussions?|t)/"
+    r"|/(?:viewtopic|showthread)\.php"
+)
+
+
+def extract_article(html: Source, base_url: str = "") -> dict[str, Any] | None:
+    """`{url, title, text, byline, published, language, top_image}`; None if the page is blank."""
+    return article(Document.of(html, base_url))
+
+
+def article(
+    page: Document, rule: "Reading | None" = None, seconds: float = 1.0
+) -> dict[str, Any] | None:
+    """The first strategy that finds text gives it. `seconds` is the time for each regex."""
+    strategies: dict[str, Callable[[], Parts]] = {
+        "jsonld": lambda: _from_jsonld(page),
+        "schema": lambda: _from_selectors(page, rule) if rule else {},
+        "regex": lambda: _from_patterns(page, rule, seconds) if rule else {},
+        "trafilatura": lambda: {"text": _main_text(page)},
+    }
+    found: Parts = {}
+    for name in (rule and rule.strategy_order) or ("schema", "regex", "trafilatura"):
+        # What an earlier one found stands, though it had no text.
+        found = {key: value for key, value in strategies[name]().items() if value} | found
+        if found.get("text"):
+            return _completed(page, found)
+    return None
+
+
+def _completed(page: Document, found: Parts) -> dict[str, Any]:
+    facts, declared = extract_metadata(page), _from_jsonld(page)
+    heading = next(filter(None, map(text_of, main_content(page.root).iter("h1"))), "")
+    author = facts.get("author", "")
+    times = page.root.xpath("(//article//time | //main//time)[1]/@datetime")
+    return {
+        "url": page.url,
+        "title": found.get("title")
+        or page.meta("og:title")
+        or declared.get("title")
+        or heading.replace("\n", " ")
+        or facts.get("title"),
+        "text": found["text"],
+        "byline": found.get("byline")
+        or declared.get("byline")
+        or (author if author and "://" not in author else _byline(page)),
+        "published": utc(found.get("published")) or facts.get("published") or utc("".join(times)),
+        "language": facts.get("language"),
+        "top_image": page.resolve(page.meta("og:image", "twitter:image") or declared.get("image")),
+    }
+
+
+def _byline(page: Document) -> str | None:
+    path = (
+        "//*[@rel='author' or @itemprop='author' or contains(@class, 'byline') or @class='author']"
+    )
+    lines = (text_of(element).partition("\n")[0] for element in page.root.xpath(path)[:5])
+    return next((re.sub(r"(?i)^by:? ", "", line) for line in lines if 3 < len(line) < 80), None)
+
+
+def is_declared_article(page: Document) -> bool:
+    kinds = {kind for item in page.jsonld for kind in types_of(item)}
+    says_so = page.meta("og:type") == "article" or page.meta("article:published_time")
+    return bool(says_so or any(map(_ARTICLE.search, kinds)))
+
+
+def _is_thread(page: Document) -> bool:
+    kinds = {kind for item in page.jsonld for kind in types_of(item)}
+    parts = urlsplit(page.url)
+    by_url = _THREAD_URL.search(f"//{parts.netloc}{parts.path}")
+    return bool(kinds & _THREAD_TYPES or by_url or _FORUM.search(page.meta("generator") or ""))
+
+
+def _main_text(page: Document) -> str:
+    from trafilatura import bare_extraction
+
+    # Under a story, comments are not the content. In a thread they are.
+    is_thread = _is_thread(page)
+    is_story = is_declared_article(page) and not is_thread
+    found = bare_extraction(page.root, include_comments=is_thread)  # type: ignore[arg-type]
+    text = _plain(found, is_thread)
+    if is_story and text:
+        return text
+    # It looks for prose, and so may keep one card of a listing, or none of a product's facts.
+    region = main_content(page.root)
+    whole = "\n".join(content_lines(region))
+    if not text or (region is not page.root and len(text) < len(whole) / 2):
+        return whole
+    return text
+
+
+def _plain(found: Any, with_comments: bool) -> str:
+    parts = [found.text, found.comments if with_comments else None] if found else []
+    return "\n".join(filter(None, parts)).strip()
+
+
+def _from_jsonld(page: Document) -> Parts:
+    stories = [i for i in page.jsonld if any(map(_ARTICLE.search, types_of(i)))]
+    item = next((i for i in page.jsonld if i.get("articleBody")), stories[0] if stories else {})
+    body = item.get("articleBody")
+    body = "\n".join(names_in(body)) if isinstance(body, list) else body
+    return {
+        "text": html_to_text(body.replace("\n", "<br>")) if isinstance(body, str) else None,
+        "title": next(iter(names_in(item.get("headline") or item.get("name"))), None),
+        "byline": ", ".join(names_in(item.get("author"))),
+        "published": next(iter(names_in(item.get("datePublished"))), None),
+        "image": next(iter(names_in(item.get("image"), "url")), None),
+    }
+
+
+def _from_selectors(page: Document, rule: "Reading") -> Parts:
+    ours, schema = rule.extract.article, rule.schema_rules
+
+    def texts(*selectors: str) -> list[str]:
+        """Those of the first selector that has any."""
+        found = ([*filter(None, map(_text_of_match, select(page.root, s)))] for s in selectors)
+        return next(filter(None, found), [""])
+
+    dates = (page.meta(name.lower()) or _date_at(page, name) for name in ours.published_meta)
+    return {
+        "text": "\n".join(texts(*ours.body, *schema.content_xpath, *schema.content_selector)),
+        "title": texts(*ours.title, *schema.title_xpath, *schema.title_selector)[0],
+        "byline": texts(*ours.byline, *schema.author_xpath, *schema.author_selector)[0],
+        "published": next(filter(None, dates), None)
+        or next((_date_at(page, s) for s in (*schema.date_xpath, *schema.date_selector)), None),
+    }
+
+
+def _text_of_match(match: Any) -> str:
+    return (
+        " ".join(match.split())
+        if isinstance(match, str)
+        else match.get("content") or text_of(match)
+    )
+
+
+def _date_at(page: Document, selector: str) -> str | None:
+    try:
+        matches = select(page.root, selector)
+    except (SelectorError, etree.XPathError):  # the name of a meta tag that is not there
+        return None
+    texts = (m if isinstance(m, str) else m.get("datetime") or _text_of_match(m) for m in matches)
+    return next(texts, None)
+
+
+def _from_patterns(page: Document, rule: "Reading", seconds: float) -> Parts:
+    from ujin.extract.profile import search
+
+    found: Parts = {}
+    for name, key in (
+        ("text", "content"),
+        ("title", "title"),
+        ("byline", "author"),
+        ("published", "date"),
+    ):
+        pattern = getattr(rule.regex_settings, key)
+        if pattern and (match := search(pattern, page.source, seconds, re.DOTALL)):
+            found[name] = html_to_text(match[1 if match.re.groups else 0] or "")
+    return found

@@ -1,0 +1,104 @@
+"""The `contacts` mode."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from urllib.parse import unquote
+
+from lxml import etree
+
+from ujin.extract.document import Document, Source
+from ujin.extract.text import is_shown, text_of
+from ujin.extract.tree import owner
+
+_SOCIAL = re.compile(
+    r"https?://(?:[\w-]+\.)?(?:(?:facebook|github|gitlab|instagram|linkedin|medium|patreon"
+    r"|pinterest|reddit|soundcloud|tiktok|tumblr|twitter|vimeo|vk|weibo|x|xing|youtube|discord"
+    r"|threads)\.com|bsky\.app|discord\.gg|fosstodon\.org|mastodon\.(?:social|online)|t\.me"
+    r"|threads\.net|twitch\.tv|wa\.me)/(?=[^?#])",
+    re.IGNORECASE,
+)
+# A button that passes the page on is not a way to reach its author.
+_SHARING = re.compile(
+    r"/(?:share|sharer|shareArticle|share-offsite|intent/(?:tweet|post|compose)|submit|dialog"
+    r"|pin/create)(?:\.php)?(?:[/?]|$)"
+)
+_EMAIL = re.compile(
+    r"(?<![\w.%+/-])\w[\w.%+'-]{0,63}@(?:[^\W_][\w-]{0,62}\.){1,8}[^\W\d_]{2,24}(?![\w@-])",
+    re.ASCII,
+)
+_FILE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".css", ".js")
+_DIGITS = re.compile(r"[0-9][-\s().\u2013/0-9]{5,20}[0-9]")
+_PHONE = re.compile(
+    r"(?<![\w+/.-])(?:(?P<world>\+ ?\(?[1-9][-(). /0-9]{5,22}[0-9])"
+    r"|(?:1[-. ])?(?:\([2-9]\d\d\) ?|[2-9]\d\d[-.])\d{3}[-. ]\d{4})(?![\w-])"
+    # With no country, only a label tells a number from a date, a price or an order's.
+    r"|\b(?:tel|t[eé]l[eé](?:phone|fono?)|phone|call(?: us)?(?: at| on)?|fax|mobile|ph)\b"
+    r"[.:\s]{1,4}(?P<labelled>\(?[0-9][-(). /0-9]{5,18}[0-9])(?!\w)",
+    re.IGNORECASE,
+)
+_TEXTS = etree.XPath("//text()[string-length() > 6 or contains(., '@')][not(parent::script)]")
+
+
+def extract_contacts(html: Source, base_url: str = "") -> dict[str, list[str]]:
+    page = Document.of(html, base_url)
+    emails, phones, links = [], [], dict[str | None, None]()
+    for link in page.root.iter("a", "link"):
+        href = link.get("href", "").strip()
+        if (start := href[:7].lower()) == "mailto:":
+            emails += _EMAIL.findall(unquote(href[7:].partition("?")[0]))
+        elif start.startswith("tel:"):
+            phones.append(unquote(href[4:]).partition(";")[0].strip("/ "))
+        elif "me" in link.get("rel", "").lower().split():
+            links[page.resolve(href)] = None
+        elif link.tag == "a" and _SOCIAL.match(
+            href := f"https:{href}" if start[:2] == "//" else href
+        ):
+            links[None if _SHARING.search(href) else href] = None
+    for text in _likely_texts(page):
+        emails += (e for e in _EMAIL.findall(text) if not e.lower().endswith(_FILE_ENDINGS))
+        phones += _phones(text)
+    return {
+        "emails": list({email.lower(): email for email in reversed(emails)}.values())[::-1],
+        "phones": _distinct(phones),
+        "links": [link for link in links if link],
+    }
+
+
+def _likely_texts(page: Document) -> Iterator[str]:
+    """The visible text around each `@` and each run of digits. All of it would cost a parse."""
+    seen = set[etree._Element]()
+    for node in _TEXTS(page.root):
+        if not ("@" in node or _DIGITS.search(node)) or (element := owner(node)) is None:
+            continue
+        if is_shown(element):
+            # A label, or the other half of an address, may be in the element beside it.
+            around = next(filter(_is_small, [*islice(element.iterancestors(), 1), element]), None)
+            if around is None:
+                yield node
+            elif around not in seen:
+                seen.add(around)
+                yield text_of(around)
+
+
+def _is_small(element: etree._Element) -> bool:
+    return next(islice(element.iterdescendants(), 30, None), None) is None
+
+
+def _phones(text: str) -> Iterator[str]:
+    for found in _PHONE.finditer(text) if _DIGITS.search(text) else ():
+        if found["world"]:
+            from phonenumbers import Leniency, PhoneNumberMatcher
+
+            yield from (m.raw_string for m in PhoneNumberMatcher(found[0], None, Leniency.POSSIBLE))
+        elif sum(map(str.isdigit, number := found["labelled"] or found[0])) >= 7:
+            yield number
+
+
+def _distinct(phones: list[str]) -> list[str]:
+    """One number may be written with its country and without it, but it ends the same."""
+    firsts: dict[str, str] = {}
+    for phone in phones:
+        if digits := re.sub(r"\D", "", phone):
+            firsts.setdefault(digits[-9:], phone)
+    return list(firsts.values())

@@ -1,0 +1,75 @@
+"""A page, parsed once for every mode. No mode edits its tree."""
+
+import threading
+from functools import cached_property
+from typing import Any
+
+from ujin.extract.decode import decode
+from ujin.extract.jsonld import read_jsonld
+from ujin.extract.text import absolute, base_url
+from ujin.extract.tree import Element, parse_html
+
+_LARGEST_KEPT = 4 * 1024 * 1024
+_last = threading.local()
+
+
+class Document:
+    def __init__(self, source: str, url: str = "") -> None:
+        self.source, self.url = source, url
+
+    @classmethod
+    def of(cls, html: "Source", url: str = "") -> "Document":
+        """The document that this thread last asked for, if this is that page again."""
+        if isinstance(html, Document):
+            return html
+        if getattr(_last, "page", None) == (html, url):
+            known: Document = _last.document
+            return known
+        document = cls(html if isinstance(html, str) else decode(html), url)
+        if len(html) <= _LARGEST_KEPT:
+            _last.page, _last.document = (html, url), document
+        return document
+
+    @cached_property
+    def root(self) -> Element:
+        return parse_html(self.source)
+
+    @cached_property
+    def base(self) -> str:
+        return base_url(self.root, self.url)
+
+    @cached_property
+    def metas(self) -> dict[str, str]:
+        """The content of each meta tag, by its name in lower case. The first of a name wins."""
+        found: dict[str, str] = {}
+        for meta in self.root.iter("meta"):
+            if content := " ".join(meta.get("content", "").split()):
+                for attribute in ("property", "name", "http-equiv", "itemprop"):
+                    if name := meta.get(attribute):
+                        found.setdefault(name.strip().lower(), content)
+        return found
+
+    @cached_property
+    def jsonld(self) -> list[dict[str, Any]]:
+        scripts = (s for s in self.root.iter("script") if "ld+json" in s.get("type", "").lower())
+        return [item for script in scripts for item in read_jsonld(script.text or "")]
+
+    @cached_property
+    def relations(self) -> list[tuple[list[str], Element]]:
+        """Each `<link>`, with the words of its `rel`."""
+        return [(link.get("rel", "").lower().split(), link) for link in self.root.iter("link")]
+
+    def meta(self, *names: str) -> str | None:
+        return next(filter(None, map(self.metas.get, names)), None)
+
+    def resolve(self, href: str | None) -> str | None:
+        """An absolute URL, or None for one that is not of the web, such as `javascript:`."""
+        if not href or not (href := href.strip()):
+            return None
+        if not href.startswith(("https://", "http://")) or not href.isprintable():
+            href = absolute(href, self.base)
+        scheme, colon, _ = href.partition("/")[0].partition(":")
+        return href if not colon or scheme.lower() in ("http", "https") else None
+
+
+Source = str | bytes | Document

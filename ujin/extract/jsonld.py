@@ -1,0 +1,68 @@
+"""JSON-LD as real pages have it."""
+
+import html
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+_STRING = r'("(?:[^"\\]|\\.)*+")'
+_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)|<!\[CDATA\[|\]\]>|<!--|-->", re.DOTALL)
+_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[\]}}])", re.DOTALL)
+_ESCAPE = re.compile(r'(\\["\\/bfnrtu])|\\')
+_BETWEEN = re.compile(r"[\s;,\ufeff]*")
+
+_DECODER = json.JSONDecoder(
+    strict=False,  # raw line breaks within text are the commonest fault
+    parse_constant=lambda _: None,
+    parse_float=lambda text: number if math.isfinite(number := float(text)) else None,
+)
+
+
+def read_jsonld(script: str) -> list[dict[str, Any]]:
+    """The objects of one script, out of any `@graph` or array. None, if it cannot be mended."""
+    for attempt in (str, _mended, lambda text: _mended(html.unescape(text))):
+        try:
+            return list(_flattened(list(_values(attempt(script)))))
+        except (ValueError, RecursionError):
+            continue
+    return []
+
+
+def _values(text: str) -> Iterator[Any]:
+    """Some sites put several in one script."""
+    position = 0
+    while (gap := _BETWEEN.match(text, position)) and gap.end() < len(text):
+        value, position = _DECODER.raw_decode(text, gap.end())
+        yield value
+
+
+def _mended(text: str) -> str:
+    for fault in (_COMMENT, _LAST_COMMA, _ESCAPE):
+        text = fault.sub(lambda found: found[1] or "", text)
+    return text
+
+
+def _flattened(value: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _flattened(item)
+    elif isinstance(value, dict):
+        own = {key: item for key, item in value.items() if key != "@graph"}
+        if own.keys() - {"@context", "@id"} or (own and "@graph" not in value):
+            yield own
+        yield from _flattened(value.get("@graph"))
+
+
+def types_of(item: dict[str, Any]) -> list[str]:
+    kinds = item.get("@type")
+    names = kinds if isinstance(kinds, list) else [kinds]
+    return [name.rpartition("/")[2] for name in names if isinstance(name, str)]
+
+
+def names_in(value: Any, key: str = "name") -> list[str]:
+    """The texts of a property, which may be text, an object that has it under `key`, or a list."""
+    values = value if isinstance(value, list) else [value]
+    texts = (item.get(key) if isinstance(item, dict) else item for item in values)
+    return [" ".join(html.unescape(t).split()) for t in texts if isinstance(t, str) and t.strip()]

@@ -1,0 +1,166 @@
+"""The `links` mode: a page's headlines."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import urlsplit
+
+from lxml import etree
+
+from ujin.extract.document import Document, Source
+from ujin.extract.text import UNSEEN, hides, text_of
+from ujin.extract.tree import Element, select
+from ujin.extract.urls import clean_url
+
+if TYPE_CHECKING:
+    from ujin.extract.profile import Profile
+
+MOST_LINKS = 200
+
+_ENOUGH = 5
+_SHORTEST = 30
+_FURNITURE = frozenset(["nav", "footer", "aside", *UNSEEN])
+_ROLES = frozenset(["navigation", "contentinfo", "complementary", "banner", "menu", "dialog"])
+_FURNISHING = re.compile(
+    r"(?:^|\s)(?!(?:has|with|no|is|show|category|tag)[-_])(?:[\w-]*[-_])?"
+    r"(?:nav(?:bar|igation)?|menu|footer|side-?bar|promo(?:s|tion)?|ads?|advert\w*|sponsor\w*"
+    r"|breadcrumbs?|newsletter|cookies?|social|outbrain|taboola)(?![a-z])"
+)
+_NO_STORY = re.compile(
+    r"/(?:shop|store|cart|basket|checkout|account|my-?account|log-?in|log-?out|sign-?(?:in|up)"
+    r"|register|subscribe|subscriptions?|newsletters?|coupons?|advertise|privacy(?:-policy)?"
+    r"|terms(?:-of-\w+)?|cookie-policy)(?:/|$)",
+    re.IGNORECASE,
+)
+# Scripts with no spaces between words: Chinese and Japanese; then Thai, Lao, Burmese and Khmer.
+_DENSE = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")
+_SYLLABLES = re.compile(r"[\uac00-\ud7af]")
+_CANDIDATES = etree.XPath("/descendant::a[@href][string-length(normalize-space()) >= 10]")
+
+
+class _Place(NamedTuple):
+    """What an element is within."""
+
+    furniture: bool = False
+    #: Only by the name of a class, which is weaker evidence.
+    suspect: bool = False
+    main: bool = False
+    article: bool = False
+
+
+def extract_links(html: Source, base_url: str = "") -> list[dict[str, str]]:
+    """`{url, text}` for each headline, in the page's order."""
+    return headlines(Document.of(html, base_url))
+
+
+def headlines(
+    page: Document, profile: "Profile | None" = None, seconds: float = 1.0
+) -> list[dict[str, str]]:
+    """`seconds` is the time for each regex of the profile."""
+    read, found = partial(_read, page, profile, seconds), {}
+    if profile and profile.link_selectors:
+        found = read(_selected(page, profile.link_selectors), chosen=True)
+    if len(found) < _ENOUGH:
+        for url, text in _generic(page, read).items():
+            found.setdefault(url, text)
+    return [{"url": url, "text": text} for url, text in found.items()][:MOST_LINKS]
+
+
+def _selected(page: Document, selectors: Iterable[str]) -> Iterator[Element]:
+    for match in (match for selector in selectors for match in select(page.root, selector)):
+        if not isinstance(match, str):  # a heading may be within its link, or around it
+            yield from match.xpath("ancestor-or-self::a[@href][1] | .//a[@href]")
+
+
+def _generic(page: Document, read: Callable[[Iterable[Element]], dict[str, str]]) -> dict[str, str]:
+    places: dict[Element, _Place] = {}
+    anchors = [(a, _place(a, places)) for a in _CANDIDATES(page.root) if _may_be_headline(a)]
+    anchors = [(anchor, place) for anchor, place in anchors if not place.furniture]
+    clean = [(anchor, place) for anchor, place in anchors if not place.suspect]
+    if main := read(anchor for anchor, place in clean if place.main):
+        return main
+    within = read(anchor for anchor, place in clean if place.article)
+    if len(within) >= _ENOUGH:
+        return within
+    if found := read(anchor for anchor, _ in clean):
+        return found
+    # Some sites call every story a promo.
+    found = read(anchor for anchor, _ in anchors)
+    return found if len(found) >= _ENOUGH else {}
+
+
+def _may_be_headline(anchor: Element) -> bool:
+    """A quick test, which most of a page's links fail."""
+    text = "".join(anchor.itertext()) if len(anchor) else anchor.text or ""
+    return len(text.strip()) >= _SHORTEST or not text.isascii()
+
+
+def _place(element: Element | None, known: dict[Element, _Place]) -> _Place:
+    if element is None or element.tag in ("body", "html"):
+        return _Place()
+    if element not in known:
+        outer, tag, role = _place(element.getparent(), known), element.tag, element.get("role")
+        names = f"{element.get('class', '')[:300]} {element.get('id', '')[:100]}".lower()
+        main = tag == "main" or role == "main"
+        is_masthead = tag == "header" and not (outer.main or outer.article) and _has_menu(element)
+        known[element] = _Place(
+            outer.furniture or tag in _FURNITURE or role in _ROLES or is_masthead or hides(element),
+            # A wrapper around the main content is often named for the sidebar beside it.
+            not main and (outer.suspect or _FURNISHING.search(names) is not None),
+            outer.main or main,
+            outer.article or tag == "article",
+        )
+    return known[element]
+
+
+def _has_menu(header: Element) -> bool:
+    """A story's card has a header too, but with little in it besides the headline."""
+    parent = header.getparent()
+    return (parent is not None and parent.tag == "body") or bool(header.xpath(".//nav | .//ul"))
+
+
+def _read(
+    page: Document,
+    profile: "Profile | None",
+    seconds: float,
+    anchors: Iterable[Element],
+    *,
+    chosen: bool = False,
+) -> dict[str, str]:
+    """`chosen` anchors are those that a profile's selectors name, so less is asked of them."""
+    found: dict[str, str] = {}
+    own = clean_url(page.url)
+    excluded = profile.excluded(page.root) if profile else set()
+    shortest = profile.min_title_chars if profile else None
+    for anchor in anchors:
+        if len(found) >= MOST_LINKS:
+            break
+        heading = next(anchor.iter("h1", "h2", "h3", "h4", "h5", "h6"), anchor)
+        text = text_of(heading).replace("\n", " ")
+        text = profile.strip_title(text) if profile else text
+        length, words = _measure(text)
+        if length < (_SHORTEST if shortest is None else shortest) or not text:
+            continue
+        if not (chosen or 4 <= words <= 25 or (shortest is not None and words < 4)):
+            continue
+        href = anchor.get("href", "").strip()
+        url = None if href.startswith("#") else clean_url(page.resolve(href) or "none:")
+        if not url or url == own or (not chosen and _NO_STORY.search(urlsplit(url).path)):
+            continue
+        if excluded and not excluded.isdisjoint([anchor, *anchor.iterancestors()]):
+            continue
+        if profile is None or profile.allows(urlsplit(url).path, text, seconds):
+            found.setdefault(url, text)
+    return found
+
+
+def _measure(text: str) -> tuple[float, float]:
+    """The characters and the words that it would take in English."""
+    if text.isascii():
+        return len(text), text.count(" ") + 1
+    (rest, dense), syllables = _DENSE.subn(" ", text), len(_SYLLABLES.findall(text))
+    rest, unspaced = _UNSPACED.subn(" ", rest)
+    words = sum(any(map(str.isalnum, word)) for word in rest.split()) + dense / 2.5 + unspaced / 6
+    return len(text) + 2 * dense + syllables, words

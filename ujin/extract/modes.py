@@ -1,0 +1,85 @@
+"""Each mode by its name, as the fields of a result that it fills."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from ujin.extract.article import article, is_declared_article
+from ujin.extract.contacts import extract_contacts
+from ujin.extract.document import Document, Source
+from ujin.extract.images import extract_images
+from ujin.extract.links import headlines
+from ujin.extract.markdown import extract_markdown
+from ujin.extract.metadata import extract_feeds, extract_metadata
+from ujin.extract.structured import extract_structured
+from ujin.extract.tables import MOST_CELLS, extract_table_sets
+
+if TYPE_CHECKING:
+    from ujin.extract.profile import Reading
+
+Fields = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The site's rule, and the limits."""
+
+    rule: "Reading | None" = None
+    regex_secs: float = 1.0
+    most_cells: int = MOST_CELLS
+
+
+def extract_html(html: Source, base_url: str = "") -> str:
+    """The page's source, as text."""
+    return Document.of(html, base_url).source
+
+
+def extract_auto(html: Source, base_url: str = "") -> dict[str, Any] | list[dict[str, str]]:
+    """The article, if the page is one, and otherwise its links."""
+    [found] = _auto(Document.of(html, base_url), Terms()).values()
+    return found  # type: ignore[no-any-return]
+
+
+def _links(page: Document, terms: Terms) -> Fields:
+    return {"links": headlines(page, terms.rule.extract if terms.rule else None, terms.regex_secs)}
+
+
+def _article(page: Document, terms: Terms) -> Fields:
+    return {"article": article(page, terms.rule, terms.regex_secs)}
+
+
+def _auto(page: Document, terms: Terms) -> Fields:
+    links, story = _links(page, terms), _article(page, terms)
+    lines = story["article"]["text"].splitlines() if story["article"] else []
+    titles = {link["text"] for link in links["links"]}
+    prose = sum(len(line) for line in lines if len(line.encode()) >= 60 and line not in titles)
+    # A front page may call itself an article, and have a blurb under each headline.
+    declared = is_declared_article(page) and urlsplit(page.url).path.strip("/")
+    per_link = 20 if declared and len(page.root.findall(".//h1")) < 3 else 350
+    return story if lines and (prose >= per_link * len(titles)) else links
+
+
+def _tables(page: Document, terms: Terms) -> Fields:
+    sets = extract_table_sets(page, most_cells=terms.most_cells)
+    return {"tables": [row for table in sets for row in table["rows"]], "table_sets": sets}
+
+
+def _plain(name: str, extract: Callable[[Document], Any]) -> Callable[[Document, Terms], Fields]:
+    return lambda page, _: {name: extract(page)}
+
+
+#: The first field that each gives names its kind, and is what its fingerprint is of.
+MODES: dict[str, Callable[[Document, Terms], Fields]] = {
+    "links": _links,
+    "article": _article,
+    "auto": _auto,
+    "structured": _plain("structured", extract_structured),
+    "tables": _tables,
+    "images": _plain("images", extract_images),
+    "metadata": _plain("metadata", extract_metadata),
+    "feeds": _plain("feeds", extract_feeds),
+    "contacts": _plain("contacts", extract_contacts),
+    "html": _plain("html", extract_html),
+    "markdown": _plain("markdown", extract_markdown),
+}

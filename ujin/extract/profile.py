@@ -1,0 +1,95 @@
+"""What the per-domain rules say of how to read a site."""
+
+from typing import Annotated, Literal
+
+import regex
+from pydantic import AfterValidator, BeforeValidator, NonNegativeInt
+
+from ujin.config import Config, Text, Texts, listed
+from ujin.extract.tree import XPATH, Element, checked_selector, select
+from ujin.patterns import Pattern, compiled, limited
+
+Selector = Annotated[Text, AfterValidator(checked_selector)]
+Selectors = Annotated[tuple[Selector, ...], BeforeValidator(listed)]
+Patterns = Annotated[tuple[Pattern, ...], BeforeValidator(listed)]
+Strategy = Literal["jsonld", "schema", "regex", "trafilatura"]
+
+
+XPath = Annotated[Text, AfterValidator(lambda text: checked_selector(XPATH + text))]
+XPaths = Annotated[tuple[XPath, ...], BeforeValidator(listed)]
+
+
+def search(pattern: str, text: str, seconds: float, flags: int = 0) -> regex.Match[str] | None:
+    with limited(pattern, seconds):
+        return compiled(pattern, flags).search(text, timeout=seconds)
+
+
+class ArticleSelectors(Config):
+    body: Selectors = ()
+    title: Selectors = ()
+    byline: Selectors = ()
+    #: The names of meta tags, or selectors.
+    published_meta: Texts = ()
+
+
+class SchemaRules(Config):
+    title_xpath: XPaths = ()
+    content_xpath: XPaths = ()
+    author_xpath: XPaths = ()
+    date_xpath: XPaths = ()
+    title_selector: Selectors = ()
+    content_selector: Selectors = ()
+    author_selector: Selectors = ()
+    date_selector: Selectors = ()
+
+
+class RegexSettings(Config):
+    """Each is searched for in the page's source, and gives its first group or else all of it."""
+
+    title: Pattern | None = None
+    content: Pattern | None = None
+    author: Pattern | None = None
+    date: Pattern | None = None
+
+
+class Profile(Config):
+    """The `extract` key of a rule."""
+
+    link_selectors: Selectors = ()
+    link_excludes: Selectors = ()
+    url_path_must_match: Patterns = ()
+    url_path_deny_patterns: Patterns = ()
+    title_deny_patterns: Patterns = ()
+    title_strip_prefixes: Texts = ()
+    title_strip_suffixes: Texts = ()
+    min_title_chars: NonNegativeInt | None = None
+    article: ArticleSelectors = ArticleSelectors()
+
+    def excluded(self, root: Element) -> set[Element]:
+        return {match for selector in self.link_excludes for match in select(root, selector)}
+
+    def strip_title(self, text: str) -> str:
+        for prefix in self.title_strip_prefixes:
+            text = text.removeprefix(prefix).lstrip()
+        for suffix in self.title_strip_suffixes:
+            text = text.removesuffix(suffix).rstrip()
+        return text
+
+    def allows(self, path: str, title: str, seconds: float) -> bool:
+        def found(patterns: tuple[str, ...], text: str) -> bool:
+            return any(search(pattern, text, seconds) for pattern in patterns)
+
+        if self.url_path_must_match and not found(self.url_path_must_match, path):
+            return False
+        return not (
+            found(self.url_path_deny_patterns, path) or found(self.title_deny_patterns, title)
+        )
+
+
+class Reading(Config):
+    """The keys of a rule that extraction uses."""
+
+    extract: Profile = Profile()
+    strategy_order: Annotated[tuple[Strategy, ...], BeforeValidator(listed)] = ()
+    schema_rules: SchemaRules = SchemaRules()
+    regex_settings: RegexSettings = RegexSettings()

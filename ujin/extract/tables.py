@@ -1,0 +1,108 @@
+"""The `tables` mode."""
+
+import re
+from collections.abc import Iterator
+from itertools import count, groupby
+from typing import Any
+
+from ujin.errors import Broken
+from ujin.extract.document import Document, Source
+from ujin.extract.text import hides, text_of
+from ujin.extract.tree import Element
+
+MOST_CELLS = 1_000_000
+
+_NUMBER = re.compile(r"\s*\+?(\d{1,9})", re.ASCII)
+_NESTED = frozenset(["table"])
+
+
+def extract_tables(html: Source, base_url: str = "") -> list[dict[str, str]]:
+    """The rows of every table, as one list."""
+    return [row for table in extract_table_sets(html, base_url) for row in table["rows"]]
+
+
+def extract_table_sets(
+    html: Source, base_url: str = "", *, most_cells: int = MOST_CELLS
+) -> list[dict[str, Any]]:
+    """`{caption, headers, rows}` for each table that has a row."""
+    reader = _Reader(most_cells)
+    tables = map(reader.read, Document.of(html, base_url).root.iter("table"))
+    return [table for table in tables if table["rows"]]
+
+
+class _Reader:
+    """Counts the cells that it makes up, since a few bytes of spans can ask for billions."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._made = limit, 0
+
+    def read(self, table: Element) -> dict[str, Any]:
+        sections = groupby(_own(table, "tr"), key=lambda row: row.getparent())
+        lines = [line for _, rows in sections for line in self._lines(list(rows))]
+        lines = [(cells, has_heads) for cells, has_heads in lines if any(cells)]
+        heads = lines.pop(0)[0] if lines and lines[0][1] else []
+        width = max(map(len, [heads, *(cells for cells, _ in lines)]))
+        headers = _names(heads + [""] * (width - len(heads)))
+        self._count(sum(width - len(cells) for cells, _ in lines))
+        rows = [
+            dict(zip(headers, cells + [""] * (width - len(cells)), strict=True))
+            for cells, _ in lines
+        ]
+        caption = next(map(_text, table.iterchildren("caption")), "")
+        return {"caption": caption or None, "headers": headers, "rows": rows}
+
+    def _lines(self, rows: list[Element]) -> Iterator[tuple[list[str], bool]]:
+        #: By column, the text that comes down from above, and the row at which it stops.
+        above: dict[int, tuple[str, int]] = {}
+        for number, row in enumerate(rows):
+            above = {column: span for column, span in above.items() if span[1] > number}
+            line = {column: text for column, (text, _) in above.items()}
+            cells, column = list(_own(row, "td", "th")), 0
+            for cell in cells:
+                while column in line:
+                    column += 1
+                text, across = _text(cell), min(_span(cell, "colspan") or 1, 1000)
+                end = number + (_span(cell, "rowspan") or len(rows))  # 0 is to the section's end
+                self._count(across - 1)
+                for place in range(column, column + across):
+                    line[place] = text
+                    if end > number + 1:
+                        above[place] = text, end
+            width = max(line, default=-1) + 1
+            self._count(max(0, width - sum(min(_span(c, "colspan") or 1, 1000) for c in cells)))
+            yield [line.get(place, "") for place in range(width)], any(c.tag == "th" for c in cells)
+
+    def _count(self, cells: int) -> None:
+        self._made += cells
+        if self._made > self._limit:
+            raise Broken(f"its table spans make over {self._limit} cells (UJIN_MAX_TABLE_CELLS)")
+
+
+def _own(parent: Element, *tags: str) -> Iterator[Element]:
+    """Those within `parent`, through sections and stray wrappers, but not in a nested table."""
+    for child in parent.iterchildren("*"):
+        if child.tag in tags:
+            if child.tag != "tr" or not hides(child):
+                yield child
+        elif child.tag not in ("table", "template", "tr"):
+            yield from _own(child, *tags)
+
+
+def _text(cell: Element) -> str:
+    return text_of(cell, _NESTED).replace("\n", " ")
+
+
+def _span(cell: Element, name: str) -> int:
+    found = _NUMBER.match(cell.get(name, ""))
+    return int(found[1]) if found else 1
+
+
+def _names(heads: list[str]) -> list[str]:
+    names: dict[str, None] = {}
+    numbers: dict[str, Iterator[int]] = {}
+    for position, head in enumerate(heads):
+        name = head = head or f"col{position}"
+        while name in names:
+            name = f"{head}_{next(numbers.setdefault(head, count(2)))}"
+        names[name] = None
+    return list(names)

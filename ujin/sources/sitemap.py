@@ -1,0 +1,80 @@
+"""Sitemaps and their indexes: XML or plain text, gzipped or not."""
+
+import gzip
+import io
+import re
+import zlib
+from dataclasses import dataclass
+
+from ujin.errors import Broken
+from ujin.extract.dates import utc
+from ujin.extract.decode import decode
+from ujin.extract.text import absolute
+from ujin.extract.tree import parse_xml
+
+MOST_BYTES = 64 * 1024 * 1024
+
+_BARE_AMPERSAND = re.compile(
+    r"(<!\[CDATA\[.*?(?:\]\]>|\Z))|&(?!(?:amp|lt|gt|quot|apos|#x?\w+);)", re.S
+)
+
+
+@dataclass(frozen=True, slots=True)
+class SitemapEntry:
+    url: str
+    #: ISO 8601, in UTC.
+    lastmod: str | None = None
+    title: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sitemap:
+    entries: list[SitemapEntry]
+    #: For an index, the URLs of the sitemaps that it lists.
+    children: list[str]
+
+
+def too_large(limit: int) -> str:
+    return f"the sitemap is over {limit} bytes (UJIN_MAX_SITEMAP_BYTES)"
+
+
+def parse_sitemap(body: bytes, base_url: str = "", *, most_bytes: int = MOST_BYTES) -> Sitemap:
+    """Raises `Broken` for what is no sitemap."""
+    text = decode(inflated(body, most_bytes)).strip()
+    if text.startswith(("http://", "https://")):
+        urls = (_url(line, "") for line in text.splitlines())
+        return Sitemap([SitemapEntry(url) for url in urls if url], [])
+    # Many sites forget to escape the & of a URL, and a parser would drop what follows it.
+    root = parse_xml(_BARE_AMPERSAND.sub(lambda found: found[1] or "&amp;", text))
+    if root.tag not in ("urlset", "sitemapindex"):
+        raise Broken("the body is not a sitemap")
+    entries = [
+        SitemapEntry(
+            url,
+            utc(item.findtext("lastmod")) or utc(item.findtext("news/publication_date")),
+            " ".join(item.findtext("news/title", "").split()) or None,
+        )
+        for item in root.iterchildren("url", "sitemap")
+        if (url := _url(item.findtext("loc", ""), base_url))
+    ]
+    if root.tag == "urlset":
+        return Sitemap(entries, [])
+    return Sitemap([], [entry.url for entry in entries])
+
+
+def inflated(body: bytes, limit: int) -> bytes:
+    if not body.startswith(b"\x1f\x8b"):
+        return body
+    try:
+        with gzip.open(io.BytesIO(body)) as file:
+            whole = file.read(limit + 1)
+    except (OSError, EOFError, zlib.error):
+        raise Broken("the gzip file is damaged, or cut short") from None
+    if len(whole) > limit:
+        raise Broken(too_large(limit))
+    return whole
+
+
+def _url(text: str, base_url: str) -> str | None:
+    url = absolute(text.strip(), base_url) if text.strip() else ""
+    return url if url.lower().startswith(("http://", "https://")) else None
