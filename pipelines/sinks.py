@@ -11,9 +11,10 @@ from weakref import WeakKeyDictionary
 from itemadapter import ItemAdapter
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider
+from scrapy.signals import spider_closed
 from scrapy.utils.asyncio import is_asyncio_available
 
-from ujin import signals
+from ujin import internals, signals
 from ujin.config import Config, Text
 from ujin.errors import ConfigError, UjinError
 from ujin.jobs.parse import Defaults, parse_outputs
@@ -89,7 +90,11 @@ class _SinkPipeline:
             await self._open(self._config())
         except UjinError as error:
             logger.error("ujin: %s: %s", self._setting, error)
+            self.crawler.signals.connect(self._fail, spider_closed)
             raise CloseSpider("failed") from None
+
+    def _fail(self) -> None:
+        internals.fail_command(self.crawler)
 
     def _config(self) -> dict[str, Any]:
         try:
@@ -100,15 +105,20 @@ class _SinkPipeline:
     async def _open(self, config: dict[str, Any]) -> Session:
         self._sinks = parse_outputs((), [{self.kind: config}], Defaults()).sinks
         self._session = await self._office.open(self.crawler, self._name)
+        database = self._session.resources.database
+        await database.run(Outbox(database).readdress, {self._name: self._sinks})
         return self._session
 
     async def process_item(self, item: Any) -> Any:
         if self._session:
             database = self._session.resources.database
-            parcel = Parcel([self._event(plain(ItemAdapter(item).asdict()))], self._sinks)
+            parcel = Parcel([self._event(plain(self._fields(item)))], self._sinks)
             await database.run(Outbox(database).post, self._name, parcel)
             await self._session.send(signals.events_queued)
         return item
+
+    def _fields(self, item: Any) -> dict[str, Any]:
+        return ItemAdapter(item).asdict()
 
     def _event(self, item: dict[str, Any]) -> dict[str, Any]:
         if hasattr(self.crawler.spider, "resources") and item.keys() >= {"id", "job_id"}:
@@ -129,6 +139,10 @@ class JsonlPipeline(_SinkPipeline):
 
 class CsvPipeline(_SinkPipeline):
     kind = "csv"
+
+    def _fields(self, item: Any) -> dict[str, Any]:
+        """With those that are declared and not set, so that the first item gives every column."""
+        return dict.fromkeys(ItemAdapter(item).field_names()) | super()._fields(item)
 
 
 class StdoutPipeline(_SinkPipeline):

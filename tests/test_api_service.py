@@ -26,6 +26,10 @@ def test_targets_that_callers_add(serve, site):
     service.post("/targets", part("http", url=site("/gone"), key="gone") | slow)
     assert "no successful poll" in service.get("/content?key=gone", status=404)["detail"]
     service.post("/targets", part("nope"), status=400)
+    for keys in ({"sinks": "ws"}, {"sinks": None, "transforms": [{"limit": {"count": 1}}]}):
+        key = service.post("/targets", part("api", url=site("/a%20b?c"), **keys))["key"]
+        assert service("DELETE", f"/targets/{key}") == {"removed": key}
+    service.post("/targets", part("api", url=url, sinks=[{"csv": "out"}]), status=400)
     service.stop()
 
     service = serve("api")

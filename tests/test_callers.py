@@ -119,6 +119,22 @@ def test_a_masked_secret_follows_no_new_destination(update):
         unmasked(update, SPEC)
 
 
+def test_the_secrets_of_a_command_are_masked():
+    argv = ["curl", "-H", "Authorization: sesame", "--token=sesame", "--api-key", "sesame", "-s"]
+    spec = {"source": part("command", argv=argv), "transforms": [], "sinks": []}
+    shown = masked(spec)
+    assert shown["source"]["config"]["argv"] == [
+        "curl",
+        "-H",
+        "***",
+        "***",
+        "--api-key",
+        "***",
+        "-s",
+    ]
+    assert unmasked(shown, spec) == spec
+
+
 def test_sinks_that_look_alike_are_not_guessed_between():
     twins = SPEC | {"sinks": [HOOK, part("webhook", **HOOK["config"] | {"hmac_secret": "other"})]}
     assert unmasked(masked(twins), twins) == twins

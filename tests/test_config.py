@@ -15,8 +15,8 @@ from ujin.errors import ConfigError
 from ujin.jobs.files import JobFiles
 from ujin.jobs.parse import Defaults
 from ujin.jobs.targets import load_targets, parse_targets
-from ujin.jobs.yamlfile import parse_config
 from ujin.options import Options
+from ujin.yamlfile import parse_config
 
 CLEAN = "# Café\ntargets:\n  - site:\n      url: http://127.0.0.1/é\n      base: 2m\n"
 

@@ -61,6 +61,12 @@ jobs:
     }
 
 
+def test_a_job_may_have_another_kind_of_source_than_its_defaults():
+    text = "defaults: {source: {api: {timeout_secs: 5}}}\njobs: [source: {rss: {url: 'http://a'}}]"
+    source = specs({"a.yaml": text})["a"]["source"]
+    assert source == {"kind": "rss", "config": {"timeout_secs": 5, "url": "http://a"}}
+
+
 def test_fragments():
     found = specs(
         {
@@ -153,6 +159,8 @@ def test_the_environment_is_in_no_id_and_in_nothing_that_is_shown(monkeypatch):
     [
         ("source: [", "invalid YAML in workflows/bad.yaml (line 2"),
         ("id: {{ x }}", "put a value that has {{ }} in quotes"),
+        ("cron: */5 * * * *", "starts with * in quotes"),
+        (f"{ECHO}\nbase: 5m", "belongs under its 'schedule'"),
         ("text", "the jobs should be a list"),
         ("[text]", "a job should be a mapping"),
         ("name: a", "missing required config key 'source'"),

@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from pathlib import Path
 
 import pytest
@@ -83,6 +84,9 @@ def test_bad_requests(serve, site):
         (400, job(source, part("csv", path="a", delimiter="ab")), "one character"),
         (400, job(source, schedule={"mode": "cron", "cron": "x"}), "five fields"),
         (400, job(source, schedule={"min": 9, "max": 1}), "longer than"),
+        (400, job(source, *[part("ws")] * 1001), "at most 1000"),
+        (400, job(part("site", url=site(), selectors="a " * 3000)), "nested too deeply"),
+        (400, job(part("http", url="://" * 300_000)), "should start with"),
         (422, job(source, schedule={"base": 0}), "greater than 0"),
         (422, {"source": part("webhook", hmac_secret="sesame")}, "name"),
         (422, job(source, name="\ud800"), "name"),
@@ -201,6 +205,9 @@ def test_a_second_process_answers_for_the_same_jobs_and_takes_over(serve, site):
     name = second.post("/jobs", spec)["id"]
     until(lambda: polls(second, name) > 3)
     assert name not in second.process.output
+    manual = second.post("/jobs", job(part("site", url=site())))["id"]
+    second.post(f"/jobs/{manual}/run")
+    until(lambda: first.ask("GET", f"/jobs/{manual}")[1].get("polls"))
     first.process.kill()
     second.process.wait_for(name, 3)
     second.stop()
@@ -282,3 +289,31 @@ def test_errors_reach_sentry_without_secrets(serve, other):
 def inflated(hit):
     module = {"gzip": "gzip", "br": "brotli"}[hit.headers["Content-Encoding"]]
     return __import__(module).decompress(hit.body)
+
+
+def test_an_edit_of_the_source_keeps_the_order_of_events_and_ends_a_failure(serve, site):
+    site["/old"], site["/new"], site["/hook"] = "old", "new", Reply(status=503)
+    service, hook = serve("jobs-serve"), part("webhook", url=site("/hook"), backoff_max_secs=0.05)
+    name = service.post("/jobs", job(part("site", url=site("/old")), hook, notify_failures=1))["id"]
+    service.post(f"/jobs/{name}/run")
+    site["/old"] = Reply(status=404)
+    service.post(f"/jobs/{name}/run")
+    service("PUT", f"/jobs/{name}", job(part("site", url=site("/new")), hook))
+    service.post(f"/jobs/{name}/run")
+    assert {row["to"] for row in service.get("/outbox")} == {site("/hook")}
+    taken = []
+    site["/hook"] = lambda hit: taken.append(hit.json()) or "ok"
+    until(lambda: len(taken) == 4)
+    order = [event.get("event") or event["payload"]["text"] for event in taken]
+    assert order == ["old", "failing", "recovered", "new"]
+
+
+def test_a_job_that_is_paused_while_it_waits_for_its_turn_is_not_polled(serve, site):
+    turn = threading.Event()
+    site["*"], service = lambda hit: turn.wait(50) and "a", serve("jobs-serve")
+    specs = [job(part("http", url=site(f"/{n}")), enabled=True) for n in range(4)]
+    names = [service.post("/jobs", spec | {"schedule": {"base": 1e15}})["id"] for spec in specs]
+    service.post(f"/jobs/{names[2]}/pause")
+    turn.set()
+    until(lambda: polls(service, names[3]))
+    assert sorted(hit.path for hit in site.hits) == ["/0", "/1", "/3"]

@@ -9,7 +9,7 @@ from tests.support import ROOT
 
 LAYERS = [
     "errors values config options secrets baseline threads registry signals adapt diff extract"
-    " transforms patterns hub plugins reporting",
+    " yamlfile variables transforms patterns hub plugins reporting",
     "store handlers robots internals items callers outputs runtime addon settings",
     "poll sources sinks",
     "engine jobs",

@@ -29,6 +29,7 @@ def at(text):
     [
         ("*/20 9-10 * * *", "UTC", ["2026-01-01T10:20Z", "2026-01-01T10:40Z", "2026-01-02T09:00Z"]),
         ("0 0 * * 7", "Asia/Tokyo", ["2026-01-01T00:00+09", "2026-01-04T00:00+09"]),
+        ("0 0 * * sat-sun", "UTC", ["2026-01-03T00:00Z", "2026-01-04T00:00Z"]),
         ("0 0 13 * 5", "UTC", ["2026-01-09T00:00Z", "2026-01-13T00:00Z", "2026-01-16T00:00Z"]),
         # The hour that is left out, and the hour that comes twice.
         ("30 2 * * *", "Europe/Paris", ["2026-03-28T02:30+01", "2026-03-29T03:00+02"]),
@@ -38,6 +39,7 @@ def at(text):
     ],
 )
 def test_ticks(cron, zone, ticks):
+    cron = ScheduleConfig.parse({"cron": cron}).cron
     assert [next_tick(cron, zone, at(tick)) for tick in ticks[:-1]] == list(map(at, ticks[1:]))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from websockets.sync.client import connect
 
-from tests.support import Reply, free_port, read_lines, run, until, write
+from tests.support import Reply, free_port, read_lines, run, ujin, until, write
 from tests.test_delivery import hook, run_once
 from ujin.baseline import Baseline, Mark
 from ujin.store import Claim, Database, History, Outbox, Run, TargetStore
@@ -33,6 +33,15 @@ async def test_csv_options(site):
     config = {"columns": ["b", "a"], "header": False, "delimiter": "\\t"}
     await export(site, {"rows": [{"a": 1, "b": 2}]}, path_in_event="payload.rows", **config)
     assert table(delimiter="\t") == [["2", "1"]]
+
+
+async def test_edited_columns_move_no_value_under_another_heading(site):
+    await export(site, {"a": 1, "b": 2}, columns=["a", "b"])
+    await export(site, {"a": 3, "b": 4, "c": 5}, columns=["c", "b"])
+    assert await export(site, {"a": 6}, columns=["A"]) == (0, 1)
+    assert table() == [["a", "b"], ["1", "2"], ["", "4", "5"]]
+    assert "1 parked event(s) deleted" in ujin("outbox", "--db", "state.db", "--drop").stderr
+    assert Outbox(Database("state.db")).counts() == (0, 0)
 
 
 async def test_no_text_is_a_formula(site):
@@ -169,14 +178,14 @@ def test_sinks_as_the_pipelines_of_any_spider(site, reactor):
 def test_a_pipelines_items_wait_for_the_next_run_while_its_sink_is_down(site):
     site["/hook"], setting = Reply(status=503), hook(site)["webhook"]
     assert "3 pending" in run(*crawl("Webhook", UJIN_WEBHOOK_SINK=setting)).stderr
-    site["/hook"] = "ok"
-    run(*crawl("Webhook", count=0, UJIN_WEBHOOK_SINK=setting))
-    assert [hit.json()["payload"]["n"] for hit in site.hits[-3:]] == [0, 1, 2]
+    site["/mended"] = "ok"
+    run(*crawl("Webhook", count=0, UJIN_WEBHOOK_SINK={"url": site("/mended")}))
+    assert [hit.json()["payload"]["n"] for hit in site.got("/mended")] == [0, 1, 2]
 
 
 def test_a_pipeline_with_a_bad_setting_stops_the_crawl(spawn):
     process = spawn(*crawl("Webhook"), "-O", "items.jsonl")
-    process.wait()
+    assert process.wait() == 1
     assert "UJIN_WEBHOOK_SINK: webhook sink: missing required config key 'url'" in process.output
     assert ("Traceback" in process.output, read_lines("items.jsonl")) == (False, [])
 

@@ -200,6 +200,12 @@ async def test_failures_name_the_transform_and_the_cause(payload, steps, message
         await through(payload, *steps, UJIN_REGEX_TIMEOUT_SECS=0.05, UJIN_MAX_TRANSFORM_BYTES=10**6)
 
 
+async def test_a_transform_has_only_so_much_time():
+    fill = {"fill": {"paths": [f"p{n}" for n in range(1000)], "value": 1}}
+    with pytest.raises(TransformFailed, match="UJIN_TRANSFORM_TIMEOUT_SECS"):
+        await through([{}] * 5000, fill, UJIN_TRANSFORM_TIMEOUT_SECS=0.01)
+
+
 async def deduped(config, *payloads):
     """What is left of each payload in turn, with the memory going through the store."""
     database, left = Database(), []

@@ -23,6 +23,7 @@ from ujin.values import plain
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?) ?(ms|[smhdw]) ?")
+_LONGEST_LIST = 1000
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
@@ -56,7 +57,9 @@ class Config(BaseModel):
     def parse(cls, data: Any, caller: Caller | None = None) -> Self:
         """Validate `data`. The error never quotes a value, which might be a secret."""
         if not isinstance(data, Mapping):
-            raise ConfigError("the config must be a mapping of keys to values")
+            needed = [name for name, field in cls.model_fields.items() if field.is_required()]
+            hint = f", as in {{{needed[0]}: …}}" if needed else ""
+            raise ConfigError(f"the config must be a mapping of keys to values{hint}")
         for key in data:
             if key not in cls.model_fields:
                 raise unknown_key(key, cls.model_fields)
@@ -65,6 +68,8 @@ class Config(BaseModel):
             return cls.model_validate(given, context=caller)
         except ValidationError as error:
             raise ConfigError(explain(error)) from None
+        except RecursionError:
+            raise ConfigError("a value is too long, or nested too deeply") from None
 
 
 def explain(error: ValidationError) -> str:
@@ -90,6 +95,8 @@ def suggest(name: object, known: Iterable[str]) -> str:
 
 def listed(value: Any) -> Any:
     """People write one item where a list of one belongs."""
+    if isinstance(value, list | tuple) and len(value) > _LONGEST_LIST:
+        raise ConfigError(f"a list in a config may have at most {_LONGEST_LIST} items")
     return [value] if isinstance(value, str | int | float | Mapping) else value
 
 
@@ -110,6 +117,11 @@ def _seconds(value: Any) -> Any:
         return float(text)
     except ValueError:
         raise ValueError("should be seconds, or a duration such as 90s, 15m, 2h or 1d") from None
+
+
+def _at_most_a_year(seconds: float) -> float:
+    """More is meant as "never", and the cadence works its waits out hour by hour."""
+    return min(seconds, 366 * 86400.0)
 
 
 def _text(value: Any) -> Any:
@@ -179,7 +191,7 @@ def _line(value: str) -> str:
     return value
 
 
-Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
+Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0), AfterValidator(_at_most_a_year)]
 Text = Annotated[str, BeforeValidator(_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(listed)]
 Url = Annotated[str, AfterValidator(_url)]

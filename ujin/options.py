@@ -55,6 +55,7 @@ class Options(Config):
     max_config_depth: PositiveInt = Field(64, alias="UJIN_MAX_CONFIG_DEPTH")
     max_jobs: PositiveInt = Field(200_000, alias="UJIN_MAX_JOBS")
     max_transform_bytes: PositiveInt = Field(128 * MIB, alias="UJIN_MAX_TRANSFORM_BYTES")
+    transform_timeout_secs: Duration = Field(30.0, alias="UJIN_TRANSFORM_TIMEOUT_SECS")
     regex_timeout_secs: Duration = Field(1.0, alias="UJIN_REGEX_TIMEOUT_SECS")
 
     @classmethod

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Annotated
 
 import regex
@@ -13,7 +14,7 @@ from ujin.config import Text
 from ujin.errors import PollError
 
 # The library writes each repeat out, at some 280 bytes a copy, and no timeout covers that.
-_MOST_COPIES = 200_000
+_MOST_COPIES = 50_000
 # A repeat that follows a group, or a comment that may follow one, multiplies what is inside.
 _REPEAT = re.compile(r"(?P<group>[)}\n][^\S\n]*)?(?:\+|\{(?P<count>[\d\s]+#?|#))")
 _RECURSION = re.compile(r"(?<!\\)(?:\\\\)*\(\?(?:[R&]|P[>&]|[-+]?\d)")
@@ -25,10 +26,16 @@ def checked_pattern(pattern: str) -> str:
     if _copies(pattern) > _MOST_COPIES:
         raise ValueError("the regex repeats too much; lower its counts, or nest fewer of them")
     try:
-        regex.compile(pattern)
+        compiled(pattern)
     except (regex.error, RecursionError) as error:
         raise ValueError(f"{pattern!r} is not a valid regex: {error}") from None
     return pattern
+
+
+@lru_cache(maxsize=16)
+def compiled(pattern: str, flags: int = 0) -> regex.Pattern[str]:
+    # The library's own cache has room for 500, which only small ones may take.
+    return regex.compile(pattern, flags, cache_pattern=_copies(pattern) < 500)
 
 
 def _copies(pattern: str) -> float:

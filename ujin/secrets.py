@@ -13,15 +13,14 @@ _USERINFO = re.compile(r"(?<=://)[^\s/?#]*@")
 _SHORTEST = 5
 
 MASK = "***"
-#: The path of a webhook is taken for its password if it is this long.
-WEBHOOK_PATH = 16
+_LONG_PATH = re.compile(r"^(https?://[^/?#]*)[/?].{16,}", re.IGNORECASE | re.DOTALL)
 #: What the name of a key or a query parameter has in it when its value is a secret.
 SECRET_NAME = re.compile(
     r"secret|passw|pwd|token|credential|cookie|signature|authorization|apikey"
     r"|(?<![a-z])(key|auth|pass|sig|dsn|appid|jwt|session)(?![a-z])|(?-i:[a-z]Key)",
     re.IGNORECASE,
 )
-_PARAMETER = re.compile(r"(?<=[?&])([\w.%-]{1,64}=)[^\s&#'\"<>()]{8,}")
+_PARAMETER = re.compile(r"(?<=[?&])([\w.%-]{1,64}=)[^\s&#'\"<>()]+")
 
 
 class Secrets:
@@ -33,12 +32,12 @@ class Secrets:
         for value, label in (labels or {}).items():
             self.add(value, label)
 
-    def add(self, value: str, label: str = MASK, shortest: int = _SHORTEST) -> None:
+    def add(self, value: str, label: str = MASK) -> None:
         value = without_credentials(value)  # as `hide` will see it
         # A host is no secret, and an error that hides it helps nobody.
         if origin := _ORIGIN.match(value):
             value = value[origin.end() :]
-        if len(value) < shortest or value in self._labels:
+        if len(value) < _SHORTEST or value in self._labels:
             return
         for spelling in (value, quote(value), safe_url_string(f"/{value}")[1:]):
             self._labels.setdefault(spelling, label)
@@ -79,10 +78,19 @@ def hide_in_urls(text: str) -> str:
     """Mask the query parameters that look like secrets. A `${NAME}` is one hidden already."""
 
     def mask(found: re.Match[str]) -> str:
-        secret = SECRET_NAME.search(found[1]) and not found[0].endswith("}")
+        name, value = found[1], found[0].removeprefix(found[1])
+        # A short `key` is more likely a key to some data.
+        secret = (
+            SECRET_NAME.search(name) and value[-1] != "}" and (name != "key=" or len(value) > 7)
+        )
         return found[1] + MASK if secret else found[0]
 
     return _PARAMETER.sub(mask, text) if "=" in text else text
+
+
+def destination(url: str) -> str:
+    """A sink's URL as it may be shown. For most chat services, the path is the password."""
+    return _LONG_PATH.sub(rf"\1/{MASK}", hide_in_urls(without_credentials(url)))
 
 
 def without_credentials(text: str) -> str:

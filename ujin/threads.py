@@ -9,12 +9,18 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _computing = ThreadPoolExecutor(4, "ujin-compute")
+_transforming = ThreadPoolExecutor(2, "ujin-transform")
 _blocking = ThreadPoolExecutor(64, "ujin-block")
 
 
 async def compute(work: Callable[..., T], *args: object) -> T:
     """For parsing and comparing, where more threads would only take more memory."""
     return await asyncio.get_running_loop().run_in_executor(_computing, work, *args)
+
+
+async def transform(work: Callable[..., T], *args: object) -> T:
+    """The same for transforms, where one job's slow config must not hold up the others' polls."""
+    return await asyncio.get_running_loop().run_in_executor(_transforming, work, *args)
 
 
 async def block(work: Callable[..., T], *args: object) -> T:

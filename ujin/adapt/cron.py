@@ -22,13 +22,15 @@ def next_tick(expression: str, timezone: str, after: float) -> float:
 def _expression(text: str) -> str:
     if len(fields := text.split()) != 5:
         raise ValueError("should have five fields: minute, hour, day of month, month and weekday")
+    fields[4] = fields[4].upper().replace("-SUN", "-7")
+    text = " ".join(fields)
     try:
         if next_tick(text, "UTC", 0) == float("inf"):
             raise ValueError("names a day that never comes")
     except (CronSimError, TypeError, AssertionError, RecursionError) as error:
         reason = str(error).lower() if isinstance(error, CronSimError) else "bad field"
         raise ValueError(f"has a {reason}") from None
-    return " ".join(fields)
+    return text
 
 
 def _timezone(name: str) -> str:

@@ -97,6 +97,7 @@ def outbox(
         typer.Option(metavar="PATH", help="The database. [default: ./targets.db, or UJIN_JOBS_DB]"),
     ] = None,
     retry: Annotated[bool, typer.Option("--retry", help="Queue the parked events again.")] = False,
+    drop: Annotated[bool, typer.Option("--drop", help="Delete the parked events.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """List the events that no sink has taken yet.
@@ -111,11 +112,15 @@ def outbox(
 
     if db is None:
         jobs_db = Options.load().jobs_db
-        db = Path("targets.db") if Path("targets.db").exists() or not jobs_db.exists() else jobs_db
+        db = Path("targets.db") if Path("targets.db").exists() else jobs_db
+        if not db.exists():
+            raise ConfigError(f"database not found: targets.db or {db}; name another with --db")
     database = Database(_existing(db))
     if retry:
         count = Outbox(database).unpark()
         typer.echo(f"ujin: {count} parked event(s) are queued again", err=True)
+    elif drop:
+        typer.echo(f"ujin: {Outbox(database).drop_parked()} parked event(s) deleted", err=True)
     rows = Outbox(database).listing()[::-1]
     database.close()
     if as_json:
@@ -125,7 +130,7 @@ def outbox(
     for row in rows:
         row["queued_at"] = time.strftime("%Y-%m-%d %H:%M", time.localtime(row["queued_at"]))
     if rows:
-        columns = ["state", "job_id", "sink", "queued_at", "attempts", "error"]
+        columns = ["state", "job_id", "sink", "to", "queued_at", "attempts", "error"]
         table(columns, (["" if row[c] is None else row[c] for c in columns] for row in rows))
 
 

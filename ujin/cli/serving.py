@@ -65,6 +65,8 @@ def jobs_serve(
 
     options = running.start()
     options = options.model_copy(update={"workflows_dir": workflows or options.workflows_dir})
+    if workflows and not workflows.exists():
+        typer.echo(f"ujin: there is no folder {workflows} yet", err=True)
     limits = {"rate": rate, "burst": max(rate, 1), "concurrency": concurrency}
     pace = Pace.parse(limits | {"respect_robots": respect_robots})
     plan = plan or options.ingest_plan

@@ -66,7 +66,7 @@ class Catalog:
             self.poller.set_pace(self.files.pace)
             if isinstance(self.files, JobFiles):
                 for failure in self.files.failures():
-                    logger.error("%s is not loaded: %s", *failure)
+                    logger.error("the job %s: %s", *failure)
                 await self._db.run(self._store.note, filed)
             await self._take_in({name: self._records[name] for name in self.failed})
             await self._sync()
@@ -117,13 +117,13 @@ class Catalog:
         """Store a caller's job. One that has the id of a stored job replaces it."""
         if self._with_history and not spec.get("id"):
             spec = {**spec, "id": uuid.uuid4().hex}
-        return await self._put(unmasked(spec, None))
+        return await self._put(spec, None)
 
     async def replace(self, name: str, spec: Mapping[str, Any]) -> str:
         """Unless the spec says otherwise, a paused job stays paused."""
         old = self._editable(name)
         enabled = self.is_enabled(name) if name in self.definitions else old.get("enabled", True)
-        return await self._put(unmasked({"enabled": enabled, **spec, "id": name}, old))
+        return await self._put({"enabled": enabled, **spec, "id": name}, old)
 
     async def delete(self, name: str) -> None:
         async with self._lock:
@@ -145,6 +145,8 @@ class Catalog:
         target.breaker.open_until = 0.0
         result = await self.poller.poll(target)
         await self._roster.save()
+        if not self._leads(name):
+            await self._db.run(self._store.touch, name)
         await self.poller.deliver(_PATIENCE_SECS)
         return result
 
@@ -161,11 +163,12 @@ class Catalog:
             self.get(name)
         return self._records[name].spec or {}
 
-    async def _put(self, spec: dict[str, Any]) -> str:
+    async def _put(self, given: Mapping[str, Any], old: Mapping[str, Any] | None) -> str:
+        spec = await block(unmasked, given, old)
         definition = await block(self._define, spec, False, True)
         name, limit = definition.job.key, self.resources.options.max_jobs
         async with self._lock:
-            if name in self._filed:
+            if name in self._filed or old is not None:  # again, as it may be gone by now
                 self._editable(name)
             if name not in self._stored and len(self._stored) >= limit:
                 raise ConfigError(f"there are {limit} jobs already (UJIN_MAX_JOBS)")
@@ -182,7 +185,13 @@ class Catalog:
         return define(spec, defaults, with_history=self._with_history)
 
     async def _sync(self) -> None:
-        await self._take_in(await self._db.run(self._store.changes, self._records))
+        changes, known = (
+            await self._db.run(self._store.changes, self._records),
+            self._roster.targets,
+        )
+        await self._take_in(changes)
+        if touched := [known[name] for name in changes if name in known]:
+            await self._roster.refresh(touched)  # another process may have run them
         gained = [filed for filed, lease in self._leases.items() if not lease.held and lease.take()]
         if gained:  # from another process, perhaps, which knew more than we do
             names = [name for name in self.definitions if (name in self._filed) in gained]

@@ -8,10 +8,10 @@ from pathlib import Path
 from ujin.engine.poller import Poller
 from ujin.errors import describe
 from ujin.jobs.targets import Plan
-from ujin.jobs.yamlfile import stamp
 from ujin.store import Database, Lease
 from ujin.threads import compute
 from ujin.values import short_hash
+from ujin.yamlfile import stamp
 
 logger = logging.getLogger(__name__)
 

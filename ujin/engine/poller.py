@@ -106,6 +106,7 @@ class Poller:
                 await self.deliver(_GRACE_SECS)
 
     async def poll(self, target: Target) -> PollResult:
+        target.asked = True
         return await asyncio.shield(self._dispatcher.submit(target))
 
     async def sweep(
@@ -124,6 +125,7 @@ class Poller:
         # A host may be held part-way through, and those that missed out go first next time.
         targets = sorted(targets, key=lambda target: target.polled_at)
         for target in targets:
+            target.asked = True
             self._dispatcher.submit(target).add_done_callback(partial(finished, target))
         for _ in targets:
             target, future = await done.get()

@@ -23,6 +23,7 @@ class Target:
     __slots__ = (
         "_prev",
         "_store",
+        "asked",
         "breaker",
         "changed_at",
         "changes",
@@ -47,6 +48,8 @@ class Target:
         self.on_change: OnChange | None = None
         #: Whether it is polled when it is due: not while paused, or while another process does.
         self.scheduled = True
+        #: Whether somebody waits for its next poll, which then goes ahead either way.
+        self.asked = False
         self.restore(state, clock)
 
     def restore(self, state: TargetState, clock: Clock) -> None:
@@ -89,7 +92,7 @@ class Target:
 
     def record(self, result: PollResult, now: float, rng: Random) -> None:
         """Count a poll, and set the time of the next."""
-        interval, schedule = self.interval, self.job.schedule
+        interval, schedule, self.asked = self.interval, self.job.schedule, False
         if result.outcome == "skipped":
             if schedule.mode == "cron" and not result.retry_after:
                 self.next_due = schedule.next_fixed(now)
@@ -114,9 +117,10 @@ class Target:
 
     def resume(self, now: float) -> None:
         """A pause is no outage, so the runs that it passed over are not made up."""
-        mode = self.job.schedule.mode
-        if mode != "once":
-            self.next_due = now if mode == "adaptive" else self.job.schedule.next_fixed(now)
+        if self.job.schedule.mode == "cron":
+            self.next_due = self.job.schedule.next_fixed(now)
+        elif self.next_due < math.inf:
+            self.next_due = now
         self.breaker.open_until = 0.0
 
     def last_success(self, kept: Baseline) -> dict[str, Any]:

@@ -44,6 +44,8 @@ class Worker:
         """Why the target is not to be fetched now, if it is not."""
         if target not in self._roster:
             return Skipped("it is no longer a target")
+        if not (target.scheduled or target.asked):
+            return Skipped("it was paused while it waited")
         if not target.breaker.allow():
             wait = target.breaker.open_until - target.breaker.clock()
             reason = f"its circuit is open for another {wait:.0f} s, after: {target.error}"

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from ujin.config import unknown_key
 from ujin.errors import ConfigError
 from ujin.jobs.includes import Includes, merge
-from ujin.jobs.variables import Unexpanded
+from ujin.jobs.parse import part
 from ujin.options import Options
 from ujin.transforms.base import as_text
 from ujin.values import plain, short_hash
+from ujin.variables import Unexpanded
 
 _MATRIX = ("matrix", "for_each")
 _LONGEST_SLUG = 60
@@ -48,11 +49,13 @@ class JobFile:
         found: dict[str, Draft | Failure] = {}
         failures = []
         for entry in entries:
-            for draft in self._expand(merge(defaults, entry), lone=len(entries) == 1):
+            for draft in self._expand(_over(defaults, entry), lone=len(entries) == 1):
                 if isinstance(draft, Failure):
                     failures.append(draft)
                 elif found.setdefault(draft.id, draft) is not draft:
-                    failures.append(Failure(draft.id, "duplicate id: an earlier job has it"))
+                    failures.append(
+                        Failure(draft.id, "duplicate id: an earlier job or matrix row has it")
+                    )
         return [*found.values(), *failures]
 
     def _expand(self, entry: Any, *, lone: bool) -> list[Draft] | list[Failure]:
@@ -117,7 +120,8 @@ def _split(document: Any, is_plan: bool) -> tuple[Any, list[Any]]:
     if not isinstance(document, dict):
         document = {"jobs": document}
     if "jobs" not in document:
-        raise ConfigError("missing required config key 'jobs'")
+        hint = "; to check a workflow, give its folder" if "source" in document else ""
+        raise ConfigError(f"missing required config key 'jobs'{hint}")
     for key in document.keys() - {"jobs", "defaults"}:
         raise unknown_key(key, ["jobs", "defaults"])
     defaults, entries = document.get("defaults") or {}, document["jobs"] or []
@@ -126,6 +130,19 @@ def _split(document: Any, is_plan: bool) -> tuple[Any, list[Any]]:
     if not isinstance(entries, list):
         raise ConfigError("the jobs should be a list: begin each with '- '")
     return defaults, [entry for entry in entries if entry is not None]
+
+
+def _over(defaults: dict[str, Any], entry: Any) -> Any:
+    """Two sources in their short forms would merge into one with two kinds."""
+    sources = defaults.get("source"), entry.get("source") if isinstance(entry, dict) else None
+    if all(isinstance(s, dict) for s in sources) and len({tuple(s or ()) for s in sources}) > 1:
+        defaults, entry = ({**job, "source": _long(job["source"])} for job in (defaults, entry))
+    return merge(defaults, entry)
+
+
+def _long(source: dict[str, Any]) -> dict[str, Any]:
+    is_short = len(source) == 1 and not source.keys() & {"kind", "config"}
+    return part("source", source) if is_short else source
 
 
 def _rows(entry: dict[str, Any]) -> tuple[int, Iterator[dict[str, Any]]]:

@@ -10,9 +10,9 @@ from ujin.jobs.drafts import Draft, Failure, JobFile
 from ujin.jobs.parse import Defaults
 from ujin.jobs.spec import Definition, define
 from ujin.jobs.targets import Pace, load_targets
-from ujin.jobs.yamlfile import stamp
 from ujin.options import Options
 from ujin.secrets import secrets
+from ujin.yamlfile import stamp
 
 logger = logging.getLogger(__name__)
 
@@ -125,6 +125,8 @@ class JobFiles(Files):
     ) -> dict[str, Definition]:
         before, found, failures = self._by_file.get(path, {}), {}, []
         try:
+            if path.is_dir():
+                raise ConfigError("it is a folder, which goes after --workflows")
             drafts = JobFile(path, self.options, self.stamps).drafts(is_plan=is_plan)
         except ConfigError as error:
             drafts = [Failure(path.stem, str(error))]

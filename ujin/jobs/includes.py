@@ -6,10 +6,10 @@ from typing import Any
 
 from ujin.config import absolute
 from ujin.errors import ConfigError
-from ujin.jobs.variables import Unexpanded, Variables
-from ujin.jobs.yamlfile import parse_config, read_config, stamp, too_deep, too_large
 from ujin.options import Options
 from ujin.values import Scales
+from ujin.variables import Unexpanded, Variables
+from ujin.yamlfile import parse_config, read_config, stamp, too_deep, too_large
 
 _KEYS = ("include", "use")
 

@@ -6,12 +6,11 @@ from typing import Any
 
 from ujin.errors import ConfigError
 from ujin.registry import SINKS, SOURCES, TRANSFORMS, Kinds
-from ujin.secrets import MASK, SECRET_NAME, WEBHOOK_PATH, hide_in_urls
+from ujin.secrets import MASK, SECRET_NAME, destination, hide_in_urls
 
 _HARMLESS_HEADERS = re.compile(r"accept(-\w+)?|content-type|user-agent", re.IGNORECASE)
 _LOGIN = re.compile(r"(^|(?<=://))[^\s/?#]*@", re.IGNORECASE)
-_PATH = re.compile(rf"^(https?://[^/?#]*)[/?].{{{WEBHOOK_PATH},}}", re.IGNORECASE)
-_MASKED = re.compile(r"^\*\*\*(@|$)|://(\*\*\*@|.*[/=]\*\*\*(?=[&#]|$))")
+_MASKED_IN_URL = re.compile(r"(://|^)\*\*\*@|[/=]\*\*\*(?=[&#]|$)")
 # These name a field of the data, and are no secret.
 _PLAIN_KEYS = ("key", "item_key", "token_budget")
 
@@ -52,14 +51,29 @@ def _mask(name: str, value: Any, kinds: Kinds, nested: bool = False) -> Any:
         return dict.fromkeys(value, MASK) if isinstance(value, dict) else MASK
     if isinstance(value, dict):
         return {key: _mask(key, item, kinds, True) for key, item in value.items()}
+    if name == "argv" and isinstance(value, list):
+        pairs = zip(["", *map(str, value)], value, strict=False)
+        return [
+            MASK if _is_secret(str(word), flag) else _mask("", word, kinds) for flag, word in pairs
+        ]
     if isinstance(value, list):
         return [_mask(name, item, kinds, nested) for item in value]
     if not isinstance(value, str):
         return value
     if name == "proxy" or "://" in value:
         value = hide_in_urls(_LOGIN.sub(rf"\1{MASK}@", value))
-    # For most chat services, the path of a webhook is its password.
-    return _PATH.sub(rf"\1/{MASK}", value) if kinds is SINKS else value
+    has_login = f"{MASK}@" in value
+    shown = destination(value) if kinds is SINKS and "://" in value else value
+    return shown.replace("://", f"://{MASK}@", 1) if has_login and "@" not in shown else shown
+
+
+def _is_secret(word: str, before: str) -> bool:
+    """As in `--token=x`, `--token x` and `Authorization: x`."""
+    name = re.split("[=:]", word, maxsplit=1)[0]
+    follows_flag = before.startswith("-") and "=" not in before and SECRET_NAME.search(before)
+    return bool(
+        follows_flag or before in ("-u", "--user") or (name != word and SECRET_NAME.search(name))
+    )
 
 
 def _restored(kinds: Kinds, parts: list[Any], olds: list[Any]) -> list[Any]:
@@ -113,6 +127,7 @@ def _has_mask(kinds: Kinds, part: Any) -> bool:
     def holds(value: Any) -> bool:
         if isinstance(value, dict | list):
             return any(map(holds, value.values() if isinstance(value, dict) else value))
-        return isinstance(value, str) and bool(_MASKED.search(value))
+        is_url = isinstance(value, str) and ("://" in value or value.startswith(MASK))
+        return value == MASK or (is_url and _MASKED_IN_URL.search(value) is not None)
 
     return (kinds is not TRANSFORMS or not kinds.is_own(part["kind"])) and holds(part["config"])

@@ -58,6 +58,8 @@ def define(
     variables: Mapping[str, str] | None = None,
 ) -> Definition:
     """With no `id`, the job gets the key of its source. For the last two, see `Draft`."""
+    for name in spec.keys() & ScheduleConfig.model_fields.keys():
+        raise ConfigError(f"a job's {name!r} belongs under its 'schedule'")
     keys = _Keys.parse(spec)
     source_part = part("source", keys.source)
     recipe, source = build_source(source_part["kind"], source_part["config"], defaults)
@@ -75,17 +77,20 @@ def define(
     )
     # No job takes over the row of another, least of all a caller's that of the operator.
     claim = job.claim._replace(origin=short_hash(job.claim.origin, name, job.operator), named=True)
-    job = replace(job, claim=claim, url=job.url and Secrets(variables).hide(job.url))
-    head = {"id": name, "name": keys.name or name, "enabled": keys.enabled}
+    hide = Secrets(variables).hide
+    job, title = replace(job, claim=claim, url=job.url and hide(job.url)), keys.name or name
+    title = hide(title) if variables and keys.name else title
+    head = {"id": name, "name": title, "enabled": keys.enabled}
     whole = head | masked(_parts(shown or spec)) | {"schedule": _schedule(schedule)} | flags
-    return Definition(job, keys.name or name, keys.enabled, spec, whole)
+    return Definition(job, title, keys.enabled, spec, whole)
 
 
 def spec_of_target(kind: str, config: Mapping[str, Any]) -> dict[str, Any]:
     """The long form of a job written short."""
     config, own = split_target(kind, config)
     schedule = {name: own.pop(name) for name in ScheduleConfig.model_fields if name in own}
-    return {"source": {"kind": kind, "config": config}, "schedule": schedule, **own}
+    lists = {f"{role}s": parts(role, own.get(f"{role}s")) for role in ("transform", "sink")}
+    return {"source": {"kind": kind, "config": config}, "schedule": schedule, **own, **lists}
 
 
 def _public(key: str) -> str:

@@ -14,10 +14,10 @@ from ujin.config import Config
 from ujin.errors import ConfigError
 from ujin.jobs.model import Job
 from ujin.jobs.parse import Defaults, parse_outputs, parse_target
-from ujin.jobs.yamlfile import parse_config, read_config, stamp
 from ujin.options import Options
 from ujin.secrets import Secrets, secrets
 from ujin.values import short_hash
+from ujin.yamlfile import parse_config, read_config, stamp
 
 logger = logging.getLogger(__name__)
 

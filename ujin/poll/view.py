@@ -18,7 +18,7 @@ from ujin.extract import text, tree
 from ujin.extract.decode import Format, decode, sniff
 from ujin.extract.pdf import pdf_lines
 from ujin.extract.tree import Element
-from ujin.patterns import Pattern, limited
+from ujin.patterns import Pattern, compiled, limited
 from ujin.values import fingerprint, parse_json
 
 #: The name of the one region of a target with no selectors.
@@ -121,11 +121,9 @@ def _without_ignored(shown: list[str], patterns: Iterable[str], timeout: float) 
     for pattern in patterns:
         with limited(pattern, timeout):
             # The line breaks of a match stay, so that each line still pairs with its original.
-            joined = regex.sub(
-                pattern,
+            joined = compiled(pattern, regex.MULTILINE).sub(
                 lambda match: "\n" * match[0].count("\n"),
                 joined,
-                flags=regex.MULTILINE,
                 timeout=timeout,
                 concurrent=True,
             )

@@ -138,6 +138,7 @@ class Courier:
         except TryLater as error:
             if time.time() - letter.queued_at < GIVE_UP_SECS:
                 wait = backoff.delay(letter.attempts + 1, error.retry_after)
+                wait = max(wait, min(1.0, letter.attempts / 100))  # however short its backoff
                 await self._postpone(letter, error, wait)
                 return wait
             await self._park(letter, f"{error}, still after 7 days")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -13,6 +14,8 @@ from ujin.config import Text, Texts
 from ujin.sinks.base import Attempt, Rejected, Sink
 from ujin.sinks.files import FileConfig, append_once
 from ujin.values import dig, json_line
+
+logger = logging.getLogger(__name__)
 
 # What a spreadsheet would run. A number, even a negative one, it only shows.
 _FORMULA = re.compile(r"(?![-+]?[\d.,]+\Z)(\s*[-=+@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
@@ -42,16 +45,29 @@ class CsvSink(Sink[CsvConfig]):
             r for r in (value if isinstance(value, list) else [value]) if isinstance(r, dict)
         ]:
             await append_once(self.config.path, partial(self._render, rows), attempt)
+        elif value != [] and "event" not in event:
+            job, path = event.get("job_id"), self.config.path_in_event
+            logger.warning("%s: the csv sink finds no dict at %r (path_in_event)", job, path)
 
     def _render(self, rows: list[dict[str, Any]], start: bytes) -> bytes:
         config, text = self.config, self._decode(start)
         columns: Sequence[str] = config.columns or list(rows[0])
+        if any(rows) and not any(column in row for row in rows for column in columns):
+            raise Rejected(f"no row has any of the columns; their keys are {list(rows[0])[:20]}")
         lines: list[Iterable[Any]] = []
         if config.header and not text.strip():
             lines.append(columns)
         elif config.header and not config.columns:
             columns = self._columns_of(text, rows)
-        lines += ([row.get(column) for column in columns] for row in rows)
+        elif config.header and not set(columns).isdisjoint(
+            header := _header(text, config.delimiter)
+        ):
+            # They may have been edited since it was written, and no value may change column.
+            columns = [*header, *(column for column in columns if column not in header)]
+        wanted = set(config.columns or columns)
+        lines += (
+            [row.get(column) if column in wanted else None for column in columns] for row in rows
+        )
         output = io.StringIO()
         csv.writer(output, delimiter=config.delimiter).writerows(map(_cell, line) for line in lines)
         return output.getvalue().encode(errors="replace")
@@ -70,14 +86,18 @@ class CsvSink(Sink[CsvConfig]):
         """The file's own header, so that a restart or a new key shifts no column."""
         keys = {_cell(key).strip(): key for row in rows for key in row}
         for delimiter in dict.fromkeys(self.config.delimiter + _DELIMITERS):
-            lines = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
-            header = next((line for line in lines if any(map(str.strip, line))), [])
-            if keys and keys.keys().isdisjoint(map(str.strip, header)):
+            header = _header(text, delimiter)
+            if keys and keys.keys().isdisjoint(header):
                 continue
             if delimiter != self.config.delimiter:
                 raise Rejected(f"{self.config.path} has the delimiter {delimiter!r}; set that")
-            return [keys.get(name.strip(), name) for name in header]
-        raise Rejected(f"the header of {self.config.path} has none of the keys; set 'columns'")
+            return [keys.get(name, name) for name in header]
+        raise Rejected(f"the header of {self.config.path} has none of the keys")
+
+
+def _header(text: str, delimiter: str) -> list[str]:
+    lines = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+    return next((names for line in lines if any(names := [name.strip() for name in line])), [])
 
 
 def _cell(value: Any) -> str:

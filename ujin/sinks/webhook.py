@@ -11,7 +11,7 @@ from ujin.config import Config, Duration, HeaderMap, Method, Text, Url
 from ujin.errors import PollError
 from ujin.handlers.guard import EgressRefused
 from ujin.handlers.visit import VISIT, Visit, host_of, login_header
-from ujin.secrets import WEBHOOK_PATH, secrets, without_credentials
+from ujin.secrets import destination, without_credentials
 from ujin.sinks.base import Attempt, Rejected, Sink, TryLater
 from ujin.values import to_json
 
@@ -29,6 +29,11 @@ _OUTSIDE_POLLING = dict.fromkeys(
 )
 
 
+class _Discreet(Request):
+    def __repr__(self) -> str:
+        return f"<{self.method} {destination(self.url)}>"  # which is what Scrapy logs
+
+
 class WebhookConfig(Config):
     url: Url
     method: Method = "POST"
@@ -42,11 +47,6 @@ class WebhookConfig(Config):
 
 class WebhookSink(Sink[WebhookConfig]):
     Config = WebhookConfig
-
-    def _configure(self, config: WebhookConfig) -> None:
-        super()._configure(config)
-        # For most chat services, the path of a webhook is its password.
-        secrets.add(self.config.url, shortest=WEBHOOK_PATH)
 
     @property
     def backoff(self) -> Backoff:
@@ -69,7 +69,7 @@ class WebhookSink(Sink[WebhookConfig]):
     def _request(self, event: dict[str, Any], attempt: Attempt) -> Request:
         config, body = self.config, to_json(event).encode()
         visit = Visit(attempt.session.trust(host_of(config.url)), config.verify_tls)
-        request = Request(
+        request = _Discreet(
             without_credentials(config.url),
             method=config.method,
             body=body,

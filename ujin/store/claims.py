@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from ujin.store.outbox import SinkRef
+from ujin.store.outbox import SinkRef, move_lanes
 from ujin.values import short_hash
 
 #: The config keys that can make one URL give different pages.
@@ -84,6 +84,22 @@ def settle(
             if model and owner is None and claim not in given and not claim.named:
                 _copy(db, model, target)
             yield claim, target
+
+
+def succeed(db: sqlite3.Connection, target: str, key: str, owner: str) -> bool:
+    """A target with a chosen key may have fetched something else before, under another row.
+
+    It takes over the events that still wait there, and a `failing` that has had no `recovered`.
+    Returns whether there was such a row.
+    """
+    query = "SELECT id, notices FROM targets WHERE key = ? AND owner = ? AND id != ?"
+    rows = db.execute(query, (key, owner, target)).fetchall()
+    for old, notices in rows:
+        move_lanes(db, old, target)
+        if notices % 2:
+            db.execute("UPDATE targets SET notices = notices + 1 WHERE id = ?", (old,))
+            db.execute("UPDATE targets SET notices = notices | 1 WHERE id = ?", (target,))
+    return bool(rows)
 
 
 def _pairs(claims: list[Claim], spares: list[_Row]) -> dict[Claim, str]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ujin.store.database import Database
 
 KEPT_RUNS, KEPT_RUN_SECS, KEPT_RESULTS = 1000, 30 * 86400, 50
+_LISTING_BYTES = 64 * 1024 * 1024
 
 
 class Run(NamedTuple):
@@ -50,8 +51,13 @@ class History:
     def _newest(self, table: str, job: str, limit: int) -> list[Any]:
         with self._db.reading() as db:
             query = f"SELECT body FROM {table} WHERE job = ? ORDER BY number DESC LIMIT ?"
-            bodies = db.execute(query, (job, limit)).fetchall()
-        return [unpacked(body) for (body,) in bodies]
+            found, size = list[Any](), 0
+            for (body,) in db.execute(query, (job, limit)):
+                size += len(text := zlib.decompress(body))
+                if found and size > _LISTING_BYTES:
+                    break
+                found.append(json.loads(text))
+        return found
 
     def add_runs(self, runs: Sequence[tuple[str, Run]]) -> None:
         with self._db.writing() as db:

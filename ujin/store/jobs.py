@@ -60,6 +60,12 @@ class JobStore:
         with self._db.writing() as db:
             return self._write(db, job, enabled=enabled, written=written)
 
+    def touch(self, job: str) -> None:
+        """Have the other processes look at the job again."""
+        with self._db.writing() as db:
+            if self._load(db, job):
+                self._write(db, job)
+
     def delete(self, job: str, with_history: bool) -> None:
         """Forget all of a job but its events that wait for a sink."""
         with self._db.writing() as db:

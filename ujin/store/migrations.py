@@ -56,6 +56,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
             number INTEGER PRIMARY KEY,
             id TEXT NOT NULL,
             job TEXT,
+            siblings TEXT NOT NULL,     -- every sink that its target had at the time
             body BLOB NOT NULL          -- every body is JSON, as a zlib stream
         )""",
         """CREATE TABLE outbox (
@@ -63,7 +64,6 @@ MIGRATIONS: list[tuple[str, ...]] = [
             event INTEGER NOT NULL REFERENCES outbox_events,
             target TEXT NOT NULL,
             sink TEXT NOT NULL REFERENCES sinks,
-            siblings TEXT NOT NULL,     -- every sink that the target had at the time
             queued_at REAL NOT NULL,
             attempts INTEGER NOT NULL DEFAULT 0,
             tried_at REAL NOT NULL DEFAULT 0,

@@ -9,6 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ujin.secrets import destination
 from ujin.store.database import Database
 from ujin.store.history import packed, remember, unpacked
 
@@ -57,14 +58,14 @@ def enqueue(db: sqlite3.Connection, target: str, parcel: Parcel) -> None:
         _register(db, sink)
     for event in parcel.events:
         number = db.execute(
-            "INSERT INTO outbox_events (id, job, body) VALUES (?, ?, ?)",
-            (event["id"], event.get("job_id"), packed(event)),
+            "INSERT INTO outbox_events (id, job, siblings, body) VALUES (?, ?, ?, ?)",
+            (event["id"], event.get("job_id"), siblings, packed(event)),
         ).lastrowid
         db.executemany(
-            "INSERT INTO outbox (event, target, sink, siblings, queued_at, error, parked)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO outbox (event, target, sink, queued_at, error, parked)"
+            " VALUES (?, ?, ?, ?, ?, ?)",
             [
-                (number, target, sink.id, siblings, now, parcel.parked, bool(parcel.parked))
+                (number, target, sink.id, now, parcel.parked, bool(parcel.parked))
                 for sink in parcel.sinks
             ],
         )
@@ -129,17 +130,17 @@ class Outbox:
     def delivered(self, letter: Letter, sequel: Parcel | None = None) -> None:
         """`sequel` is what takes the letter's place."""
         with self._db.writing() as db:
-            query = "SELECT event, sink FROM outbox WHERE seq = ?"
-            for event, sink in db.execute(query, (letter.seq,)).fetchall():
+            query = "SELECT event, target, sink FROM outbox WHERE seq = ?"
+            for event, target, sink in db.execute(query, (letter.seq,)).fetchall():
                 db.execute("DELETE FROM outbox WHERE seq = ?", (letter.seq,))
                 db.execute(
                     "DELETE FROM outbox_events WHERE number = ?"
                     " AND NOT EXISTS (SELECT 1 FROM outbox WHERE event = number)",
                     (event,),
                 )
-                _promote(db, letter.target, sink)
+                _promote(db, target, sink)
                 if sequel:
-                    enqueue(db, letter.target, sequel)
+                    enqueue(db, target, sequel)
             _forget_if_idle(db, letter.sink.id)
 
     def failed(self, letter: Letter, error: str, due: float | None, held_until: float = 0) -> None:
@@ -154,7 +155,9 @@ class Outbox:
                 "UPDATE sinks SET held_until = max(held_until, ?) WHERE id = ?",
                 (held_until, letter.sink.id),
             )
-            _promote(db, letter.target, letter.sink.id)
+            # Not the letter's own lane, which an edit may have changed while it was out.
+            for lane in db.execute("SELECT target, sink FROM outbox WHERE seq = ?", [letter.seq]):
+                _promote(db, *lane)
 
     def hurry(self) -> None:
         """Cut every backoff short. A sink's Retry-After still holds."""
@@ -177,26 +180,42 @@ class Outbox:
         new sink of its kind has appeared. Otherwise its events go where they were meant to.
         """
         with self._db.writing() as db:
+            # For each lane, the sinks that its target had when the last event joined it.
             query = (
-                "SELECT DISTINCT target, sink, kind, siblings"
-                " FROM outbox JOIN sinks ON sinks.id = sink WHERE target = ?"
+                "SELECT target, sink, kind, siblings FROM (SELECT target, sink, event, max(seq)"
+                " FROM outbox WHERE target = ? GROUP BY sink)"
+                " JOIN sinks ON sinks.id = sink JOIN outbox_events ON number = event"
             )
             waiting = [
                 t for (t,) in db.execute("SELECT DISTINCT target FROM outbox") if t in current
             ]
             for target, old, kind, siblings in [r for t in waiting for r in db.execute(query, [t])]:
                 sinks = current[target]
+                if any(sink.id == old for sink in sinks):
+                    continue
                 heirs = [s for s in sinks if s.kind == kind and s.id not in siblings.split()]
-                if len(heirs) == 1 and all(sink.id != old for sink in sinks):
+                if len(heirs) == 1:
                     _register(db, heirs[0])
                     db.execute(
-                        "UPDATE outbox SET sink = ?, siblings = ?, file = NULL, position = NULL"
-                        " WHERE target = ? AND sink = ? AND siblings = ?",
-                        (heirs[0].id, siblings.replace(old, heirs[0].id), target, old, siblings),
+                        "UPDATE outbox_events SET siblings = replace(siblings, ?, ?)"
+                        " WHERE number IN (SELECT event FROM outbox WHERE target = ? AND sink = ?)",
+                        (old, heirs[0].id, target, old),
+                    )
+                    db.execute(
+                        "UPDATE outbox SET sink = ?, file = NULL, position = NULL"
+                        " WHERE target = ? AND sink = ?",
+                        (heirs[0].id, target, old),
                     )
                     _restart(db, target, heirs[0].id)
                     _promote(db, target, old)
                     _forget_if_idle(db, old)
+
+    def drop_parked(self) -> int:
+        with self._db.writing() as db:
+            count = db.execute("DELETE FROM outbox WHERE parked").rowcount
+            db.execute("DELETE FROM outbox_events WHERE number NOT IN (SELECT event FROM outbox)")
+            db.execute("DELETE FROM sinks WHERE id NOT IN (SELECT sink FROM outbox)")
+        return count
 
     def counts(self) -> tuple[int, int]:
         """How many deliveries are pending, and how many are parked."""
@@ -209,6 +228,7 @@ class Outbox:
         with self._db.reading() as db:
             rows = db.execute(
                 "SELECT outbox_events.id, job AS job_id, kind AS sink,"
+                " coalesce(json_extract(config, '$.url'), json_extract(config, '$.path')) AS 'to',"
                 " CASE WHEN parked THEN 'parked' ELSE 'pending' END AS state,"
                 " attempts, queued_at, outbox.error FROM outbox"
                 " JOIN sinks ON sinks.id = sink JOIN outbox_events ON number = event"
@@ -216,7 +236,20 @@ class Outbox:
                 [limit],
             )
             names = [column[0] for column in rows.description]
-            return [dict(zip(names, row, strict=True)) for row in rows]
+            found = [dict(zip(names, row, strict=True)) for row in rows]
+        return [row | {"to": row["to"] and destination(str(row["to"]))} for row in found]
+
+
+def move_lanes(db: sqlite3.Connection, old: str, new: str) -> None:
+    """Put one target's waiting events in line with another's, within the caller's transaction."""
+    for (sink,) in db.execute(
+        "SELECT DISTINCT sink FROM outbox WHERE target = ?", [old]
+    ).fetchall():
+        db.execute(
+            "UPDATE outbox SET target = ?, due = NULL WHERE target IN (?, ?) AND sink = ?",
+            (new, old, new, sink),
+        )
+        _promote(db, new, sink)
 
 
 def _register(db: sqlite3.Connection, sink: SinkRef) -> None:

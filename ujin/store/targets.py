@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ujin.baseline import Baseline, Mark, Validators, pack, unpack
 from ujin.errors import Outcome
-from ujin.store.claims import Claim, settle
+from ujin.store.claims import Claim, settle, succeed
 from ujin.store.database import Database
 from ujin.store.history import add_result
 from ujin.store.outbox import Parcel, enqueue
@@ -58,6 +58,9 @@ class TargetStore:
                 taken = used.union(taken) if used else taken
                 for claim, target in settle(db, new, owner, taken, any_rule):
                     states[claim] = _load(db, target)
+            for claim, state in states.items():
+                if state and owner and claim.named and succeed(db, state.id, claim.key, owner):
+                    states[claim] = _load(db, state.id)
             return [state for state in states.values() if state]
 
     def save(self, states: Sequence[TargetState]) -> list[TargetState]:

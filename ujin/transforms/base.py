@@ -1,8 +1,9 @@
 """The base of the transform kinds. They never edit an event, so its parts can be shared."""
 
 import json
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ class PathConfig(Config):
 
 
 C = TypeVar("C", bound=Config)
+T = TypeVar("T")
 P = TypeVar("P", bound=PathConfig)
 
 
@@ -31,6 +33,14 @@ class Scope:
     #: What it has met in earlier changes, and then in this one, in order.
     remembered: Set[str] = frozenset()
     met: dict[str, None] = field(default_factory=dict)
+
+    def paced(self, items: Iterable[T]) -> Iterator[T]:
+        """Go through `items` on one thread, for as long as a transform may keep it busy."""
+        began, limit = time.thread_time(), self.options.transform_timeout_secs
+        for item in items:
+            if time.thread_time() - began > limit:
+                raise Broken(f"it took over {limit:g} s (UJIN_TRANSFORM_TIMEOUT_SECS)")
+            yield item
 
     def check_size(self, size: int) -> None:
         if size > (limit := self.options.max_transform_bytes):
@@ -69,7 +79,9 @@ class RecordTransform(Transform[P]):
         value = dig(event, self.config.path)
         if isinstance(value, list):
             scope.check_size(len(value) * len(self.config_json))  # the most that it can add
-            value = [self.rework(item) if isinstance(item, dict) else item for item in value]
+            value = [
+                self.rework(item) if isinstance(item, dict) else item for item in scope.paced(value)
+            ]
         elif isinstance(value, dict):
             value = self.rework(value)
         yield event if value is None else put(event, self.config.path, value)

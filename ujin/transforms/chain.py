@@ -1,6 +1,7 @@
 """Takes one event through a job's transforms."""
 
 import inspect
+import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
@@ -9,9 +10,11 @@ from typing import Any
 from ujin.errors import UjinError, describe
 from ujin.options import Options
 from ujin.registry import Recipe
-from ujin.threads import compute, is_our_cancellation
+from ujin.threads import compute, is_our_cancellation, transform
 from ujin.transforms.base import Event, Scope, Transform
 from ujin.values import Scales, fingerprint, plain
+
+logger = logging.getLogger(__name__)
 
 
 class TransformFailed(UjinError):
@@ -45,10 +48,11 @@ async def run_chain(
         scope = Scope(options, remembered.get(memory[0], frozenset()) if memory else frozenset())
         try:
             if isinstance(step.transform, Transform):
+                _check_path(step, events)
                 results: Any = (step.transform.run(event, scope) for event in events)
             else:
                 results = [await _apply(step.transform, event) for event in events]
-            events = await compute(_collect, events, results, scope)
+            events = await transform(_collect, events, results, scope)
         except BaseException as error:  # whatever a plugin raises, the event is kept
             if is_our_cancellation(error) or isinstance(error, KeyboardInterrupt | GeneratorExit):
                 raise
@@ -57,6 +61,14 @@ async def run_chain(
         if memory:
             met[memory] = list(scope.met)
     return events, met
+
+
+def _check_path(step: Step, events: list[Event]) -> None:
+    """A transform leaves alone what it does not find, so a slip in its path would go unseen."""
+    path = getattr(step.transform.config, "path", "")
+    if path and events and path.partition(".")[0] not in events[0]:
+        job, kind = events[0]["job_id"], step.recipe.kind
+        logger.warning("%s: %s finds nothing at %r; is it under 'payload.'?", job, kind, path)
 
 
 async def _apply(plugin: Any, event: Event) -> list[Event]:
@@ -71,7 +83,7 @@ async def _apply(plugin: Any, event: Event) -> list[Event]:
 def _collect(parents: list[Event], results: Iterable[Iterable[Event]], scope: Scope) -> list[Event]:
     """Each event gets an id of its own, and the same one whenever its change is worked again."""
     scales, size, events = Scales(), 0, []
-    for parent, result in zip(parents, results, strict=True):
+    for parent, result in scope.paced(zip(parents, results, strict=True)):
         children = []
         for child in result:
             children.append(child)

@@ -1,17 +1,19 @@
 """`select` and `filter`: which items go on."""
 
+import logging
 import operator
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, Self, TypeVar
 
-import regex
 from pydantic import model_validator
 
 from ujin.config import Json, Text, Texts
-from ujin.patterns import checked_pattern, limited
+from ujin.patterns import checked_pattern, compiled, limited
 from ujin.transforms.base import Event, PathConfig, Scope, Transform, as_text
 from ujin.values import dig, put
+
+logger = logging.getLogger(__name__)
 
 P = TypeVar("P", bound=PathConfig)
 
@@ -37,7 +39,11 @@ class _Choice(Transform[P]):
         value = dig(event, path)
         if isinstance(value, list):
             scope.check_size(len(value) * len(self.config_json))  # the most that it can add
-            yield put(event, path, [self.shape(item) for item in value if self.passes(item, scope)])
+            yield put(
+                event,
+                path,
+                [self.shape(item) for item in scope.paced(value) if self.passes(item, scope)],
+            )
         elif self.passes(value, scope):
             yield put(event, path, self.shape(value)) if isinstance(value, dict) else event
 
@@ -73,6 +79,8 @@ class FilterConfig(PathConfig):
     def _value_fits(self) -> Self:
         if self.value is None and self.op not in ("eq", "ne", "exists"):
             raise ValueError("missing required config key 'value'")
+        if self.value is not None and "op" not in self.model_fields_set:
+            logger.warning("a filter on %r has a value but no op, so it tests 'exists'", self.key)
         if self.op not in _TESTS:
             checked_pattern(as_text(self.value))
         return self
@@ -99,5 +107,5 @@ class Filter(_Choice[FilterConfig]):
         pattern, seconds = as_text(self.config.value), scope.options.regex_timeout_secs
         with limited(pattern, seconds):
             return found is not None and bool(
-                regex.search(pattern, as_text(found), timeout=seconds, concurrent=True)
+                compiled(pattern).search(as_text(found), timeout=seconds, concurrent=True)
             )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic import PositiveInt
+from pydantic import Field
 
 from ujin.config import Config, Text
 from ujin.transforms.base import Event, Scope, Transform, identity
@@ -12,7 +12,7 @@ from ujin.values import fingerprint
 
 class DedupeConfig(Config):
     key: Text | None = None
-    max: PositiveInt = 4096
+    max: int = Field(4096, gt=0, le=10**9)
 
 
 class Dedupe(Transform[DedupeConfig]):

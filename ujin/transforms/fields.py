@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from ujin.config import Json, Text, Texts
 from ujin.transforms.base import PathConfig, RecordTransform
@@ -30,7 +30,7 @@ class Rename(RecordTransform[RenameConfig]):
 
 
 class FillConfig(PathConfig):
-    fields: dict[str, Json] | None = None
+    fields: dict[str, Json] | None = Field(None, max_length=1000)
     paths: Texts = ()
     value: Json = None
 

@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator
 from string import Formatter
 from typing import Annotated, Any, Self
 
-import regex
 from pydantic import AfterValidator, model_validator
 
 from ujin.config import Config, Text
 from ujin.errors import Broken
-from ujin.patterns import Pattern, limited
+from ujin.patterns import Pattern, compiled, limited
 from ujin.transforms.base import Event, Scope, Transform, as_text
 from ujin.values import dig
 
@@ -26,8 +25,8 @@ class RegexConfig(Config):
 
     @model_validator(mode="after")
     def _has_the_group(self) -> Self:
-        compiled = regex.compile(self.pattern)
-        if self.group not in (*range(compiled.groups + 1), *compiled.groupindex):
+        pattern = compiled(self.pattern)
+        if self.group not in (*range(pattern.groups + 1), *pattern.groupindex):
             raise ValueError(f"the pattern has no group {self.group!r}")
         return self
 
@@ -41,7 +40,9 @@ class Regex(Transform[RegexConfig]):
         if (value := dig(event, config.field)) is not None:
             with limited(config.pattern, seconds):
                 text = as_text(value)
-                for match in regex.finditer(config.pattern, text, timeout=seconds, concurrent=True):
+                for match in compiled(config.pattern).finditer(
+                    text, timeout=seconds, concurrent=True
+                ):
                     extracted.append(match[config.group])
                     size += 64 + len(extracted[-1] or "")
                     scope.check_size(size)

@@ -236,6 +236,7 @@ class Delivery(BaseModel):
     id: str
     job_id: str | None
     sink: str
+    to: str | None = Field(description="The sink's URL or file.")
     state: Literal["pending", "parked"]
     attempts: int
     queued_at: float

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
 
 from ujin.engine.catalog import Catalog
 from ujin.engine.roster import stats
@@ -50,7 +50,11 @@ def poller_app(catalog: Catalog) -> FastAPI:
         return {"key": await catalog.create(spec_of_target(target.kind, target.config | pace))}
 
     @app.delete("/targets/{key:path}", response_model=models.Removed)
-    async def remove_target(key: str) -> Any:
+    async def remove_target(key: str, request: Request) -> Any:
+        if key not in catalog.definitions:  # a URL, put there as it is
+            raw, query = request.scope["raw_path"].decode("latin-1"), request.url.query
+            raw = raw.partition("?")[0].removeprefix("/targets/") + (query and f"?{query}")
+            key = raw if raw in catalog.definitions else key
         await catalog.delete(key)
         return {"removed": key}
 

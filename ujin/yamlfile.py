@@ -14,8 +14,8 @@ from typing import Any
 import yaml
 
 from ujin.errors import ConfigError
-from ujin.jobs.variables import Unexpanded, Variables, typed
 from ujin.options import Options
+from ujin.variables import Unexpanded, Variables, typed
 
 # JSON writes an emoji as two escapes, which only the slower parser accepts.
 _SURROGATE = re.compile(r"\\u[dD][89abAB]")
@@ -23,6 +23,7 @@ _HINTS = {
     r"^ *\t": "indent with spaces, not tabs",
     "\xa0": "there is a non-breaking space, as in text pasted from a web page",
     r"""^[^"']*\{\{""": "put a value that has {{ }} in quotes",
+    r":\s+\*[\s/]": "put a value that starts with * in quotes",
     "^```": "remove the Markdown fence",
     r"""[{\[][^"']*(\$\{|https?://[^\s"']*\?)""": "within { } or [ ], put URLs and ${…} in quotes",
     r'".*\\': "in 'single quotes' a backslash needs no escape",
