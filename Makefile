@@ -22,10 +22,11 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict ujin spiders middlewares pipelines
 
-## TRACES=file adds the replay of recorded change times.
+## TRACES=file adds the replay of recorded change times. PAGES=folder gives real pages to extract.
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.sweep
 	$(BIN)/python -m benchmarks.pacing
+	$(BIN)/python -m benchmarks.extraction $(if $(PAGES),"$(PAGES)")
 	$(if $(TRACES),$(BIN)/python -m benchmarks.cadence "$(TRACES)")
 
 ## Record the installed versions as the tested ones.

@@ -1,4 +1,7 @@
-"""Keeps cookies for the length of one poll, so that no target sees another's."""
+"""Keeps cookies for the length of one poll, so that no target sees another's.
+
+Only a site that has a per-domain rule has a jar that lasts, which its targets share.
+"""
 
 from typing import Self
 
@@ -7,42 +10,64 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.http.cookies import CookieJar
 
-from ujin.handlers.visit import shares_credentials, visit_of
+from ujin.handlers.jars import Jars
+from ujin.handlers.visit import SITE_COOKIES, Visit, shares_credentials, visit_of
+from ujin.runtime import resources_of
+from ujin.values import short_hash
 
 
 class CookiesMiddleware:
     """Scrapy's own has one jar for all, and downloads the public suffix list to guard it."""
 
-    def __init__(self, accept: bool) -> None:
-        self.accept = accept
+    def __init__(self, jars: Jars, accept: bool) -> None:
+        self.jars, self.accept = jars, accept
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler.settings.getbool("COOKIES_ENABLED"))
+        return cls(
+            Jars(resources_of(crawler).database), crawler.settings.getbool("COOKIES_ENABLED")
+        )
 
-    def process_request(self, request: Request) -> None:
+    async def process_request(self, request: Request) -> None:
         visit = visit_of(request)
         if visit is None or request.meta.get("dont_merge_cookies"):
             return
         written = _take_header(request)
-        # The header of a redirected request is the one that we built for the hop before.
-        if (written or request.cookies) and "redirect_times" not in request.meta:
+        # The header of a request that comes round again is the one that we built before.
+        if (written or request.cookies) and not request.meta.keys() & {
+            "redirect_times",
+            "proxy_retries",
+        }:
             visit.cookies.setdefault(request.url, {}).update(written | _attached(request))
-        cookies: dict[str, str] = {}
+        site = request.meta.get(SITE_COOKIES)
+        cookies: dict[str, str] = dict(site.given) if site else {}
         for url, given in visit.cookies.items():
             if shares_credentials(url, request.url):
                 cookies |= given
-        if visit.jar:
-            visit.jar.add_cookie_header(request)
+        name = _lasting_jar(request, visit)
+        if jar := await self.jars.get(name) if name else visit.jar:
+            jar.add_cookie_header(request)
             cookies |= _take_header(request)
         if cookies:
             request.headers["Cookie"] = "; ".join(map("=".join, cookies.items()))
 
-    def process_response(self, request: Request, response: Response) -> Response:
+    async def process_response(self, request: Request, response: Response) -> Response:
         if self.accept and b"Set-Cookie" in response.headers and (visit := visit_of(request)):
-            visit.jar = visit.jar or CookieJar()
-            visit.jar.extract_cookies(response, request)
+            if name := _lasting_jar(request, visit):
+                (await self.jars.get(name)).extract_cookies(response, request)
+                await self.jars.save(name)
+            else:
+                visit.jar = visit.jar or CookieJar()
+                visit.jar.extract_cookies(response, request)
         return response
+
+
+def _lasting_jar(request: Request, visit: Visit) -> str | None:
+    """Each level has its own, and so has each login: new cookies in a rule start a new one."""
+    if (site := request.meta.get(SITE_COOKIES)) is None:
+        return None
+    login = request.headers.get("Authorization", b"") or b""
+    return short_hash(*site, visit.operator, [*visit.cookies.values()], login.decode("latin-1"))
 
 
 def _take_header(request: Request) -> dict[str, str]:

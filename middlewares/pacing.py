@@ -17,12 +17,16 @@ from ujin.adapt.backoff import parse_retry_after
 from ujin.adapt.hosts import REFUSALS
 from ujin.addon import SLOT
 from ujin.errors import PollError, Skipped, StoreError
+from ujin.handlers.base import ProxyFailed
 from ujin.handlers.guard import EgressRefused
 from ujin.handlers.visit import host_of, visit_of
 from ujin.options import Options
 from ujin.runtime import Resources
 
 logger = logging.getLogger(__name__)
+
+
+_NOT_THE_HOSTS = (EgressRefused, ProxyFailed)
 
 
 class _Closing(Exception):
@@ -96,7 +100,7 @@ class PacingMiddleware:
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> None:
-        if (turn := self._turns.get(request)) and not isinstance(exception, EgressRefused):
+        if (turn := self._turns.get(request)) and not isinstance(exception, _NOT_THE_HOSTS):
             self._observe(turn)
         self._end_turn(request)
 

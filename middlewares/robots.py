@@ -23,7 +23,8 @@ class RobotsMiddleware:
         return cls(Session(crawler))
 
     async def process_request(self, request: Request) -> None:
-        if not self.resources.respect_robots or request.meta.get("dont_obey_robotstxt"):
+        obeys = request.meta.get("obey_robotstxt", self.resources.respect_robots)
+        if not obeys or request.meta.get("dont_obey_robotstxt"):
             return
         rules = await self.resources.robots.get(request.url, partial(self._fetch, request))
         agent = self._agent or (request.headers.get("User-Agent") or b"*").decode("latin-1")
@@ -40,13 +41,15 @@ class RobotsMiddleware:
         """Fetch a robots.txt by the same route as the request that needs it."""
         # Unpaced, or a Crawl-delay longer than the file's lifetime would leave no turn for pages.
         meta = {"dont_obey_robotstxt": True, "dont_pace": True, "allow_offsite": True}
-        route = ("proxy", "download_timeout")
+        route = ("proxy", "download_timeout", "impersonate")
         request = Request(url, meta=meta | {k: cause.meta[k] for k in route if k in cause.meta})
         for name in ("User-Agent", "Proxy-Authorization"):
             if value := cause.headers.get(name):
                 request.headers[name] = value
         if visit := visit_of(cause):
-            request.meta[VISIT] = Visit(visit.trusted, visit.verify_tls, visit.callers_proxy)
+            request.meta[VISIT] = Visit(
+                visit.trusted, visit.verify_tls, visit.callers_proxy, visit.operator
+            )
         response = await self.session.download(request)
         if response.status == 429 or response.status >= 500:
             raise PollError(f"HTTP {response.status}")

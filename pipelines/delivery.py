@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from scrapy.crawler import Crawler
+from scrapy.exceptions import NotConfigured
 
 from ujin import signals
 from ujin.errors import StoreError
@@ -28,7 +29,9 @@ class DeliveryPipeline:
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(Session(crawler))
+        if not (session := Session(crawler)).resources.delivers:
+            raise NotConfigured
+        return cls(session)
 
     def open_spider(self) -> None:
         self._running = asyncio.create_task(self.courier.run())

@@ -1,5 +1,6 @@
 """ujin's spiders. Add "ujin.spiders" to SPIDER_MODULES to run them in your project."""
 
 from .poll import PollSpider
+from .scrape import ScrapeSpider
 
-__all__ = ["PollSpider"]
+__all__ = ["PollSpider", "ScrapeSpider"]

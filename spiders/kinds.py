@@ -3,13 +3,14 @@
 from ujin.jobs.parse import parse_target
 from ujin.jobs.targets import Plan
 
-from .base import BaseSpider, structured
+from .base import structured
+from .polling import PollingSpider
 
 # Text that may well begin with a brace or a bracket.
 _NEVER_JSON = ("query", "key")
 
 
-class KindSpider(BaseSpider):
+class KindSpider(PollingSpider):
     """scrapy crawl ujin.site -a url=https://example.com -a selectors='["h1"]'"""
 
     kind: str
@@ -37,6 +38,10 @@ class HttpSpider(KindSpider):
 
 class RssSpider(KindSpider):
     name, kind = "ujin.rss", "rss"
+
+
+class ScrapeKindSpider(KindSpider):
+    name, kind = "ujin.scrape", "scrape"
 
 
 class SiteSpider(KindSpider):

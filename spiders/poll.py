@@ -9,7 +9,8 @@ from ujin.jobs.parse import make_job
 from ujin.jobs.targets import Plan
 from ujin.poll.callback import CallbackSource
 
-from .base import BaseSpider, structured
+from .base import structured
+from .polling import PollingSpider
 
 _JOB_KEYS = (
     "base",
@@ -34,7 +35,7 @@ _SOURCE_KEYS = (
 )
 
 
-class PollSpider(BaseSpider):
+class PollSpider(PollingSpider):
     """Set `name` and `start_urls`, and write `parse` as for any spider.
 
     What it yields for a start URL, follow-up requests included, is one target's payload. The

@@ -5,14 +5,14 @@ from pathlib import Path
 from ujin.config import Text, absolute
 from ujin.jobs.targets import Plan, load_targets, parse_targets
 
-from .base import BaseSpider, RunArguments
+from .polling import PollingSpider, RunArguments
 
 
 class _Arguments(RunArguments):
     targets: Text
 
 
-class TargetsSpider(BaseSpider):
+class TargetsSpider(PollingSpider):
     """scrapy crawl poll -a targets=targets.yaml -O changes.jsonl
 
     `targets` is a path, or the YAML itself, which suits a scrapyd node with no such file.

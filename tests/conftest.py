@@ -2,12 +2,13 @@ import os
 import re
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import Process, Service, Site
+from tests.support import Process, Service, Site, write
+from ujin.scrape import ScrapeConfig, build_scrape_service
 
 settings.register_profile(
     "seeded",
@@ -25,6 +26,7 @@ def _isolated(tmp_path, monkeypatch):
     """Each test has a folder of its own, and none of the developer's settings."""
     monkeypatch.chdir(tmp_path)
     pattern = r"UJIN_|SCRAPPY_|SCRAPY_|SENTRY_|EGRESS_|PER_HOST_|LOG_LEVEL|\w*PROXY|\w*COLOR"
+    pattern += r"|CACHE_|DISK_CACHE|BATCH_|HOST_COOLDOWN"
     for name in list(os.environ):
         if re.match(pattern, name, re.IGNORECASE):
             monkeypatch.delenv(name)
@@ -81,3 +83,20 @@ def serve(spawn):
 def loopback(monkeypatch):
     """Callers may use the test's sites."""
     monkeypatch.setenv("UJIN_ALLOW_LOOPBACK_TARGETS", "1")
+
+
+@pytest.fixture
+async def scraper():
+    """Build a scrape service. `rules` is the content of its per-domain rules file."""
+    async with AsyncExitStack() as stack:
+
+        async def build(rules=None, scorer=None, db=":memory:", **config):
+            if rules is not None:
+                config["per_host_config_path"] = write("rules.yaml", {"hosts": rules})
+            service, _, close = await build_scrape_service(
+                ScrapeConfig(**config), scorer=scorer, db=db
+            )
+            stack.push_async_callback(close)
+            return service
+
+        yield build

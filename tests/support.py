@@ -60,13 +60,18 @@ class Site:
             def do_GET(self):
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 reply = site._answer(Hit(self.command, self.path, self.headers, body, time.time()))
-                headers = {"Content-Type": reply.type, "Content-Length": len(reply.body)}
+                streams = not isinstance(reply.body, bytes)
+                length = {"Connection": "close"} if streams else {"Content-Length": len(reply.body)}
+                headers = {"Content-Type": reply.type} | length
                 self.send_response(reply.status)
                 for name, value in (headers | reply.headers).items():
                     if value is not None:
                         self.send_header(name, value)
                 self.end_headers()
-                self.wfile.write(reply.body)
+                for chunk in reply.body if streams else [reply.body]:
+                    if site._closing.is_set():
+                        break
+                    self.wfile.write(chunk)
 
             do_POST = do_PUT = do_GET
 
@@ -260,6 +265,19 @@ async def watch(site, pollable, *versions):
 
 def outcomes(results):
     return [result.outcome for result in results]
+
+
+def headlines(*numbers):
+    """A page with a story for each number."""
+    story = "<h2><a href='/story/{0}'>Harbour bridge number {0} reopens after repairs</a></h2>"
+    return f"<main>{''.join(map(story.format, numbers))}</main>"
+
+
+def sitemap(*paths, root="urlset"):
+    tag = "url" if root == "urlset" else "sitemap"
+    items = "".join(f"<{tag}><loc>{path}</loc></{tag}>" for path in paths)
+    body = f"<{root} xmlns='http://www.sitemaps.org/schemas/sitemap/0.9'>{items}</{root}>"
+    return Reply(body, type="application/xml")
 
 
 def feed(*entries):

@@ -25,6 +25,8 @@ COMMANDS = [
     "outbox",
     "api",
     "jobs-serve",
+    "scrape",
+    "scrape-serve",
     "plan",
 ]
 FAST = {"base": 0.2, "min": 0.05, "max": 30}

@@ -16,6 +16,7 @@ from ujin.jobs.files import JobFiles
 from ujin.jobs.parse import Defaults
 from ujin.jobs.targets import load_targets, parse_targets
 from ujin.options import Options
+from ujin.rules import Rules
 from ujin.yamlfile import parse_config
 
 CLEAN = "# Café\ntargets:\n  - site:\n      url: http://127.0.0.1/é\n      base: 2m\n"
@@ -205,7 +206,7 @@ def test_the_starter_is_valid_with_its_comments_taken_in_too():
     assert [sink.kind for sink in jobs(hints)[0].outputs.sinks] == ["jsonl", "webhook"]
 
 
-def test_the_example_and_the_files_in_the_docs_are_valid():
+def test_the_example_and_the_files_in_the_docs_are_valid(caplog):
     texts = [(ROOT / "examples" / "targets.yaml").read_text()]
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         texts += re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
@@ -215,6 +216,10 @@ def test_the_example_and_the_files_in_the_docs_are_valid():
             files = JobFiles(Options.load(), file=Path(write("job.yaml", text)))
             counts.append(len(files.read(Defaults())))
             assert files.failures() == []
+        elif text.startswith("hosts:"):
+            rules = Rules(Options.load({"PER_HOST_CONFIG_PATH": write("rules.yaml", text)}))
+            assert rules.get("https://a.example.org/members/").browser == "chrome"
+            assert "skipped" not in caplog.text
         else:
             counts.append(len(jobs(text)))
     assert sorted(counts) == [0, 1, 1, 1, 1, 2, 4, 8]

@@ -104,3 +104,10 @@ def test_a_challenge_is_told_from_pages_that_mention_one():
     assert find_challenge(challenge.replace(b"<main>", b"<main>" + b"How it works. " * 200)) is None
     tracked = b"<html><p>Hi</p><script src='/cdn-cgi/challenge-platform/scripts/jsd/main.js'>"
     assert find_challenge(tracked) is None
+
+
+@pytest.mark.parametrize(
+    "middle", ["<main>a</main><p>b", "<x-app>a</x-app> <div>b", "a<p>" + "<div>" * 3000 + "b"]
+)
+def test_no_text_is_lost_to_a_missing_body_tag_or_to_depth(middle):
+    assert visible_lines(parse_html(f"<!doctype html><title>T</title>{middle}")) == ["a", "b"]

@@ -238,16 +238,18 @@ def test_the_client(serve, site):
         assert caught.value.status == status
 
 
-@pytest.mark.parametrize("command", ["jobs-serve", "api"])
+@pytest.mark.parametrize("command", ["jobs-serve", "api", "scrape-serve"])
 def test_every_route_is_typed_in_the_openapi_document(serve, command):
     service = serve(command)
     paths = service.get("/openapi.json")["paths"]
     routes = {
         f"{method.upper()} {path}": paths[path][method] for path in paths for method in paths[path]
     }
-    manual = (ROOT / "docs" / "services.md").read_text().split(f"## `ujin {command}`")[1]
-    listed = re.findall(r"`((?:GET|POST|PUT|DELETE) /[^`?]*)", manual.split("\n## ")[0])
-    assert set(routes) == {*listed, "GET /outbox", "POST /outbox/retry"}
+    pages = [(ROOT / "docs" / name).read_text() for name in ("services.md", "scraping.md")]
+    sections = {part.partition("\n")[0]: part for part in "".join(pages).split("\n## ")}
+    shared = {"jobs-serve": ["On both", "`ujin scrape-serve`"], "api": ["On both"]}
+    manual = "".join(sections[name] for name in (f"`ujin {command}`", *shared.get(command, ())))
+    assert set(routes) == set(re.findall(r"`((?:GET|POST|PUT|DELETE) /[^`?]*)", manual))
     for route in routes.values():
         assert "$ref" in str(route["responses"]["200"]["content"]["application/json"])
     assert "swagger" in service.get("/docs")

@@ -4,15 +4,18 @@ import json
 import re
 import signal
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from tests.support import Reply, feed, read_lines, run, until, write_targets
+from ujin.registry import SOURCES
+from ujin.scrape.ask import Mode
 
 SPIDERS = """
 import os
 import scrapy
-from ujin.spiders import PollSpider
+from ujin.spiders import PollSpider, ScrapeSpider
 
 
 class Price(PollSpider):
@@ -33,6 +36,19 @@ class Paged(Price):
             yield item | {"page": page}
         for link in response.css("a"):
             yield response.follow(link, self.parse, cb_kwargs={"page": page + 1})
+
+
+class Titles(ScrapeSpider):
+    name, mode = "titles", "metadata"
+    start_urls = [os.environ["SITE"]]
+
+    def parse(self, response):
+        title = response.meta["result"]["metadata"]["title"]
+        yield {"title": title, "b": response.css("b::text").get()}
+        yield from response.follow_all(css="a", callback=self.more)
+
+    def more(self, response):
+        yield {"more": response.text}
 
 
 class Stock(scrapy.Spider):
@@ -240,6 +256,7 @@ def test_the_poll_spider_takes_a_file_or_the_yaml_itself(site):
             {"selectors": '["b", "i"]', "exclude": "[x] u"},
             '"text": "a\\nb"',
         ),
+        ("scrape", "<title>T</title>", {"mode": "metadata"}, '"title": "T"'),
         ("rss", feed("a"), {"base": "5m"}, '"title": "a"'),
         ("api", {"a": [7]}, {"json_path": "a", "headers": '{"X": "1"}'}, "[7]"),
         ("graphql", {"data": {"n": 7}}, {"query": "{ n }", "data_path": "data"}, '{"n": 7}'),
@@ -258,11 +275,13 @@ def test_commands_run_on_either_loop(reactor):
     assert crawl("ujin.command", argv='["echo", "hi"]')[0]["payload"] == "hi\n"
 
 
-def test_every_kind_has_a_spider():
-    from ujin.registry import SOURCES
-
-    listed = set(run("scrapy", "list").stdout.split()) - {"price", "paged", "stock"}
-    assert listed == {"poll", *(f"ujin.{kind}" for kind in SOURCES.names())}
+def test_every_kind_and_mode_has_a_spider():
+    listed = set(run("scrapy", "list").stdout.split()) - {"price", "paged", "stock", "titles"}
+    assert listed == {
+        "poll",
+        "scrape",
+        *(f"ujin.{name}" for name in (*SOURCES.names(), *get_args(Mode))),
+    }
 
 
 @pytest.mark.parametrize(
@@ -272,6 +291,10 @@ def test_every_kind_has_a_spider():
         ("poll", {"targets": "nope.yaml"}, "ujin: targets file not found: nope.yaml"),
         ("poll", {"targets": "targets: []", "deamon": 1}, "did you mean 'daemon'?"),
         ("ujin.api", {"url": "http://127.0.0.1/", "headers": "{a"}, "'headers' is not valid JSON"),
+        ("scrape", {}, "missing required config key 'urls'"),
+        ("scrape", {"urls": "nope.txt"}, "file of URLs not found"),
+        ("scrape", {"urls": "http://127.0.0.1:1/", "mode": "tabels"}, "did you mean 'tables'?"),
+        ("ujin.links", {"url": "http://127.0.0.1:1/"}, "did you mean 'urls'?"),
         ("price", {"db": "mine.py"}, "file is not a database"),
     ],
 )
@@ -340,3 +363,29 @@ def test_runs_with_other_arguments_take_no_change_from_each_other(site):
         site["/"] = shop(price)
         counts += [len(crawl("price", region=region)) for region in ("north", "south")]
     assert counts == [1, 1, 1, 1]
+
+
+@both_loops
+def test_the_scrape_spider_gives_an_item_for_each_url(site, reactor):
+    configure(reactor)
+    site["/a,b"] = "<title>T</title><table><td>1</table>"
+    items = crawl("scrape", urls=f"{site('/a,b')}, {site('/gone')}", modes="tables,metadata")
+    good, bad = sorted(items, key=lambda item: item["url"])
+    assert (good["tables"], good["extracts"]["metadata"]["metadata"]) == (
+        [{"col0": "1"}],
+        {"title": "T"},
+    )
+    assert (bad["kind"], bad["note"]) == ("error", "ScrapeError: HTTP 404 Not Found")
+    assert len(site.hits) == 2
+
+
+def test_a_mode_spider_reads_a_file_of_urls_as_people_save_it(site):
+    site["*"] = "<h1>Hi</h1>"
+    lines = ["# pages", "", *(f" {site(f'/{n}')} " for n in range(20))]
+    Path("urls.txt").write_text("\r\n".join(lines), encoding="utf-16")
+    assert [item["markdown"] for item in crawl("ujin.markdown", urls="urls.txt")] == ["# Hi"] * 20
+
+
+def test_a_scrape_spider_subclass_gets_the_page_and_its_result(site):
+    site["/"], site["/next"] = "<title>T</title><b>é</b><a href=next>on</a>", "deeper"
+    assert crawl("titles", own="argument") == [{"title": "T", "b": "é"}, {"more": "deeper"}]

@@ -24,6 +24,7 @@ _COMPONENTS: dict[str, dict[str, Any]] = {
         _STOCK + "downloadtimeout.DownloadTimeoutMiddleware": None,
         _STOCK + "redirect.RedirectMiddleware": None,
         _STOCK + "cookies.CookiesMiddleware": None,
+        "ujin.middlewares.rules.RulesMiddleware": 390,
         "ujin.middlewares.redirect.RedirectMiddleware": 600,
         "ujin.middlewares.cookies.CookiesMiddleware": 700,
         "ujin.middlewares.robots.RobotsMiddleware": 940,

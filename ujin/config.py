@@ -178,6 +178,12 @@ def _argv(value: Any, info: ValidationInfo) -> Any:
     return value
 
 
+def _cookies(cookies: dict[str, str]) -> dict[str, str]:
+    if any(";" in value for value in cookies.values()):
+        raise ValueError("should have one value per name, with no semicolon in it")
+    return cookies
+
+
 def _token(name: str) -> str:
     if not _TOKEN.fullmatch(name):
         raise ValueError("should be one word, with no spaces, colons or accents")
@@ -202,3 +208,4 @@ Json = Annotated[Any, AfterValidator(plain)]
 Token = Annotated[Text, AfterValidator(_token)]
 Method = Annotated[Token, AfterValidator(str.upper)]
 HeaderMap = dict[Token, Annotated[Text, AfterValidator(_line)]]
+Cookies = Annotated[HeaderMap, AfterValidator(_cookies)]

@@ -21,7 +21,7 @@ class NotFound(UjinError):
 
 
 class Conflict(UjinError):
-    """A caller has asked to change what only the operator may."""
+    """The request does not fit how things stand, as an edit of a job that a file defines."""
 
 
 class StoreError(UjinError):
@@ -43,6 +43,10 @@ class PollError(UjinError):
     @classmethod
     def held(cls, host: str, wait: float) -> Self:
         return cls(f"{host} is held for another {wait:.0f} s", retry_after=wait)
+
+
+class Unreachable(PollError):
+    """The host gave no reply."""
 
 
 class Blocked(PollError):

@@ -5,31 +5,54 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, ValidationError
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
 
 from ujin import __version__
-from ujin.config import Config, Duration, explain
+from ujin.config import Config, Duration, Proxy, explain
 from ujin.errors import ConfigError
 
 MIB = 1024 * 1024
 
-Hosts = Annotated[
-    tuple[str, ...],
-    BeforeValidator(lambda v: v.replace(",", " ").split() if isinstance(v, str) else v),
-]
+_SPLIT = BeforeValidator(lambda v: v.replace(",", " ").split() if isinstance(v, str) else v)
+Hosts = Annotated[tuple[str, ...], _SPLIT]
+OptionalPath = Annotated[Path | None, BeforeValidator(lambda path: path or None)]
 
 _OTHER_NAMES = {"EGRESS_ALLOWLIST": ("UJIN_ALLOWED_TARGET_HOSTS", "SCRAPPY_ALLOWED_TARGET_HOSTS")}
 
 
-class Options(Config):
+class FetchOptions(Config):
+    """Those that a `ScrapeConfig` has too."""
+
+    model_config = ConfigDict(validate_by_name=True, validate_by_alias=True)
+
+    user_agent: str = Field(f"ujin/{__version__}", alias="SCRAPER_USER_AGENT")
+    per_host_concurrency: PositiveInt = Field(2, alias="PER_HOST_CONCURRENCY")
+    per_host_config_path: OptionalPath = Field(None, alias="PER_HOST_CONFIG_PATH")
+    proxy_url: Annotated[tuple[Proxy, ...], _SPLIT] = Field((), alias="PROXY_URL", repr=False)
+
+    @classmethod
+    def load(cls, settings: Mapping[Any, Any] | None = None) -> Self:
+        """Read the options; a Scrapy setting beats the variable of the same name."""
+        found: dict[str, Any] = {}
+        for field in cls.model_fields.values():
+            name = str(field.alias)
+            spellings = (name, name.replace("UJIN_", "SCRAPPY_"), *_OTHER_NAMES.get(name, ()))
+            values = (source.get(s) for source in (settings or {}, os.environ) for s in spellings)
+            if given := [value for value in values if value not in (None, "")]:
+                found[name] = given[0]
+        try:
+            return cls.model_validate(found)
+        except ValidationError as error:
+            raise ConfigError(explain(error)) from None
+
+
+class Options(FetchOptions):
     data_dir: Path = Field(Path("ujin-data"), alias="UJIN_DATA_DIR")
     jobs_db: Path = Field(Path("ujin-jobs.db"), alias="UJIN_JOBS_DB")
     workflows_dir: Path = Field(Path("workflows"), alias="UJIN_WORKFLOWS_DIR")
     ingest_plan: Path | None = Field(None, alias="UJIN_INGEST_PLAN")
     plugins_dir: Path | None = Field(None, alias="UJIN_PLUGINS_DIR")
     sentry_dsn: str = Field("", alias="SENTRY_DSN", repr=False)
-    user_agent: str = Field(f"ujin/{__version__}", alias="SCRAPER_USER_AGENT")
-    per_host_concurrency: PositiveInt = Field(2, alias="PER_HOST_CONCURRENCY")
 
     block_private_networks: bool = Field(True, alias="UJIN_BLOCK_PRIVATE_NETWORKS")
     allow_loopback_targets: bool = Field(False, alias="UJIN_ALLOW_LOOPBACK_TARGETS")
@@ -48,6 +71,13 @@ class Options(Config):
 
     max_request_bytes: PositiveInt = Field(MIB, alias="UJIN_MAX_REQUEST_BYTES")
     max_response_bytes: PositiveInt = Field(32 * MIB, alias="UJIN_MAX_RESPONSE_BYTES")
+    max_sitemap_bytes: PositiveInt = Field(64 * MIB, alias="UJIN_MAX_SITEMAP_BYTES")
+    max_sitemap_depth: PositiveInt = Field(3, alias="UJIN_MAX_SITEMAP_DEPTH")
+    max_sitemap_entries: PositiveInt = Field(500_000, alias="UJIN_MAX_SITEMAP_ENTRIES")
+    max_table_cells: PositiveInt = Field(1_000_000, alias="UJIN_MAX_TABLE_CELLS")
+    max_result_bytes: PositiveInt = Field(128 * MIB, alias="UJIN_MAX_RESULT_BYTES")
+    max_extract_memory_bytes: PositiveInt = Field(1536 * MIB, alias="UJIN_MAX_EXTRACT_MEMORY_BYTES")
+    extract_timeout_secs: Duration = Field(20.0, alias="UJIN_EXTRACT_TIMEOUT_SECS")
     max_redirects: int = Field(10, ge=0, alias="UJIN_MAX_REDIRECTS")
     max_poll_requests: PositiveInt = Field(1000, alias="UJIN_MAX_POLL_REQUESTS")
     max_command_bytes: PositiveInt = Field(8 * MIB, alias="UJIN_MAX_COMMAND_BYTES")
@@ -57,21 +87,6 @@ class Options(Config):
     max_transform_bytes: PositiveInt = Field(128 * MIB, alias="UJIN_MAX_TRANSFORM_BYTES")
     transform_timeout_secs: Duration = Field(30.0, alias="UJIN_TRANSFORM_TIMEOUT_SECS")
     regex_timeout_secs: Duration = Field(1.0, alias="UJIN_REGEX_TIMEOUT_SECS")
-
-    @classmethod
-    def load(cls, settings: Mapping[Any, Any] | None = None) -> Self:
-        """Read the options; a Scrapy setting beats the variable of the same name."""
-        found: dict[str, Any] = {}
-        for field in cls.model_fields.values():
-            name = str(field.alias)
-            spellings = (name, name.replace("UJIN_", "SCRAPPY_"), *_OTHER_NAMES.get(name, ()))
-            values = (source.get(s) for source in (settings or {}, os.environ) for s in spellings)
-            if given := [value for value in values if value not in (None, "")]:
-                found[name] = given[0]
-        try:
-            return cls.model_validate(found)
-        except ValidationError as error:
-            raise ConfigError(explain(error)) from None
 
     def default_db(self, name: str) -> Path:
         """The database of a command or spider that has no targets file to keep one beside."""

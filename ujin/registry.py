@@ -120,6 +120,7 @@ SOURCES = Kinds(
         "graphql": "ujin.poll.graphql:GraphQLPollable",
         "http": "ujin.poll.http:HttpPollable",
         "rss": "ujin.poll.rss:RssPollable",
+        "scrape": "ujin.scrape.source:ScrapePollable",
         "site": "ujin.poll.site:SitePollable",
     },
 )

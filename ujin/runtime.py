@@ -18,23 +18,24 @@ from scrapy.utils.reactor import is_reactor_installed
 from ujin import internals
 from ujin.adapt.limiter import LearnedRateLimiter, RateLimiter
 from ujin.addon import per_host_concurrency
-from ujin.errors import PollError
+from ujin.errors import PollError, UjinError, Unreachable, describe
+from ujin.handlers.base import ProxyFailed, too_large
 from ujin.handlers.guard import EgressGuard
-from ujin.handlers.http import too_large
+from ujin.handlers.visit import Visit
 from ujin.options import Options
 from ujin.outputs import Outputs
 from ujin.registry import BuildContext
 from ujin.robots import RobotsCache
+from ujin.rules import Rules
 from ujin.store import MEMORY, Database, SiteStore
 
-_DOWNLOAD_ERRORS = (
+_NO_REPLY = (
     exceptions.CannotResolveHostError,
-    exceptions.DownloadCancelledError,
     exceptions.DownloadConnectionRefusedError,
     exceptions.DownloadFailedError,
     exceptions.DownloadTimeoutError,
-    exceptions.NotSupported,
 )
+_NO_PAGE = (exceptions.DownloadCancelledError, exceptions.IgnoreRequest, exceptions.NotSupported)
 
 
 @dataclass
@@ -52,8 +53,18 @@ class Resources:
     context: BuildContext = field(default_factory=BuildContext)
     #: The outputs of the target with a given row, if this process has that target.
     outputs_of: Callable[[str], Outputs | None] = field(default=lambda _: None)
+    #: Whether this process may be the one that drains the database's outbox.
+    delivers: bool = True
+    #: A project's settings, which beat the environment.
+    settings: BaseSettings | None = None
+    #: The crawler that is running, if one is.
+    session: "Session | None" = None
+    #: The cache and the rest that `ujin.scrape` keeps, once it is in use.
+    scraping: Any = None
+    rules: Rules = field(init=False)
 
     def __post_init__(self) -> None:
+        self.rules = Rules(self.options)
         # Left to the handler, a bad list would be a traceback and a failure of every download.
         EgressGuard(self.options)
 
@@ -70,6 +81,7 @@ class Resources:
     ) -> "Resources":
         """The same, but as polite as a Scrapy project's settings ask."""
         resources = cls.learning(db, options)
+        resources.settings = settings
         resources.respect_robots = settings.getbool("ROBOTSTXT_OBEY")
         resources.limiter.base_interval = settings.getfloat("DOWNLOAD_DELAY")
         resources.limiter.max_concurrency = per_host_concurrency(settings, options)
@@ -99,9 +111,10 @@ class Session:
     def at_level(self, *, operator: bool) -> "Session":
         return self if operator else Session(self.crawler, operator=False)
 
-    def trust(self, *written: str) -> frozenset[str]:
-        """Those of the hosts in a config that the egress guard is to take for the operator's."""
-        return frozenset(written if self.operator else ())
+    def visit(self, *written: str, verify_tls: bool = True) -> Visit:
+        """The hosts of a config are trusted only if the operator wrote it."""
+        trusted = frozenset(written if self.operator else ())
+        return Visit(trusted, verify_tls, operator=self.operator)
 
     @property
     def closing(self) -> bool:
@@ -112,12 +125,19 @@ class Session:
         self._check_open()
         try:
             return await self.crawler.engine.download_async(request)
-        except (*_DOWNLOAD_ERRORS, exceptions.IgnoreRequest) as error:
+        except UjinError:
+            raise
+        except Exception as error:  # a damaged gzip stream, say, or a project's middleware
             self._check_open()
+            known = isinstance(error, (*_NO_REPLY, *_NO_PAGE))
             reason = str(error) or "a downloader middleware dropped the request"
             if "during decompression" in reason:
-                reason = too_large(self.crawler.settings.getint("DOWNLOAD_MAXSIZE"))
-            raise PollError(reason) from error
+                limit = self.crawler.settings.getint("DOWNLOAD_MAXSIZE")
+                reason = too_large(request.meta.get("download_maxsize", limit))
+            is_down = isinstance(error, _NO_REPLY) and not isinstance(error, ProxyFailed)
+            raise (Unreachable if is_down else PollError)(
+                reason if known else describe(error)
+            ) from error
 
     async def publish(self, item: Any) -> None:
         self._check_open()
@@ -151,7 +171,8 @@ async def embedded(resources: Resources) -> AsyncIterator[Session]:
         await asyncio.wait([started, crawling], return_when=asyncio.FIRST_COMPLETED)
         if crawling.done():
             crawling.result()
-        yield Session(crawler)
+        resources.session = Session(crawler)
+        yield resources.session
     finally:
         # The engine can be stopped only once it runs, which is just after its signal.
         while not crawling.done() and not (started.done() and crawler.engine.running):

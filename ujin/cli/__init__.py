@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ujin import __version__
-from ujin.cli import polling, reports, serving, starting
+from ujin.cli import polling, reports, scraping, serving, starting
 from ujin.errors import UjinError
 
 app = typer.Typer(
@@ -23,6 +23,8 @@ for command in (
     polling.sweep,
     polling.serve,
     polling.watch,
+    scraping.scrape,
+    scraping.scrape_serve,
     serving.jobs_serve,
     serving.api,
     reports.learned,
@@ -51,6 +53,7 @@ def _ujin(
     Examples:
       ujin demo
       ujin watch https://example.com --selector h1
+      ujin scrape https://example.com --mode article
       ujin init && ujin serve targets.yaml
     """
 

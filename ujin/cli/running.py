@@ -29,7 +29,7 @@ from ujin.plugins import plugins
 from ujin.poll.base import PollResult
 from ujin.registry import BuildContext
 from ujin.reporting import report_errors
-from ujin.runtime import Resources
+from ujin.runtime import Resources, embedded
 from ujin.secrets import secrets
 from ujin.store import History, Outbox
 from ujin.values import plain
@@ -147,7 +147,7 @@ def service(
     from ujin.web.server import Server
 
     engine, stop = poller(db, files.options), asyncio.Event()
-    engine.resources.context = BuildContext(store=History(engine.resources.database))
+    _equip(engine.resources)
     engine.listeners.append(log_result if verbose else log_news)
     catalog = Catalog(engine, files)
     server = Server(make_app(catalog), host, port, files.options)
@@ -165,6 +165,34 @@ def service(
 
     run(main, graceful=stop.set)
     _show_backlog(engine)
+
+
+def scrape_service(db: Path | None, host: str, port: int) -> None:
+    from ujin.scrape.service import CONCURRENCY
+    from ujin.web.scrape import scrape_app
+    from ujin.web.server import Server
+
+    options, stop = start(), asyncio.Event()
+    resources = poller(db or options.jobs_db, options).resources
+    # The database may be that of a jobs service, whose events are that service's to deliver.
+    resources.concurrency, resources.delivers = CONCURRENCY, False
+    _equip(resources)
+    server = Server(scrape_app(resources), host, port, options)
+
+    async def main() -> None:
+        async with embedded(resources):
+            err.print(f"ujin: serving on {server.url}; Ctrl-C stops", style="dim")
+            await server.serve(stop)
+
+    run(main, graceful=stop.set)
+
+
+def _equip(resources: Resources) -> None:
+    """Give plugins what only a service has."""
+    from ujin.scrape import ScrapeService
+
+    store = History(resources.database)
+    resources.context = BuildContext(store=store, scrape_service=ScrapeService(resources))
 
 
 def log_result(target: Target, result: PollResult) -> None:

@@ -52,7 +52,10 @@ targets:
 """
 
 EXTRAS = {
-    "web": ("comparing PDFs by their text", ["pypdf"]),
+    "web": (
+        "scraping, impersonation and PDFs",
+        ["trafilatura", "extruct", "html-to-markdown", "phonenumbers", "curl-cffi", "pypdf"],
+    ),
     "scrape": ("the HTTP services", ["fastapi", "uvicorn", "websockets", "prometheus-client"]),
     "sentry": ("reporting errors to Sentry", ["sentry-sdk"]),
     "scrapyd": ("running on scrapyd", ["scrapyd", "scrapyd-client"]),

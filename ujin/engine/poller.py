@@ -89,7 +89,7 @@ class Poller:
             if crawler is None:
                 self._session = await stack.enter_async_context(embedded(self.resources))
             else:
-                self._session = Session(crawler)
+                self._session = self.resources.session = Session(crawler)
             self._must_save = asyncio.Event()
             worker = Worker(self._session, self.roster, self._record)
             self._dispatcher = Dispatcher(

@@ -100,12 +100,12 @@ class Worker:
             raise excuse
         source = target.job.pollable()
         session = self._session.at_level(operator=target.job.operator)
+        current_session.set(session)
         if isinstance(source, Source) and type(source).poll is Source.poll:
             store = self._roster.store
             return await source.examine(
                 session, target.mark, lambda: self._db.run(store.baseline, target.id)
             )
-        current_session.set(session)
         return await self._ask(source, target)
 
     async def _ask(self, pollable: Pollable, target: Target) -> Verdict:

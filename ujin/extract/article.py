@@ -12,8 +12,8 @@ from ujin.extract.dates import utc
 from ujin.extract.document import Document, Source
 from ujin.extract.jsonld import names_in, types_of
 from ujin.extract.metadata import extract_metadata
-from ujin.extract.text import content_lines, html_to_text, main_content, text_of
-from ujin.extract.tree import select
+from ujin.extract.text import content_lines, html_to_text, is_shown, main_content, text_of, tidy
+from ujin.extract.tree import Element, select
 
 if TYPE_CHECKING:
     from ujin.extract.profile import Reading
@@ -112,7 +112,21 @@ def _main_text(page: Document) -> str:
     whole = "\n".join(content_lines(region))
     if not text or (region is not page.root and len(text) < len(whole) / 2):
         return whole
-    return text
+    return "\n".join([text, *_missed_posts(region, text)]) if is_thread else text
+
+
+def _missed_posts(region: Element, text: str) -> list[str]:
+    """The sentences of the replies, without the names and the buttons around them."""
+    known, names = set(tidy(text.splitlines())), "concat(@class, ' ', @id)"
+    tests = " or ".join(f"contains({names}, '{word}')" for word in ("comment", "repl", "answer"))
+    posts = dict.fromkeys(region.xpath(f".//*[not(self::body)][{tests}]"))
+    outermost = (post for post in posts if posts.keys().isdisjoint(post.iterancestors()))
+    lines = (line for post in outermost if is_shown(post) for line in content_lines(post))
+    return [
+        line
+        for line in dict.fromkeys(lines)
+        if len(line) >= 30 and line not in known and line not in text
+    ]
 
 
 def _plain(found: Any, with_comments: bool) -> str:

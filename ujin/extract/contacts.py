@@ -1,7 +1,7 @@
 """The `contacts` mode."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from urllib.parse import unquote
 
@@ -59,8 +59,9 @@ def extract_contacts(html: Source, base_url: str = "") -> dict[str, list[str]]:
         emails += (e for e in _EMAIL.findall(text) if not e.lower().endswith(_FILE_ENDINGS))
         phones += _phones(text)
     return {
-        "emails": list({email.lower(): email for email in reversed(emails)}.values())[::-1],
-        "phones": _distinct(phones),
+        "emails": _distinct(emails, str.lower),
+        # One number may be written with its country and without it, but it ends the same.
+        "phones": _distinct(phones, lambda phone: re.sub(r"\D", "", phone)[-9:]),
         "links": [link for link in links if link],
     }
 
@@ -95,10 +96,8 @@ def _phones(text: str) -> Iterator[str]:
             yield number
 
 
-def _distinct(phones: list[str]) -> list[str]:
-    """One number may be written with its country and without it, but it ends the same."""
+def _distinct(texts: list[str], key: Callable[[str], str]) -> list[str]:
     firsts: dict[str, str] = {}
-    for phone in phones:
-        if digits := re.sub(r"\D", "", phone):
-            firsts.setdefault(digits[-9:], phone)
-    return list(firsts.values())
+    for text in texts:
+        firsts.setdefault(key(text), text)
+    return [text for name, text in firsts.items() if name]

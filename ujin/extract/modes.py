@@ -28,6 +28,7 @@ class Terms:
     rule: "Reading | None" = None
     regex_secs: float = 1.0
     most_cells: int = MOST_CELLS
+    most_bytes: int = 128 * 1024 * 1024
 
 
 def extract_html(html: Source, base_url: str = "") -> str:

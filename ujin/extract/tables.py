@@ -1,7 +1,7 @@
 """The `tables` mode."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count, groupby
 from typing import Any
 
@@ -37,8 +37,8 @@ class _Reader:
         self._limit, self._made = limit, 0
 
     def read(self, table: Element) -> dict[str, Any]:
-        sections = groupby(_own(table, "tr"), key=lambda row: row.getparent())
-        lines = [line for _, rows in sections for line in self._lines(list(rows))]
+        sections = groupby(_own(table, "tr", "td", "th"), key=lambda part: part.getparent())
+        lines = [line for _, parts in sections for line in self._lines(list(_rows(parts)))]
         lines = [(cells, has_heads) for cells, has_heads in lines if any(cells)]
         heads = lines.pop(0)[0] if lines and lines[0][1] else []
         width = max(map(len, [heads, *(cells for cells, _ in lines)]))
@@ -51,31 +51,39 @@ class _Reader:
         caption = next(map(_text, table.iterchildren("caption")), "")
         return {"caption": caption or None, "headers": headers, "rows": rows}
 
-    def _lines(self, rows: list[Element]) -> Iterator[tuple[list[str], bool]]:
+    def _lines(self, rows: list[list[Element]]) -> Iterator[tuple[list[str], bool]]:
         #: By column, the text that comes down from above, and the row at which it stops.
         above: dict[int, tuple[str, int]] = {}
-        for number, row in enumerate(rows):
+        for number, cells in enumerate(rows):
             above = {column: span for column, span in above.items() if span[1] > number}
             line = {column: text for column, (text, _) in above.items()}
-            cells, column = list(_own(row, "td", "th")), 0
+            column = own = 0
             for cell in cells:
                 while column in line:
                     column += 1
                 text, across = _text(cell), min(_span(cell, "colspan") or 1, 1000)
                 end = number + (_span(cell, "rowspan") or len(rows))  # 0 is to the section's end
                 self._count(across - 1)
+                own += across
                 for place in range(column, column + across):
                     line[place] = text
                     if end > number + 1:
                         above[place] = text, end
             width = max(line, default=-1) + 1
-            self._count(max(0, width - sum(min(_span(c, "colspan") or 1, 1000) for c in cells)))
+            self._count(max(0, width - own))
             yield [line.get(place, "") for place in range(width)], any(c.tag == "th" for c in cells)
 
     def _count(self, cells: int) -> None:
         self._made += cells
         if self._made > self._limit:
             raise Broken(f"its table spans make over {self._limit} cells (UJIN_MAX_TABLE_CELLS)")
+
+
+def _rows(parts: Iterable[Element]) -> Iterator[list[Element]]:
+    """The cells of each row. Those that stand outside any make one, as in a browser."""
+    for is_row, group in groupby(parts, key=lambda part: part.tag == "tr"):
+        found = list(group)
+        yield from ([*_own(row, "td", "th")] for row in found) if is_row else [found]
 
 
 def _own(parent: Element, *tags: str) -> Iterator[Element]:

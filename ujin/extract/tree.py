@@ -13,6 +13,7 @@ Element = etree._Element
 #: Marks a selector as XPath, whatever it starts with.
 XPATH = "xpath:"
 
+_HEAD = frozenset(["base", "link", "meta", "noscript", "script", "style", "template", "title"])
 _BREAKING = ("div", "p", "li", "tr", "section", "article", "blockquote")
 _NAME = re.compile(r"[a-z][\w-]*", re.ASCII)
 _UNSETTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -79,6 +80,7 @@ def parse_html(text: str) -> Element:
         )
     if root is None:
         return etree.Element("html")
+    _end_head(root)
     # What follows a stray </html> becomes a second root. A browser shows it as part of the body.
     body = root.find("body")
     for rest in list(root.itersiblings("html")):
@@ -86,6 +88,19 @@ def parse_html(text: str) -> Element:
         etree.strip_tags(rest, "body")
         (root if body is None else body).append(rest)
     return root
+
+
+def _end_head(root: Element) -> None:
+    """The parser leaves in the head any tag that it does not know, such as `<main>`."""
+    if (head := root.find("head")) is None:
+        return
+    strays = [child for child in head.iterchildren("*") if child.tag not in _HEAD]
+    if strays:
+        body = root.find("body")
+        body = etree.SubElement(root, "body") if body is None else body
+        if body.text:
+            strays[-1].tail, body.text = printable((strays[-1].tail or "") + body.text), None
+        body[:0] = strays
 
 
 def parse_xml(text: str) -> Element:

@@ -1,7 +1,7 @@
 """What the requests of one poll share. It travels in their `meta`."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from w3lib.http import basic_auth_header
@@ -14,6 +14,15 @@ if TYPE_CHECKING:
     from scrapy.http.cookies import CookieJar
 
 VISIT = "ujin_visit"
+SITE_COOKIES = "ujin_site_cookies"
+
+
+class SiteCookies(NamedTuple):
+    """In the `meta` of a request to a site that has a rule."""
+
+    #: The host that the rule is listed under.
+    site: str
+    given: dict[str, str]
 
 
 @dataclass(slots=True, repr=False)
@@ -23,6 +32,7 @@ class Visit:
     verify_tls: bool = True
     #: Whether a caller chose the proxy, which then has to pass the guard like any address.
     callers_proxy: bool = False
+    operator: bool = True
     validators: Validators | None = None
     #: Whether a reply has come yet, after which it is too late to skip the poll.
     begun: bool = False

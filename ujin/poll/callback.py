@@ -10,8 +10,7 @@ from typing import Any
 
 from itemadapter import ItemAdapter, is_item
 from scrapy import Request, Spider
-from scrapy.http import Headers, Response
-from scrapy.responsetypes import responsetypes
+from scrapy.http import Response
 from scrapy.utils.url import url_is_from_any_domain
 
 from ujin import internals
@@ -22,7 +21,7 @@ from ujin.handlers.visit import host_of, shares_credentials
 from ujin.options import Options
 from ujin.poll.api import JsonConfig, JsonSource
 from ujin.poll.source import Reading
-from ujin.poll.web import check_status, page_of
+from ujin.poll.web import check_status, page_of, response_of
 from ujin.runtime import Session
 from ujin.threads import compute
 from ujin.values import plain, short_hash
@@ -54,14 +53,14 @@ class CallbackSource(JsonSource[JsonConfig]):
         return super().validators(pages) if len(pages) == 2 else None
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
-        visit = self.visit(session, validators, *_written_hosts(self.spider))
+        visit = self.route.visit(session, validators, *_written_hosts(self.spider))
         pages: dict[str, Page] = {}
 
         async def get(request: Request, name: str) -> Response:
             if shares_credentials(self.url, request.url):
-                self.sign(request)
+                self.route.sign(request)
             visit.make_conditional(request)
-            response = await session.download(self.prepare(request, visit))
+            response = await session.download(self.route.prepare(request, visit))
             visit.validators = None
             page = pages[name] = page_of(response, name)
             if not _handled(self.spider, request, response.status):
@@ -81,10 +80,7 @@ class CallbackSource(JsonSource[JsonConfig]):
         async def get(request: Request, name: str) -> Response:
             if name not in stored:
                 raise PollError("not stored")
-            page = stored[name]
-            headers = Headers({"Content-Type": page.content_type})
-            kind = responsetypes.from_args(headers=headers, url=page.url, body=page.body)
-            return kind(page.url, page.status or 200, headers, page.body, request=request)
+            return response_of(stored[name], request)
 
         with suppress(PollError):
             return [*pages[:-1], await self._crawl(session, get)]

@@ -3,16 +3,16 @@
 import time
 from collections.abc import Sequence
 from http.client import responses
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-from pydantic import AfterValidator
 from scrapy import Request
-from scrapy.http import Response
+from scrapy.http import Headers, Response
+from scrapy.responsetypes import responsetypes
 
 from ujin.adapt.backoff import parse_retry_after
 from ujin.adapt.hosts import REFUSALS
 from ujin.baseline import Page, Validators
-from ujin.config import Duration, HeaderMap, Proxy, Url
+from ujin.config import Cookies, Duration, HeaderMap, Proxy, Url
 from ujin.errors import BLOCKING, Blocked, PollError
 from ujin.extract.challenge import find_challenge
 from ujin.handlers.visit import VISIT, Visit, host_of, login_header
@@ -25,19 +25,42 @@ from ujin.threads import compute
 _CHALLENGE_HEADERS = {b"Cf-Mitigated": "Cloudflare", b"X-Amzn-Waf-Action": "AWS WAF"}
 
 
-def _cookies(cookies: dict[str, str]) -> dict[str, str]:
-    if any(";" in value for value in cookies.values()):
-        raise ValueError("should have one value per name, with no semicolon in it")
-    return cookies
-
-
 class WebConfig(SourceConfig):
     url: Url
     headers: HeaderMap | None = None
-    cookies: Annotated[HeaderMap, AfterValidator(_cookies)] | None = None
+    cookies: Cookies | None = None
     proxy: Proxy | None = None
     timeout_secs: Duration = 20.0
     verify_tls: bool = True
+
+
+class Route:
+    """How a config says that its URL is to be reached."""
+
+    def __init__(self, config: WebConfig) -> None:
+        self.config, self.url = config, without_credentials(config.url)
+
+    def prepare(self, request: Request, visit: Visit) -> Request:
+        """Send `request` by the route that the config gives."""
+        request.meta[VISIT] = visit
+        request.meta.setdefault("download_timeout", self.config.timeout_secs)
+        if self.config.proxy:
+            request.meta.setdefault("proxy", self.config.proxy)
+        return request
+
+    def sign(self, request: Request) -> Request:
+        """Add the config's headers and credentials, which are for its own URL's host alone."""
+        if headers := login_header(self.config.url) | (self.config.headers or {}):
+            request.headers.update(headers)
+        return request
+
+    def visit(self, session: Session, validators: Validators | None, *more_hosts: str) -> Visit:
+        visit = session.visit(host_of(self.url), *more_hosts, verify_tls=self.config.verify_tls)
+        visit.validators = validators
+        visit.callers_proxy = bool(self.config.proxy) and not session.operator
+        if self.config.cookies:
+            visit.cookies[Request(self.url).url] = dict(self.config.cookies)
+        return visit
 
 
 W = TypeVar("W", bound=WebConfig)
@@ -50,6 +73,10 @@ class WebSource(Source[W]):
     @property
     def url(self) -> str:
         return without_credentials(self.config.url)
+
+    @property
+    def route(self) -> Route:
+        return Route(self.config)
 
     def default_key(self) -> str:
         return self.url
@@ -68,31 +95,10 @@ class WebSource(Source[W]):
             return Validators(page.url, page.etag, page.last_modified)
         return None
 
-    def prepare(self, request: Request, visit: Visit) -> Request:
-        """Send `request` by the route that the config gives."""
-        request.meta[VISIT] = visit
-        request.meta.setdefault("download_timeout", self.config.timeout_secs)
-        if self.config.proxy:
-            request.meta.setdefault("proxy", self.config.proxy)
-        return request
-
-    def sign(self, request: Request) -> Request:
-        """Add the config's headers and credentials, which are for its own URL's host alone."""
-        if headers := login_header(self.config.url) | (self.config.headers or {}):
-            request.headers.update(headers)
-        return request
-
-    def visit(self, session: Session, validators: Validators | None, *more_hosts: str) -> Visit:
-        visit = Visit(session.trust(host_of(self.url), *more_hosts), self.config.verify_tls)
-        visit.validators = validators
-        visit.callers_proxy = bool(self.config.proxy) and not session.operator
-        if self.config.cookies:
-            visit.cookies[Request(self.url).url] = dict(self.config.cookies)
-        return visit
-
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
-        visit = self.visit(session, validators)
-        request = self.prepare(self.sign(self.request()), visit)
+        route = self.route
+        visit = route.visit(session, validators)
+        request = route.prepare(route.sign(self.request()), visit)
         visit.make_conditional(request)
         response = await session.download(request)
         await check_status(response)
@@ -113,6 +119,12 @@ def page_of(response: Response, request: str = "") -> Page:
         last_modified,
         request,
     )
+
+
+def response_of(page: Page, request: Request) -> Response:
+    headers = Headers({"Content-Type": page.content_type})
+    kind = responsetypes.from_args(headers=headers, url=page.url, body=page.body)
+    return kind(page.url, page.status or 200, headers, page.body, request=request)
 
 
 async def check_status(response: Response) -> None:

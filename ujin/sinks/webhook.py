@@ -10,7 +10,7 @@ from ujin.adapt.backoff import Backoff, parse_retry_after
 from ujin.config import Config, Duration, HeaderMap, Method, Text, Url
 from ujin.errors import PollError
 from ujin.handlers.guard import EgressRefused
-from ujin.handlers.visit import VISIT, Visit, host_of, login_header
+from ujin.handlers.visit import VISIT, host_of, login_header
 from ujin.secrets import destination, without_credentials
 from ujin.sinks.base import Attempt, Rejected, Sink, TryLater
 from ujin.values import to_json
@@ -19,6 +19,7 @@ _OUTSIDE_POLLING = dict.fromkeys(
     # A redirect would turn the POST into a GET, and a 200 for that is no delivery.
     [
         "dont_pace",
+        "dont_apply_rules",
         "dont_obey_robotstxt",
         "dont_redirect",
         "dont_retry",
@@ -68,7 +69,7 @@ class WebhookSink(Sink[WebhookConfig]):
 
     def _request(self, event: dict[str, Any], attempt: Attempt) -> Request:
         config, body = self.config, to_json(event).encode()
-        visit = Visit(attempt.session.trust(host_of(config.url)), config.verify_tls)
+        visit = attempt.session.visit(host_of(config.url), verify_tls=config.verify_tls)
         request = _Discreet(
             without_credentials(config.url),
             method=config.method,

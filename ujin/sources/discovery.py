@@ -24,6 +24,11 @@ def find_feeds(html: Source, base_url: str = "") -> list[str]:
     return [feed["href"] for feed in declared_feeds(Document.of(html, base_url), head_only=False)]
 
 
+def feeds_of_reply(body: bytes, content_type: str, url: str) -> list[str]:
+    """The same for a fetched body, which may be a feed itself."""
+    return [url] if recognise(body) == "rss" else find_feeds(decode(body, content_type), url)
+
+
 def find_sitemaps(robots_txt: str, base_url: str = "") -> list[str]:
     urls = (absolute(url, base_url) for url in Protego.parse(robots_txt).sitemaps)
     return [url for url in urls if url.lower().startswith(("http://", "https://"))]

@@ -1,18 +1,21 @@
 """All the SQL. One SQLite file holds a set of targets, their outbox and their hosts."""
 
 from ujin.store.claims import Claim
+from ujin.store.cookies import CookieStore, StoredCookie
 from ujin.store.database import MEMORY, Database
 from ujin.store.history import History, Run
 from ujin.store.hosts import SiteStore
 from ujin.store.jobs import JobRecord, JobStore
 from ujin.store.lease import Lease
 from ujin.store.outbox import Letter, Outbox, Parcel, SinkRef
+from ujin.store.scrapes import ScrapeStore
 from ujin.store.strategies import StrategyFeedback
 from ujin.store.targets import TargetState, TargetStore
 
 __all__ = [
     "MEMORY",
     "Claim",
+    "CookieStore",
     "Database",
     "History",
     "JobRecord",
@@ -22,8 +25,10 @@ __all__ = [
     "Outbox",
     "Parcel",
     "Run",
+    "ScrapeStore",
     "SinkRef",
     "SiteStore",
+    "StoredCookie",
     "StrategyFeedback",
     "TargetState",
     "TargetStore",

@@ -134,6 +134,18 @@ MIGRATIONS: list[tuple[str, ...]] = [
             health REAL NOT NULL,
             latencies TEXT NOT NULL
         )""",
+        """CREATE TABLE cookies (
+            jar TEXT NOT NULL,
+            domain TEXT NOT NULL,
+            path TEXT NOT NULL,
+            name TEXT NOT NULL,
+            value TEXT,
+            secure INTEGER NOT NULL,
+            expires REAL,
+            PRIMARY KEY (jar, domain, path, name)
+        )""",
+        "CREATE TABLE scrapes (key TEXT PRIMARY KEY, checked_at REAL NOT NULL, body BLOB NOT NULL)",
+        "CREATE INDEX scrapes_by_age ON scrapes (checked_at)",
         "CREATE TABLE robots (url TEXT PRIMARY KEY, text TEXT NOT NULL, fetched_at REAL NOT NULL)",
         """CREATE TABLE strategies (
             host TEXT NOT NULL,

@@ -12,10 +12,10 @@ _PENALTY_STREAK = 3
 
 class StrategyFeedback:
     def __init__(self, path: str | os.PathLike[str] = MEMORY) -> None:
-        self._db = Database(path)
+        self.database = Database(path)
 
     def record(self, host: str, strategy: Strategy, *, ok: bool, latency: float = 0.0) -> None:
-        with self._db.writing() as db:
+        with self.database.writing() as db:
             db.execute(
                 "INSERT INTO strategies VALUES (?, ?, ?, ?, ?, ?, ?)"
                 " ON CONFLICT (host, backend, render_mode) DO UPDATE SET"
@@ -28,7 +28,7 @@ class StrategyFeedback:
 
     def recommend(self, host: str) -> Strategy | None:
         """The strategy with the best success rate, the quicker of equals; None if none works."""
-        with self._db.reading() as db:
+        with self.database.reading() as db:
             row = db.execute(
                 "SELECT backend, render_mode FROM strategies"
                 " WHERE host = ? AND successes > 0 AND streak < ?"
@@ -39,7 +39,7 @@ class StrategyFeedback:
 
     def is_penalized(self, host: str, strategy: Strategy) -> bool:
         """Whether the strategy has failed three times in a row."""
-        with self._db.reading() as db:
+        with self.database.reading() as db:
             row = db.execute(
                 "SELECT streak FROM strategies WHERE host = ? AND backend = ? AND render_mode = ?",
                 (host, *strategy),
@@ -47,4 +47,4 @@ class StrategyFeedback:
         return bool(row and row[0] >= _PENALTY_STREAK)
 
     def close(self) -> None:
-        self._db.close()
+        self.database.close()

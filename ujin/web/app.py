@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from contextlib import suppress
 from typing import Any
 
@@ -12,9 +13,16 @@ from pydantic import BaseModel
 from ujin import __version__
 from ujin.errors import Conflict, NotFound, StoreError, UjinError
 from ujin.hub import Hub
+from ujin.scrape import HostCooldown, ScrapeError
 from ujin.secrets import secrets
 
-_STATUSES: dict[type, int] = {NotFound: 404, Conflict: 409, StoreError: 503}
+_STATUSES: dict[type, int] = {
+    NotFound: 404,
+    Conflict: 409,
+    StoreError: 503,
+    ScrapeError: 502,
+    HostCooldown: 429,
+}
 _TRY_AGAIN_LATER = 1013
 
 
@@ -43,7 +51,12 @@ def make_app(title: str, summary: str) -> FastAPI:
 
     @app.exception_handler(UjinError)
     async def refused(request: Request, error: UjinError) -> Response:
-        return Json({"detail": secrets.hide(str(error))}, _STATUSES.get(type(error), 400))
+        wait = (
+            {"Retry-After": str(math.ceil(error.retry_after))}
+            if type(error) is HostCooldown
+            else None
+        )
+        return Json({"detail": secrets.hide(str(error))}, _STATUSES.get(type(error), 400), wait)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:

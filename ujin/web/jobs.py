@@ -18,6 +18,7 @@ from ujin.store import History
 from ujin.web import models
 from ujin.web.app import Json, add_stream, make_app
 from ujin.web.monitoring import ALSO_TEXT, Limit, WantsPrometheus, add_outbox, prometheus
+from ujin.web.scrape import scrape_routes
 
 
 def jobs_app(catalog: Catalog, files: JobFiles) -> FastAPI:
@@ -35,6 +36,7 @@ def jobs_app(catalog: Catalog, files: JobFiles) -> FastAPI:
     # An id may have slashes, so the longer paths have to be tried first.
     app.include_router(_history_routes(catalog))
     app.include_router(_job_routes(catalog))
+    app.include_router(scrape_routes(catalog.resources))
     add_outbox(app, catalog.resources.database)
     return app
 

@@ -30,18 +30,18 @@ def _storable(config: dict[str, Any]) -> dict[str, Any]:
     return config
 
 
-class _Request(BaseModel):
+class Request(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, str_max_length=10_000)
 
 
-class Part(_Request):
+class Part(Request):
     """A source, a transform or a sink. `GET /kinds` lists the kinds."""
 
     kind: str
     config: Annotated[dict[str, Any], AfterValidator(_storable)] = {}
 
 
-class _Pace(_Request):
+class _Pace(Request):
     base: Duration | None = Field(None, description="The first interval. Default: 60 s.")
     min: Duration | None = Field(None, description="The shortest. Default: 5 s.")
     max: Duration | None = Field(None, description="The longest. Default: 3600 s.")
@@ -60,7 +60,7 @@ class Schedule(_Pace):
     timezone: str | None = None
 
 
-class NewJob(_Request):
+class NewJob(Request):
     name: str
     enabled: bool | None = Field(None, description="Default: true; in an update, as it was.")
     source: Part
@@ -139,17 +139,17 @@ class Plan(_Loaded):
     path: str
 
 
-class _Health(BaseModel):
+class Health(BaseModel):
     ok: bool
     status: Literal["ok"]
     service: str
 
 
-class PollerHealth(_Health):
+class PollerHealth(Health):
     targets: int
 
 
-class JobsHealth(_Health):
+class JobsHealth(Health):
     jobs: int
     plugins: Plugins
     workflows: Workflows

@@ -1,6 +1,6 @@
-"""What both polling services tell an operator: the outbox, and metrics for Prometheus."""
+"""What the services tell an operator: the outbox, and metrics for Prometheus."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, FastAPI, Query, Request, Response
@@ -34,21 +34,25 @@ WantsPrometheus = Annotated[bool, Depends(_wants_prometheus)]
 
 
 class _Snapshot(Collector):
-    def __init__(self, targets: Sequence[Target], pending: int, parked: int) -> None:
-        self._targets, self._outbox = targets, {"pending": pending, "parked": parked}
+    def __init__(self, families: Iterator[Metric]) -> None:
+        self._families = families
 
     def collect(self) -> Iterator[Metric]:
-        yield GaugeMetricFamily("ujin_targets", "Jobs or targets.", len(self._targets))
-        outbox = GaugeMetricFamily("ujin_outbox", "Deliveries that wait.", labels=["state"])
-        for state, count in self._outbox.items():
-            outbox.add_metric([state], count)
-        yield outbox
-        for kind, name, meaning, read in _PER_TARGET:
-            family = kind(f"ujin_{name}", meaning, labels=["key"])
-            for target in self._targets:
-                if (value := read(target)) is not None:
-                    family.add_metric([target.key], value)
-            yield family
+        return self._families
+
+
+async def _exposition(families: Iterator[Metric]) -> Response:
+    registry = CollectorRegistry()
+    registry.register(_Snapshot(families))
+    return Response(await compute(generate_latest, registry), media_type=_MEDIA_TYPE)
+
+
+def _family(kind: Any, name: str, meaning: str, label: str, values: Mapping[str, Any]) -> Any:
+    family = kind(f"ujin_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        if value is not None:
+            family.add_metric([key], value)
+    return family
 
 
 _PER_TARGET: list[Any] = [
@@ -62,9 +66,25 @@ _PER_TARGET: list[Any] = [
 
 
 async def prometheus(targets: Sequence[Target], database: Database) -> Response:
-    registry = CollectorRegistry()
-    registry.register(_Snapshot(targets, *await database.run(Outbox(database).counts)))
-    return Response(await compute(generate_latest, registry), media_type=_MEDIA_TYPE)
+    waiting = dict(
+        zip(("pending", "parked"), await database.run(Outbox(database).counts), strict=True)
+    )
+
+    def families() -> Iterator[Metric]:
+        yield GaugeMetricFamily("ujin_targets", "Jobs or targets.", len(targets))
+        yield _family(GaugeMetricFamily, "outbox", "Deliveries that wait.", "state", waiting)
+        for kind, name, meaning, read in _PER_TARGET:
+            yield _family(kind, name, meaning, "key", {t.key: read(t) for t in targets})
+
+    return await _exposition(families())
+
+
+async def prometheus_of_hosts(hosts: Mapping[str, Any]) -> Response:
+    def counter(name: str) -> Any:
+        values = {host: counts[name] for host, counts in hosts.items()}
+        return _family(CounterMetricFamily, f"scrape_{name}", f"Scrapes: {name}.", "host", values)
+
+    return await _exposition(map(counter, ("successes", "failures", "cached_returns")))
 
 
 def add_outbox(app: FastAPI, database: Database) -> None:

@@ -1,0 +1,105 @@
+"""What every polling spider does: run the engine through its own crawler."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any
+
+from scrapy import signals
+from scrapy.exceptions import CloseSpider
+
+from ujin.config import Config, Text
+from ujin.engine.daemon import serve
+from ujin.engine.poller import Poller
+from ujin.engine.target import Target
+from ujin.errors import UjinError, describe
+from ujin.jobs.parse import Defaults
+from ujin.jobs.targets import Plan, default_db
+from ujin.poll.base import PollResult
+from ujin.store import Outbox
+
+from .base import BaseSpider
+
+
+class RunArguments(Config):
+    db: Text | None = None
+    daemon: bool = False
+    due: bool = False
+    quiet_first: bool = False
+
+
+class PollingSpider(BaseSpider):
+    """Sweeps its targets once, or with `daemon` polls them until it is stopped."""
+
+    run_arguments: RunArguments
+    #: The spider arguments that are not in `RunArguments`.
+    arguments: dict[str, Any]
+
+    _plan: Plan
+    _polling: asyncio.Task[None] | None = None
+
+    def plan(self) -> Plan:
+        """What to poll. Raises `ConfigError` for bad arguments."""
+        raise NotImplementedError
+
+    def defaults(self) -> Defaults:
+        return Defaults(quiet_first=self.run_arguments.quiet_first)
+
+    def prepare(self, arguments: dict[str, Any]) -> Path | str | None:
+        ours = RunArguments.model_fields
+        self.run_arguments = RunArguments.parse({key: getattr(self, key, None) for key in ours})
+        self.arguments = {key: value for key, value in arguments.items() if key not in ours}
+        self._plan = self.plan()
+        self.crawler.signals.connect(self._stop_polling, signals.spider_closed)
+        return self.run_arguments.db
+
+    def default_db(self) -> Path:
+        return default_db(self._plan.path) if self._plan.path else super().default_db()
+
+    async def start(self) -> AsyncIterator[Any]:
+        """Yields nothing: the engine waits on each item that it puts through the pipelines."""
+        # A task of its own, which outlives this method for long enough to save its state.
+        if polling := self.begin(lambda: asyncio.create_task(self._poll(self._plan))):
+            self._polling = polling
+            try:
+                await asyncio.wait([polling])
+            finally:
+                polling.cancel()  # on shutdown, or Scrapy would wait for every download
+        if self._fault:
+            raise CloseSpider("failed")
+        return
+        yield
+
+    async def _poll(self, plan: Plan) -> None:
+        database, poller = self.resources.database, Poller(self.resources)
+        poller.listeners.append(self._log_result)
+        try:
+            async with poller.open(self.crawler):
+                if self.run_arguments.daemon:
+                    await serve(poller, plan, self.plan, asyncio.Event())
+                    return
+                await poller.load(plan)
+                targets = poller.due() if self.run_arguments.due else poller.roster.targets.values()
+                await poller.sweep(targets)
+                pending, parked = await database.run(Outbox(database).counts)
+                if pending or parked:
+                    self.logger.warning("%d deliveries are pending, and %d parked", pending, parked)
+        except UjinError as error:
+            self.fail(error)
+        except Exception as error:
+            self.logger.exception("Polling has stopped")
+            self.fail(UjinError(describe(error)))
+
+    def _log_result(self, target: Target, result: PollResult) -> None:
+        if result.changed:
+            news = result.diff["summary"] if result.diff else "first poll"
+            self.logger.info("%s changed: %s", target.key, news)
+        elif result.error:
+            log = self.logger.info if result.ok else self.logger.warning
+            log("%s %s: %s", target.key, result.outcome, result.error)
+
+    async def _stop_polling(self) -> None:
+        if self._polling:
+            if not self._polling.cancelling():
+                self._polling.cancel()
+            await asyncio.wait([self._polling])

@@ -1,0 +1,192 @@
+"""The spiders that scrape each URL once."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import CloseSpider
+from scrapy.http import Response
+
+from ujin import internals
+from ujin.baseline import Page
+from ujin.config import Config, Text, Texts
+from ujin.errors import ConfigError, PollError
+from ujin.handlers.visit import VISIT, host_of
+from ujin.poll.web import Route, WebConfig, response_of
+from ujin.runtime import Session
+from ujin.scrape import ScrapeResult
+from ujin.scrape.ask import Ask
+from ujin.scrape.chain import Chain
+from ujin.scrape.components import Components
+from ujin.scrape.fetcher import Fetcher
+from ujin.scrape.service import entry_of, scrape_error
+from ujin.yamlfile import read_config
+
+from .base import BaseSpider, structured
+
+_LIST = re.compile(r"[,\s]+(?=https?://)", re.IGNORECASE)
+
+
+class _Arguments(Config):
+    urls: Texts = ()
+    mode: Text = "links"
+    modes: Texts = ()
+    render: Text = "auto"
+    db: Text | None = None
+
+
+class ScrapeSpider(BaseSpider):
+    """Set `name` and `start_urls`, and if you like `mode` or `modes`, and `parse`.
+
+    `parse` gets each page with its result, a dict, as `response.meta["result"]`, and may yield
+    items and requests as in any spider. For a URL that fails, the item is the error result.
+    """
+
+    mode = "links"
+
+    def parse(self, response: Response, **kwargs: Any) -> Any:
+        yield response.meta["result"]
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
+        spider = super().from_crawler(crawler, *args, **kwargs)
+        crawler.signals.connect(spider._clear_follow_up, signals.request_scheduled)
+        return spider
+
+    def prepare(self, arguments: dict[str, Any]) -> Path | str | None:
+        keys = {
+            name: structured(name, getattr(self, name, None)) for name in _Arguments.model_fields
+        }
+        # A subclass may have arguments of its own, but ours have none to spare.
+        given = _Arguments.parse(keys if type(self).__module__ != __name__ else arguments | keys)
+        modes = [mode.strip() for text in given.modes for mode in text.split(",")]
+        self._ask = Ask.of("", modes or given.mode, render=given.render)
+        self._urls = [*self._listed(given.urls)] or list(self.start_urls)
+        if not self._urls or isinstance(self.start_urls, str):
+            raise ConfigError("missing required config key 'urls' (or a list in start_urls)")
+        return given.db
+
+    def _listed(self, texts: Iterable[str]) -> Iterator[str]:
+        for text in texts:
+            if "://" not in text:
+                lines = read_config(Path(text), self.options, "file of URLs").splitlines()
+                lines = [line.strip(' \t"\x1a\ufeff') for line in lines]
+                yield from (line for line in lines if line and not line.startswith("#"))
+            else:  # a comma may be part of a URL
+                yield from _LIST.split(text.strip(", "))
+
+    async def start(self) -> AsyncIterator[Any]:
+        parts = self.begin(lambda: Components.of(self.resources))
+        if parts is None:
+            raise CloseSpider("failed")
+        session, waiting = Session(self.crawler), iter(self._urls)
+        self._hosts = {*(getattr(self, "allowed_domains", None) or ())}
+        self.resources.concurrency = self.pace().concurrency
+        running: set[asyncio.Task[list[Any]]] = set()
+        try:
+            while True:
+                room = parts.config.batch_max_concurrency - len(running)
+                running |= {
+                    asyncio.create_task(self._one(session, parts, url))
+                    for url in islice(waiting, room)
+                }
+                if not running:
+                    return
+                done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                for task in done:
+                    for output in [] if task.cancelled() else task.result():
+                        yield output
+        finally:
+            for task in running:
+                task.cancel()
+            parts.close()
+
+    async def _one(self, session: Session, parts: Components, url: str) -> list[Any]:
+        try:
+            route = Route(
+                WebConfig.parse({"url": url, "timeout_secs": parts.config.http_timeout_secs})
+            )
+            self._hosts.add(host_of(url))
+            fetcher, ask = Fetcher(session, route), replace(self._ask, url=url)
+            found = await Chain(fetcher, ask, parts.config, parts.learner).run()
+        except (ConfigError, PollError) as error:
+            cause = scrape_error(error) if isinstance(error, PollError) else error
+            failure = ScrapeResult.failure(url, cause)
+            self.logger.warning("%s failed: %s", failure.url, failure.note)
+            return [failure.to_dict()]
+        extracts = {
+            mode: await parts.result(url, entry_of(route.url, mode, found), fetcher.rule)
+            for mode in ask.modes
+        }
+        result = replace(extracts[ask.modes[0]], extracts=extracts if ask.multi else None)
+        request = Request(route.url, self.parse, meta={"result": result.to_dict()})
+        response = response_of(found.page or Page(b"", route.url, "text/html"), request)
+        try:
+            return [output async for output in internals.call_back(self.crawler, request, response)]
+        except Exception:  # the user's code, which Scrapy too would log and go on from
+            self.logger.exception("Error processing %s", result.url)
+            return []
+
+    def _clear_follow_up(self, request: Request) -> None:
+        """The hosts that the operator wrote may be private for follow-up requests too."""
+        request.meta.setdefault(VISIT, Session(self.crawler).visit(*self._hosts))
+
+
+class AnyModeSpider(ScrapeSpider):
+    """scrapy crawl scrape -a urls=https://example.com -a modes=tables,metadata -O out.jsonl"""
+
+    name = "scrape"
+
+
+class ArticleSpider(ScrapeSpider):
+    name, mode = "ujin.article", "article"
+
+
+class AutoSpider(ScrapeSpider):
+    name, mode = "ujin.auto", "auto"
+
+
+class CombinedSpider(ScrapeSpider):
+    name, mode = "ujin.combined", "combined"
+
+
+class ContactsSpider(ScrapeSpider):
+    name, mode = "ujin.contacts", "contacts"
+
+
+class FeedsSpider(ScrapeSpider):
+    name, mode = "ujin.feeds", "feeds"
+
+
+class HtmlSpider(ScrapeSpider):
+    name, mode = "ujin.html", "html"
+
+
+class ImagesSpider(ScrapeSpider):
+    name, mode = "ujin.images", "images"
+
+
+class LinksSpider(ScrapeSpider):
+    name, mode = "ujin.links", "links"
+
+
+class MarkdownSpider(ScrapeSpider):
+    name, mode = "ujin.markdown", "markdown"
+
+
+class MetadataSpider(ScrapeSpider):
+    name, mode = "ujin.metadata", "metadata"
+
+
+class StructuredSpider(ScrapeSpider):
+    name, mode = "ujin.structured", "structured"
+
+
+class TablesSpider(ScrapeSpider):
+    name, mode = "ujin.tables", "tables"

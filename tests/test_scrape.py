@@ -1,0 +1,345 @@
+"""`ScrapeService`: the chain, the cache and the cooldown; and the `scrape` source kind."""
+
+import asyncio
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import Clock, Reply, feed, free_port, headlines, outcomes, sitemap, ujin, watch
+from ujin.errors import Broken, ConfigError
+from ujin.poll.base import fingerprint
+from ujin.scrape import HostCooldown, ScrapeConfig, ScrapeError
+from ujin.scrape.hosts import Cooldowns
+from ujin.scrape.paging import Cursor
+from ujin.scrape.source import ScrapePollable
+from ujin.sources import SitemapEntry, parse_sitemap
+
+FRONT = headlines(*range(6))
+SIX = [f"/news/story-{n}.html" for n in range(6)]
+CHALLENGE = "<title>Just a moment...</title>"
+
+
+def tagged(body, tag="1"):
+    page = Reply(body, headers={"ETag": tag})
+    return lambda hit: Reply(status=304) if hit.headers["If-None-Match"] == tag else page
+
+
+def paths(site):
+    return [hit.path for hit in site.hits]
+
+
+async def test_a_result(scraper, site):
+    site["/old"], site["/"] = Reply(status=301, headers={"Location": "/"}), FRONT
+    result = await (await scraper()).scrape(site("/old"))
+    assert (result.url, result.final_url, result.kind) == (site("/old"), site(), "links")
+    assert (result.strategy_used, result.cached, result.next_poll_hint_secs) == ("http", False, 60)
+    assert result.fingerprint == fingerprint("\n".join(sorted(link.url for link in result.links)))
+    assert result.to_dict()["links"][0] == {
+        "url": site("/story/0"),
+        "text": "Harbour bridge number 0 reopens after repairs",
+        "summary": "",
+        "published": "",
+        "seen_in": [],
+        "tier": "generic",
+        "breaking_score": 0,
+        "score_components": {},
+    }
+
+
+async def test_the_cache_is_revalidated(scraper, site):
+    service, site["/"] = await scraper(), tagged(FRONT)
+    first = await service.scrape(site())
+    first.links.clear()
+    second = await service.scrape(site())
+    assert (second.cached, second.strategy_used, len(second.links)) == (True, "cache", 6)
+    assert (second.fetched_at, second.next_poll_hint_secs) == (first.fetched_at, 120)
+    assert not (await service.scrape(site(), mode="html")).cached
+    assert not (await service.scrape(site(), force_refresh=True)).cached
+    assert [hit.headers["If-None-Match"] for hit in site.hits] == [None, "1", None, None]
+    site["/"] = headlines(*reversed(range(6)))
+    same = await service.scrape(site())
+    assert (same.cached, same.strategy_used, same.links) == (True, "http", second.links)
+    site["/"] = headlines(*range(7))
+    assert not (await service.scrape(site())).cached
+
+
+@pytest.mark.parametrize(
+    ("config", "cached"),
+    [({}, True), ({"cache_ttl_secs": 0}, False), ({"cache_max_entries": 1}, False)],
+)
+async def test_the_cache_on_disk_outlasts_its_service_within_its_bounds(
+    scraper, site, config, cached
+):
+    site["*"], config = tagged(FRONT), config | {"disk_cache_path": "cache.db"}
+    await (await scraper(**config)).scrape_urls([site("/a")])
+    await (await scraper(**config)).scrape_urls([site("/b")])
+    result = await (await scraper(**config)).scrape(site("/a"))
+    assert (result.cached, len(result.links)) == (cached, 6)
+
+
+async def test_identical_requests_share_a_fetch_that_outlives_any_one_of_them(scraper, site):
+    service, site["/"] = await scraper(), Reply(FRONT, delay=0.2)
+    tasks = [asyncio.create_task(service.scrape(site())) for _ in range(10)]
+    await asyncio.sleep(0.01)
+    tasks.pop(0).cancel()
+    results = await asyncio.gather(*tasks)
+    assert (len(site.hits), len({id(result.links) for result in results})) == (1, 9)
+
+
+async def test_several_modes_from_one_fetch(scraper, site, monkeypatch):
+    monkeypatch.setenv("UJIN_MAX_TABLE_CELLS", "5")
+    service, site["/"] = (
+        await scraper(),
+        tagged("<title>T</title><table><tr><td colspan=9>x</table>"),
+    )
+    for _ in range(2):
+        found = await service.scrape_multi(site(), modes=["links", "tables", "metadata"])
+        assert [result.kind for result in found.values()] == ["empty", "error", "metadata"]
+    assert "UJIN_MAX_TABLE_CELLS" in found["tables"].note
+    assert (paths(site), found["metadata"].cached) == (["/", "/"], True)
+    [gone] = (await service.scrape_multi(site("/gone"), modes=["html"])).values()
+    assert (gone.kind, gone.note) == ("empty", "ScrapeError: HTTP 404 Not Found")
+
+
+@pytest.mark.parametrize("page", [headlines(1), Reply(status=403), CHALLENGE, Reply(status=500)])
+async def test_a_sitemap_stands_in_for_a_page(scraper, site, page):
+    site["/"], site["/news.xml"] = page, sitemap(*SIX)
+    result = await (await scraper()).scrape(site())
+    assert (result.strategy_used, result.links[0].text) == ("sitemap_news", "story 0")
+    assert paths(site)[1:] == [
+        "/news-sitemap.xml",
+        "/sitemap_news.xml",
+        "/sitemap-news.xml",
+        "/news.xml",
+    ]
+
+
+async def test_the_rules_feed_is_the_last_step_and_a_thin_page_the_last_resort(
+    scraper, site, other
+):
+    service = await scraper({site.host: {"rss_url": other("/rss"), "tier": "wire"}})
+    site["/"] = headlines(1)
+    thin = await service.scrape(site())
+    other["/rss"] = feed(*"abcdef")
+    rescued = await service.scrape(site())
+    assert [(r.strategy_used, len(r.links)) for r in (thin, rescued)] == [("http", 1), ("rss", 6)]
+    assert rescued.links[0].tier == "wire"
+    assert service.components.metrics.snapshot()["hosts"][site.host]["fallback_used"] == {"rss": 1}
+
+
+@pytest.mark.parametrize(
+    ("page", "options", "message"),
+    [
+        (Reply(status=429), {}, "HTTP 429"),
+        (Reply(status=404), {"render": "http"}, "HTTP 404"),
+        (CHALLENGE, {"mode": "article"}, "bot challenge"),
+        (Reply(b"\x89PNG\0", type="image/png"), {"mode": "html"}, "not a page, but image/png"),
+        (Reply(b"junk", headers={"Content-Encoding": "gzip"}), {"mode": "html"}, "gzip"),
+    ],
+)
+async def test_what_ends_the_chain(scraper, site, page, options, message):
+    site["/"], site["/sitemap.xml"] = page, sitemap(*SIX)
+    with pytest.raises(RuntimeError, match=message):
+        await (await scraper()).scrape(site(), **options)
+    assert paths(site) == ["/"]
+
+
+async def test_a_script_shell_is_named_and_plain_text_is_an_article(scraper, site):
+    site["/app"], site["/txt"] = (
+        "<div id=app></div><script src=a.js></script>",
+        Reply("a <b>", type="text/plain"),
+    )
+    shell, text = await (await scraper()).scrape_urls([site("/app"), site("/txt")], mode="article")
+    assert (shell.kind, shell.article, "no renderer" in shell.note) == ("empty", None, True)
+    assert text.article.text == "a <b>"
+
+
+async def test_an_outage_cools_the_host_and_a_missing_page_does_not(scraper, site):
+    service, site["/"], site["/down"] = await scraper(), FRONT, Reply(status=500)
+    for path, message in (("/gone", "404"), ("/down", "500"), ("/other", "cooldown for another")):
+        await service.scrape(site())
+        with pytest.raises(ScrapeError, match=message) as caught:
+            await service.scrape(site(path), mode="html")
+    assert isinstance(caught.value, HostCooldown)
+    assert paths(site) == ["/", "/gone", "/", "/down"]
+    assert (await service.scrape(site())).strategy_used == "cache"
+    await service.scrape(site(), force_refresh=True)
+    assert (await service.scrape(site(), mode="html")).html == FRONT
+    dead = f"http://127.0.0.1:{free_port()}/"
+    notes = [(await service.scrape_urls([dead]))[0].note for _ in range(2)]
+    assert [note.partition(":")[0] for note in notes] == ["ScrapeError", "HostCooldown"]
+
+
+def test_cooldowns_double_up_to_eight_times():
+    clock, waits = Clock(0), []
+    cooldowns = Cooldowns(60, clock)
+    for _ in range(5):
+        cooldowns.failed("host")
+        cooldowns.failed("host")
+        waits.append(cooldowns.left("host"))
+        clock.now += waits[-1]
+    assert waits == [60, 120, 240, 480, 480]
+
+
+async def test_the_step_that_works_is_learned(scraper, site):
+    site["/"], site["/news-sitemap.xml"] = Reply(status=403), sitemap(*SIX)
+    for _ in range(2):
+        service = await scraper(learn_strategy=True, strategy_db="steps.db", db="state.db")
+        await service.scrape(site())
+        service._resources.sites.flush()
+    assert paths(site) == ["/", "/news-sitemap.xml", "/news-sitemap.xml"]
+    report = json.loads(ujin("learned", "state.db", "--strategy-db", "steps.db", "--json").stdout)
+    assert report["hosts"][0]["recommended_strategy"] == ["sitemap_news", "feed"]
+
+
+async def test_combined(scraper, site):
+    item = f"<title>From the feed</title><link>{site('/story/0?utm_source=rss')}</link><description>Gist</description>"
+    site["/"], site["/rss"] = headlines(0, 1, 2), feed(item, "only")
+    site["/story/1"] = f"<article><p>Short.<p>{'A long first paragraph. ' * 40}</article>"
+    service = await scraper({site.host: {"rss_url": site("/rss")}})
+    result = await service.scrape(site(), mode="combined", enrich_html_top_n=1)
+    assert (result.kind, result.strategy_used) == ("links", "combined")
+    assert [(link.seen_in, len(link.summary)) for link in result.links] == [
+        (["rss", "html"], 4),
+        (["rss"], 0),
+        (["html", "article"], 600),
+        (["html"], 0),
+    ]
+    site["/rss"] = Reply(status=404)
+    assert "the feed failed: HTTP 404" in (await service.scrape(site(), mode="combined")).note
+
+
+async def test_a_scorer(scraper, site):
+    class ByNumber:
+        def score_links(self, links, *, base_url):
+            for link in links:
+                link.breaking_score = int(link.url[-1]) / 10
+
+        def poll_hint(self, links, *, base_url, prior_unchanged):
+            return 20
+
+    site["/"] = FRONT
+    result = await (await scraper(scorer=ByNumber())).scrape(site())
+    assert (result.max_breaking_score, result.next_poll_hint_secs) == (0.5, 20)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"mode": "tabels"}, "did you mean 'tables'"), ({"render": "browser"}, "no renderer")],
+)
+async def test_bad_arguments(scraper, site, options, message):
+    with pytest.raises(ConfigError, match=message):
+        await (await scraper()).scrape(site(), **options)
+
+
+def test_the_config_reads_its_variables(monkeypatch):
+    monkeypatch.setenv("SCRAPER_USER_AGENT", "mine")
+    monkeypatch.setenv("UJIN_LEARN_STRATEGY", "on")
+    assert ScrapeConfig.from_env() == ScrapeConfig(user_agent="mine", learn_strategy=True)
+
+
+async def test_sitemap_indexes(scraper, site, other):
+    def index(*children):
+        return sitemap(*children, root="sitemapindex")
+
+    site["/0"] = index("/0", "/a.gz", "/gone", other("/private"), "/1")
+    site["/a.gz"] = Reply(gzip.compress(sitemap("/x", "/y").body.encode()), type="application/gzip")
+    site["/1"], site["/2"], site["/3"] = index("/2"), index("/3", "/txt"), index("/4")
+    site["/txt"] = Reply(f"\ufeff{site('/z')}\r\n\r\n{site('/x')}\r\n", type="text/plain")
+    listing = await (await scraper()).sitemap(site("/0"))
+    assert [entry.url for entry in listing.entries] == [site("/x"), site("/y"), site("/z")]
+    reasons = "404", "loopback address", "UJIN_MAX_SITEMAP_DEPTH"
+    assert all(
+        reason in error for reason, error in zip(reasons, listing.errors.values(), strict=True)
+    )
+    assert (other.hits, len(site.got("/0"))) == ([], 1)
+
+
+def test_a_news_sitemap_with_the_usual_faults():
+    body = """\n <?xml version="1.0"?><urlset xmlns:n="x" xmlns:i="y"><url><i:image><i:loc>/i.jpg</i:loc></i:image>
+    <loc> /a?b=1&c=2 </loc><n:news><n:title><![CDATA[Q&A]]></n:title>
+    <n:publication_date>2025-01-15</n:publication_date></n:news></url><url><loc>file:///x</loc></url>"""
+    entry = SitemapEntry("https://example.com/a?b=1&c=2", "2025-01-15T00:00:00Z", "Q&A")
+    assert parse_sitemap(body.encode(), "https://example.com/").entries == [entry]
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            [b"<urlset>", b"<url>", b"<loc>", b"/a", b"&", b"\x1f\x8b", b"\xff", b"</url>"]
+        )
+    )
+)
+def test_any_body_is_a_sitemap_or_broken(parts):
+    try:
+        urls = [entry.url for entry in parse_sitemap(b"".join(parts), "http://a/").entries]
+    except Broken:
+        urls = []
+    assert all(url.startswith("http://a/") for url in urls)
+
+
+async def test_discover_is_not_fooled_by_a_site_that_answers_everything(scraper, site):
+    site["*"] = "<html><link rel=alternate type=application/atom+xml href=/atom>"
+    site["/robots.txt"] = Reply(
+        f"Sitemap: {site('/map')}\nsitemap: {site('/sitemap.xml')}", type="text/plain"
+    )
+    site["/feed"], site["/feed/"] = Reply(status=301, headers={"Location": "/feed/"}), feed("a")
+    site["/sitemap.xml"] = site["/news.xml"] = sitemap("/a")
+    assert await (await scraper()).discover(site()) == {
+        "rss": [site("/atom"), site("/feed")],
+        "sitemap": [site("/map"), site("/sitemap.xml"), site("/news.xml")],
+    }
+
+
+@given(st.integers(0, 10**6), st.text("0123456789abcdef"), st.text())
+def test_cursors(offset, mark, junk):
+    assert Cursor.parse(str(Cursor(offset, mark))) == (offset, mark)
+    with pytest.raises(ConfigError, match="malformed"):
+        Cursor.parse(f"!{junk}")
+
+
+async def test_the_scrape_kind(site):
+    site["/sitemap.xml"], source = sitemap(*SIX), ScrapePollable.from_config({"url": site()})
+    pages = (
+        tagged(FRONT),
+        tagged(FRONT),
+        f"<p>Advert</p>{FRONT}",
+        Reply(status=500),
+        headlines(*range(1, 7)),
+    )
+    results = await watch(site, source, *pages)
+    assert outcomes(results) == ["changed", "unchanged", "unchanged", "error", "changed"]
+    last = results[-1]
+    assert (source.key, results[1].status) == (f"scrape:links:{site()}", 304)
+    assert (last.fingerprint, len(last.payload["links"])) == (last.payload["fingerprint"], 6)
+    assert [link["url"] for link in last.diff["added"] + last.diff["removed"]] == [
+        site("/story/6"),
+        site("/story/0"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("mode", "page", "summary"),
+    [
+        ("article", "<p>Kettles cost {}", "Kettles cost 5 → Kettles cost 4"),
+        ("tables", "<table><tr><th>name<th>price<tr><td>Kettle<td>{}", "Kettle: price 5 → 4"),
+    ],
+)
+async def test_the_scrape_kind_says_what_changed(site, mode, page, summary):
+    source = ScrapePollable.from_config({"url": site(), "mode": mode, "headers": {"X": "1"}})
+    _, changed = await watch(site, source, page.format(5), page.format(4))
+    assert (changed.diff["summary"], site.hits[0].headers["X"]) == (summary, "1")
+
+
+def test_the_command(site):
+    site["/"] = "<title>é</title><h1>Hi</h1>"
+    done = ujin("scrape", site("/gone"), site(), "--mode", "markdown", code=3)
+    assert [json.loads(line)["markdown"] for line in done.stdout.splitlines()] == [None, "# Hi"]
+    both = json.loads(ujin("scrape", site(), "--mode", "metadata", "--mode", "html").stdout)
+    assert (both["metadata"], list(both["extracts"])) == ({"title": "é"}, ["metadata", "html"])
+    assert "should start with http" in ujin("scrape", "example", code=1).stderr
+    assert Path("ujin-data/scrape.db").exists()

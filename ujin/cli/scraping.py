@@ -1,0 +1,109 @@
+"""The commands that scrape."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ujin.cli.serving import Host, Port
+
+
+def scrape(
+    urls: Annotated[list[str], typer.Argument(metavar="URL...", help="The pages.")],
+    modes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--mode",
+            metavar="MODE",
+            help="links, article, auto, combined, structured, tables, images, metadata, feeds, "
+            "contacts, html or markdown. Repeatable. [default: links]",
+        ),
+    ] = None,
+    render: Annotated[
+        str, typer.Option(metavar="HOW", help="auto, or http for no fallback to a sitemap or feed.")
+    ] = "auto",
+    db: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="The database. [default: scrape.db in UJIN_DATA_DIR]"),
+    ] = None,
+) -> None:
+    """Turn pages into data, and print a line of JSON for each.
+
+    With several modes, each page is fetched once, and its line has them all under "extracts".
+    Exits with 0, or with 3 if a page failed.
+
+    \b
+    Examples:
+      ujin scrape https://example.com --mode markdown | jq -r .markdown
+      ujin scrape https://example.com/a https://example.com/b --mode article
+      ujin scrape https://example.com --mode tables --mode metadata
+    """
+    import asyncio
+    import json
+    import logging
+    from dataclasses import replace
+
+    from ujin.cli import running
+    from ujin.errors import UjinError
+    from ujin.poll.web import WebConfig
+    from ujin.scrape import ScrapeResult, build_scrape_service
+    from ujin.scrape.ask import Ask
+
+    options, names, failed = running.start(), modes or ["links"], []
+    for url in urls:
+        Ask.of(WebConfig.parse({"url": url}).url, names if names[1:] else names[0], render=render)
+    db = db or options.default_db("scrape")
+    logging.getLogger(__name__).info("state is in %s", db)
+
+    async def main() -> None:
+        service, parts, close = await build_scrape_service(db=db)
+        turns = asyncio.Semaphore(parts.config.batch_max_concurrency)
+
+        async def one(url: str) -> ScrapeResult:
+            try:
+                async with turns:
+                    if not names[1:]:
+                        return await service.scrape(url, mode=names[0], render=render)
+                    extracts = await service.scrape_multi(url, modes=names, render=render)
+                    return replace(extracts[names[0]], extracts=extracts)
+            except UjinError as error:
+                return ScrapeResult.failure(url, error)
+
+        tasks = [asyncio.create_task(one(url)) for url in urls]
+        try:
+            for task in tasks:
+                print(json.dumps((result := await task).to_dict()), flush=True)
+                if any(
+                    r.strategy_used == "error" for r in (result.extracts or {"": result}).values()
+                ):
+                    failed.append(result.url)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await close()
+
+    number = running.run(main, graceful=None)
+    raise typer.Exit(128 + number if number else 3 if failed else 0)
+
+
+def scrape_serve(
+    host: Host = "127.0.0.1",
+    port: Port = 8901,
+    db: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="The database. [default: UJIN_JOBS_DB, or ./ujin-jobs.db]"
+        ),
+    ] = None,
+) -> None:
+    """Scrape over HTTP, until stopped. The routes are at /docs.
+
+    \b
+    Examples:
+      ujin scrape-serve
+      PER_HOST_CONFIG_PATH=rules.yaml ujin scrape-serve --port 9001
+    """
+    from ujin.cli import running
+
+    running.need_extra("scrape", "scrape-serve")
+    running.scrape_service(db, host, port)

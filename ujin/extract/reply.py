@@ -1,0 +1,94 @@
+"""Reads a fetched body in several modes. This is what an extraction process is given to do."""
+
+import json
+from collections.abc import Sequence
+from html import escape
+from typing import Any, NamedTuple
+
+from ujin.errors import Blocked, Broken, describe
+from ujin.extract.challenge import find_challenge
+from ujin.extract.decode import decode, sniff
+from ujin.extract.document import Document
+from ujin.extract.modes import MODES, Fields, Terms
+from ujin.extract.pdf import pdf_lines
+from ujin.extract.text import visible_lines
+from ujin.values import Scales, fingerprint
+
+_SHELL_TEXT = 200
+_SHELL_ELEMENTS = 300
+
+
+class Extract(NamedTuple):
+    """What one mode has found."""
+
+    kind: str
+    fingerprint: str = ""
+    #: The fields of a result, as JSON: that is quick to pass on, and nobody can edit it.
+    fields: str = "{}"
+    link_count: int = 0
+    note: str | None = None
+
+    @classmethod
+    def of(cls, fields: Fields) -> "Extract":
+        kind, value = next(iter(fields.items()))
+        text, count = json.dumps(fields), len(value) if kind == "links" else 0
+        if kind == "links":
+            compared: Any = "\n".join(sorted({link["url"] for link in value}))
+        else:
+            compared = (value or {}).get("text", "") if kind == "article" else value
+        is_empty = kind in ("links", "article") and not value
+        return cls("empty" if is_empty else kind, fingerprint(compared), text, count)
+
+    @classmethod
+    def failure(cls, error: BaseException) -> "Extract":
+        return cls("error", note=f"{type(error).__name__}: {error}")
+
+
+def read_reply(
+    body: bytes, content_type: str, url: str, modes: Sequence[str], terms: Terms
+) -> tuple[dict[str, Extract], bool]:
+    """What each mode finds, and whether the page is only a shell that its scripts would fill."""
+    if vendor := find_challenge(body, content_type):
+        raise Blocked(f"bot challenge ({vendor})")
+    page = Document(_as_html(body, content_type, modes), url)
+    found = {mode: _extract(page, mode, terms) for mode in modes if mode != "html"}
+    if "html" in modes:
+        found["html"] = Extract.of({"html": decode(body, content_type)})
+    return found, bool(set(modes) - {"html"}) and _is_shell(page)
+
+
+def _as_html(body: bytes, content_type: str, modes: Sequence[str]) -> str:
+    form = sniff(body, content_type)
+    if form == "binary" or (form == "pdf" and "html" in modes and len(modes) == 1):
+        raise Broken(
+            f"the body is not a page, but {content_type.partition(';')[0] or 'binary data'}"
+        )
+    if form == "pdf":
+        return "".join(f"<p>{escape(line)}</p>" for line in pdf_lines(body))
+    text = decode(body, content_type)
+    is_plain = form == "json" or (form == "text" and not text.lstrip().startswith("<"))
+    return f"<pre>{escape(text)}</pre>" if is_plain else text
+
+
+def _extract(page: Document, mode: str, terms: Terms) -> Extract:
+    try:
+        fields = MODES[mode](page, terms)
+        # A span or a <base> repeats text at no cost, until the result is written out.
+        if Scales().weigh(fields) > terms.most_bytes:
+            raise Broken(f"the result is over {terms.most_bytes} bytes (UJIN_MAX_RESULT_BYTES)")
+        return Extract.of(fields)
+    except MemoryError:
+        raise
+    except ImportError as error:
+        return Extract.failure(Broken(f"this mode needs ujin's web extra: {describe(error)}"))
+    except Exception as error:  # one mode's fault must not cost the others their results
+        return Extract.failure(error)
+
+
+def _is_shell(page: Document) -> bool:
+    root = page.root
+    if root.find(".//script") is None or root.xpath(
+        f"boolean(body/descendant::*[{_SHELL_ELEMENTS}])"
+    ):
+        return False
+    return sum(map(len, visible_lines(root))) < _SHELL_TEXT and root.find(".//table") is None

@@ -1,0 +1,114 @@
+"""What the download handlers share."""
+
+import asyncio
+import socket
+from abc import abstractmethod
+from base64 import b64decode
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from scrapy import Request
+from scrapy.core.downloader.handlers.base import BaseDownloadHandler
+from scrapy.crawler import Crawler
+from scrapy.exceptions import (
+    DownloadFailedError,
+    DownloadTimeoutError,
+)
+from scrapy.http import Headers, Response
+from scrapy.responsetypes import responsetypes
+from scrapy.utils.httpobj import urlparse_cached
+from yarl import URL
+
+from ujin.handlers.guard import Clearance, EgressGuard, EgressRefused
+from ujin.handlers.visit import visit_of
+from ujin.options import Options
+
+
+def too_large(limit: int) -> str:
+    return f"the response is over {limit} bytes (UJIN_MAX_RESPONSE_BYTES, or DOWNLOAD_MAXSIZE)"
+
+
+class ProxyFailed(DownloadFailedError):
+    """The request got no further than its proxy."""
+
+
+class Course(NamedTuple):
+    """How one request is to go, as far as the guard can say before it connects."""
+
+    clearance: Clearance
+    proxy: URL | None
+    #: What the address that is connected to has to pass. The operator's own proxy may be anywhere.
+    first_hop: Clearance | None
+    headers: list[tuple[str, str]]
+    verify: bool
+    limit: int
+
+
+class GuardedHandler(BaseDownloadHandler):
+    """The guard's first check and the deadline, for any library that does the fetching."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        settings = crawler.settings
+        self.guard = EgressGuard(Options.load(settings))
+        self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
+        self._maxsize = settings.getint("DOWNLOAD_MAXSIZE")
+        self._verify = settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
+
+    @abstractmethod
+    async def fetch(self, request: Request, course: Course) -> Response: ...
+
+    async def download_request(self, request: Request) -> Response:
+        host = urlparse_cached(request).hostname or ""
+        timeout = request.meta.get("download_timeout", self._timeout)
+        try:
+            async with asyncio.timeout(timeout):
+                return await self.fetch(request, await self._course(request, host))
+        except TimeoutError:
+            raise DownloadTimeoutError(f"{host} timed out after {timeout:g} s") from None
+
+    async def _course(self, request: Request, host: str) -> Course:
+        visit = visit_of(request)
+        clearance = self.guard.check_name(host, operator=bool(visit and host in visit.trusted))
+        headers = [
+            (name.decode(), value.decode(errors="surrogateescape"))
+            for name, values in request.headers.items()
+            for value in values
+            if name != b"Proxy-Authorization"
+        ]
+        verify = self._verify and (visit is None or visit.verify_tls)
+        limit = request.meta.get("download_maxsize", self._maxsize)
+        if not request.meta.get("proxy"):
+            return Course(clearance, None, clearance, headers, verify, limit)
+        proxy = await self._through_proxy(request, host, clearance)
+        operator = not (visit and visit.callers_proxy)
+        first_hop = self.guard.check_proxy(proxy.host or "", operator=operator)
+        return Course(clearance, proxy, first_hop, headers, verify, limit)
+
+    async def _through_proxy(self, request: Request, host: str, clearance: Clearance) -> URL:
+        """The proxy does the connecting, so the best that we can do is to look the host up."""
+        address = request.meta["proxy"]
+        proxy = URL(address if "://" in address else f"http://{address.removeprefix('//')}")
+        if self.guard.needs_address(clearance):
+            try:
+                found = await asyncio.get_running_loop().getaddrinfo(host, None)
+            except socket.gaierror:
+                found = []  # only the proxy knows the name
+            if not found and not clearance.allowlisted:
+                raise EgressRefused(f"{host} is not in EGRESS_ALLOWLIST")
+            for *_, where in found:
+                self.guard.check_address(str(where[0]), clearance)
+        if header := request.headers.get("Proxy-Authorization"):
+            user, _, password = b64decode(header.split()[-1]).decode("latin-1").partition(":")
+            proxy = proxy.with_user(user).with_password(password)
+        return proxy
+
+
+def make_response(
+    request: Request, status: int, headers: Iterable[tuple[bytes, bytes | None]], body: bytes
+) -> Response:
+    received = Headers()
+    for name, value in headers:
+        received.appendlist(name, value or b"")
+    kind = responsetypes.from_args(headers=received, url=request.url, body=body)
+    return kind(request.url, status=status, headers=received, body=body)

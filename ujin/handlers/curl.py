@@ -1,0 +1,122 @@
+"""The download handler for `impersonate`: curl_cffi, with a browser's TLS fingerprint."""
+
+import asyncio
+import os
+import socket
+import time
+from ipaddress import ip_address
+from typing import Any
+
+from curl_cffi import AsyncSession, CurlError, CurlOpt
+from curl_cffi.const import CurlECode
+from curl_cffi.curl import CURL_WRITEFUNC_ERROR
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.exceptions import (
+    CannotResolveHostError,
+    DownloadCancelledError,
+    DownloadConnectionRefusedError,
+    DownloadFailedError,
+)
+from scrapy.http import Headers, Response
+from scrapy.utils.httpobj import urlparse_cached
+from yarl import URL
+
+from ujin.handlers.base import Course, GuardedHandler, ProxyFailed, make_response, too_large
+from ujin.handlers.guard import Clearance, EgressRefused
+
+
+class CurlDownloadHandler(GuardedHandler):
+    """curl has no hook on its connections. So we look the host up, and tell it where to connect;
+    and each download has a session of its own, since a kept connection would skip that."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        settings = crawler.settings
+        self._defaults = Headers(settings.getdict("DEFAULT_REQUEST_HEADERS"))
+        self._defaults["User-Agent"] = settings["USER_AGENT"]
+
+    async def fetch(self, request: Request, course: Course) -> Response:
+        host = (course.proxy.host if course.proxy else urlparse_cached(request).hostname) or ""
+        place = f"the proxy {host}" if course.proxy else host
+        for address in await self._addresses(host, course.first_hop):
+            try:
+                return await self._fetch(request, course, address)
+            except CurlError as error:
+                if error.code not in (CurlECode.COULDNT_CONNECT, CurlECode.COULDNT_RESOLVE_PROXY):
+                    reason = str(error).partition(") ")[2].partition(". See ")[0] or str(error)
+                    refused = course.proxy and "response 407" in reason
+                    kind = ProxyFailed if refused else DownloadFailedError
+                    raise kind(f"the connection to {place} failed: {reason}") from None
+        raise (ProxyFailed if course.proxy else DownloadConnectionRefusedError)(
+            f"cannot connect to {place}"
+        )
+
+    async def _addresses(self, host: str, clearance: Clearance | None) -> list[str | None]:
+        """Those that pass the guard; or just None, for the operator's own proxy."""
+        if clearance is None:
+            return [None]
+        try:
+            found = await asyncio.get_running_loop().getaddrinfo(
+                host, None, type=socket.SOCK_STREAM
+            )
+        except (OSError, UnicodeError) as error:
+            raise CannotResolveHostError(f"cannot resolve {host}: {error}") from None
+        allowed: list[str | None] = []
+        for *_, (address, *_) in found:
+            try:
+                self.guard.check_address(str(address), clearance)
+                allowed.append(str(address))
+            except EgressRefused:
+                if not allowed and address == found[-1][4][0]:
+                    raise
+        return allowed
+
+    async def _fetch(self, request: Request, course: Course, address: str | None) -> Response:
+        body, began = bytearray(), time.monotonic()
+
+        def write(chunk: bytes) -> int:
+            if not body:
+                request.meta["download_latency"] = time.monotonic() - began
+            body.extend(chunk)
+            return CURL_WRITEFUNC_ERROR if 0 < course.limit < len(body) else len(chunk)
+
+        # Scrapy's middleware decompresses, and has the limit on that.
+        options: dict[Any, Any] = {CurlOpt.HTTP_CONTENT_DECODING: 0}
+        hop = course.proxy or URL(request.url, encoded=True)
+        if address and ":" not in (hop.raw_host or ""):  # an IPv6 address needs no lookup
+            pinned = f"[{address}]" if ":" in address else address
+            options[CurlOpt.RESOLVE] = [
+                f"{name}:{hop.port}:{pinned}" for name in (hop.raw_host, "*")
+            ]
+        verify: Any = course.verify and (os.environ.get("SSL_CERT_FILE") or True)
+        method: Any = request.method
+        session: AsyncSession[Any]
+        async with AsyncSession(curl_options=options, trust_env=False) as session:
+            try:
+                reply = await session.request(
+                    method,
+                    request.url,
+                    data=request.body or None,
+                    headers=self._headers(course),
+                    impersonate=request.meta["impersonate"],
+                    proxy=str(course.proxy) if course.proxy else None,
+                    verify=verify,
+                    content_callback=write,
+                    allow_redirects=False,
+                    discard_cookies=True,
+                    timeout=None,
+                    quote=False,
+                )
+            except CurlError:
+                if 0 < course.limit < len(body):
+                    raise DownloadCancelledError(too_large(course.limit)) from None
+                raise
+        if address and ip_address(reply.primary_ip) != ip_address(address):
+            raise EgressRefused(f"{hop.host} led to another address than the one that was checked")
+        return make_response(request, reply.status_code, reply.headers.raw, bytes(body))
+
+    def _headers(self, course: Course) -> list[tuple[bytes, bytes]]:
+        """Without Scrapy's defaults, which would replace the browser's and give the game away."""
+        pairs = [(k.encode(), v.encode(errors="surrogateescape")) for k, v in course.headers]
+        return [(k, v) for k, v in pairs if k != b"Accept-Encoding" and self._defaults.get(k) != v]

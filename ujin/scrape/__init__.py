@@ -1,0 +1,19 @@
+"""One-shot scraping: a URL in, clean data out."""
+
+from ujin.scrape.config import ScrapeConfig
+from ujin.scrape.result import Article, HostCooldown, Link, ScrapeError, ScrapeResult
+from ujin.scrape.scorer import NullScorer, Scorer
+from ujin.scrape.service import ScrapeService, build_scrape_service
+
+__all__ = [
+    "Article",
+    "HostCooldown",
+    "Link",
+    "NullScorer",
+    "Scorer",
+    "ScrapeConfig",
+    "ScrapeError",
+    "ScrapeResult",
+    "ScrapeService",
+    "build_scrape_service",
+]

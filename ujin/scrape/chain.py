@@ -1,0 +1,230 @@
+"""The fallback chain: each way of getting a page's content, until one gives enough."""
+
+import asyncio
+import json
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urljoin, urlsplit
+
+from ujin.baseline import Page, Validators
+from ujin.errors import Broken, PollError, Skipped, Unreachable
+from ujin.extract.links import MOST_LINKS
+from ujin.extract.modes import Terms
+from ujin.extract.reply import Extract, read_reply
+from ujin.extract.urls import clean_url
+from ujin.handlers.guard import EgressRefused
+from ujin.handlers.visit import host_of
+from ujin.scrape.ask import Ask
+from ujin.scrape.config import ScrapeConfig
+from ujin.scrape.fetcher import Fetcher
+from ujin.scrape.hosts import Learner
+from ujin.scrape.sites import is_outage, walk_sitemap
+
+logger = logging.getLogger(__name__)
+
+_SITEMAPS = (
+    "/news-sitemap.xml",
+    "/sitemap_news.xml",
+    "/sitemap-news.xml",
+    "/news.xml",
+    "/sitemap.xml",
+)
+_SITEMAP_FILES = 4  # an index, and the first few that it lists
+_LINK_MODES = ("links", "auto", "combined")
+_SHELL = "the page is a shell that its scripts fill in, and there is no renderer"
+
+Links = list[dict[str, Any]]
+
+
+class Found(NamedTuple):
+    strategy: str
+    #: By mode. There are none for a 304.
+    extracts: dict[str, Extract]
+    page: Page | None = None
+    is_shell: bool = False
+
+    @property
+    def link_count(self) -> int:
+        return sum(extract.link_count for extract in self.extracts.values())
+
+
+class Chain:
+    def __init__(self, fetcher: Fetcher, ask: Ask, config: ScrapeConfig, learner: Learner) -> None:
+        self._fetcher, self._ask, self._config, self._learner = fetcher, ask, config, learner
+        self._url, self._rule, self._mode = fetcher.route.url, fetcher.rule, ask.modes[0]
+        self._wants_links = not ask.multi and self._mode in _LINK_MODES
+        self._validators: Validators | None = None
+        #: In their order. A renderer's step goes after the first.
+        self._steps: dict[str, Callable[[], Awaitable[Found]]] = {"http": self._http}
+        if self._wants_links and ask.render == "auto":
+            self._steps["sitemap_news"] = self._sitemap
+            if self._rule and self._rule.rss_url and self._mode != "combined":
+                self._steps["rss"] = self._rss
+
+    async def run(self, validators: Validators | None = None) -> Found:
+        """Raises the page's own `PollError` if no step gives anything."""
+        if self._mode == "combined":
+            return await self._combined()
+        self._validators = validators
+        return await self._first_enough()
+
+    async def read(self, page: Page) -> Found:
+        options, modes = self._fetcher.options, self._ask.modes
+        rule = self._rule.reading if self._rule else None
+        terms = Terms(
+            rule, options.regex_timeout_secs, options.max_table_cells, options.max_result_bytes
+        )
+        asked = ("links",) if self._mode == "combined" else modes
+        extracts, is_shell = await self._fetcher.read(
+            page, read_reply, page.content_type, page.url, asked, terms
+        )
+        if not self._ask.multi and (only := extracts[asked[0]]).kind == "error":
+            raise Broken(str(only.note).removeprefix("Broken: "), status=page.status)
+        note = _SHELL if is_shell else None
+        found = {mode: extracts[name] for mode, name in zip(modes, asked, strict=True)}
+        found = {mode: one._replace(note=one.note or note) for mode, one in found.items()}
+        return Found("http", found, page, is_shell)
+
+    async def _first_enough(self) -> Found:
+        host, best, failures = host_of(self._url), None, dict[str, PollError]()
+        for name in await self._order(host):
+            if name == "sitemap_news" and isinstance(failures.get("http"), Unreachable):
+                continue  # each of its guesses would wait for the same host
+            began = asyncio.get_running_loop().time()
+            try:
+                found = await self._steps[name]()
+            except PollError as error:
+                failures[name] = error
+                if isinstance(error, EgressRefused | Skipped) and name == "http":
+                    raise
+                await self._learner.note(host, name, ok=False, began=began)
+                if self._ask.polling and is_outage(error):
+                    raise
+                if error.status == 429:
+                    break
+                continue
+            await self._learner.note(host, name, ok=self._is_enough(found), began=began)
+            if self._is_enough(found):
+                return found
+            if best is None or (found.link_count, name == "http") > (best.link_count, False):
+                best = found
+        if best is None:
+            raise failures.get("http") or next(iter(failures.values()))
+        return best
+
+    async def _order(self, host: str) -> list[str]:
+        """The rule's choice comes first, or else what has worked best."""
+        first: str | None = self._rule.strategy if self._rule else "auto"
+        if first == "auto" and len(self._steps) > 1:
+            first = await self._learner.best(host)
+        return sorted(self._steps, key=lambda name: name != first)
+
+    def _is_enough(self, found: Found) -> bool:
+        if not found.extracts or not self._wants_links:
+            return not found.is_shell
+        if found.extracts[self._mode].kind == "article":
+            return True
+        least = self._config.fast_path_min_links if self._mode == "links" else 1
+        # A few entries of the sitemap or feed that the rule names are all that there is.
+        named = self._rule is not None and self._rule.strategy == found.strategy
+        return found.link_count >= (1 if named and found.page is None else least)
+
+    async def _http(self) -> Found:
+        page = await self._fetcher.get(self._url, self._validators)
+        return Found("http", {}, page) if page.status == 304 else await self.read(page)
+
+    async def _sitemap(self) -> Found:
+        named = self._rule and self._rule.sitemap_url
+        for url in [named] if named else [urljoin(self._url, path) for path in _SITEMAPS]:
+            try:
+                entries = (await walk_sitemap(self._fetcher, url, _SITEMAP_FILES)).entries
+            except PollError as error:
+                if is_outage(error) or error.retry_after:
+                    raise
+                continue
+            entries.sort(key=lambda entry: entry.lastmod or "", reverse=True)
+            links = [_link(e.url, e.title, e.lastmod) for e in entries[: 2 * MOST_LINKS]]
+            if entries:
+                return self._of_links("sitemap_news", links)
+        raise PollError("the site has no sitemap")
+
+    async def _rss(self) -> Found:
+        return self._of_links("rss", await self._feed_links())
+
+    async def _feed_links(self) -> Links:
+        entries = (
+            await self._fetcher.feed(self._rule.rss_url)
+            if self._rule and self._rule.rss_url
+            else []
+        )
+        return [_link(e.url, e.title, e.published) | {"summary": e.summary} for e in entries]
+
+    def _of_links(self, strategy: str, links: Links, page: Page | None = None) -> Found:
+        unique: dict[str, dict[str, Any]] = {}
+        for link in links:
+            if link["url"].startswith(("http://", "https://")):
+                unique.setdefault(link["url"], link)
+        extract = Extract.of({"links": list(unique.values())[:MOST_LINKS]})
+        return Found(strategy, {self._mode: extract}, page)
+
+    async def _combined(self) -> Found:
+        """The page's links and the feed's. Either may fail, unless this is a poll."""
+        page, feed = await asyncio.gather(
+            self._first_enough(), self._feed_links(), return_exceptions=True
+        )
+        for outcome in (page, feed):
+            ends = isinstance(outcome, EgressRefused | Skipped) and outcome is page
+            if isinstance(outcome, BaseException) and (
+                ends or self._ask.polling or not isinstance(outcome, PollError)
+            ):
+                raise outcome
+        merged = {
+            link["url"]: link | {"seen_in": ["rss"]}
+            for link in (feed if isinstance(feed, list) else [])
+        }
+        if isinstance(page, BaseException):
+            if not merged:
+                raise page
+        else:
+            for link in json.loads(page.extracts[self._mode].fields)["links"]:
+                merged.setdefault(link["url"], link | {"seen_in": []})["seen_in"].append("html")
+        page_only = [link for link in merged.values() if link["seen_in"] == ["html"]]
+        await asyncio.gather(*map(self._enrich, page_only[: self._ask.enrich]))
+        found = self._of_links(
+            "combined",
+            list(merged.values()),
+            None if isinstance(page, BaseException) else page.page,
+        )
+        lost = [
+            f"the {name} failed: {e}"
+            for name, e in (("page", page), ("feed", feed))
+            if isinstance(e, PollError)
+        ]
+        extract = found.extracts[self._mode]._replace(note="; ".join(lost) or None)
+        return found._replace(extracts={self._mode: extract})
+
+    async def _enrich(self, link: dict[str, Any]) -> None:
+        try:
+            page = await self._fetcher.get(link["url"])
+            args = page.content_type, page.url, ["article"], Terms()
+            extracts, _ = await self._fetcher.read(page, read_reply, *args)
+        except PollError as error:
+            logger.debug("No summary for %s: %s", link["url"], error)
+            return
+        article = json.loads(extracts["article"].fields).get("article") or {}
+        paragraphs = (line for line in article.get("text", "").splitlines() if len(line) >= 60)
+        if summary := next(
+            (line for line in paragraphs if line not in (article["title"], link["text"])), None
+        ):
+            link.update(summary=summary[:600], published=article["published"] or "")
+            link["seen_in"].append("article")
+
+
+def _link(url: str, title: str | None, published: str | None) -> dict[str, Any]:
+    """With no title, the end of its path has to do."""
+    address = clean_url(url) or ""
+    slug = unquote(urlsplit(address).path.rstrip("/").rpartition("/")[2])
+    text = title or re.sub(r"\.\w+$|[-_\s]+", " ", slug).strip() or address
+    return {"url": address, "text": text, "published": published or ""}

@@ -1,0 +1,95 @@
+"""What the scrapes of one process share, and the making of results."""
+
+import asyncio
+import inspect
+import json
+import logging
+import time
+from typing import Any
+
+from ujin.extract.reply import Extract
+from ujin.registry import SCORERS
+from ujin.rules import Rule
+from ujin.runtime import Resources
+from ujin.scrape.cache import Cache, Entry
+from ujin.scrape.config import ScrapeConfig
+from ujin.scrape.hosts import Cooldowns, Learner, Metrics
+from ujin.scrape.result import Article, Link, ScrapeResult
+from ujin.scrape.scorer import NullScorer, Scorer
+from ujin.secrets import secrets, without_credentials
+from ujin.store import MEMORY, StrategyFeedback
+from ujin.threads import compute
+
+logger = logging.getLogger(__name__)
+
+_LARGE_FIELDS = 256 * 1024
+
+
+class Components:
+    def __init__(
+        self, resources: Resources, config: ScrapeConfig, scorer: Scorer | None = None
+    ) -> None:
+        self.config, self.cache, self.metrics = config, Cache(config), Metrics()
+        self.cooldowns = Cooldowns(config.host_cooldown_secs)
+        store = StrategyFeedback(config.strategy_db or MEMORY) if config.learn_strategy else None
+        self.learner = Learner(store)
+        if scorer is None and config.scorer:
+            scorer = SCORERS.build(config.scorer, {}, resources.context)[1]
+        self.scorer: Scorer = scorer or NullScorer()
+        #: The fetches that are under way, for identical requests to wait on.
+        self.flights: dict[object, asyncio.Task[Any]] = {}
+        resources.scraping = self
+
+    @classmethod
+    def of(cls, resources: Resources) -> "Components":
+        """Those that it has, or else new ones as the environment says."""
+        known: Components | None = resources.scraping
+        return known or cls(resources, ScrapeConfig.load(resources.settings))
+
+    def close(self) -> None:
+        self.cache.close()
+        if self.learner.store:
+            self.learner.store.close()
+
+    async def result(
+        self, url: str, entry: Entry, rule: Rule | None, *, cached: bool = False
+    ) -> ScrapeResult:
+        extract: Extract = entry.extract
+        is_large = len(extract.fields) > _LARGE_FIELDS
+        fields = (
+            await compute(json.loads, extract.fields) if is_large else json.loads(extract.fields)
+        )
+        tier = rule.tier if rule else "generic"
+        links = [Link(**link, tier=tier) for link in fields.pop("links", ())]
+        article = fields.pop("article", None)
+        result = ScrapeResult(
+            url=without_credentials(url),
+            final_url=entry.final_url,
+            kind=extract.kind,
+            fingerprint=extract.fingerprint,
+            fetched_at=entry.fetched_at,
+            cached=cached,
+            age_secs=round(max(0.0, time.time() - entry.fetched_at), 3) if cached else 0.0,
+            used_renderer=entry.strategy in ("obscura", "browser"),
+            strategy_used="error" if extract.kind == "error" else entry.strategy,
+            note=extract.note and secrets.hide(extract.note),
+            links=links,
+            article=article and Article(**article),
+            **fields,
+        )
+        if extract.fields.startswith('{"links"'):
+            await self._score(result)
+        return result
+
+    async def _score(self, result: ScrapeResult) -> None:
+        url = result.final_url
+        try:
+            scored: Any = self.scorer.score_links(result.links, base_url=url)
+            scored = await scored if inspect.isawaitable(scored) else scored
+            links = result.links if scored is None else list(scored)
+            hint = self.scorer.poll_hint(links, base_url=url, prior_unchanged=result.cached)
+            highest = max((float(link.breaking_score) for link in links), default=0.0)
+        except Exception:  # a plugin's fault costs the scores, and not the links
+            logger.exception("the scorer failed on %s", url)
+            return
+        result.links, result.next_poll_hint_secs, result.max_breaking_score = links, hint, highest

@@ -1,0 +1,67 @@
+"""The downloads of one scrape, and the reading of them in another process."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from scrapy import Request
+
+from ujin.baseline import Page, Validators
+from ujin.errors import Broken, PollError
+from ujin.handlers.base import too_large
+from ujin.handlers.visit import host_of, shares_credentials
+from ujin.poll.web import Route, check_status, page_of
+from ujin.runtime import Session
+from ujin.sources import FeedEntry, Sitemap, parse_feed, parse_sitemap, sitemap
+from ujin.workers import Limits, workers
+
+T = TypeVar("T")
+
+
+class Fetcher:
+    """`route` is for the URL that was asked for. Others get its proxy, but not its credentials."""
+
+    def __init__(self, session: Session, route: Route) -> None:
+        self.session, self.route, self.options = session, route, session.resources.options
+        self.rule = session.resources.rules.get(route.url)
+
+    async def get(
+        self, url: str, validators: Validators | None = None, most_bytes: int | None = None
+    ) -> Page:
+        try:
+            request = Request(url, meta={"download_maxsize": most_bytes} if most_bytes else None)
+        except ValueError:
+            raise PollError("it is not a valid URL") from None
+        visit = self.route.visit(self.session, validators)
+        if self.rule and url in (self.rule.rss_url, self.rule.sitemap_url):
+            visit.trusted |= {host_of(url)}  # the operator wrote it, whoever has asked
+        if shares_credentials(self.route.url, url):
+            self.route.sign(request)
+        visit.make_conditional(request)
+        response = await self.session.download(self.route.prepare(request, visit))
+        await check_status(response)
+        if response.status == 304 and validators is None:
+            raise PollError("HTTP 304, though nothing was cached", status=304)
+        return page_of(response)
+
+    async def read(self, page: Page, work: Callable[..., T], *args: object) -> T:
+        limits = Limits(self.options.extract_timeout_secs, self.options.max_extract_memory_bytes)
+        try:
+            return await workers.run(limits, work, page.body, *args)
+        except PollError as error:
+            error.status = page.status
+            raise
+
+    async def feed(self, url: str) -> list[FeedEntry]:
+        page = await self.get(url)
+        return await self.read(page, parse_feed, page.url, page.content_type)
+
+    async def sitemap(self, url: str) -> Sitemap:
+        limit = self.options.max_sitemap_bytes
+        try:
+            page = await self.get(url, most_bytes=limit)
+        except PollError as error:
+            if str(error) == too_large(limit):
+                raise Broken(sitemap.too_large(limit)) from None
+            raise
+        return await self.read(page, partial(parse_sitemap, most_bytes=limit), page.url)

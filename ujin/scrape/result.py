@@ -1,0 +1,96 @@
+"""What a scrape gives, or raises."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from ujin.errors import UjinError
+from ujin.secrets import secrets, without_credentials
+
+
+class ScrapeError(UjinError, RuntimeError):
+    """The site gave nothing that could be used. `__cause__` is the `PollError`."""
+
+
+class Refused(ScrapeError):
+    """The egress guard, or robots.txt, does not allow the URL."""
+
+
+class HostCooldown(ScrapeError):
+    """The host is being left alone for `retry_after` more seconds, and nothing is cached."""
+
+    def __init__(self, message: str, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+@dataclass(kw_only=True)
+class Link:
+    url: str
+    text: str
+    summary: str = ""
+    published: str = ""
+    seen_in: list[str] = field(default_factory=list)
+    tier: str = "generic"
+    breaking_score: float = 0.0
+    score_components: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(kw_only=True)
+class Article:
+    url: str
+    title: str | None
+    text: str
+    byline: str | None
+    published: str | None
+    language: str | None
+    top_image: str | None
+
+
+@dataclass(kw_only=True)
+class ScrapeResult:
+    url: str
+    final_url: str
+    kind: str
+    fingerprint: str = ""
+    fetched_at: float = field(default_factory=time.time)
+    cached: bool = False
+    age_secs: float = 0.0
+    used_renderer: bool = False
+    strategy_used: str = "error"
+    note: str | None = None
+    next_poll_hint_secs: float | None = None
+    max_breaking_score: float = 0.0
+    links: list[Link] = field(default_factory=list)
+    article: Article | None = None
+    structured: dict[str, Any] | None = None
+    tables: list[dict[str, str]] | None = None
+    images: list[dict[str, Any]] | None = None
+    metadata: dict[str, Any] | None = None
+    feeds: list[dict[str, str]] | None = None
+    contacts: dict[str, list[str]] | None = None
+    html: str | None = None
+    markdown: str | None = None
+    table_sets: list[dict[str, Any]] | None = None
+    total: int | None = None
+    next_cursor: str | None = None
+    extracts: "dict[str, ScrapeResult] | None" = None
+    batch: "list[ScrapeResult] | None" = None
+
+    @classmethod
+    def failure(cls, url: str, error: BaseException, kind: str = "error") -> "ScrapeResult":
+        note, url = secrets.hide(f"{type(error).__name__}: {error}"), without_credentials(url)
+        return cls(url=url, final_url=url, kind=kind, note=note)
+
+    def to_dict(self) -> dict[str, Any]:
+        """As the HTTP service gives it. Unlike `asdict`, this does not copy the data."""
+        extracts, batch = self.extracts, self.batch
+        return {
+            **vars(self),
+            "links": [vars(link) for link in self.links],
+            "article": self.article and vars(self.article),
+            "extracts": {m: result.to_dict() for m, result in extracts.items()}
+            if extracts
+            else None,
+            "batch": [result.to_dict() for result in batch] if batch else None,
+        }

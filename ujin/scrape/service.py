@@ -1,0 +1,278 @@
+"""`ScrapeService`: the chain, behind the cache and the cooldown."""
+
+import asyncio
+import json
+import math
+import os
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from ujin import __version__
+from ujin.baseline import Validators
+from ujin.callers import CallerRules
+from ujin.errors import ConfigError, PollError, Skipped, UjinError
+from ujin.extract.reply import Extract
+from ujin.handlers.guard import EgressRefused
+from ujin.handlers.visit import host_of
+from ujin.options import FetchOptions, Options
+from ujin.plugins import plugins
+from ujin.poll.web import Route, WebConfig
+from ujin.runtime import Resources, Session, current_session, embedded
+from ujin.scrape import sites
+from ujin.scrape.ask import Ask
+from ujin.scrape.cache import Entry
+from ujin.scrape.chain import Chain, Found
+from ujin.scrape.components import Components
+from ujin.scrape.config import ScrapeConfig
+from ujin.scrape.fetcher import Fetcher
+from ujin.scrape.result import HostCooldown, Refused, ScrapeError, ScrapeResult
+from ujin.scrape.scorer import Scorer
+from ujin.secrets import secrets
+from ujin.sources import FeedEntry
+from ujin.store import MEMORY
+from ujin.values import Scales, short_hash
+
+#: Downloads at once, for a process that only scrapes.
+CONCURRENCY = 64
+
+
+class _Served(NamedTuple):
+    entry: Entry
+    cached: bool = False
+
+
+class ScrapeService:
+    """Its methods raise `ConfigError` for a bad argument, and otherwise a `ScrapeError`."""
+
+    def __init__(self, resources: Resources, *, operator: bool = True) -> None:
+        self._resources = resources
+        self._caller = None if operator else CallerRules(resources.options, None, look_up=False)
+
+    @property
+    def components(self) -> Components:
+        return Components.of(self._resources)
+
+    async def scrape(
+        self,
+        url: str,
+        *,
+        mode: str = "links",
+        force_refresh: bool = False,
+        enrich_html_top_n: int = 0,
+        render: str = "auto",
+        actions: Sequence[dict[str, Any]] | None = None,
+    ) -> ScrapeResult:
+        ask = Ask.of(
+            url, mode, render=render, actions=actions, enrich=enrich_html_top_n, force=force_refresh
+        )
+        return (await self._results(ask))[mode]
+
+    async def scrape_multi(
+        self,
+        url: str,
+        *,
+        modes: Sequence[str],
+        force_refresh: bool = False,
+        render: str = "auto",
+        actions: Sequence[dict[str, Any]] | None = None,
+    ) -> dict[str, ScrapeResult]:
+        """One fetch, and one parse. With no page, each result is `empty` and says why."""
+        names = [modes] if isinstance(modes, str) else list(modes)
+        ask = Ask.of(url, names, render=render, actions=actions, force=force_refresh)
+        try:
+            return await self._results(ask)
+        except (Refused, HostCooldown):
+            raise
+        except ScrapeError as error:
+            return {mode: ScrapeResult.failure(url, error, "empty") for mode in ask.modes}
+
+    async def scrape_urls(
+        self, urls: Sequence[str], *, mode: str = "links", **options: Any
+    ) -> list[ScrapeResult]:
+        """The results in order, with an error result for each URL that fails."""
+        Ask.of("", mode, render=options.get("render", "auto"), actions=options.get("actions"))
+        return await self.batch(
+            [(url, partial(self.scrape, url, mode=mode, **options)) for url in urls]
+        )
+
+    async def batch(
+        self, scrapes: Sequence[tuple[str, Callable[[], Awaitable[ScrapeResult]]]]
+    ) -> list[ScrapeResult]:
+        """Run each URL's scrape, a few at a time."""
+        turns = asyncio.Semaphore(self.components.config.batch_max_concurrency)
+        # The operator may ask for as much as they like.
+        room = self._resources.options.max_result_bytes if self._caller else math.inf
+
+        async def one(url: str, scrape: Callable[[], Awaitable[ScrapeResult]]) -> ScrapeResult:
+            nonlocal room
+            try:
+                async with turns:
+                    result = await scrape()
+                if self._caller and (room := room - Scales().weigh(result.to_dict())) < 0:
+                    raise ScrapeError("the batch's results are too large (UJIN_MAX_RESULT_BYTES)")
+            except UjinError as error:
+                return ScrapeResult.failure(url, error)
+            return result
+
+        return list(await asyncio.gather(*(one(*pair) for pair in scrapes)))
+
+    async def feed(self, url: str) -> list[FeedEntry]:
+        fetcher = self._fetcher(url)
+        with _as_scrape_errors():
+            return await fetcher.feed(fetcher.route.url)
+
+    async def sitemap(self, url: str) -> sites.SitemapListing:
+        fetcher = self._fetcher(url)
+        with _as_scrape_errors():
+            return await sites.walk_sitemap(fetcher, fetcher.route.url)
+
+    async def discover(self, homepage: str) -> dict[str, list[str]]:
+        """`{rss, sitemap}`, each a list of URLs."""
+        fetcher = self._fetcher(homepage)
+        with _as_scrape_errors():
+            return await sites.discover(fetcher)
+
+    def _fetcher(self, url: str) -> Fetcher:
+        timeout = self.components.config.http_timeout_secs
+        config = WebConfig.parse({"url": url, "timeout_secs": timeout}, self._caller)
+        return Fetcher(self._session(), Route(config))
+
+    def _session(self) -> Session:
+        session, polling = self._resources.session, current_session.get()
+        if session is None or session.closing:
+            raise ScrapeError("the scrape service is not open")
+        # Within a caller's job, a plugin that scrapes does so as that caller.
+        return session.at_level(operator=not self._caller and (not polling or polling.operator))
+
+    async def _results(self, ask: Ask) -> dict[str, ScrapeResult]:
+        fetcher, parts = self._fetcher(ask.url), self.components
+        key = fetcher.session.operator, ask
+        if (flight := parts.flights.get(key)) is None:
+            flight = parts.flights[key] = asyncio.create_task(self._serve(fetcher, ask))
+            flight.add_done_callback(partial(_landed, parts.flights, key))
+        with _as_scrape_errors():
+            served: dict[str, _Served] = await asyncio.shield(flight)
+        return {
+            mode: await parts.result(ask.url, entry, fetcher.rule, cached=cached)
+            for mode, (entry, cached) in served.items()
+        }
+
+    async def _serve(self, fetcher: Fetcher, ask: Ask) -> dict[str, _Served]:
+        parts, url, level = self.components, fetcher.route.url, fetcher.session.operator
+        # A rule brings headers and cookies, and says how the page is read.
+        terms = __version__, level, ask.url, ask.multi, ask.render, ask.enrich
+        keys = {
+            m: short_hash(m, *terms, fetcher.rule and fetcher.rule.signature) for m in ask.modes
+        }
+        known = {
+            m: e for m, key in keys.items() if not ask.force and (e := await parts.cache.get(key))
+        }
+        known = known if len(known) == len(keys) else {}
+        host, place, began = host_of(url), (level, urlsplit(url).netloc.lower()), time.monotonic()
+        try:
+            if not ask.force and (wait := parts.cooldowns.left(place)):
+                raise Skipped(f"{host} is on cooldown for another {wait:.0f} s", retry_after=wait)
+            found = await Chain(fetcher, ask, parts.config, parts.learner).run(_validators(known))
+        except PollError as error:
+            if isinstance(error, Skipped) and error.retry_after and known:
+                parts.metrics.record(host, "cache", None, cached=True)
+                return {mode: _from_cache(entry, str(error)) for mode, entry in known.items()}
+            if sites.is_outage(error):
+                parts.cooldowns.failed(place)
+            if not isinstance(error, Skipped | EgressRefused):
+                parts.metrics.record(host, "error", time.monotonic() - began, cached=False)
+            raise
+        parts.cooldowns.worked(place)
+        served = {}
+        for mode, key in keys.items():
+            entry, cached = _renewed(url, mode, found, known.get(mode))
+            await parts.cache.put(key, entry)
+            served[mode] = _Served(entry, cached) if found.extracts else _from_cache(entry)
+        any_cached = any(cached for _, cached in served.values())
+        parts.metrics.record(host, found.strategy, time.monotonic() - began, cached=any_cached)
+        return served
+
+
+def entry_of(url: str, mode: str, found: Found) -> Entry:
+    page, now = found.page, time.time()
+    validators = None
+    if page and found.strategy == "http" and (page.etag or page.last_modified):
+        validators = Validators(page.url, page.etag, page.last_modified)
+    return Entry(
+        found.extracts[mode], page.url if page else url, found.strategy, now, now, validators
+    )
+
+
+def _renewed(url: str, mode: str, found: Found, old: Entry | None) -> _Served:
+    if old and not found.extracts:
+        return _Served(old._replace(checked_at=time.time()), cached=True)
+    new = entry_of(url, mode, found)
+    if not (old and new.extract.link_count and new.extract.fingerprint == old.extract.fingerprint):
+        return _Served(new)
+    # In their old order, or a cursor would skip some links and repeat others.
+    order = {link["url"]: n for n, link in enumerate(json.loads(old.extract.fields)["links"])}
+    links = sorted(json.loads(new.extract.fields)["links"], key=lambda link: order[link["url"]])
+    extract = Extract.of({"links": links})._replace(note=new.extract.note)
+    return _Served(new._replace(extract=extract), cached=True)
+
+
+def _from_cache(entry: Entry, note: str | None = None) -> _Served:
+    extract = entry.extract._replace(note=note or entry.extract.note)
+    return _Served(entry._replace(extract=extract, strategy="cache"), cached=True)
+
+
+def _validators(known: dict[str, Entry]) -> Validators | None:
+    """A 304 can stand for several modes only if they were all read from one reply."""
+    found = {entry.validators for entry in known.values()}
+    return found.pop() if len(found) == 1 else None
+
+
+def _landed(
+    flights: dict[object, asyncio.Task[Any]], key: object, flight: asyncio.Task[Any]
+) -> None:
+    del flights[key]
+    if not flight.cancelled():
+        flight.exception()  # there may be nobody left to ask for it
+
+
+def scrape_error(error: PollError) -> ScrapeError:
+    text = secrets.hide(str(error))
+    if isinstance(error, Skipped) and error.retry_after:
+        return HostCooldown(text, error.retry_after)
+    return (Refused if isinstance(error, EgressRefused | Skipped) else ScrapeError)(text)
+
+
+@contextmanager
+def _as_scrape_errors() -> Iterator[None]:
+    try:
+        yield
+    except PollError as error:
+        raise scrape_error(error) from error
+
+
+async def build_scrape_service(
+    config: ScrapeConfig | None = None,
+    *,
+    scorer: Scorer | None = None,
+    db: str | os.PathLike[str] = MEMORY,
+) -> tuple[ScrapeService, Components, Callable[[], Awaitable[None]]]:
+    """Start an embedded crawler. `db` keeps what is learned of hosts, and their cookies."""
+    config = config or ScrapeConfig.from_env()
+    if not isinstance(config, ScrapeConfig):
+        raise ConfigError("config should be a ScrapeConfig")
+    shared = config.model_fields_set & FetchOptions.model_fields.keys()
+    options = Options.load().model_copy(update={name: getattr(config, name) for name in shared})
+    if config.scorer and not plugins.errors:
+        plugins.load(options.plugins_dir)
+    resources = Resources.learning(db, options)
+    resources.concurrency, resources.delivers = CONCURRENCY, False
+    async with AsyncExitStack() as stack:
+        stack.callback(resources.database.close)
+        components = Components(resources, config, scorer)
+        stack.callback(components.close)
+        await stack.enter_async_context(embedded(resources))
+        return ScrapeService(resources), components, stack.pop_all().aclose

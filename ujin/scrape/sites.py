@@ -1,0 +1,103 @@
+"""What a site publishes for machines: its sitemaps, and where those and its feeds are."""
+
+import asyncio
+from collections import deque
+from dataclasses import dataclass, field
+from urllib.parse import urljoin
+
+from ujin.errors import PollError, Skipped, Unreachable
+from ujin.extract.decode import decode
+from ujin.handlers.guard import EgressRefused
+from ujin.scrape.fetcher import Fetcher
+from ujin.secrets import secrets
+from ujin.sources import SitemapEntry, find_sitemaps
+from ujin.sources.discovery import feeds_of_reply, recognise
+
+_FEED_PATHS = ("/feed", "/feed/", "/rss", "/rss.xml", "/index.xml")
+_SITEMAP_PATHS = ("/sitemap.xml", "/sitemap_news.xml", "/news-sitemap.xml", "/news.xml")
+
+
+def is_outage(error: PollError) -> bool:
+    """Whether the host, and not the page, is at fault."""
+    status = error.status or 0
+    return isinstance(error, Unreachable) or status == 429 or status >= 500
+
+
+@dataclass
+class SitemapListing:
+    entries: list[SitemapEntry] = field(default_factory=list)
+    #: Each sitemap of an index that could not be read, with the reason.
+    errors: dict[str, str] = field(default_factory=dict)
+
+
+async def walk_sitemap(fetcher: Fetcher, url: str, most_files: int | None = None) -> SitemapListing:
+    """Follow an index to its sitemaps, but to no more than `most_files` in all."""
+    options, listing = fetcher.options, SitemapListing()
+    entries: dict[str, SitemapEntry] = {}
+    waiting, seen, failures = deque([(url, 1)]), {url}, list[PollError]()
+    for _ in range(most_files or options.max_poll_requests):
+        if not waiting:
+            break
+        address, depth = waiting.popleft()
+        try:
+            found = await fetcher.sitemap(address)
+            children = [child for child in dict.fromkeys(found.children) if child not in seen]
+            if children and depth > options.max_sitemap_depth:
+                raise _over("nested indexes", options.max_sitemap_depth, "SITEMAP_DEPTH")
+        except PollError as error:
+            failures.append(error)
+            listing.errors[secrets.hide(address)] = secrets.hide(str(error))
+            if sum(map(is_outage, failures)) >= 3 or error.retry_after:
+                listing.errors |= {secrets.hide(rest): "not tried" for rest, _ in waiting}
+                waiting.clear()
+            continue
+        seen.update(children)
+        waiting += ((child, depth + 1) for child in children)
+        entries |= {entry.url: entry for entry in found.entries if entry.url not in entries}
+        if len(entries) > options.max_sitemap_entries:
+            raise _over("entries", options.max_sitemap_entries, "SITEMAP_ENTRIES")
+        if most_files is None and len(seen) > options.max_poll_requests:
+            raise _over("files", options.max_poll_requests, "POLL_REQUESTS")
+    if failures and not entries:
+        raise failures[0]
+    listing.entries = list(entries.values())
+    return listing
+
+
+def _over(what: str, limit: int, name: str) -> PollError:
+    return PollError(f"the sitemap has over {limit} {what} (UJIN_MAX_{name})")
+
+
+async def discover(fetcher: Fetcher) -> dict[str, list[str]]:
+    """The feeds and sitemaps that a site declares, and those at the usual addresses."""
+    home, failure = fetcher.route.url, None
+    found: dict[str, dict[str, str]] = {"rss": {}, "sitemap": {}}
+    try:
+        page = await fetcher.get(home)
+        home = page.url
+        feeds = await fetcher.read(page, feeds_of_reply, page.content_type, home)
+        found["rss"] = {url: url for url in feeds}
+    except PollError as error:
+        # A site that keeps robots from its pages often lets them have its feeds.
+        if is_outage(error) or isinstance(error, EgressRefused | Skipped):
+            raise
+        failure = error
+
+    async def probe(path: str) -> list[tuple[str, str, str]]:
+        url = urljoin(home, path)
+        try:
+            page = await fetcher.get(url, most_bytes=fetcher.options.max_sitemap_bytes)
+        except PollError:
+            return []
+        if path == "/robots.txt":
+            listed = find_sitemaps(decode(page.body[: 512 * 1024]), page.url)
+            return [("sitemap", address, address) for address in listed]
+        return [(kind, page.url, url)] if (kind := recognise(page.body)) else []
+
+    for hits in await asyncio.gather(*map(probe, ("/robots.txt", *_FEED_PATHS, *_SITEMAP_PATHS))):
+        for kind, final_url, url in hits:
+            if url not in found[kind].values():
+                found[kind].setdefault(final_url, url)  # several may redirect to one
+    if failure and not any(found.values()):
+        raise failure
+    return {kind: list(urls.values()) for kind, urls in found.items()}

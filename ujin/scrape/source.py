@@ -1,0 +1,92 @@
+"""The `scrape` source kind: a scrape's result, watched."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from ujin.baseline import Page, Validators
+from ujin.diff import Diff, diff_json, diff_values
+from ujin.errors import Broken, PollError
+from ujin.options import Options
+from ujin.poll.source import Reading
+from ujin.poll.web import WebConfig, WebSource
+from ujin.runtime import Session
+from ujin.scrape.ask import Ask, Mode
+from ujin.scrape.chain import Chain, Found
+from ujin.scrape.components import Components
+from ujin.scrape.fetcher import Fetcher
+from ujin.scrape.service import entry_of
+from ujin.threads import compute
+
+
+class ScrapeSourceConfig(WebConfig):
+    mode: Mode = "links"
+    force_refresh: bool = False
+    allow_empty: bool = False
+
+
+class ScrapePollable(WebSource[ScrapeSourceConfig]):
+    """Its pages are the reply, unless a sitemap or a feed stood in for it, and last the result.
+
+    It has a baseline and a backoff of its own, so it uses neither the cache nor the cooldown.
+    """
+
+    Config = ScrapeSourceConfig
+
+    def default_key(self) -> str:
+        return f"scrape:{self.config.mode}:{self.url}"
+
+    def origin(self) -> list[Any]:
+        return ["scrape", self.url, self.config.mode]
+
+    @property
+    def conditional(self) -> bool:
+        return not self.config.force_refresh and self.config.mode != "combined"
+
+    async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
+        fetcher = Fetcher(session, self.route)
+        found = await self._chain(fetcher).run(validators)
+        if found.page and not found.extracts:
+            return [found.page]
+        return await self._pages(fetcher, found)
+
+    async def revise(self, session: Session, pages: Sequence[Page]) -> Sequence[Page]:
+        """Read the stored reply as today's ujin would."""
+        if len(pages) == 2 and self.config.mode != "combined":
+            with suppress(PollError):
+                fetcher = Fetcher(session, self.route)
+                return await self._pages(fetcher, await self._chain(fetcher).read(pages[0]))
+        return pages
+
+    def _chain(self, fetcher: Fetcher) -> Chain:
+        parts = Components.of(fetcher.session.resources)
+        ask = replace(Ask.of(self.url, self.config.mode), polling=True)
+        return Chain(fetcher, ask, parts.config, parts.learner)
+
+    async def _pages(self, fetcher: Fetcher, found: Found) -> list[Page]:
+        entry = entry_of(self.url, self.config.mode, found)
+        result = await Components.of(fetcher.session.resources).result(
+            self.url, entry, fetcher.rule
+        )
+        text = await compute(json.dumps, result.to_dict())
+        last = Page(text.encode(), content_type="application/json", status=200)
+        return [found.page, last] if found.page else [last]
+
+    def read(self, pages: Sequence[Page], options: Options) -> Reading:
+        result = json.loads(pages[-1].body)
+        if result["kind"] == "empty" and not self.config.allow_empty:
+            raise Broken(result["note"] or f"the {self.config.mode} mode finds nothing")
+        if result["article"]:
+            value = result["article"]["text"]
+        else:  # a link's score is not news
+            links = [{"url": link["url"], "text": link["text"]} for link in result["links"]]
+            value = links if result["kind"] in ("links", "empty") else result[result["kind"]]
+        return Reading(result["fingerprint"], result, value)
+
+    def diff(self, old: Any, new: Any) -> Diff:
+        if self.config.mode == "images" or (self.config.mode != "tables" and isinstance(new, list)):
+            key = {"images": "src", "feeds": "href"}.get(self.config.mode, "url")
+            return diff_json(old if isinstance(old, list) else [], new, item_key=key)
+        return diff_values(type(new)() if old is None else old, new)

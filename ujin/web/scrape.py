@@ -1,0 +1,199 @@
+"""`ujin scrape-serve`: any page to clean data."""
+
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+from fastapi import APIRouter, FastAPI
+from pydantic import BaseModel, Field
+
+from ujin.errors import ConfigError
+from ujin.runtime import Resources
+from ujin.scrape import ScrapeResult, ScrapeService
+from ujin.scrape.ask import MOST_ENRICHED, Mode, PageMode, Render
+from ujin.scrape.backends import Backend, backends
+from ujin.scrape.paging import Cursor, paged
+from ujin.sources import SitemapEntry
+from ujin.threads import compute
+from ujin.web import models
+from ujin.web.app import Json, make_app
+from ujin.web.monitoring import ALSO_TEXT, WantsPrometheus, prometheus_of_hosts
+
+
+class ScrapeRequest(models.Request):
+    url: str = ""
+    urls: list[str] | None = Field(None, description="Several, with `mode`. It beats `url`.")
+    mode: Mode = "links"
+    modes: list[PageMode] | None = Field(None, description="Several, from one fetch.")
+    force_refresh: bool = False
+    render: Render = "auto"
+    actions: list[dict[str, Any]] | None = None
+    enrich_html_top_n: int = Field(0, ge=0, le=MOST_ENRICHED)
+    page_size: int | None = Field(None, ge=1)
+    cursor: str | None = None
+
+
+class Batch(models.Request):
+    requests: list[ScrapeRequest]
+
+
+class Address(models.Request):
+    url: str
+
+
+class Homepage(models.Request):
+    homepage: str
+
+
+class Results(BaseModel):
+    results: list[ScrapeResult]
+
+
+class FeedItem(BaseModel):
+    url: str
+    title: str
+    summary: str
+    published: str | None
+
+
+class Feed(BaseModel):
+    items: list[FeedItem]
+
+
+class Sitemap(BaseModel):
+    entries: list[SitemapEntry]
+    errors: dict[str, str] | None = Field(None, description="Only if part of an index failed.")
+
+
+class Discovered(BaseModel):
+    homepage: str
+    rss: list[str]
+    sitemap: list[str]
+
+
+class Capabilities(BaseModel):
+    backends: dict[str, Backend]
+
+
+class CacheStats(BaseModel):
+    entries: int
+    max: int
+    ttl_secs: float
+
+
+class ScrapeHealth(models.Health):
+    obscura_available: bool
+    cache: CacheStats
+
+
+class HostMetrics(BaseModel):
+    fetches: int
+    successes: int
+    failures: int
+    renderer_used: int
+    cached_returns: int
+    fallback_used: dict[str, int]
+    latency_ms_p50: float
+    latency_ms_p95: float
+    samples: int
+    last_seen: float
+
+
+class ScrapeMetrics(BaseModel):
+    total_fetches: int
+    hosts: dict[str, HostMetrics]
+
+
+def scrape_app(resources: Resources) -> FastAPI:
+    app = make_app("ujin scrape", "Any page to clean data.")
+    parts = ScrapeService(resources).components
+
+    @app.get("/health", response_model=ScrapeHealth)
+    async def health() -> Any:
+        head = {"ok": True, "status": "ok", "service": "ujin-scrape"}
+        obscura = backends(resources.concurrency)["obscura"].available
+        return head | {"obscura_available": obscura, "cache": parts.cache.stats()}
+
+    @app.get("/metrics", response_model=ScrapeMetrics, responses=ALSO_TEXT)
+    async def metrics(as_text: WantsPrometheus) -> Any:
+        snapshot = parts.metrics.snapshot()
+        return await prometheus_of_hosts(snapshot["hosts"]) if as_text else snapshot
+
+    app.include_router(scrape_routes(resources))
+    return app
+
+
+def scrape_routes(resources: Resources) -> APIRouter:
+    router, service = APIRouter(), ScrapeService(resources, operator=False)
+    most = service.components.config.batch_max_items
+
+    def check_count(count: int) -> None:
+        if count > most:
+            raise ConfigError(f"a batch may have at most {most} URLs (BATCH_MAX_ITEMS)")
+
+    @router.post("/scrape", response_model=ScrapeResult)
+    async def scrape(request: ScrapeRequest) -> Any:
+        check_count(len(request.urls or ()))
+        return await _written(await _answer(service, request))
+
+    @router.post("/scrape:batch", response_model=Results)
+    async def scrape_batch(batch: Batch) -> Any:
+        """The results in order. A request that fails gives an error result."""
+        check_count(sum(len(request.urls or [request.url]) for request in batch.requests))
+        results = await service.batch(
+            [(r.url, partial(_answer, service, r)) for r in batch.requests]
+        )
+        return await compute(Json, {"results": [result.to_dict() for result in results]})
+
+    @router.post("/feed", response_model=Feed)
+    async def feed(request: Address) -> Any:
+        entries = await service.feed(request.url)
+        items = [asdict(entry) | {"published": entry.published or None} for entry in entries]
+        return Json(
+            {"items": [{key: item[key] for key in FeedItem.model_fields} for item in items]}
+        )
+
+    @router.post("/sitemap", response_model=Sitemap)
+    async def sitemap(request: Address) -> Any:
+        """Indexes are followed, and gzip is read."""
+        listing = await service.sitemap(request.url)
+        errors = {"errors": listing.errors} if listing.errors else {}
+        rows = ({"url": e.url, "lastmod": e.lastmod, "title": e.title} for e in listing.entries)
+        return await compute(lambda: Json({"entries": list(rows)} | errors))
+
+    @router.post("/discover", response_model=Discovered)
+    async def discover(request: Homepage) -> Any:
+        """A site's feeds and sitemaps."""
+        return Json({"homepage": request.homepage, **await service.discover(request.homepage)})
+
+    @router.get("/capabilities", response_model=Capabilities)
+    async def capabilities() -> Any:
+        return {"backends": backends(resources.concurrency)}
+
+    return router
+
+
+async def _answer(service: ScrapeService, request: ScrapeRequest) -> ScrapeResult:
+    common: dict[str, Any] = request.model_dump(include={"force_refresh", "render", "actions"})
+    single: dict[str, Any] = common | {
+        "mode": request.mode,
+        "enrich_html_top_n": request.enrich_html_top_n,
+    }
+    if request.urls:
+        results = await service.scrape_urls(request.urls, **single)
+        return replace(results[0], batch=results)
+    if not request.url.strip():
+        raise ConfigError("give a 'url', or a list of 'urls'")
+    if request.modes:
+        extracts = await service.scrape_multi(request.url, modes=request.modes, **common)
+        return replace(extracts[request.modes[0]], extracts=extracts)
+    cursor = Cursor.parse(request.cursor) if request.cursor else None
+    result = await service.scrape(request.url, **single)
+    return paged(result, request.page_size, cursor) if request.page_size or cursor else result
+
+
+async def _written(result: ScrapeResult) -> Json:
+    """A large result is written out on a thread, which is not worth it for a small one."""
+    parts = [result, *(result.extracts or {}).values(), *(result.batch or ())]
+    is_large = any(part.html or part.markdown or len(part.tables or ()) > 1000 for part in parts)
+    return await compute(Json, result.to_dict()) if is_large else Json(result.to_dict())
