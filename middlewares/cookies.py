@@ -8,9 +8,8 @@ from typing import Self
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
-from scrapy.http.cookies import CookieJar
 
-from ujin.handlers.jars import Jars
+from ujin.handlers.jars import Jars, new_jar, parse_cookies
 from ujin.handlers.visit import SITE_COOKIES, Visit, shares_credentials, visit_of
 from ujin.runtime import resources_of
 from ujin.values import short_hash
@@ -57,7 +56,7 @@ class CookiesMiddleware:
                 (await self.jars.get(name)).extract_cookies(response, request)
                 await self.jars.save(name)
             else:
-                visit.jar = visit.jar or CookieJar()
+                visit.jar = visit.jar or new_jar()
                 visit.jar.extract_cookies(response, request)
         return response
 
@@ -71,9 +70,8 @@ def _lasting_jar(request: Request, visit: Visit) -> str | None:
 
 
 def _take_header(request: Request) -> dict[str, str]:
-    header = b";".join(request.headers.pop(b"Cookie", None) or []).decode(errors="replace")
-    pairs = (pair.strip().partition("=") for pair in header.split(";"))
-    return {name: value for name, _, value in pairs if name}
+    header = b";".join(request.headers.pop(b"Cookie", None) or [])
+    return parse_cookies(header.decode(errors="replace"))
 
 
 def _attached(request: Request) -> dict[str, str]:

@@ -12,6 +12,7 @@ from scrapy.utils.httpobj import urlparse_cached
 
 from ujin.adapt.proxies import ProxyRota
 from ujin.handlers.base import ProxyFailed
+from ujin.handlers.jars import parse_cookies
 from ujin.handlers.visit import SITE_COOKIES, SiteCookies
 from ujin.rules import Rule
 from ujin.runtime import Resources, resources_of
@@ -69,9 +70,10 @@ class RulesMiddleware:
     def _apply(self, name: str, rule: Rule, request: Request, applied: _Applied) -> None:
         normal = request.headers.normkey
         headers = {k: v for k, v in rule.headers.items() if normal(k) not in applied.own_headers}
+        written = "".join(headers.pop(k) for k in list(headers) if k.lower() == "cookie")
         request.headers.update(headers)
         applied.headers = list(headers)
-        cookies = SiteCookies(name, rule.cookies or {})
+        cookies = SiteCookies(name, parse_cookies(written) | (rule.cookies or {}))
         for key, value in zip(
             _FROM_RULE, (rule.browser, rule.respect_robots, cookies), strict=True
         ):

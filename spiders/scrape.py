@@ -1,8 +1,8 @@
 """The spiders that scrape each URL once."""
 
 import asyncio
-import re
-from collections.abc import AsyncIterator, Iterable, Iterator
+import inspect
+from collections.abc import AsyncIterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -18,19 +18,17 @@ from ujin.baseline import Page
 from ujin.config import Config, Text, Texts
 from ujin.errors import ConfigError, PollError
 from ujin.handlers.visit import VISIT, host_of
-from ujin.poll.web import Route, WebConfig, response_of
+from ujin.poll.web import Route, WebConfig, page_of, response_of
 from ujin.runtime import Session
 from ujin.scrape import ScrapeResult
-from ujin.scrape.ask import Ask
-from ujin.scrape.chain import Chain
+from ujin.scrape.ask import Ask, listed_modes, listed_urls
+from ujin.scrape.chain import Chain, Found
 from ujin.scrape.components import Components
 from ujin.scrape.fetcher import Fetcher
 from ujin.scrape.service import entry_of, scrape_error
-from ujin.yamlfile import read_config
+from ujin.secrets import without_credentials
 
 from .base import BaseSpider, structured
-
-_LIST = re.compile(r"[,\s]+(?=https?://)", re.IGNORECASE)
 
 
 class _Arguments(Config):
@@ -56,7 +54,7 @@ class ScrapeSpider(BaseSpider):
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
         spider = super().from_crawler(crawler, *args, **kwargs)
-        crawler.signals.connect(spider._clear_follow_up, signals.request_scheduled)
+        crawler.signals.connect(spider._follow, signals.request_scheduled)
         return spider
 
     def prepare(self, arguments: dict[str, Any]) -> Path | str | None:
@@ -65,26 +63,17 @@ class ScrapeSpider(BaseSpider):
         }
         # A subclass may have arguments of its own, but ours have none to spare.
         given = _Arguments.parse(keys if type(self).__module__ != __name__ else arguments | keys)
-        modes = [mode.strip() for text in given.modes for mode in text.split(",")]
-        self._ask = Ask.of("", modes or given.mode, render=given.render)
-        self._urls = [*self._listed(given.urls)] or list(self.start_urls)
+        self._ask = Ask.of("", listed_modes(given.modes) or given.mode, render=given.render)
+        self._urls = [*listed_urls(given.urls, self.options)] or list(self.start_urls)
         if not self._urls or isinstance(self.start_urls, str):
             raise ConfigError("missing required config key 'urls' (or a list in start_urls)")
         return given.db
-
-    def _listed(self, texts: Iterable[str]) -> Iterator[str]:
-        for text in texts:
-            if "://" not in text:
-                lines = read_config(Path(text), self.options, "file of URLs").splitlines()
-                lines = [line.strip(' \t"\x1a\ufeff') for line in lines]
-                yield from (line for line in lines if line and not line.startswith("#"))
-            else:  # a comma may be part of a URL
-                yield from _LIST.split(text.strip(", "))
 
     async def start(self) -> AsyncIterator[Any]:
         parts = self.begin(lambda: Components.of(self.resources))
         if parts is None:
             raise CloseSpider("failed")
+        self.crawler.signals.connect(parts.close, signals.spider_closed)
         session, waiting = Session(self.crawler), iter(self._urls)
         self._hosts = {*(getattr(self, "allowed_domains", None) or ())}
         self.resources.concurrency = self.pace().concurrency
@@ -105,37 +94,59 @@ class ScrapeSpider(BaseSpider):
         finally:
             for task in running:
                 task.cancel()
-            parts.close()
 
     async def _one(self, session: Session, parts: Components, url: str) -> list[Any]:
         try:
-            route = Route(
-                WebConfig.parse({"url": url, "timeout_secs": parts.config.http_timeout_secs})
-            )
+            chain = self._chain(session, parts, url)
             self._hosts.add(host_of(url))
-            fetcher, ask = Fetcher(session, route), replace(self._ask, url=url)
-            found = await Chain(fetcher, ask, parts.config, parts.learner).run()
-        except (ConfigError, PollError) as error:
-            cause = scrape_error(error) if isinstance(error, PollError) else error
-            failure = ScrapeResult.failure(url, cause)
-            self.logger.warning("%s failed: %s", failure.url, failure.note)
-            return [failure.to_dict()]
-        extracts = {
-            mode: await parts.result(url, entry_of(route.url, mode, found), fetcher.rule)
-            for mode in ask.modes
-        }
-        result = replace(extracts[ask.modes[0]], extracts=extracts if ask.multi else None)
-        request = Request(route.url, self.parse, meta={"result": result.to_dict()})
-        response = response_of(found.page or Page(b"", route.url, "text/html"), request)
+            found = await chain.run()
+            result = await self._result(parts, url, found)
+        except Exception as error:  # no page may cost the others their items
+            return [self._failure(url, error)]
+        request = Request(result.url, self.parse, meta={"result": result.to_dict()})
+        response = response_of(found.page or Page(b"", result.url, "text/html"), request)
         try:
             return [output async for output in internals.call_back(self.crawler, request, response)]
         except Exception:  # the user's code, which Scrapy too would log and go on from
             self.logger.exception("Error processing %s", result.url)
             return []
 
-    def _clear_follow_up(self, request: Request) -> None:
-        """The hosts that the operator wrote may be private for follow-up requests too."""
+    def _chain(self, session: Session, parts: Components, url: str) -> Chain:
+        config = WebConfig.parse({"url": url, "timeout_secs": parts.config.http_timeout_secs})
+        ask = replace(self._ask, url=url)
+        return Chain(Fetcher(session, Route(config)), ask, parts.config, parts.learner)
+
+    async def _result(self, parts: Components, url: str, found: Found) -> ScrapeResult:
+        address = without_credentials(url)
+        rule = self.resources.rules.get(address)
+        extracts = {
+            mode: await parts.result(url, entry_of(address, mode, found), rule)
+            for mode in self._ask.modes
+        }
+        return ScrapeResult.of_modes(extracts) if self._ask.multi else extracts.popitem()[1]
+
+    def _failure(self, url: str, error: Exception) -> dict[str, Any]:
+        cause = scrape_error(error) if isinstance(error, PollError) else error
+        failure = ScrapeResult.failure(url, cause)
+        self.logger.warning("%s failed: %s", failure.url, failure.note)
+        return failure.to_dict()
+
+    def _follow(self, request: Request) -> None:
+        # The hosts that the operator wrote may be private for follow-up requests too.
         request.meta.setdefault(VISIT, Session(self.crawler).visit(*self._hosts))
+        if request.callback in (None, self.parse):
+            request.callback = self._parse_followed
+
+    async def _parse_followed(self, response: Response, **kwargs: Any) -> Any:
+        """`parse` gets a result with every page."""
+        parts, url = Components.of(self.resources), response.url
+        try:
+            found = await self._chain(Session(self.crawler), parts, url).read(page_of(response))
+        except PollError as error:
+            return [self._failure(url, error)]
+        response.meta["result"] = (await self._result(parts, url, found)).to_dict()
+        output = self.parse(response, **kwargs)
+        return await output if inspect.isawaitable(output) else output
 
 
 class AnyModeSpider(ScrapeSpider):

@@ -56,9 +56,9 @@ def test_the_life_of_a_job(serve, site):
     until(lambda: len(service.get(f"{path}/events")) == 2)
     assert [event["payload"] for event in service.get(f"{path}/events")] == [[3], [1]]
     [result] = service.get(f"{path}/results?limit=1")
-    assert (result["payload"], result["fingerprint"]) == ([3, "\ud800"], last)
+    assert (result["payload"], result["fingerprint"]) == ([3, "\ufffd"], last)
     content = service.get(f"{path}/content")
-    assert (content["ok"], content["changed"], content["payload"]) == (True, False, [3, "\ud800"])
+    assert (content["ok"], content["changed"], content["payload"]) == (True, False, [3, "\ufffd"])
 
     stored = service.get(path)["spec"]
     service("PUT", path, stored | {"name": "new", "source": part("api", url=site("/other"))})

@@ -346,3 +346,19 @@ pieces = st.sampled_from([f"<{tag}>" for tag in TAGS.split(",")]) | st.text().ma
 def test_any_page_gives_json_in_every_mode(page):
     found = [getattr(extract, name)(page, URL) for name in extract.__all__]
     assert json.loads(json.dumps(found)) == found
+
+
+def test_raised_digits_stay_apart_and_a_footer_comes_last():
+    table = "<table><tr><th>m<sup>2</sup><tfoot><tr><td>€<b>19</b><sup>99</sup><tbody><tr><td>5<sup>1</sup>"
+    assert extract.extract_tables(table) == [{"m2": "5^1"}, {"m2": "€19^99"}]
+
+
+def test_a_stray_byte_costs_one_character():
+    assert (
+        extract.extract_html("Café crème brûlée ".encode() + b"\xa9") == "Café crème brûlée \ufffd"
+    )
+
+
+def test_json_ld_that_is_too_deep_costs_only_its_block():
+    page = ld('{"a":' * 600 + "1" + "}" * 600) + ld('{"b": 1}')
+    assert extract.extract_structured(page)["jsonld"] == [{"b": 1}]

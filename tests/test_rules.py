@@ -8,6 +8,7 @@ import time
 
 import pytest
 import trustme
+from scrapy.http import Request, Response
 
 from tests.support import (
     Clock,
@@ -24,8 +25,11 @@ from tests.support import (
 )
 from ujin import HttpPollable
 from ujin.adapt.proxies import ProxyRota
+from ujin.errors import ConfigError
+from ujin.handlers.jars import new_jar
 from ujin.options import Options
 from ujin.rules import Rules
+from ujin.scrape import ScrapeError, ScrapeService
 
 CURL = {"impersonate": "chrome120"}
 
@@ -314,3 +318,43 @@ async def test_a_rules_strategy_comes_first(scraper, site):
     service = await scraper({site.host: {"strategy": "rss", "rss_url": site("/rss")}})
     assert (await service.scrape(site())).strategy_used == "rss"
     assert [hit.path for hit in site.hits] == ["/rss"]
+
+
+def test_a_proxy_that_cannot_be_used_is_an_error_and_no_way_to_go_direct():
+    with pytest.raises(ConfigError, match=r"a\.test: bad value for 'proxies"):
+        load({"a.test": {"proxies": {"all": ["http://127.0.0.1:1", "socks5://127.0.0.1:2"]}}})
+
+
+def test_a_hosts_own_cookie_is_not_for_its_subdomains():
+    jar, request = new_jar(), Request("http://example.test/")
+    headers = {"Set-Cookie": ["own=1", "shared=1; Domain=example.test"]}
+    jar.extract_cookies(Response(request.url, headers=headers), request)
+    jar.add_cookie_header(below := Request("http://user.example.test/"))
+    assert below.headers["Cookie"] == b"shared=1"
+
+
+async def test_a_full_jar_drops_its_oldest_cookies(rules, site):
+    rules({site.host: {}})
+    site["*"] = lambda hit: Reply("a", headers={"Set-Cookie": f"c{len(site.hits)}=1"})
+    engine = make_engine()
+    for number in range(182):
+        engine.add(HttpPollable(site(f"/{number}")))
+    await engine.sweep()
+    await engine.poll_once(engine.add(HttpPollable(site("/last"))))
+    sent = site.hits[-1].headers["Cookie"].split("; ")
+    assert (len(sent), "c1=1" in sent, "c182=1" in sent) == (180, False, True)
+
+
+async def test_a_rules_cookie_header_is_sent_after_a_redirect_too(rules, site, other, loopback):
+    rules({other.host: {"extra_headers": {"cookie": "id=1"}}})
+    site["/"], other["/"] = redirect(other()), "a"
+    await poll(site())
+    assert [hit.headers["Cookie"] for hit in site.hits + other.hits] == [None, "id=1"]
+
+
+async def test_a_rules_feed_is_not_a_callers_to_ask_for(scraper, site):
+    url = site("/rss").replace(site.host, "localhost")
+    service = await scraper({"localhost": {"rss_url": url}})
+    with pytest.raises(ScrapeError, match="loopback"):
+        await ScrapeService(service._resources, operator=False).feed(url)
+    assert site.hits == []

@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -110,6 +111,7 @@ async def test_a_sitemap_stands_in_for_a_page(scraper, site, page):
     site["/"], site["/news.xml"] = page, sitemap(*SIX)
     result = await (await scraper()).scrape(site())
     assert (result.strategy_used, result.links[0].text) == ("sitemap_news", "story 0")
+    assert re.fullmatch(r"the page (has too few links|failed \(.+\)), so .* sitemap", result.note)
     assert paths(site)[1:] == [
         "/news-sitemap.xml",
         "/sitemap_news.xml",
@@ -194,6 +196,60 @@ async def test_the_step_that_works_is_learned(scraper, site):
     assert paths(site) == ["/", "/news-sitemap.xml", "/news-sitemap.xml"]
     report = json.loads(ujin("learned", "state.db", "--strategy-db", "steps.db", "--json").stdout)
     assert report["hosts"][0]["recommended_strategy"] == ["sitemap_news", "feed"]
+
+
+@pytest.mark.parametrize("page", [Reply(status=404), Reply(status=500), headlines(1)])
+async def test_one_poor_page_teaches_nothing_of_its_host(scraper, site, page):
+    site["/poor"], site["/"], site["/sitemap.xml"] = page, FRONT, sitemap(*SIX)
+    service = await scraper(learn_strategy=True, host_cooldown_secs=0)
+    used = [(await service.scrape(site(path))).strategy_used for path in ("/poor", "/")]
+    assert used == ["sitemap_news", "http"]
+
+
+async def test_a_page_that_is_back_beats_the_learned_sitemap(scraper, site):
+    site["/"], site["/sitemap.xml"] = Reply(status=403), sitemap(*SIX)
+    service = await scraper(learn_strategy=True)
+    await service.scrape(site())
+    site["/"] = FRONT
+    used = [
+        (await service.scrape(site(), mode=m)).strategy_used for m in ("links", "auto", "links")
+    ]
+    assert used == ["sitemap_news", "http", "http"]
+
+
+async def test_the_host_that_is_down_is_the_one_cooled_for_every_kind_of_request(
+    scraper, site, other, loopback
+):
+    site["/"], site["/short"] = FRONT, Reply(status=302, headers={"Location": other()})
+    service, other["*"] = await scraper(), Reply(status=500)
+    with pytest.raises(ScrapeError, match="HTTP 500"):
+        await service.scrape(site("/short"), mode="html")
+    assert (await service.scrape(site())).kind == "links"
+    for ask in (service.scrape, service.feed, service.sitemap, service.discover):
+        with pytest.raises(HostCooldown):
+            await ask(other())
+
+
+async def test_a_meta_refresh_is_followed_and_half_an_emoji_is_mended(scraper, site):
+    site["/"] = "<meta http-equiv=refresh content='0;url=/on'>"
+    site["/on"] = (
+        r"""<script type=application/ld+json>{"a": "\ud83d \ud83d\ude00 \\ud83d"}</script>"""
+    )
+    [result] = await (await scraper()).scrape_urls(site(), mode="structured")
+    assert result.final_url == site("/on")
+    assert result.structured["jsonld"] == [{"a": "\ufffd 😀 \\ud83d"}]
+
+
+async def test_a_sitemaps_odd_urls_are_left_out_and_its_bytes_are_bounded(
+    scraper, site, monkeypatch
+):
+    monkeypatch.setenv("UJIN_MAX_RESULT_BYTES", "5000")
+    site["/sitemap.xml"] = sitemap("http://[::1]@a]/x", "/" + "x" * 9000, *SIX)
+    site["/large.xml"] = sitemap(*(f"/{n}" + "x" * 1000 for n in range(6)))
+    service = await scraper()
+    assert len((await service.scrape(site())).links) == 6
+    with pytest.raises(ScrapeError, match="UJIN_MAX_RESULT_BYTES"):
+        await service.sitemap(site("/large.xml"))
 
 
 async def test_combined(scraper, site):
@@ -309,10 +365,19 @@ async def test_the_scrape_kind(site):
         tagged(FRONT),
         f"<p>Advert</p>{FRONT}",
         Reply(status=500),
+        Reply(status=403),
+        Reply(status=404),
         headlines(*range(1, 7)),
     )
     results = await watch(site, source, *pages)
-    assert outcomes(results) == ["changed", "unchanged", "unchanged", "error", "changed"]
+    assert outcomes(results) == [
+        "changed",
+        *["unchanged"] * 2,
+        "error",
+        "blocked",
+        "error",
+        "changed",
+    ]
     last = results[-1]
     assert (source.key, results[1].status) == (f"scrape:links:{site()}", 304)
     assert (last.fingerprint, len(last.payload["links"])) == (last.payload["fingerprint"], 6)
@@ -337,9 +402,14 @@ async def test_the_scrape_kind_says_what_changed(site, mode, page, summary):
 
 def test_the_command(site):
     site["/"] = "<title>é</title><h1>Hi</h1>"
-    done = ujin("scrape", site("/gone"), site(), "--mode", "markdown", code=3)
-    assert [json.loads(line)["markdown"] for line in done.stdout.splitlines()] == [None, "# Hi"]
-    both = json.loads(ujin("scrape", site(), "--mode", "metadata", "--mode", "html").stdout)
-    assert (both["metadata"], list(both["extracts"])) == ({"title": "é"}, ["metadata", "html"])
+    site["/down"] = Reply(status=500)
+    Path("urls.txt").write_text(f"\ufeff{site()}\r\n" * 20)
+    done = ujin("scrape", site("/down"), "urls.txt", "--mode", "markdown", code=3)
+    texts = [json.loads(line)["markdown"] for line in done.stdout.splitlines()]
+    assert texts == [None, *["# Hi"] * 20]
+    done = ujin("scrape", site(), "--mode", "metadata,html", "--mode", "article")
+    both = json.loads(done.stdout)
+    assert (both["metadata"], list(both["extracts"])[:2]) == ({"title": "é"}, ["metadata", "html"])
+    assert "Warning" not in done.stderr
     assert "should start with http" in ujin("scrape", "example", code=1).stderr
     assert Path("ujin-data/scrape.db").exists()

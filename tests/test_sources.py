@@ -69,7 +69,7 @@ async def test_api_sends_its_request_and_a_post_is_never_conditional(site):
 @pytest.mark.parametrize(
     ("body", "outcome", "payload"),
     [
-        ('\ufeff[NaN, 1e999, "\\ud800"]', "changed", [None, None, "\ud800"]),
+        ('\ufeff[NaN, 1e999, "\\ud800"]', "changed", [None, None, "\ufffd"]),
         ("[" * 100_000, "broken", None),
         ("[" * 600 + "]" * 600, "broken", None),
     ],

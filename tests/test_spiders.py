@@ -46,6 +46,7 @@ class Titles(ScrapeSpider):
         title = response.meta["result"]["metadata"]["title"]
         yield {"title": title, "b": response.css("b::text").get()}
         yield from response.follow_all(css="a", callback=self.more)
+        yield from response.follow_all(css="link")
 
     def more(self, response):
         yield {"more": response.text}
@@ -388,4 +389,8 @@ def test_a_mode_spider_reads_a_file_of_urls_as_people_save_it(site):
 
 def test_a_scrape_spider_subclass_gets_the_page_and_its_result(site):
     site["/"], site["/next"] = "<title>T</title><b>é</b><a href=next>on</a>", "deeper"
-    assert crawl("titles", own="argument") == [{"title": "T", "b": "é"}, {"more": "deeper"}]
+    site["/"] = "<link href=two>" + site.pages["/"]
+    site["/two"] = "<title>Two</title>"
+    first, *rest = crawl("titles", own="argument")
+    assert first == {"title": "T", "b": "é"}
+    assert sorted(rest, key=len) == [{"more": "deeper"}, {"title": "Two", "b": None}]

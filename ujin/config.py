@@ -89,7 +89,8 @@ def unknown_key(key: object, known: Iterable[str]) -> ConfigError:
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(str(name).lower(), list(known), n=1)
+    text, names = str(name).lower(), list(known)
+    close = [n for n in names if n.endswith(f"_{text}")] or difflib.get_close_matches(text, names)
     return f"; did you mean {close[0]!r}?" if close else ""
 
 

@@ -39,6 +39,8 @@ class PollError(UjinError):
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+        #: Where the redirects had led, if that is known.
+        self.url: str | None = None
 
     @classmethod
     def held(cls, host: str, wait: float) -> Self:

@@ -180,6 +180,11 @@ def _tolerant(model: type[C], data: Any, place: str) -> C:
         return model()
     kept: dict[str, Any] = {}
     for key, value in data.items():
+        if key == "proxies":
+            try:
+                model.parse({key: value})
+            except ConfigError as error:  # to skip it would be to send the requests direct
+                raise ConfigError(f"{place}: {error}") from None
         inner = key in model.model_fields and model.model_fields[key].annotation
         if isinstance(inner, type) and issubclass(inner, Config):
             kept[key] = _tolerant(inner, value or {}, f"{place}: {key}")

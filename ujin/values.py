@@ -12,6 +12,7 @@ from typing import Any
 
 from ujin.errors import Broken
 
+_ESCAPES = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 _UNPRINTABLE = re.compile(r"[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
@@ -55,9 +56,16 @@ def json_line(value: Any) -> str:
 def parse_json(text: str) -> Any:
     """Parse fetched JSON. NaN and infinity, which no strict reader would take back, are null."""
     try:
-        return json.loads(text, parse_constant=lambda _: None, parse_float=_finite)
+        return json.loads(encodable(text), parse_constant=lambda _: None, parse_float=_finite)
     except ValueError as error:
         raise Broken(f"the body is not JSON: {error}") from None
+
+
+def encodable(json_text: str) -> str:
+    """With U+FFFD for half a character, as of a cut emoji. Scrapy's exporters fail on one."""
+    if "\\ud" not in json_text and "\\uD" not in json_text:
+        return json_text
+    return _ESCAPES.sub(lambda found: "\\ufffd" if found[1] else found[0], json_text)
 
 
 def _finite(text: str) -> float | None:

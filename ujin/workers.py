@@ -14,9 +14,11 @@ import signal
 import subprocess
 import sys
 import threading
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar, cast
 
 from ujin.errors import Broken, UjinError, describe
@@ -28,7 +30,7 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 # The path is passed on, since ujin may have come from an egg or from a checkout.
 _START = "import sys; sys.path[:] = sys.argv[1:]; from ujin.workers import _serve; _serve()"
 # A process that has grown this large is replaced, since parsers seldom give memory back.
-_LARGE_KIB = 600 * 1024
+_LARGE = 600 * 1024 * 1024
 
 
 class Limits(NamedTuple):
@@ -106,15 +108,20 @@ def _serve() -> None:
     os.dup2(2, 1)  # so that nothing which a library prints is taken for a reply
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     logging.disable()  # the libraries complain of every odd page
+    warnings.showwarning = lambda *_, **__: None  # a filter would not do: some add their own
     os.nice(5)  # the service's own loop comes first
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:
             result = _attempt(*pickle.load(requests))
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            pickle.dump(
-                (result, peak // (1024 if sys.platform == "darwin" else 1) > _LARGE_KIB), replies
-            )
+            pickle.dump((result, _size() > _LARGE), replies)
             replies.flush()
+
+
+def _size() -> int:
+    try:  # on Linux, ru_maxrss starts at the peak of the parent
+        return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+    except OSError:
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def _attempt(limits: Limits, work: Callable[..., Any], args: tuple[object, ...]) -> Any:

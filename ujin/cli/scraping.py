@@ -9,7 +9,9 @@ from ujin.cli.serving import Host, Port
 
 
 def scrape(
-    urls: Annotated[list[str], typer.Argument(metavar="URL...", help="The pages.")],
+    urls: Annotated[
+        list[str], typer.Argument(metavar="URL...", help="The pages, or files that list them.")
+    ],
     modes: Annotated[
         list[str] | None,
         typer.Option(
@@ -41,22 +43,21 @@ def scrape(
     import asyncio
     import json
     import logging
-    from dataclasses import replace
 
     from ujin.cli import running
-    from ujin.errors import UjinError
-    from ujin.poll.web import WebConfig
-    from ujin.scrape import ScrapeResult, build_scrape_service
-    from ujin.scrape.ask import Ask
+    from ujin.scrape import ScrapeConfig, ScrapeResult, build_scrape_service
+    from ujin.scrape.ask import Ask, listed_modes, listed_urls
 
-    options, names, failed = running.start(), modes or ["links"], []
-    for url in urls:
-        Ask.of(WebConfig.parse({"url": url}).url, names if names[1:] else names[0], render=render)
+    options, names, failed = running.start(), listed_modes(modes or ["links"]), []
+    Ask.of("", names if names[1:] else names[0], render=render)
+    urls = list(listed_urls(urls, options))
+    # With no cache to answer from, a cooldown would only fail the host's other pages.
+    config = ScrapeConfig.from_env().model_copy(update={"host_cooldown_secs": 0})
     db = db or options.default_db("scrape")
     logging.getLogger(__name__).info("state is in %s", db)
 
     async def main() -> None:
-        service, parts, close = await build_scrape_service(db=db)
+        service, parts, close = await build_scrape_service(config, db=db)
         turns = asyncio.Semaphore(parts.config.batch_max_concurrency)
 
         async def one(url: str) -> ScrapeResult:
@@ -65,8 +66,8 @@ def scrape(
                     if not names[1:]:
                         return await service.scrape(url, mode=names[0], render=render)
                     extracts = await service.scrape_multi(url, modes=names, render=render)
-                    return replace(extracts[names[0]], extracts=extracts)
-            except UjinError as error:
+                    return ScrapeResult.of_modes(extracts)
+            except Exception as error:  # no page may cost the others their results
                 return ScrapeResult.failure(url, error)
 
         tasks = [asyncio.create_task(one(url)) for url in urls]

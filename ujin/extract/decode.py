@@ -28,6 +28,11 @@ def _guess(body: bytes) -> str:
     try:
         body.decode()
     except UnicodeDecodeError:
+        # A stray byte, as from an advert in another encoding, must not garble the rest.
+        text = body.decode(errors="replace")
+        bad = text.count("\ufffd")
+        if len(text) - len(text.encode("ascii", "ignore")) - bad >= 3 * bad:
+            return "utf-8"
         # Detection misreads short Western text, whose accents come one or two at a time.
         if not _HIGH_BYTE_RUN.search(body):
             return "cp1252"

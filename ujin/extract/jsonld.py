@@ -12,6 +12,7 @@ _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)|<!\[CDATA\[|\]\]>|<
 _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[\]}}])", re.DOTALL)
 _ESCAPE = re.compile(r'(\\["\\/bfnrtu])|\\')
 _BETWEEN = re.compile(r"[\s;,\ufeff]*")
+_DEEPEST = 64
 
 _DECODER = json.JSONDecoder(
     strict=False,  # raw line breaks within text are the commonest fault
@@ -24,7 +25,8 @@ def read_jsonld(script: str) -> list[dict[str, Any]]:
     """The objects of one script, out of any `@graph` or array. None, if it cannot be mended."""
     for attempt in (str, _mended, lambda text: _mended(html.unescape(text))):
         try:
-            return list(_flattened(list(_values(attempt(script)))))
+            values = list(_values(attempt(script)))
+            return [] if _is_too_deep([values]) else list(_flattened(values))
         except (ValueError, RecursionError):
             continue
     return []
@@ -36,6 +38,15 @@ def _values(text: str) -> Iterator[Any]:
     while (gap := _BETWEEN.match(text, position)) and gap.end() < len(text):
         value, position = _DECODER.raw_decode(text, gap.end())
         yield value
+
+
+def _is_too_deep(level: list[Any]) -> bool:
+    """Whatever copied it or wrote it out would run out of stack."""
+    for _ in range(_DEEPEST):
+        nested = (v.values() if isinstance(v, dict) else v for v in level)
+        if not (level := [v for values in nested for v in values if isinstance(v, dict | list)]):
+            return False
+    return True
 
 
 def _mended(text: str) -> str:

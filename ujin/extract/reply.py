@@ -2,8 +2,12 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from html import escape
 from typing import Any, NamedTuple
+from urllib.parse import urldefrag
+
+from w3lib.html import get_meta_refresh
 
 from ujin.errors import Blocked, Broken, describe
 from ujin.extract.challenge import find_challenge
@@ -12,8 +16,9 @@ from ujin.extract.document import Document
 from ujin.extract.modes import MODES, Fields, Terms
 from ujin.extract.pdf import pdf_lines
 from ujin.extract.text import visible_lines
-from ujin.values import Scales, fingerprint
+from ujin.values import Scales, encodable, fingerprint
 
+_LARGEST_STUB = 2048
 _SHELL_TEXT = 200
 _SHELL_ELEMENTS = 300
 
@@ -31,7 +36,7 @@ class Extract(NamedTuple):
     @classmethod
     def of(cls, fields: Fields) -> "Extract":
         kind, value = next(iter(fields.items()))
-        text, count = json.dumps(fields), len(value) if kind == "links" else 0
+        text, count = encodable(json.dumps(fields)), len(value) if kind == "links" else 0
         if kind == "links":
             compared: Any = "\n".join(sorted({link["url"] for link in value}))
         else:
@@ -55,6 +60,17 @@ def read_reply(
     if "html" in modes:
         found["html"] = Extract.of({"html": decode(body, content_type)})
     return found, bool(set(modes) - {"html"}) and _is_shell(page)
+
+
+def forwards_to(body: bytes, content_type: str, url: str) -> str | None:
+    """Where a page leads that is nothing but a meta refresh."""
+    if len(body) > _LARGEST_STUB or b"refresh" not in body.lower():
+        return None
+    with suppress(ValueError):
+        seconds, target = get_meta_refresh(decode(body, content_type), url)
+        if seconds is not None and seconds <= 5 and target and urldefrag(target).url != url:
+            return target if target.startswith(("http://", "https://")) else None
+    return None
 
 
 def _as_html(body: bytes, content_type: str, modes: Sequence[str]) -> str:

@@ -37,7 +37,9 @@ class _Reader:
         self._limit, self._made = limit, 0
 
     def read(self, table: Element) -> dict[str, Any]:
-        sections = groupby(_own(table, "tr", "td", "th"), key=lambda part: part.getparent())
+        # A footer may be written before the body, and is shown after it.
+        own = sorted(_own(table, "tr", "td", "th"), key=_is_in_footer)
+        sections = groupby(own, key=lambda part: part.getparent())
         lines = [line for _, parts in sections for line in self._lines(list(_rows(parts)))]
         lines = [(cells, has_heads) for cells, has_heads in lines if any(cells)]
         heads = lines.pop(0)[0] if lines and lines[0][1] else []
@@ -94,6 +96,10 @@ def _own(parent: Element, *tags: str) -> Iterator[Element]:
                 yield child
         elif child.tag not in ("table", "template", "tr"):
             yield from _own(child, *tags)
+
+
+def _is_in_footer(part: Element) -> bool:
+    return (parent := part.getparent()) is not None and parent.tag == "tfoot"
 
 
 def _text(cell: Element) -> str:

@@ -18,6 +18,7 @@ _BREAKING = ("div", "p", "li", "tr", "section", "article", "blockquote")
 _NAME = re.compile(r"[a-z][\w-]*", re.ASCII)
 _UNSETTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _CLASSES = etree.ElementDefaultClassLookup(element=html.HtmlElement, comment=html.HtmlComment)
+_TEXT_BEFORE = etree.XPath("string(preceding-sibling::node()[1])")
 _NAMESPACES = {"re": "http://exslt.org/regular-expressions"}
 
 
@@ -87,7 +88,15 @@ def parse_html(text: str) -> Element:
         rest.tag = "div"
         etree.strip_tags(rest, "body")
         (root if body is None else body).append(rest)
+    _mark_raised_digits(root)
     return root
+
+
+def _mark_raised_digits(root: Element) -> None:
+    """As text, the cents of `19<sup>99</sup>`, a footnote or a power would join their number."""
+    for raised in root.iter("sup"):
+        if (raised.text or "")[:1].isdecimal() and _TEXT_BEFORE(raised)[-1:].isdecimal():
+            raised.text = printable(f"^{raised.text}")
 
 
 def _end_head(root: Element) -> None:

@@ -17,11 +17,13 @@ def clean_url(url: str) -> str | None:
     """
     try:
         scheme, host, path, query, _ = urlsplit(url)
+        if "@" in host:
+            host = urlsplit(f"//{host.rpartition('@')[2]}").netloc
     except ValueError:
         return None
     if scheme not in ("http", "https", "") or (scheme and not host):
         return None
-    host = host.rpartition("@")[2].lower().removesuffix(":443" if scheme == "https" else ":80")
+    host = host.lower().removesuffix(":443" if scheme == "https" else ":80")
     pairs = [pair for pair in query.split("&") if pair and not _TRACKER.match(pair)]
     query = "&".join(sorted(pairs, key=lambda pair: pair.partition("=")[0]))
     origin = f"{scheme}://{host}" if scheme else host and f"//{host}"

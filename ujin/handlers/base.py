@@ -68,7 +68,8 @@ class GuardedHandler(BaseDownloadHandler):
             raise DownloadTimeoutError(f"{host} timed out after {timeout:g} s") from None
 
     async def _course(self, request: Request, host: str) -> Course:
-        visit = visit_of(request)
+        if visit := visit_of(request):
+            visit.reached = request.url
         clearance = self.guard.check_name(host, operator=bool(visit and host in visit.trusted))
         headers = [
             (name.decode(), value.decode(errors="surrogateescape"))

@@ -1,7 +1,8 @@
 """The cookies of the sites that have a rule, which last from one run to the next."""
 
 import logging
-from http.cookiejar import Cookie
+from collections import Counter
+from http.cookiejar import Cookie, DefaultCookiePolicy
 
 from scrapy.http.cookies import CookieJar
 
@@ -10,8 +11,20 @@ from ujin.store import CookieStore, Database, StoredCookie
 
 logger = logging.getLogger(__name__)
 
-# RFC 6265 asks for room for 50 a domain. A site must not be able to fill the disk.
-_MOST_COOKIES = 200
+# As in browsers. A site must not be able to fill the disk.
+_MOST_FOR_A_DOMAIN, _MOST = 180, 3000
+
+
+def new_jar() -> CookieJar:
+    """By default, a cookie that is for one host would go to its subdomains too."""
+    return CookieJar(
+        DefaultCookiePolicy(strict_ns_domain=DefaultCookiePolicy.DomainStrictNonDomain)
+    )
+
+
+def parse_cookies(header: str) -> dict[str, str]:
+    pairs = (pair.strip().partition("=") for pair in header.split(";"))
+    return {name: value for name, _, value in pairs if name}
 
 
 class Jars:
@@ -22,7 +35,7 @@ class Jars:
 
     async def get(self, name: str) -> CookieJar:
         if name not in self._jars:
-            jar, stored = CookieJar(), await self._db.run(self._store.load, name)
+            jar, stored = new_jar(), await self._db.run(self._store.load, name)
             for cookie in stored:
                 jar.set_cookie(_revived(cookie))
             self._jars.setdefault(name, jar)
@@ -31,8 +44,7 @@ class Jars:
 
     async def save(self, name: str) -> None:
         jar = self._jars[name]
-        for cookie in list(jar)[_MOST_COOKIES:]:
-            jar.clear(cookie.domain, cookie.path, cookie.name)
+        _drop_oldest(jar)
         cookies = [_stored(cookie) for cookie in jar]
         if cookies != self._saved[name]:
             try:
@@ -40,6 +52,15 @@ class Jars:
                 self._saved[name] = cookies
             except StoreError as error:
                 logger.error("%s", error)
+
+
+def _drop_oldest(jar: CookieJar) -> None:
+    kept = Counter[str]()
+    for cookie in reversed(list(jar)):
+        if cookie.is_expired() or kept[cookie.domain] == _MOST_FOR_A_DOMAIN or kept[""] == _MOST:
+            jar.clear(cookie.domain, cookie.path, cookie.name)
+        else:
+            kept.update([cookie.domain, ""])
 
 
 def _stored(cookie: Cookie) -> StoredCookie:

@@ -36,6 +36,8 @@ class Visit:
     validators: Validators | None = None
     #: Whether a reply has come yet, after which it is too late to skip the poll.
     begun: bool = False
+    #: The last URL that was asked for.
+    reached: str | None = None
     #: The user's cookies, by the URL that they were given for.
     cookies: dict[str, dict[str, str]] = field(default_factory=dict)
     #: The cookies that servers have set.

@@ -1,11 +1,16 @@
 """A request for a scrape, checked."""
 
-from collections.abc import Sequence
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, get_args
 
 from ujin.config import suggest
 from ujin.errors import ConfigError
+from ujin.options import Options
+from ujin.yamlfile import read_config
 
 #: Those that read one page, and so can share a fetch.
 PageMode = Literal[
@@ -16,6 +21,8 @@ Mode = Literal[PageMode, "combined"]
 Render = Literal["auto", "http", "obscura", "browser"]
 
 MOST_ENRICHED = 20
+
+_LIST = re.compile(r"[,\s]+(?=https?://)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,8 @@ class Ask:
     ) -> "Ask":
         multi = not isinstance(modes, str)
         names = (modes,) if isinstance(modes, str) else tuple(dict.fromkeys(modes))
+        if multi and "combined" in names:
+            raise ConfigError("the mode 'combined' cannot be one of several")
         for name in names or ("",):
             _check("mode", name, get_args(PageMode if multi else Mode))
         _check("render", render, get_args(Render))
@@ -57,3 +66,20 @@ def _check(what: str, name: str, known: Sequence[str]) -> None:
     if name not in known:
         hint = suggest(name, known) or f"; available: {', '.join(known)}"
         raise ConfigError(f"unknown {what} {name!r}{hint}")
+
+
+def listed_urls(texts: Iterable[str], options: Options) -> Iterator[str]:
+    """Each text is URLs separated by commas, or the path of a file with one a line."""
+    for text in texts:
+        if "://" in text:  # a comma may be part of a URL
+            yield from _LIST.split(text.strip(", "))
+        elif not os.path.exists(text):  # noqa: PTH110
+            raise ConfigError(f"file of URLs not found: {text}; a URL should start with http(s)://")
+        else:
+            lines = read_config(Path(text), options, "file of URLs").splitlines()
+            lines = [line.strip(' \t"\x1a\ufeff') for line in lines]
+            yield from (line for line in lines if line and not line.startswith("#"))
+
+
+def listed_modes(texts: Iterable[str]) -> list[str]:
+    return [mode.strip() for text in texts for mode in text.split(",")]

@@ -4,15 +4,16 @@ import asyncio
 import json
 import logging
 import re
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
 from ujin.baseline import Page, Validators
-from ujin.errors import Broken, PollError, Skipped, Unreachable
+from ujin.errors import Blocked, Broken, PollError, Skipped, Unreachable
 from ujin.extract.links import MOST_LINKS
 from ujin.extract.modes import Terms
-from ujin.extract.reply import Extract, read_reply
+from ujin.extract.reply import Extract, forwards_to, read_reply
 from ujin.extract.urls import clean_url
 from ujin.handlers.guard import EgressRefused
 from ujin.handlers.visit import host_of
@@ -32,6 +33,9 @@ _SITEMAPS = (
     "/sitemap.xml",
 )
 _SITEMAP_FILES = 4  # an index, and the first few that it lists
+_MOST_REFRESHES = 3
+#: The steps that give a site's links without the page.
+_STAND_INS = {"sitemap_news": "sitemap", "rss": "feed"}
 _LINK_MODES = ("links", "auto", "combined")
 _SHELL = "the page is a shell that its scripts fill in, and there is no renderer"
 
@@ -44,10 +48,27 @@ class Found(NamedTuple):
     extracts: dict[str, Extract]
     page: Page | None = None
     is_shell: bool = False
+    #: How the page failed over HTTP, if it did.
+    failure: PollError | None = None
+
+    def noting(self, note: str | None) -> "Found":
+        extracts = {m: one._replace(note=one.note or note) for m, one in self.extracts.items()}
+        return self._replace(extracts=extracts)
 
     @property
     def link_count(self) -> int:
         return sum(extract.link_count for extract in self.extracts.values())
+
+
+class _Try(NamedTuple):
+    secs: float
+    found: Found | None = None
+    enough: bool = False
+    error: PollError | None = None
+
+
+def _failure(tries: dict[str, _Try]) -> PollError | None:
+    return tries["http"].error if "http" in tries else None
 
 
 class Chain:
@@ -65,10 +86,12 @@ class Chain:
 
     async def run(self, validators: Validators | None = None) -> Found:
         """Raises the page's own `PollError` if no step gives anything."""
-        if self._mode == "combined":
-            return await self._combined()
         self._validators = validators
-        return await self._first_enough()
+        if validators and self._ask.polling:  # a stand-in for the page would look like a change
+            self._steps = {
+                name: step for name, step in self._steps.items() if name not in _STAND_INS
+            }
+        return await (self._combined() if self._mode == "combined" else self._first_enough())
 
     async def read(self, page: Page) -> Found:
         options, modes = self._fetcher.options, self._ask.modes
@@ -82,43 +105,52 @@ class Chain:
         )
         if not self._ask.multi and (only := extracts[asked[0]]).kind == "error":
             raise Broken(str(only.note).removeprefix("Broken: "), status=page.status)
-        note = _SHELL if is_shell else None
         found = {mode: extracts[name] for mode, name in zip(modes, asked, strict=True)}
-        found = {mode: one._replace(note=one.note or note) for mode, one in found.items()}
-        return Found("http", found, page, is_shell)
+        return Found("http", found, page, is_shell).noting(_SHELL if is_shell else None)
 
     async def _first_enough(self) -> Found:
-        host, best, failures = host_of(self._url), None, dict[str, PollError]()
-        for name in await self._order(host):
-            if name == "sitemap_news" and isinstance(failures.get("http"), Unreachable):
+        tries: dict[str, _Try] = {}
+        for name in await self._order():
+            if name == "sitemap_news" and isinstance(_failure(tries), Unreachable):
                 continue  # each of its guesses would wait for the same host
-            began = asyncio.get_running_loop().time()
-            try:
-                found = await self._steps[name]()
-            except PollError as error:
-                failures[name] = error
-                if isinstance(error, EgressRefused | Skipped) and name == "http":
-                    raise
-                await self._learner.note(host, name, ok=False, began=began)
-                if self._ask.polling and is_outage(error):
-                    raise
-                if error.status == 429:
-                    break
-                continue
-            await self._learner.note(host, name, ok=self._is_enough(found), began=began)
-            if self._is_enough(found):
-                return found
-            if best is None or (found.link_count, name == "http") > (best.link_count, False):
-                best = found
-        if best is None:
-            raise failures.get("http") or next(iter(failures.values()))
-        return best
+            tries[name] = last = await self._try(name)
+            if last.enough or (last.error and last.error.status == 429):
+                break
+        await self._learn(tries)
+        found = [one.found for one in tries.values() if one.found]
+        if not found:
+            raise _failure(tries) or next(one.error for one in tries.values() if one.error)
+        best = max(found, key=lambda f: (self._is_enough(f), f.link_count, f.strategy == "http"))
+        if best.page is None and "http" in tries:
+            why = f"failed ({_failure(tries)})" if _failure(tries) else "has too few links"
+            best = best.noting(f"the page {why}, so these are from its {_STAND_INS[best.strategy]}")
+        return best._replace(failure=_failure(tries))
 
-    async def _order(self, host: str) -> list[str]:
+    async def _try(self, name: str) -> _Try:
+        began = time.monotonic()
+        try:
+            found = await self._steps[name]()
+        except PollError as error:
+            is_refused = isinstance(error, EgressRefused | Skipped) and name == "http"
+            if is_refused or (self._ask.polling and is_outage(error)):
+                raise
+            return _Try(time.monotonic() - began, error=error)
+        return _Try(time.monotonic() - began, found, self._is_enough(found))
+
+    async def _learn(self, tries: dict[str, _Try]) -> None:
+        """A page that is missing, down or short is no reason to pass over a host's other pages."""
+        is_telling = "http" not in tries or isinstance(_failure(tries), Blocked)
+        if is_telling or any(tries[name].enough for name in tries.keys() - _STAND_INS):
+            for name, one in tries.items():
+                await self._learner.note(host_of(self._url), name, ok=one.enough, latency=one.secs)
+
+    async def _order(self) -> list[str]:
         """The rule's choice comes first, or else what has worked best."""
         first: str | None = self._rule.strategy if self._rule else "auto"
         if first == "auto" and len(self._steps) > 1:
-            first = await self._learner.best(host)
+            first = await self._learner.best(host_of(self._url))
+            if first in _STAND_INS and self._mode == "auto":  # the page may be an article
+                first = None
         return sorted(self._steps, key=lambda name: name != first)
 
     def _is_enough(self, found: Found) -> bool:
@@ -133,13 +165,18 @@ class Chain:
 
     async def _http(self) -> Found:
         page = await self._fetcher.get(self._url, self._validators)
+        for _ in range(0 if self._ask.modes == ("html",) else _MOST_REFRESHES):
+            if not (url := forwards_to(page.body, page.content_type, page.url)):
+                break
+            page = await self._fetcher.get(url, self._validators)
         return Found("http", {}, page) if page.status == 304 else await self.read(page)
 
     async def _sitemap(self) -> Found:
         named = self._rule and self._rule.sitemap_url
+        fetcher = self._fetcher.trusting(named) if named else self._fetcher
         for url in [named] if named else [urljoin(self._url, path) for path in _SITEMAPS]:
             try:
-                entries = (await walk_sitemap(self._fetcher, url, _SITEMAP_FILES)).entries
+                entries = (await walk_sitemap(fetcher, url, _SITEMAP_FILES)).entries
             except PollError as error:
                 if is_outage(error) or error.retry_after:
                     raise
@@ -154,11 +191,8 @@ class Chain:
         return self._of_links("rss", await self._feed_links())
 
     async def _feed_links(self) -> Links:
-        entries = (
-            await self._fetcher.feed(self._rule.rss_url)
-            if self._rule and self._rule.rss_url
-            else []
-        )
+        url = self._rule and self._rule.rss_url
+        entries = await self._fetcher.trusting(url).feed(url) if url else []
         return [_link(e.url, e.title, e.published) | {"summary": e.summary} for e in entries]
 
     def _of_links(self, strategy: str, links: Links, page: Page | None = None) -> Found:
@@ -197,13 +231,14 @@ class Chain:
             list(merged.values()),
             None if isinstance(page, BaseException) else page.page,
         )
-        lost = [
+        notes = [
             f"the {name} failed: {e}"
             for name, e in (("page", page), ("feed", feed))
             if isinstance(e, PollError)
         ]
-        extract = found.extracts[self._mode]._replace(note="; ".join(lost) or None)
-        return found._replace(extracts={self._mode: extract})
+        if isinstance(page, Found) and (note := page.extracts[self._mode].note):
+            notes.append(note)
+        return found.noting("; ".join(notes) or None)
 
     async def _enrich(self, link: dict[str, Any]) -> None:
         try:

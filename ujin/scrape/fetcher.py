@@ -21,9 +21,14 @@ T = TypeVar("T")
 class Fetcher:
     """`route` is for the URL that was asked for. Others get its proxy, but not its credentials."""
 
-    def __init__(self, session: Session, route: Route) -> None:
+    def __init__(self, session: Session, route: Route, *trusted: str) -> None:
         self.session, self.route, self.options = session, route, session.resources.options
         self.rule = session.resources.rules.get(route.url)
+        self._trusted = frozenset(trusted)
+
+    def trusting(self, url: str) -> "Fetcher":
+        """For a URL in a rule, which the operator wrote, whoever has asked for the page."""
+        return Fetcher(self.session, self.route, host_of(url))
 
     async def get(
         self, url: str, validators: Validators | None = None, most_bytes: int | None = None
@@ -33,13 +38,16 @@ class Fetcher:
         except ValueError:
             raise PollError("it is not a valid URL") from None
         visit = self.route.visit(self.session, validators)
-        if self.rule and url in (self.rule.rss_url, self.rule.sitemap_url):
-            visit.trusted |= {host_of(url)}  # the operator wrote it, whoever has asked
+        visit.trusted |= self._trusted
         if shares_credentials(self.route.url, url):
             self.route.sign(request)
         visit.make_conditional(request)
-        response = await self.session.download(self.route.prepare(request, visit))
-        await check_status(response)
+        try:
+            response = await self.session.download(self.route.prepare(request, visit))
+            await check_status(response)
+        except PollError as error:
+            error.url = visit.reached
+            raise
         if response.status == 304 and validators is None:
             raise PollError("HTTP 304, though nothing was cached", status=304)
         return page_of(response)

@@ -1,6 +1,5 @@
 """What scraping keeps of each host: its cooldown, its counts, and the step that works for it."""
 
-import asyncio
 import logging
 import time
 from collections import Counter, deque
@@ -111,10 +110,9 @@ class Learner:
         found = await self._use(self.store, lambda store: store.recommend(host))
         return str(found[0]) if found else None
 
-    async def note(self, host: str, step: str, *, ok: bool, began: float) -> None:
+    async def note(self, host: str, step: str, *, ok: bool, latency: float) -> None:
         if self.store:
             strategy = step, "feed" if step in ("sitemap_news", "rss") else "html"
-            latency = asyncio.get_running_loop().time() - began
             await self._use(self.store, lambda s: s.record(host, strategy, ok=ok, latency=latency))
 
     async def _use(self, store: StrategyFeedback, work: Callable[[StrategyFeedback], Any]) -> Any:

@@ -1,11 +1,14 @@
 """What a scrape gives, or raises."""
 
+import logging
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ujin.errors import UjinError
 from ujin.secrets import secrets, without_credentials
+
+logger = logging.getLogger(__name__)
 
 
 class ScrapeError(UjinError, RuntimeError):
@@ -79,8 +82,15 @@ class ScrapeResult:
 
     @classmethod
     def failure(cls, url: str, error: BaseException, kind: str = "error") -> "ScrapeResult":
+        if not isinstance(error, UjinError):
+            logger.error("the scrape of %s failed", without_credentials(url), exc_info=error)
         note, url = secrets.hide(f"{type(error).__name__}: {error}"), without_credentials(url)
         return cls(url=url, final_url=url, kind=kind, note=note)
+
+    @classmethod
+    def of_modes(cls, extracts: "dict[str, ScrapeResult]") -> "ScrapeResult":
+        """The first mode's result, with all of them in it."""
+        return replace(next(iter(extracts.values())), extracts=extracts)
 
     def to_dict(self) -> dict[str, Any]:
         """As the HTTP service gives it. Unlike `asdict`, this does not copy the data."""

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from ujin import __version__
 from ujin.baseline import Validators
 from ujin.callers import CallerRules
-from ujin.errors import ConfigError, PollError, Skipped, UjinError
+from ujin.errors import ConfigError, PollError, Skipped
 from ujin.extract.reply import Extract
 from ujin.handlers.guard import EgressRefused
 from ujin.handlers.visit import host_of
@@ -94,6 +94,7 @@ class ScrapeService:
         self, urls: Sequence[str], *, mode: str = "links", **options: Any
     ) -> list[ScrapeResult]:
         """The results in order, with an error result for each URL that fails."""
+        urls = [urls] if isinstance(urls, str) else urls
         Ask.of("", mode, render=options.get("render", "auto"), actions=options.get("actions"))
         return await self.batch(
             [(url, partial(self.scrape, url, mode=mode, **options)) for url in urls]
@@ -114,7 +115,7 @@ class ScrapeService:
                     result = await scrape()
                 if self._caller and (room := room - Scales().weigh(result.to_dict())) < 0:
                     raise ScrapeError("the batch's results are too large (UJIN_MAX_RESULT_BYTES)")
-            except UjinError as error:
+            except Exception as error:  # no page may cost the others their results
                 return ScrapeResult.failure(url, error)
             return result
 
@@ -122,18 +123,18 @@ class ScrapeService:
 
     async def feed(self, url: str) -> list[FeedEntry]:
         fetcher = self._fetcher(url)
-        with _as_scrape_errors():
+        with _as_scrape_errors(), self._cooling(fetcher):
             return await fetcher.feed(fetcher.route.url)
 
     async def sitemap(self, url: str) -> sites.SitemapListing:
         fetcher = self._fetcher(url)
-        with _as_scrape_errors():
+        with _as_scrape_errors(), self._cooling(fetcher):
             return await sites.walk_sitemap(fetcher, fetcher.route.url)
 
     async def discover(self, homepage: str) -> dict[str, list[str]]:
         """`{rss, sitemap}`, each a list of URLs."""
         fetcher = self._fetcher(homepage)
-        with _as_scrape_errors():
+        with _as_scrape_errors(), self._cooling(fetcher):
             return await sites.discover(fetcher)
 
     def _fetcher(self, url: str) -> Fetcher:
@@ -172,21 +173,22 @@ class ScrapeService:
             m: e for m, key in keys.items() if not ask.force and (e := await parts.cache.get(key))
         }
         known = known if len(known) == len(keys) else {}
-        host, place, began = host_of(url), (level, urlsplit(url).netloc.lower()), time.monotonic()
+        host, began = host_of(url), time.monotonic()
         try:
-            if not ask.force and (wait := parts.cooldowns.left(place)):
-                raise Skipped(f"{host} is on cooldown for another {wait:.0f} s", retry_after=wait)
-            found = await Chain(fetcher, ask, parts.config, parts.learner).run(_validators(known))
+            with self._cooling(fetcher, force=ask.force):
+                chain = Chain(fetcher, ask, parts.config, parts.learner)
+                found = await chain.run(_validators(known))
         except PollError as error:
             if isinstance(error, Skipped) and error.retry_after and known:
                 parts.metrics.record(host, "cache", None, cached=True)
                 return {mode: _from_cache(entry, str(error)) for mode, entry in known.items()}
-            if sites.is_outage(error):
-                parts.cooldowns.failed(place)
             if not isinstance(error, Skipped | EgressRefused):
                 parts.metrics.record(host, "error", time.monotonic() - began, cached=False)
             raise
-        parts.cooldowns.worked(place)
+        if found.failure:
+            self._cool(fetcher, found.failure)
+        else:
+            parts.cooldowns.worked(_place(fetcher))
         served = {}
         for mode, key in keys.items():
             entry, cached = _renewed(url, mode, found, known.get(mode))
@@ -195,6 +197,26 @@ class ScrapeService:
         any_cached = any(cached for _, cached in served.values())
         parts.metrics.record(host, found.strategy, time.monotonic() - began, cached=any_cached)
         return served
+
+    @contextmanager
+    def _cooling(self, fetcher: Fetcher, *, force: bool = False) -> Iterator[None]:
+        if not force and (wait := self.components.cooldowns.left(_place(fetcher))):
+            host = host_of(fetcher.route.url)
+            raise Skipped(f"{host} is on cooldown for another {wait:.0f} s", retry_after=wait)
+        try:
+            yield
+        except PollError as error:
+            self._cool(fetcher, error)
+            raise
+
+    def _cool(self, fetcher: Fetcher, error: PollError) -> None:
+        if sites.is_outage(error):
+            self.components.cooldowns.failed(_place(fetcher, error.url))
+
+
+def _place(fetcher: Fetcher, url: str | None = None) -> tuple[bool, str, int | None]:
+    url = url or fetcher.route.url
+    return fetcher.session.operator, host_of(url), urlsplit(url).port
 
 
 def entry_of(url: str, mode: str, found: Found) -> Entry:

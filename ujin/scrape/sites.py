@@ -35,6 +35,7 @@ async def walk_sitemap(fetcher: Fetcher, url: str, most_files: int | None = None
     options, listing = fetcher.options, SitemapListing()
     entries: dict[str, SitemapEntry] = {}
     waiting, seen, failures = deque([(url, 1)]), {url}, list[PollError]()
+    room = options.max_result_bytes
     for _ in range(most_files or options.max_poll_requests):
         if not waiting:
             break
@@ -54,6 +55,9 @@ async def walk_sitemap(fetcher: Fetcher, url: str, most_files: int | None = None
         seen.update(children)
         waiting += ((child, depth + 1) for child in children)
         entries |= {entry.url: entry for entry in found.entries if entry.url not in entries}
+        room -= sum(len(e.url) + len(e.title or "") for e in found.entries)
+        if (room := room - sum(map(len, children))) < 0:
+            raise _over("bytes of entries", options.max_result_bytes, "RESULT_BYTES")
         if len(entries) > options.max_sitemap_entries:
             raise _over("entries", options.max_sitemap_entries, "SITEMAP_ENTRIES")
         if most_files is None and len(seen) > options.max_poll_requests:

@@ -45,6 +45,11 @@ class ScrapePollable(WebSource[ScrapeSourceConfig]):
     def conditional(self) -> bool:
         return not self.config.force_refresh and self.config.mode != "combined"
 
+    def validators(self, pages: Sequence[Page]) -> Validators | None:
+        """Empty ones still tell the next poll that this one was of the page itself."""
+        url = pages[0].url
+        return super().validators(pages) or (Validators(url, None, None) if url else None)
+
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
         fetcher = Fetcher(session, self.route)
         found = await self._chain(fetcher).run(validators)

@@ -14,6 +14,7 @@ from ujin.extract.tree import parse_xml
 
 MOST_BYTES = 64 * 1024 * 1024
 
+_LONGEST_URL = 8192  # the protocol allows 2,048
 _BARE_AMPERSAND = re.compile(
     r"(<!\[CDATA\[.*?(?:\]\]>|\Z))|&(?!(?:amp|lt|gt|quot|apos|#x?\w+);)", re.S
 )
@@ -77,4 +78,5 @@ def inflated(body: bytes, limit: int) -> bytes:
 
 def _url(text: str, base_url: str) -> str | None:
     url = absolute(text.strip(), base_url) if text.strip() else ""
-    return url if url.lower().startswith(("http://", "https://")) else None
+    is_url = url[:8].lower().startswith(("http://", "https://")) and len(url) <= _LONGEST_URL
+    return url if is_url else None

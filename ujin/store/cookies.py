@@ -25,7 +25,7 @@ class CookieStore:
         with self._db.reading() as db:
             rows = db.execute(
                 f"SELECT {', '.join(StoredCookie._fields)} FROM cookies"
-                " WHERE jar = ? AND coalesce(expires, 9e999) > ?",
+                " WHERE jar = ? AND coalesce(expires, 9e999) > ? ORDER BY rowid",
                 (jar, time.time()),
             )
             return list(map(StoredCookie._make, rows))

@@ -27,13 +27,18 @@ class StrategyFeedback:
             )
 
     def recommend(self, host: str) -> Strategy | None:
-        """The strategy with the best success rate, the quicker of equals; None if none works."""
+        """The strategy with the best success rate, the quicker of equals; None if none works.
+
+        A sitemap or a feed is no page, so it is passed over once a page has come again.
+        """
         with self.database.reading() as db:
             row = db.execute(
                 "SELECT backend, render_mode FROM strategies"
-                " WHERE host = ? AND successes > 0 AND streak < ?"
+                " WHERE host = :host AND successes > 0 AND streak < :streak"
+                " AND NOT (render_mode = 'feed' AND EXISTS (SELECT 1 FROM strategies"
+                " WHERE host = :host AND render_mode != 'feed' AND streak = 0))"
                 " ORDER BY 1.0 * successes / (successes + failures) DESC, latency LIMIT 1",
-                (host, _PENALTY_STREAK),
+                {"host": host, "streak": _PENALTY_STREAK},
             ).fetchone()
         return (row[0], row[1]) if row else None
 

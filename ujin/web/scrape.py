@@ -186,7 +186,7 @@ async def _answer(service: ScrapeService, request: ScrapeRequest) -> ScrapeResul
         raise ConfigError("give a 'url', or a list of 'urls'")
     if request.modes:
         extracts = await service.scrape_multi(request.url, modes=request.modes, **common)
-        return replace(extracts[request.modes[0]], extracts=extracts)
+        return ScrapeResult.of_modes(extracts)
     cursor = Cursor.parse(request.cursor) if request.cursor else None
     result = await service.scrape(request.url, **single)
     return paged(result, request.page_size, cursor) if request.page_size or cursor else result
