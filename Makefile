@@ -1,9 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+# One more than the cores, since the tests also wait.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 PACKAGING := pyproject.toml setup.py constraints.txt
 
-.PHONY: run install-dev test cov lint bench constraints
+.PHONY: run install-dev test cov lint bench constraints chromium
 
 ## Run the demo, or with TARGETS=file follow those targets.
 run: .venv/.base
@@ -11,11 +14,13 @@ run: .venv/.base
 
 install-dev: .venv/.dev
 
-test: .venv/.dev
-	$(BIN)/pytest -n auto
+## The tests start ujin some hundred times, which is slow where Python may not write bytecode.
+test: .venv/.dev chromium
+	$(BIN)/python -m compileall -q ujin spiders middlewares pipelines
+	$(BIN)/pytest -n $(WORKERS)
 
-cov: .venv/.dev
-	$(BIN)/pytest -n auto --cov
+cov: .venv/.dev chromium
+	$(BIN)/pytest -n $(WORKERS) --cov
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -23,11 +28,20 @@ lint: .venv/.dev
 	$(BIN)/mypy --strict ujin spiders middlewares pipelines
 
 ## TRACES=file adds the replay of recorded change times. PAGES=folder gives real pages to extract.
-bench: .venv/.dev
+bench: .venv/.dev chromium
 	$(BIN)/python -m benchmarks.sweep
 	$(BIN)/python -m benchmarks.pacing
 	$(BIN)/python -m benchmarks.extraction $(if $(PAGES),"$(PAGES)")
+	$(BIN)/python -m benchmarks.rendering
 	$(if $(TRACES),$(BIN)/python -m benchmarks.cadence "$(TRACES)")
+
+## Install Chromium and its driver where they are missing.
+chromium:
+	@{ [ -n "$$UJIN_CHROME_BIN" ] || command -v chromium || command -v google-chrome; } >/dev/null \
+	  && command -v chromedriver >/dev/null || { \
+	  command -v apt-get >/dev/null || { echo "install Chromium and chromedriver first"; exit 1; }; \
+	  $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
+	    apt-get install -qq --no-install-recommends chromium chromium-driver >/dev/null; }
 
 ## Record the installed versions as the tested ones.
 constraints: .venv/.dev

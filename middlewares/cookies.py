@@ -1,6 +1,7 @@
 """Keeps cookies for the length of one poll, so that no target sees another's.
 
-Only a site that has a per-domain rule has a jar that lasts, which its targets share.
+A site that has a per-domain rule has a jar that lasts, which its targets share. A target with a
+browser recipe has one of its own.
 """
 
 from typing import Self
@@ -10,7 +11,8 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from ujin.handlers.jars import Jars, new_jar, parse_cookies
-from ujin.handlers.visit import SITE_COOKIES, Visit, shares_credentials, visit_of
+from ujin.handlers.render import Render
+from ujin.handlers.visit import BROWSER_JAR, SITE_COOKIES, Visit, shares_credentials, visit_of
 from ujin.runtime import resources_of
 from ujin.values import short_hash
 
@@ -44,14 +46,20 @@ class CookiesMiddleware:
             if shares_credentials(url, request.url):
                 cookies |= given
         name = _lasting_jar(request, visit)
-        if jar := await self.jars.get(name) if name else visit.jar:
+        if request.meta.get("render"):
+            visit.jar = visit.jar or new_jar()
+            request.meta[BROWSER_JAR] = await self.jars.get(name) if name else visit.jar
+        elif jar := await self.jars.get(name) if name else visit.jar:
             jar.add_cookie_header(request)
             cookies |= _take_header(request)
         if cookies:
             request.headers["Cookie"] = "; ".join(map("=".join, cookies.items()))
 
     async def process_response(self, request: Request, response: Response) -> Response:
-        if self.accept and b"Set-Cookie" in response.headers and (visit := visit_of(request)):
+        has_news = (
+            b"Set-Cookie" in response.headers or request.meta.pop(BROWSER_JAR, None) is not None
+        )
+        if self.accept and has_news and (visit := visit_of(request)):
             if name := _lasting_jar(request, visit):
                 (await self.jars.get(name)).extract_cookies(response, request)
                 await self.jars.save(name)
@@ -63,8 +71,10 @@ class CookiesMiddleware:
 
 def _lasting_jar(request: Request, visit: Visit) -> str | None:
     """Each level has its own, and so has each login: new cookies in a rule start a new one."""
-    if (site := request.meta.get(SITE_COOKIES)) is None:
-        return None
+    site, render = request.meta.get(SITE_COOKIES), request.meta.get("render")
+    # One caller's login must not become every caller's.
+    if site is None or (render and not visit.operator and Render.of(render).actions):
+        return visit.own_jar and short_hash(visit.own_jar, visit.operator)
     login = request.headers.get("Authorization", b"") or b""
     return short_hash(*site, visit.operator, [*visit.cookies.values()], login.decode("latin-1"))
 

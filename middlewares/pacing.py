@@ -16,9 +16,10 @@ from ujin import internals
 from ujin.adapt.backoff import parse_retry_after
 from ujin.adapt.hosts import REFUSALS
 from ujin.addon import SLOT
-from ujin.errors import PollError, Skipped, StoreError
+from ujin.errors import ConfigError, PollError, Skipped, StoreError
 from ujin.handlers.base import ProxyFailed
 from ujin.handlers.guard import EgressRefused
+from ujin.handlers.render import RenderFailed
 from ujin.handlers.visit import host_of, visit_of
 from ujin.options import Options
 from ujin.runtime import Resources
@@ -26,7 +27,7 @@ from ujin.runtime import Resources
 logger = logging.getLogger(__name__)
 
 
-_NOT_THE_HOSTS = (EgressRefused, ProxyFailed)
+_NOT_THE_HOSTS = (ConfigError, EgressRefused, ProxyFailed, RenderFailed)
 
 
 class _Closing(Exception):

@@ -7,7 +7,7 @@ from .base import structured
 from .polling import PollingSpider
 
 # Text that may well begin with a brace or a bracket.
-_NEVER_JSON = ("query", "key")
+_NEVER_JSON = ("query", "key", "results_selector", "term")
 
 
 class KindSpider(PollingSpider):
@@ -20,8 +20,16 @@ class KindSpider(PollingSpider):
         return Plan([parse_target(self.kind, config, self.defaults())], self.pace())
 
 
+class AmazonSpider(KindSpider):
+    name, kind = "ujin.amazon_search", "amazon_search"
+
+
 class ApiSpider(KindSpider):
     name, kind = "ujin.api", "api"
+
+
+class BrowserSpider(KindSpider):
+    name, kind = "ujin.browser", "browser"
 
 
 class CommandSpider(KindSpider):
@@ -34,6 +42,10 @@ class GraphQLSpider(KindSpider):
 
 class HttpSpider(KindSpider):
     name, kind = "ujin.http", "http"
+
+
+class MarketplaceSpider(KindSpider):
+    name, kind = "ujin.marketplace_search", "marketplace_search"
 
 
 class RssSpider(KindSpider):

@@ -32,6 +32,7 @@ _SOURCE_KEYS = (
     "proxy",
     "timeout_secs",
     "verify_tls",
+    "render",
 )
 
 
@@ -43,7 +44,7 @@ class PollSpider(PollingSpider):
 
     A target's keys may be given as class attributes or as spider arguments: the schedule keys
     but `mode`, `transforms`, `sinks`, `notify_failures`, `item_key`, `allow_empty`, `headers`,
-    `cookies`, `proxy`, `timeout_secs` and `verify_tls`.
+    `cookies`, `proxy`, `timeout_secs`, `verify_tls` and `render`.
     """
 
     def plan(self) -> Plan:

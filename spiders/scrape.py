@@ -17,6 +17,7 @@ from ujin import internals
 from ujin.baseline import Page
 from ujin.config import Config, Text, Texts
 from ujin.errors import ConfigError, PollError
+from ujin.handlers.render import Actions
 from ujin.handlers.visit import VISIT, host_of
 from ujin.poll.web import Route, WebConfig, page_of, response_of
 from ujin.runtime import Session
@@ -36,6 +37,7 @@ class _Arguments(Config):
     mode: Text = "links"
     modes: Texts = ()
     render: Text = "auto"
+    actions: Actions = ()
     db: Text | None = None
 
 
@@ -63,7 +65,9 @@ class ScrapeSpider(BaseSpider):
         }
         # A subclass may have arguments of its own, but ours have none to spare.
         given = _Arguments.parse(keys if type(self).__module__ != __name__ else arguments | keys)
-        self._ask = Ask.of("", listed_modes(given.modes) or given.mode, render=given.render)
+        self._ask = Ask.of(
+            "", listed_modes(given.modes) or given.mode, render=given.render, actions=given.actions
+        )
         self._urls = [*listed_urls(given.urls, self.options)] or list(self.start_urls)
         if not self._urls or isinstance(self.start_urls, str):
             raise ConfigError("missing required config key 'urls' (or a list in start_urls)")
@@ -136,6 +140,8 @@ class ScrapeSpider(BaseSpider):
         request.meta.setdefault(VISIT, Session(self.crawler).visit(*self._hosts))
         if request.callback in (None, self.parse):
             request.callback = self._parse_followed
+            if self._ask.render in ("obscura", "browser") and request.method == "GET":
+                request.meta.setdefault("render", self._ask.render)
 
     async def _parse_followed(self, response: Response, **kwargs: Any) -> Any:
         """`parse` gets a result with every page."""

@@ -26,10 +26,11 @@ def _isolated(tmp_path, monkeypatch):
     """Each test has a folder of its own, and none of the developer's settings."""
     monkeypatch.chdir(tmp_path)
     pattern = r"UJIN_|SCRAPPY_|SCRAPY_|SENTRY_|EGRESS_|PER_HOST_|LOG_LEVEL|\w*PROXY|\w*COLOR"
-    pattern += r"|CACHE_|DISK_CACHE|BATCH_|HOST_COOLDOWN"
+    pattern += r"|CACHE_|DISK_CACHE|BATCH_|HOST_COOLDOWN|BROWSER_POOL_|R2_"
     for name in list(os.environ):
         if re.match(pattern, name, re.IGNORECASE):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("OBSCURA_BIN", "no-obscura")
 
 
 @pytest.fixture
@@ -87,14 +88,14 @@ def loopback(monkeypatch):
 
 @pytest.fixture
 async def scraper():
-    """Build a scrape service. `rules` is the content of its per-domain rules file."""
+    """Build a scrape service, by default with no browser. `rules` is its per-domain rules."""
     async with AsyncExitStack() as stack:
 
         async def build(rules=None, scorer=None, db=":memory:", **config):
             if rules is not None:
                 config["per_host_config_path"] = write("rules.yaml", {"hosts": rules})
             service, _, close = await build_scrape_service(
-                ScrapeConfig(**config), scorer=scorer, db=db
+                ScrapeConfig(**{"browser_enabled": False} | config), scorer=scorer, db=db
             )
             stack.push_async_callback(close)
             return service

@@ -28,6 +28,12 @@ COMMANDS = [
     "scrape",
     "scrape-serve",
     "plan",
+    "html",
+    "markdown",
+    "screenshot",
+    "stats",
+    "scale",
+    "obscura-build",
 ]
 FAST = {"base": 0.2, "min": 0.05, "max": 30}
 
@@ -47,8 +53,12 @@ def test_help_imports_neither_scrapy_nor_fastapi():
     assert not re.search("scrapy|fastapi", imports)
 
 
-def test_doctor():
-    assert re.search(r"http backend +ok +scrapy 2\.19", ujin("doctor").stdout)
+def test_doctor_tries_each_backend_that_it_finds():
+    report = ujin("doctor", env=os.environ | {"OBSCURA_BIN": "false", "COLUMNS": "200"}).stdout
+    assert re.search(r"http backend +ok +scrapy 2\.19", report)
+    assert re.search(r"obscura backend +failed +obscura failed: exit code 1", report)
+    for engine in ("playwright", "selenium"):
+        assert re.search(rf"{engine} backend +ok +\S+ rendered a page", report)
 
 
 def test_init_does_not_overwrite_unless_forced():

@@ -245,9 +245,13 @@ def test_every_route_is_typed_in_the_openapi_document(serve, command):
     routes = {
         f"{method.upper()} {path}": paths[path][method] for path in paths for method in paths[path]
     }
-    pages = [(ROOT / "docs" / name).read_text() for name in ("services.md", "scraping.md")]
+    pages = [
+        (ROOT / "docs" / name).read_text()
+        for name in ("services.md", "scraping.md", "rendering.md")
+    ]
     sections = {part.partition("\n")[0]: part for part in "".join(pages).split("\n## ")}
-    shared = {"jobs-serve": ["On both", "`ujin scrape-serve`"], "api": ["On both"]}
+    shared = {"scrape-serve": ["Routes and commands"], "api": ["On both"]}
+    shared["jobs-serve"] = ["On both", "`ujin scrape-serve`", "Routes and commands"]
     manual = "".join(sections[name] for name in (f"`ujin {command}`", *shared.get(command, ())))
     assert set(routes) == set(re.findall(r"`((?:GET|POST|PUT|DELETE) /[^`?]*)", manual))
     for route in routes.values():

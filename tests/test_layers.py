@@ -9,7 +9,7 @@ from tests.support import ROOT
 
 LAYERS = [
     "errors values config options secrets baseline threads registry signals adapt diff extract"
-    " workers yamlfile variables transforms patterns hub plugins reporting",
+    " workers yamlfile variables transforms patterns hub plugins reporting programs",
     "store handlers robots internals items rules callers outputs runtime addon settings",
     "poll sources sinks",
     "engine jobs scrape",

@@ -260,7 +260,7 @@ async def test_a_runaway_regex_is_stopped(site, monkeypatch):
         ({"ignore": ["("]}, "not a valid regex"),
         ({"compare": "bytes", "ignore": ["a"]}, "bytes takes no"),
         ({"headers": {"X": "a\r\nHost: b"}}, "one line"),
-        ({"render": True}, "no renderer"),
+        ({"render": "maybe"}, "render"),
         ({"selector": "a"}, "did you mean 'selectors'"),
     ],
 )

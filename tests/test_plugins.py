@@ -1,6 +1,7 @@
 """Plugins, from a folder and from a package's entry point."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -125,4 +126,7 @@ def test_an_installed_package_registers_through_an_entry_point(monkeypatch):
     write("plugins/mine-1.dist-info/entry_points.txt", "[ujin.plugins]\nours = mine\nbad = nope")
     write_targets({"counter": {"step": 5}})
     assert sweep()["counter"]["payload"] == 5
-    assert "No module named 'nope'" in ujin("doctor").stdout
+    assert (
+        "No module named 'nope'"
+        in ujin("doctor", env=os.environ | {"UJIN_BROWSER_ENABLED": "0"}).stdout
+    )

@@ -96,7 +96,11 @@ def test_feeds_and_sitemaps_also_on_the_jobs_service(serve, site, loopback):
         assert "is not a" in service.post(route, {"url": site()}, status=502)["detail"]
         service.post(route, {"url": ""}, status=400)
     backends = service.get("/capabilities")["backends"]
-    assert [name for name in backends if backends[name]["available"]] == ["http"]
+    assert [name for name in backends if backends[name]["available"]] == [
+        "http",
+        "playwright",
+        "selenium",
+    ]
 
 
 PLUGIN = """

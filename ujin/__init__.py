@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     from ujin.engine import PollEngine
     from ujin.poll.api import ApiPollable
     from ujin.poll.base import Pollable, PollResult, fingerprint
+    from ujin.poll.browser import BrowserPollable
     from ujin.poll.callable import CallablePollable
     from ujin.poll.command import CommandPollable
     from ujin.poll.graphql import GraphQLPollable
     from ujin.poll.http import HttpPollable
+    from ujin.poll.marketplace import MarketplaceSearchPollable
     from ujin.poll.multi import MultiPollable
     from ujin.poll.rss import RssPollable
     from ujin.poll.site import SitePollable
@@ -31,10 +33,12 @@ _HOMES = {
     "AdaptiveInterval": "adapt",
     "Addon": "addon",
     "ApiPollable": "poll.api",
+    "BrowserPollable": "poll.browser",
     "CallablePollable": "poll.callable",
     "CommandPollable": "poll.command",
     "GraphQLPollable": "poll.graphql",
     "HttpPollable": "poll.http",
+    "MarketplaceSearchPollable": "poll.marketplace",
     "MultiPollable": "poll.multi",
     "PollEngine": "engine",
     "PollResult": "poll.base",
@@ -49,10 +53,12 @@ __all__ = [
     "AdaptiveInterval",
     "Addon",
     "ApiPollable",
+    "BrowserPollable",
     "CallablePollable",
     "CommandPollable",
     "GraphQLPollable",
     "HttpPollable",
+    "MarketplaceSearchPollable",
     "MultiPollable",
     "PollEngine",
     "PollResult",

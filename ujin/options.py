@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
 
@@ -12,6 +12,9 @@ from ujin.config import Config, Duration, Proxy, explain
 from ujin.errors import ConfigError
 
 MIB = 1024 * 1024
+USER_AGENT = f"ujin/{__version__}"
+
+Engine = Literal["playwright", "selenium"]
 
 _SPLIT = BeforeValidator(lambda v: v.replace(",", " ").split() if isinstance(v, str) else v)
 Hosts = Annotated[tuple[str, ...], _SPLIT]
@@ -20,15 +23,10 @@ OptionalPath = Annotated[Path | None, BeforeValidator(lambda path: path or None)
 _OTHER_NAMES = {"EGRESS_ALLOWLIST": ("UJIN_ALLOWED_TARGET_HOSTS", "SCRAPPY_ALLOWED_TARGET_HOSTS")}
 
 
-class FetchOptions(Config):
-    """Those that a `ScrapeConfig` has too."""
+class Variables(Config):
+    """The alias of each field is the name of its variable."""
 
     model_config = ConfigDict(validate_by_name=True, validate_by_alias=True)
-
-    user_agent: str = Field(f"ujin/{__version__}", alias="SCRAPER_USER_AGENT")
-    per_host_concurrency: PositiveInt = Field(2, alias="PER_HOST_CONCURRENCY")
-    per_host_config_path: OptionalPath = Field(None, alias="PER_HOST_CONFIG_PATH")
-    proxy_url: Annotated[tuple[Proxy, ...], _SPLIT] = Field((), alias="PROXY_URL", repr=False)
 
     @classmethod
     def load(cls, settings: Mapping[Any, Any] | None = None) -> Self:
@@ -46,6 +44,19 @@ class FetchOptions(Config):
             raise ConfigError(explain(error)) from None
 
 
+class FetchOptions(Variables):
+    """Those that a `ScrapeConfig` has too."""
+
+    user_agent: str = Field(USER_AGENT, alias="SCRAPER_USER_AGENT")
+    per_host_concurrency: PositiveInt = Field(2, alias="PER_HOST_CONCURRENCY")
+    per_host_config_path: OptionalPath = Field(None, alias="PER_HOST_CONFIG_PATH")
+    proxy_url: Annotated[tuple[Proxy, ...], _SPLIT] = Field((), alias="PROXY_URL", repr=False)
+    #: Unless it is false, a browser is used where one is found.
+    browser_enabled: bool | None = Field(None, alias="UJIN_BROWSER_ENABLED")
+    browser_engine: Engine = Field("playwright", alias="UJIN_BROWSER_ENGINE")
+    browser_headless: bool = Field(True, alias="UJIN_BROWSER_HEADLESS")
+
+
 class Options(FetchOptions):
     data_dir: Path = Field(Path("ujin-data"), alias="UJIN_DATA_DIR")
     jobs_db: Path = Field(Path("ujin-jobs.db"), alias="UJIN_JOBS_DB")
@@ -53,6 +64,14 @@ class Options(FetchOptions):
     ingest_plan: Path | None = Field(None, alias="UJIN_INGEST_PLAN")
     plugins_dir: Path | None = Field(None, alias="UJIN_PLUGINS_DIR")
     sentry_dsn: str = Field("", alias="SENTRY_DSN", repr=False)
+
+    obscura_bin: str = Field("obscura", alias="OBSCURA_BIN")
+    chrome_bin: str = Field("", alias="UJIN_CHROME_BIN")
+    chromedriver_bin: str = Field("chromedriver", alias="UJIN_CHROMEDRIVER_BIN")
+    #: By default it has no sandbox only as root, where Chromium would not start with one.
+    chrome_no_sandbox: bool | None = Field(None, alias="UJIN_CHROME_NO_SANDBOX")
+    browser_cdp_url: str = Field("", alias="UJIN_BROWSER_CDP_URL", repr=False)
+    browser_proxy_host: str = Field("", alias="UJIN_BROWSER_PROXY_HOST")
 
     block_private_networks: bool = Field(True, alias="UJIN_BLOCK_PRIVATE_NETWORKS")
     allow_loopback_targets: bool = Field(False, alias="UJIN_ALLOW_LOOPBACK_TARGETS")

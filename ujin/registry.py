@@ -115,10 +115,13 @@ SOURCES = Kinds(
     "source",
     "poll",
     {
+        "amazon_search": "ujin.poll.marketplace:AmazonSearchPollable",
         "api": "ujin.poll.api:ApiPollable",
+        "browser": "ujin.poll.browser:BrowserPollable",
         "command": "ujin.poll.command:CommandPollable",
         "graphql": "ujin.poll.graphql:GraphQLPollable",
         "http": "ujin.poll.http:HttpPollable",
+        "marketplace_search": "ujin.poll.marketplace:MarketplaceSearchPollable",
         "rss": "ujin.poll.rss:RssPollable",
         "scrape": "ujin.scrape.source:ScrapePollable",
         "site": "ujin.poll.site:SitePollable",

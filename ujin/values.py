@@ -68,6 +68,11 @@ def encodable(json_text: str) -> str:
     return _ESCAPES.sub(lambda found: "\\ufffd" if found[1] else found[0], json_text)
 
 
+def encodable_text(text: str) -> str:
+    """The same for plain text."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def _finite(text: str) -> float | None:
     number = float(text)
     return number if math.isfinite(number) else None

@@ -19,9 +19,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeVar, cast
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from ujin.errors import Broken, UjinError, describe
+
+if TYPE_CHECKING:
+    from ujin.options import Options
 
 T = TypeVar("T")
 
@@ -36,6 +39,10 @@ _LARGE = 600 * 1024 * 1024
 class Limits(NamedTuple):
     seconds: float
     memory: int
+
+    @classmethod
+    def of(cls, options: "Options") -> "Limits":
+        return cls(options.extract_timeout_secs, options.max_extract_memory_bytes)
 
 
 class Workers:

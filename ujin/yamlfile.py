@@ -15,6 +15,7 @@ import yaml
 
 from ujin.errors import ConfigError
 from ujin.options import Options
+from ujin.values import encodable_text
 from ujin.variables import Unexpanded, Variables, typed
 
 # JSON writes an emoji as two escapes, which only the slower parser accepts.
@@ -116,7 +117,7 @@ def _fault(event: yaml.Event, problem: str) -> yaml.MarkedYAMLError:
 
 def _text(scalar: yaml.ScalarEvent) -> str:
     if scalar.style == '"' and not scalar.value.isascii():  # join escaped surrogate pairs
-        return scalar.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return encodable_text(scalar.value)
     return scalar.value
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ujin import __version__
-from ujin.cli import polling, reports, scraping, serving, starting
+from ujin.cli import polling, renderers, rendering, reports, scraping, serving, starting
 from ujin.errors import UjinError
 
 app = typer.Typer(
@@ -25,6 +25,12 @@ for command in (
     polling.watch,
     scraping.scrape,
     scraping.scrape_serve,
+    rendering.html,
+    rendering.markdown,
+    rendering.screenshot,
+    rendering.stats,
+    rendering.scale,
+    renderers.obscura_build,
     serving.jobs_serve,
     serving.api,
     reports.learned,

@@ -84,7 +84,7 @@ def watch(
     allow_empty: Annotated[
         bool, typer.Option("--allow-empty", help="A selector may match nothing.")
     ] = False,
-    render: Annotated[bool, typer.Option("--render", hidden=True)] = False,
+    render: Annotated[bool, typer.Option("--render", help="Run the page's scripts first.")] = False,
     webhook: Annotated[
         str | None, typer.Option(metavar="URL", help="Post each event here.")
     ] = None,

@@ -22,7 +22,7 @@ def scrape(
         ),
     ] = None,
     render: Annotated[
-        str, typer.Option(metavar="HOW", help="auto, or http for no fallback to a sitemap or feed.")
+        str, typer.Option(metavar="HOW", help="auto, or one step alone: http, obscura or browser.")
     ] = "auto",
     db: Annotated[
         Path | None,

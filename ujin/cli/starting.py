@@ -54,9 +54,18 @@ targets:
 EXTRAS = {
     "web": (
         "scraping, impersonation and PDFs",
-        ["trafilatura", "extruct", "html-to-markdown", "phonenumbers", "curl-cffi", "pypdf"],
+        [
+            "trafilatura",
+            "extruct",
+            "html-to-markdown",
+            "phonenumbers",
+            "price-parser",
+            "curl-cffi",
+            "pypdf",
+        ],
     ),
     "scrape": ("the HTTP services", ["fastapi", "uvicorn", "websockets", "prometheus-client"]),
+    "browser": ("rendering in Chromium", ["scrapy-playwright", "playwright", "selenium", "boto3"]),
     "sentry": ("reporting errors to Sentry", ["sentry-sdk"]),
     "scrapyd": ("running on scrapyd", ["scrapyd", "scrapyd-client"]),
 }
@@ -102,7 +111,7 @@ def init(
 
 
 def doctor() -> None:
-    """Show the backends and extras that are installed, and how to get the rest.
+    """Try each backend that is installed, and show how to get the rest.
 
     \b
     Examples:
@@ -111,6 +120,7 @@ def doctor() -> None:
     import sqlite3
 
     from ujin.cli.output import table
+    from ujin.cli.renderers import try_renderers
     from ujin.handlers.guard import EgressGuard
     from ujin.options import Options
     from ujin.plugins import plugins
@@ -125,6 +135,7 @@ def doctor() -> None:
     rows = [
         ["ujin", "ok", f"{__version__}, on Python {sys.version.split()[0]}"],
         ["http backend", "ok", _versions(["scrapy", "aiohttp"])],
+        *try_renderers(options),
         ["store", "ok", f"SQLite {sqlite3.sqlite_version}"],
         ["data folder", "ok" if writable else "read-only", f"{folder} (UJIN_DATA_DIR)"],
         ["source kinds", "ok", ", ".join(SOURCES.names())],

@@ -41,6 +41,11 @@ def extract_markdown(html: Source, base_url: str = "") -> str:
     return (convert(markup, options).content or "").strip()
 
 
+def rendered_markdown(body: bytes, base_url: str) -> str:
+    """A browser gives UTF-8, whatever the page's meta tag still says."""
+    return extract_markdown(body.decode(), base_url)
+
+
 def _is_left_out(element: Element) -> bool:
     if element.tag in UNSEEN or element.tag == "svg" or hides(element):
         return True

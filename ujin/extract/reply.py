@@ -15,12 +15,10 @@ from ujin.extract.decode import decode, sniff
 from ujin.extract.document import Document
 from ujin.extract.modes import MODES, Fields, Terms
 from ujin.extract.pdf import pdf_lines
-from ujin.extract.text import visible_lines
+from ujin.extract.shell import has_scripts, is_shell
 from ujin.values import Scales, encodable, fingerprint
 
 _LARGEST_STUB = 2048
-_SHELL_TEXT = 200
-_SHELL_ELEMENTS = 300
 
 
 class Extract(NamedTuple):
@@ -49,17 +47,22 @@ class Extract(NamedTuple):
         return cls("error", note=f"{type(error).__name__}: {error}")
 
 
+class Reply(NamedTuple):
+    extracts: dict[str, Extract]
+    has_scripts: bool
+    is_shell: bool
+
+
 def read_reply(
     body: bytes, content_type: str, url: str, modes: Sequence[str], terms: Terms
-) -> tuple[dict[str, Extract], bool]:
-    """What each mode finds, and whether the page is only a shell that its scripts would fill."""
+) -> Reply:
     if vendor := find_challenge(body, content_type):
         raise Blocked(f"bot challenge ({vendor})")
     page = Document(_as_html(body, content_type, modes), url)
     found = {mode: _extract(page, mode, terms) for mode in modes if mode != "html"}
     if "html" in modes:
         found["html"] = Extract.of({"html": decode(body, content_type)})
-    return found, bool(set(modes) - {"html"}) and _is_shell(page)
+    return Reply(found, has_scripts(page), is_shell(page))
 
 
 def forwards_to(body: bytes, content_type: str, url: str) -> str | None:
@@ -99,12 +102,3 @@ def _extract(page: Document, mode: str, terms: Terms) -> Extract:
         return Extract.failure(Broken(f"this mode needs ujin's web extra: {describe(error)}"))
     except Exception as error:  # one mode's fault must not cost the others their results
         return Extract.failure(error)
-
-
-def _is_shell(page: Document) -> bool:
-    root = page.root
-    if root.find(".//script") is None or root.xpath(
-        f"boolean(body/descendant::*[{_SHELL_ELEMENTS}])"
-    ):
-        return False
-    return sum(map(len, visible_lines(root))) < _SHELL_TEXT and root.find(".//table") is None

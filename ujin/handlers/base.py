@@ -50,7 +50,10 @@ class GuardedHandler(BaseDownloadHandler):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         settings = crawler.settings
-        self.guard = EgressGuard(Options.load(settings))
+        resources = getattr(crawler.spider, "resources", None)
+        options = getattr(resources, "options", None)  # a program may have given its own
+        self.options = options if isinstance(options, Options) else Options.load(settings)
+        self.guard = EgressGuard(self.options)
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
         self._maxsize = settings.getint("DOWNLOAD_MAXSIZE")
         self._verify = settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
@@ -59,15 +62,18 @@ class GuardedHandler(BaseDownloadHandler):
     async def fetch(self, request: Request, course: Course) -> Response: ...
 
     async def download_request(self, request: Request) -> Response:
-        host = urlparse_cached(request).hostname or ""
-        timeout = request.meta.get("download_timeout", self._timeout)
+        host, timeout = urlparse_cached(request).hostname or "", self.timeout(request)
         try:
             async with asyncio.timeout(timeout):
-                return await self.fetch(request, await self._course(request, host))
+                return await self.fetch(request, await self.course(request))
         except TimeoutError:
             raise DownloadTimeoutError(f"{host} timed out after {timeout:g} s") from None
 
-    async def _course(self, request: Request, host: str) -> Course:
+    def timeout(self, request: Request) -> float:
+        return float(request.meta.get("download_timeout", self._timeout))
+
+    async def course(self, request: Request) -> Course:
+        host = urlparse_cached(request).hostname or ""
         if visit := visit_of(request):
             visit.reached = request.url
         clearance = self.guard.check_name(host, operator=bool(visit and host in visit.trusted))
@@ -81,28 +87,34 @@ class GuardedHandler(BaseDownloadHandler):
         limit = request.meta.get("download_maxsize", self._maxsize)
         if not request.meta.get("proxy"):
             return Course(clearance, None, clearance, headers, verify, limit)
-        proxy = await self._through_proxy(request, host, clearance)
+        await check_by_lookup(self.guard, host, clearance)
+        proxy = _proxy_of(request)
         operator = not (visit and visit.callers_proxy)
         first_hop = self.guard.check_proxy(proxy.host or "", operator=operator)
         return Course(clearance, proxy, first_hop, headers, verify, limit)
 
-    async def _through_proxy(self, request: Request, host: str, clearance: Clearance) -> URL:
-        """The proxy does the connecting, so the best that we can do is to look the host up."""
-        address = request.meta["proxy"]
-        proxy = URL(address if "://" in address else f"http://{address.removeprefix('//')}")
-        if self.guard.needs_address(clearance):
-            try:
-                found = await asyncio.get_running_loop().getaddrinfo(host, None)
-            except socket.gaierror:
-                found = []  # only the proxy knows the name
-            if not found and not clearance.allowlisted:
-                raise EgressRefused(f"{host} is not in EGRESS_ALLOWLIST")
-            for *_, where in found:
-                self.guard.check_address(str(where[0]), clearance)
-        if header := request.headers.get("Proxy-Authorization"):
-            user, _, password = b64decode(header.split()[-1]).decode("latin-1").partition(":")
-            proxy = proxy.with_user(user).with_password(password)
-        return proxy
+
+async def check_by_lookup(guard: EgressGuard, host: str, clearance: Clearance) -> None:
+    """Where a proxy does the connecting, the best that we can do is to look the host up."""
+    if not guard.needs_address(clearance):
+        return
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, None)
+    except socket.gaierror:
+        found = []  # only the proxy knows the name
+    if not found and not clearance.allowlisted:
+        raise EgressRefused(f"{host} is not in EGRESS_ALLOWLIST")
+    for *_, where in found:
+        guard.check_address(str(where[0]), clearance)
+
+
+def _proxy_of(request: Request) -> URL:
+    address = request.meta["proxy"]
+    proxy = URL(address if "://" in address else f"http://{address.removeprefix('//')}")
+    if header := request.headers.get("Proxy-Authorization"):
+        user, _, password = b64decode(header.split()[-1]).decode("latin-1").partition(":")
+        proxy = proxy.with_user(user).with_password(password)
+    return proxy
 
 
 def make_response(

@@ -30,7 +30,7 @@ _REFUSED = 10_000
 
 
 class HttpDownloadHandler(GuardedHandler):
-    """It passes a request with `impersonate` in its `meta` on to curl_cffi."""
+    """By its `meta`, it passes a request on to a renderer (`render`) or curl (`impersonate`)."""
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
@@ -47,6 +47,13 @@ class HttpDownloadHandler(GuardedHandler):
         except ImportError:
             raise NotSupported("impersonate needs curl_cffi: install ujin's 'web' extra") from None
         return handler
+
+    async def download_request(self, request: Request) -> Response:
+        if request.meta.get("render"):
+            from ujin.handlers.renderer import RenderDownloadHandler
+
+            return await RenderDownloadHandler.of(self.crawler).download_request(request)
+        return await super().download_request(request)
 
     async def fetch(self, request: Request, course: Course) -> Response:
         if request.meta.get("impersonate"):

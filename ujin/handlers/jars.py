@@ -37,7 +37,7 @@ class Jars:
         if name not in self._jars:
             jar, stored = new_jar(), await self._db.run(self._store.load, name)
             for cookie in stored:
-                jar.set_cookie(_revived(cookie))
+                jar.set_cookie(revived(cookie))
             self._jars.setdefault(name, jar)
             self._saved.setdefault(name, stored)
         return self._jars[name]
@@ -45,7 +45,7 @@ class Jars:
     async def save(self, name: str) -> None:
         jar = self._jars[name]
         _drop_oldest(jar)
-        cookies = [_stored(cookie) for cookie in jar]
+        cookies = [as_stored(cookie) for cookie in jar]
         if cookies != self._saved[name]:
             try:
                 await self._db.run(self._store.save, name, cookies)
@@ -63,14 +63,15 @@ def _drop_oldest(jar: CookieJar) -> None:
             kept.update([cookie.domain, ""])
 
 
-def _stored(cookie: Cookie) -> StoredCookie:
+def as_stored(cookie: Cookie) -> StoredCookie:
     expires = None if cookie.expires is None else float(min(cookie.expires, 2**40))
+    http_only = any(map(cookie.has_nonstandard_attr, ("HttpOnly", "httponly", "Httponly")))
     return StoredCookie(
-        cookie.domain, cookie.path, cookie.name, cookie.value, cookie.secure, expires
+        cookie.domain, cookie.path, cookie.name, cookie.value, cookie.secure, expires, http_only
     )
 
 
-def _revived(cookie: StoredCookie) -> Cookie:
+def revived(cookie: StoredCookie) -> Cookie:
     shared = cookie.domain.startswith(".")
     return Cookie(
         version=0,
@@ -88,5 +89,5 @@ def _revived(cookie: StoredCookie) -> Cookie:
         discard=False,
         comment=None,
         comment_url=None,
-        rest={},
+        rest={"HttpOnly": ""} if cookie.http_only else {},
     )

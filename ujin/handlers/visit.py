@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 VISIT = "ujin_visit"
 SITE_COOKIES = "ujin_site_cookies"
+#: The jar of a request that is rendered. The browser takes it whole, and leaves its changes there.
+BROWSER_JAR = "ujin_browser_jar"
 
 
 class SiteCookies(NamedTuple):
@@ -42,6 +44,8 @@ class Visit:
     cookies: dict[str, dict[str, str]] = field(default_factory=dict)
     #: The cookies that servers have set.
     jar: "CookieJar | None" = None
+    #: Names the lasting jar of a target whose recipe may log in.
+    own_jar: str | None = None
 
     def make_conditional(self, request: "Request") -> None:
         """Give `request` the validators if they are for its URL, and take them away if not.

@@ -3,9 +3,10 @@
 import builtins
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any, Self
-from urllib.parse import quote, urlsplit
+from urllib.parse import SplitResult, quote, urlsplit
 
 from ujin.errors import ConfigError, UjinError
 
@@ -24,11 +25,8 @@ class JobsClient:
     """Each call is a connection of its own, so threads may share a client."""
 
     def __init__(self, base_url: str, *, api_key: str | None = None, timeout: float = 30) -> None:
-        self._url, self._timeout = urlsplit(base_url), timeout
-        if self._url.scheme not in ("http", "https") or not self._url.hostname:
-            raise ConfigError("base_url should look like http://127.0.0.1:8902")
-        self._headers = {"Content-Type": "application/json", "Accept": "application/json"}
-        self._headers |= {"X-API-Key": api_key} if api_key else {}
+        self._url, self._timeout = _address(base_url).geturl(), timeout
+        self._tokens = {"X-API-Key": api_key}
 
     def create(self, spec: Mapping[str, Any]) -> str:
         return str(self._object("POST", "/jobs", spec)["id"])
@@ -94,28 +92,49 @@ class JobsClient:
         return [*self._call("GET", path, None)]
 
     def _call(self, method: str, path: str, body: Mapping[str, Any] | None) -> Any:
-        url = self._url
-        kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
-        connection = kind(url.hostname or "", url.port or kind.default_port, timeout=self._timeout)
-        data = None if body is None else json.dumps(body).encode()
-        try:
-            connection.request(method, url.path.rstrip("/") + path, data, self._headers)
-            response = connection.getresponse()
-            raw = response.read()
-        except (OSError, HTTPException) as error:
-            raise ServiceError(
-                f"{url.hostname}:{connection.port} did not answer: {error}"
-            ) from None
-        finally:
-            connection.close()
-        try:
-            reply = json.loads(raw)
-        except ValueError:
-            raise ServiceError(f"HTTP {response.status}, with no JSON", response.status) from None
-        if response.status != 200:
-            detail = reply.get("detail") if isinstance(reply, dict) else reply
-            raise ServiceError(f"HTTP {response.status}: {detail}", response.status)
-        return reply
+        return call_service(self._url, method, path, body, self._tokens, self._timeout)
+
+
+def call_service(
+    base_url: str,
+    method: str,
+    path: str,
+    body: Mapping[str, Any] | None,
+    tokens: Mapping[str, str | None],
+    timeout: float,
+) -> Any:
+    url = _address(base_url)
+    kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
+    connection = kind(url.hostname or "", url.port or kind.default_port, timeout=timeout)
+    data = None if body is None else json.dumps(body).encode()
+    headers = {"Content-Type": "application/json", "Accept": "application/json"}
+    headers |= {name: token for name, token in tokens.items() if token}
+    try:
+        connection.request(method, url.path.rstrip("/") + path, data, headers)
+        response = connection.getresponse()
+        raw = response.read()
+    except (OSError, HTTPException) as error:
+        raise ServiceError(f"{url.hostname}:{connection.port} did not answer: {error}") from None
+    except ValueError:  # its text would quote the token
+        raise ConfigError("a key or a token should be one line of plain text") from None
+    finally:
+        connection.close()
+    try:
+        reply = json.loads(raw)
+    except ValueError:
+        raise ServiceError(f"HTTP {response.status}, with no JSON", response.status) from None
+    if response.status != 200:
+        detail = reply.get("detail", reply.get("error")) if isinstance(reply, dict) else reply
+        raise ServiceError(f"HTTP {response.status}: {detail}", response.status)
+    return reply
+
+
+def _address(base_url: str) -> SplitResult:
+    with suppress(ValueError):
+        url = urlsplit(base_url)
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
+            return url
+    raise ConfigError("base_url should look like http://127.0.0.1:8902")
 
 
 def _job(job_id: str) -> str:

@@ -49,6 +49,8 @@ def _mask(name: str, value: Any, kinds: Kinds, nested: bool = False) -> Any:
         return {k: v if _HARMLESS_HEADERS.fullmatch(k) else MASK for k, v in value.items()}
     if SECRET_NAME.search(name) and (nested or name not in _PLAIN_KEYS):
         return dict.fromkeys(value, MASK) if isinstance(value, dict) else MASK
+    if name == "actions" and isinstance(value, dict) and value.get("action") in ("fill", "press"):
+        return value | {"value": MASK} if "value" in value else value  # `key` is a keyboard's
     if isinstance(value, dict):
         return {key: _mask(key, item, kinds, True) for key, item in value.items()}
     if name == "argv" and isinstance(value, list):
@@ -120,7 +122,8 @@ def _destination(kinds: Kinds, part: Any) -> Any:
     headers = config.get("headers")
     names = headers if isinstance(headers, dict) else {}
     hosts = [names[name] for name in names if name.lower() == "host"]
-    return config.get("url"), config.get("proxy"), config.get("verify_tls", True), hosts
+    keys = ("url", "proxy", "actions", "domain", "profile", "profiles", "profiles_path")
+    return [config.get(key) for key in keys], config.get("verify_tls", True), hosts
 
 
 def _has_mask(kinds: Kinds, part: Any) -> bool:

@@ -21,7 +21,7 @@ from ujin.handlers.visit import host_of, shares_credentials
 from ujin.options import Options
 from ujin.poll.api import JsonConfig, JsonSource
 from ujin.poll.source import Reading
-from ujin.poll.web import check_status, page_of, response_of
+from ujin.poll.web import check_status, check_unknown_status, page_of, page_rendering, response_of
 from ujin.runtime import Session
 from ujin.threads import compute
 from ujin.values import plain, short_hash
@@ -29,10 +29,14 @@ from ujin.values import plain, short_hash
 _Get = Callable[[Request, str], Awaitable[Response]]
 
 
-class CallbackSource(JsonSource[JsonConfig]):
+class CallbackConfig(JsonConfig):
+    render: bool = False
+
+
+class CallbackSource(JsonSource[CallbackConfig]):
     """Its pages are the replies and, last, the items as JSON: callbacks run once per poll."""
 
-    Config = JsonConfig
+    Config = CallbackConfig
 
     def __init__(self, spider: Spider, url: str, arguments: dict[str, Any], **config: Any) -> None:
         self.spider, self._arguments = spider, arguments
@@ -59,12 +63,15 @@ class CallbackSource(JsonSource[JsonConfig]):
         async def get(request: Request, name: str) -> Response:
             if shares_credentials(self.url, request.url):
                 self.route.sign(request)
+            if request.method == "GET" and "render" not in request.meta:
+                request.meta["render"] = page_rendering(session, request.url, self.config.render)
             visit.make_conditional(request)
             response = await session.download(self.route.prepare(request, visit))
             visit.validators = None
             page = pages[name] = page_of(response, name)
             if not _handled(self.spider, request, response.status):
                 await check_status(response)
+                await check_unknown_status(session, request, response)
             if vendor := await compute(find_challenge, page.body, page.content_type):
                 raise Blocked(f"bot challenge ({vendor})", status=page.status)
             return response

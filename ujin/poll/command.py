@@ -1,10 +1,6 @@
 """The `command` kind: what a program prints."""
 
-import asyncio
-import os
-import signal
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from ujin.baseline import Page, Validators
@@ -14,6 +10,7 @@ from ujin.errors import PollError
 from ujin.extract.decode import decode
 from ujin.options import Options
 from ujin.poll.source import Reading, Source, SourceConfig
+from ujin.programs import run_program
 from ujin.runtime import Session
 from ujin.values import fingerprint
 
@@ -41,33 +38,16 @@ class CommandPollable(Source[CommandConfig]):
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
         config, limit = self.config, session.resources.options.max_command_bytes
         try:
-            transport, output = await asyncio.get_running_loop().subprocess_exec(
-                lambda: _Output(limit),
-                *config.argv,
-                stdin=asyncio.subprocess.DEVNULL,
-                cwd=config.cwd,
-                start_new_session=True,  # so that its children can be killed with it
+            code, stdout, stderr = await run_program(
+                config.argv, config.timeout_secs, limit, config.cwd
             )
-        except OSError as error:
-            place = f" in {config.cwd}" if config.cwd and error.filename == config.cwd else ""
-            raise PollError(f"cannot run {config.argv[0]}{place}: {error.strerror}") from None
-        try:
-            await asyncio.wait([output.ended], timeout=config.timeout_secs)
-            if not output.ended.done():
-                raise PollError(f"timed out after {config.timeout_secs:g} s")
-            if len(output.stdout) > limit:
-                raise PollError(f"the output is over {limit} bytes (UJIN_MAX_COMMAND_BYTES)")
-        except BaseException:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(transport.get_pid(), signal.SIGKILL)
-            await asyncio.wait([output.exited], timeout=5)
-            raise
-        finally:
-            transport.close()
-        if code := transport.get_returncode():
-            reason = output.stderr.decode(errors="replace")[:_STDERR_CHARS].strip()
-            raise PollError(reason or f"exit code {code}", status=code)
-        return [Page(bytes(output.stdout), content_type="text/plain", status=0)]
+        except TimeoutError:
+            raise PollError(f"timed out after {config.timeout_secs:g} s") from None
+        if code is None:
+            raise PollError(f"the output is over {limit} bytes (UJIN_MAX_COMMAND_BYTES)")
+        if code:
+            raise PollError(stderr[:_STDERR_CHARS].strip() or f"exit code {code}", status=code)
+        return [Page(stdout, content_type="text/plain", status=0)]
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         try:
@@ -78,30 +58,3 @@ class CommandPollable(Source[CommandConfig]):
 
     def diff(self, old: str | None, new: str) -> Diff:
         return diff_text(old or "", new)
-
-
-class _Output(asyncio.SubprocessProtocol):
-    """Collects what a process writes, up to a limit."""
-
-    def __init__(self, limit: int) -> None:
-        self.stdout, self.stderr = bytearray(), bytearray()
-        self._limit = limit
-        loop = asyncio.get_running_loop()
-        #: Done when there is no more to read, or too much.
-        self.ended: asyncio.Future[None] = loop.create_future()
-        self.exited: asyncio.Future[None] = loop.create_future()
-
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        if fd == 2:
-            self.stderr += data[: 4 * _STDERR_CHARS - len(self.stderr)]
-        elif not self.ended.done():
-            self.stdout += data
-            if len(self.stdout) > self._limit:
-                self.ended.set_result(None)
-
-    def process_exited(self) -> None:
-        self.exited.set_result(None)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        if not self.ended.done():
-            self.ended.set_result(None)

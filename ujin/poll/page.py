@@ -2,47 +2,53 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Annotated, Any
-
-from pydantic import AfterValidator
+from typing import Any
 
 from ujin.baseline import Page
 from ujin.diff import Diff, diff_json
 from ujin.diff.report import note
 from ujin.diff.text import diff_lines
+from ujin.errors import Broken
+from ujin.extract.document import Document
+from ujin.extract.shell import is_shell
+from ujin.handlers.render import Render
 from ujin.options import Options
 from ujin.poll.source import Comparison, Past, Reading
 from ujin.poll.view import CompareKeys, View, view
-from ujin.poll.web import WebConfig, WebSource
+from ujin.poll.web import WebConfig, WebSource, page_rendering
+from ujin.runtime import Session
 
 #: How many versions `ignore_seen` remembers.
 RECENT = 20
 
 
-def _no_renderer(render: bool) -> bool:
-    if render:
-        raise ValueError("this version of ujin has no renderer")
-    return render
-
-
 class PageConfig(WebConfig, CompareKeys):
-    render: Annotated[bool, AfterValidator(_no_renderer)] = False
+    render: bool = False
 
 
 class PageSource(WebSource[PageConfig]):
     Config = PageConfig
 
     def origin(self) -> list[Any]:
-        return ["page", self.url]
+        return ["rendered" if self.config.render else "page", self.url]
+
+    def rendering(self, session: Session) -> Render | None:
+        return page_rendering(session, self.url, self.config.render)
 
     @abstractmethod
     def payload(self, page: Page, seen: View) -> dict[str, Any]: ...
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         page = pages[0]
-        seen = view(page, self.config, options.regex_timeout_secs)
+        try:
+            seen = view(page, self.config, options.regex_timeout_secs)
+            payload = self.payload(page, seen)
+        except Broken as error:
+            if self.config.render or not is_shell(Document.of(page.body)):
+                raise
+            raise Broken(f"{error}; its scripts fill it in, so try render: true") from None
         validators = {"etag": page.etag, "last_modified": page.last_modified}
-        return Reading(seen.fingerprint, self.payload(page, seen) | validators, seen)
+        return Reading(seen.fingerprint, payload | validators, seen)
 
     def compare(self, past: Past | None, new: Reading) -> Comparison:
         # Kept with or without ignore_seen, so that it works from the moment it is turned on.

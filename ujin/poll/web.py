@@ -15,6 +15,7 @@ from ujin.baseline import Page, Validators
 from ujin.config import Cookies, Duration, HeaderMap, Proxy, Url
 from ujin.errors import BLOCKING, Blocked, PollError
 from ujin.extract.challenge import find_challenge
+from ujin.handlers.render import Render
 from ujin.handlers.visit import VISIT, Visit, host_of, login_header
 from ujin.poll.source import Source, SourceConfig
 from ujin.runtime import Session
@@ -25,13 +26,20 @@ from ujin.threads import compute
 _CHALLENGE_HEADERS = {b"Cf-Mitigated": "Cloudflare", b"X-Amzn-Waf-Action": "AWS WAF"}
 
 
-class WebConfig(SourceConfig):
-    url: Url
+class NetworkConfig(SourceConfig):
     headers: HeaderMap | None = None
     cookies: Cookies | None = None
     proxy: Proxy | None = None
     timeout_secs: Duration = 20.0
     verify_tls: bool = True
+
+
+class _UrlConfig(SourceConfig):
+    url: Url
+
+
+class WebConfig(NetworkConfig, _UrlConfig):
+    """`url` comes first, since the order of the fields is part of each stored signature."""
 
 
 class Route:
@@ -96,13 +104,45 @@ class WebSource(Source[W]):
         return None
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
-        route = self.route
-        visit = route.visit(session, validators)
+        route, visit = self.route, self.visit(session, validators)
         request = route.prepare(route.sign(self.request()), visit)
+        if render := self.rendering(session):
+            request.meta["render"] = render
         visit.make_conditional(request)
-        response = await session.download(request)
-        await check_status(response)
-        return [page_of(response)]
+        return [await download_page(session, request)]
+
+    def visit(self, session: Session, validators: Validators | None) -> Visit:
+        return self.route.visit(session, validators)
+
+    def rendering(self, session: Session) -> Render | None:
+        """How its URL is to be rendered, if it is."""
+        return None
+
+
+def page_rendering(session: Session, url: str, asked: bool) -> Render | None:
+    """A rule's backend is for pages alone, and not for a site's feeds or its API."""
+    rule = session.resources.rules.get(url)
+    if rule and rule.backend == "playwright":
+        return Render(backend="browser")
+    return Render() if asked else None
+
+
+async def download_page(session: Session, request: Request) -> Page:
+    response = await session.download(request)
+    await check_status(response)
+    await check_unknown_status(session, request, response)
+    return page_of(response)
+
+
+async def check_unknown_status(session: Session, request: Request, response: Response) -> None:
+    """obscura cannot tell an error page from any other, which a poll would take for a change."""
+    if "obscura" in response.flags:
+        plain = request.replace(meta=request.meta | {"render": None})
+        try:
+            await check_status(await session.download(plain))
+        except Blocked as error:  # that may be why the page is rendered
+            if error.status == 429:
+                raise
 
 
 def page_of(response: Response, request: str = "") -> Page:

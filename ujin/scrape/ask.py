@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from ujin.config import suggest
+from ujin.config import Config, suggest
 from ujin.errors import ConfigError
+from ujin.handlers.render import Actions
 from ujin.options import Options
+from ujin.values import to_json
 from ujin.yamlfile import read_config
 
 #: Those that read one page, and so can share a fetch.
@@ -25,6 +27,10 @@ MOST_ENRICHED = 20
 _LIST = re.compile(r"[,\s]+(?=https?://)", re.IGNORECASE)
 
 
+class _Recipe(Config):
+    actions: Actions = ()
+
+
 @dataclass(frozen=True)
 class Ask:
     url: str
@@ -32,6 +38,8 @@ class Ask:
     #: Whether it is for several modes of one page, which no sitemap can stand in for.
     multi: bool = False
     render: str = "auto"
+    #: The steps of a recipe, as JSON.
+    actions: str = "[]"
     enrich: int = 0
     force: bool = False
     #: Whether it is for a poll, which would take a fallback during an outage for a change.
@@ -55,11 +63,12 @@ class Ask:
         for name in names or ("",):
             _check("mode", name, get_args(PageMode if multi else Mode))
         _check("render", render, get_args(Render))
-        if render in ("obscura", "browser") or (actions and render == "auto"):
-            raise ConfigError("this version of ujin has no renderer")
+        steps = _Recipe.parse({"actions": actions}).actions
+        if steps and render not in ("auto", "browser"):
+            raise ConfigError(f"actions need the browser, and render is {render!r}")
         if not 0 <= enrich <= MOST_ENRICHED:
             raise ConfigError(f"enrich_html_top_n should be from 0 to {MOST_ENRICHED}")
-        return cls(url, names, multi, render, enrich, force)
+        return cls(url, names, multi, "browser" if steps else render, to_json(steps), enrich, force)
 
 
 def _check(what: str, name: str, known: Sequence[str]) -> None:

@@ -4,6 +4,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from ujin.handlers import render
+from ujin.options import Options
+
 
 class Backend(BaseModel):
     name: str
@@ -30,8 +33,12 @@ _BROWSER: dict[str, Any] = {
 }
 
 
-def backends(concurrency: int) -> dict[str, Backend]:
-    absent = "This version of ujin cannot use it."
+def backends(concurrency: int, options: Options) -> dict[str, Backend]:
+    def renderer(name: render.Backend, description: str, **figures: Any) -> Backend:
+        lack = render.lacking(options, name)
+        description += f" It cannot be used: {lack}." if lack else ""
+        return Backend(name=name, description=description, available=not lack, **figures)
+
     found = [
         Backend(
             name="http",
@@ -45,16 +52,16 @@ def backends(concurrency: int) -> dict[str, Backend]:
             install_weight="none",
             conditional_get=True,
         ),
-        Backend(
-            name="obscura",
-            description=f"A small headless browser. {absent}",
+        renderer(
+            "obscura",
+            "A small headless browser, which only loads a page.",
             relative_speed="medium",
             typical_latency_ms=(300, 5000),
             memory_per_page_mb=50,
             max_concurrency=8,
             install_weight="light",
         ),
-        Backend(name="playwright", description=f"Chromium, by Playwright. {absent}", **_BROWSER),
-        Backend(name="selenium", description=f"Chromium, by Selenium. {absent}", **_BROWSER),
+        renderer("playwright", "Chromium, by Playwright.", **_BROWSER),
+        renderer("selenium", "Chromium, by Selenium.", **_BROWSER),
     ]
     return {backend.name: backend for backend in found}

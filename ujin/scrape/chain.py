@@ -6,16 +6,20 @@ import logging
 import re
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
+from scrapy.exceptions import DownloadFailedError
+
 from ujin.baseline import Page, Validators
-from ujin.errors import Blocked, Broken, PollError, Skipped, Unreachable
+from ujin.errors import Blocked, Broken, ConfigError, PollError, Skipped, Unreachable
 from ujin.extract.links import MOST_LINKS
 from ujin.extract.modes import Terms
 from ujin.extract.reply import Extract, forwards_to, read_reply
 from ujin.extract.urls import clean_url
 from ujin.handlers.guard import EgressRefused
+from ujin.handlers.render import Render, choose
 from ujin.handlers.visit import host_of
 from ujin.scrape.ask import Ask
 from ujin.scrape.config import ScrapeConfig
@@ -37,7 +41,7 @@ _MOST_REFRESHES = 3
 #: The steps that give a site's links without the page.
 _STAND_INS = {"sitemap_news": "sitemap", "rss": "feed"}
 _LINK_MODES = ("links", "auto", "combined")
-_SHELL = "the page is a shell that its scripts fill in, and there is no renderer"
+_RENDERERS = ("obscura", "browser")
 
 Links = list[dict[str, Any]]
 
@@ -47,6 +51,7 @@ class Found(NamedTuple):
     #: By mode. There are none for a 304.
     extracts: dict[str, Extract]
     page: Page | None = None
+    has_scripts: bool = False
     is_shell: bool = False
     #: How the page failed over HTTP, if it did.
     failure: PollError | None = None
@@ -64,11 +69,42 @@ class _Try(NamedTuple):
     secs: float
     found: Found | None = None
     enough: bool = False
-    error: PollError | None = None
+    error: PollError | ConfigError | None = None
 
 
 def _failure(tries: dict[str, _Try]) -> PollError | None:
-    return tries["http"].error if "http" in tries else None
+    error = tries["http"].error if "http" in tries else None
+    return error if isinstance(error, PollError) else None
+
+
+def _may_help(step: str, http: _Try) -> bool:
+    """Whether a step is worth taking, now that HTTP has not been enough."""
+    error = http.error
+    if step != "render":  # each guess at a sitemap would wait for the same host
+        return step != "sitemap_news" or not isinstance(error, Unreachable)
+    if http.found:
+        return http.found.has_scripts
+    # A site may answer a robot with any status, or hang up on it. The rest is the same for all.
+    is_hung_up = isinstance(error, Unreachable) and type(error.__cause__) is DownloadFailedError
+    has_status = isinstance(error, PollError) and (error.status or 0) >= 400
+    is_missing = isinstance(error, PollError) and error.status in (404, 410)
+    return isinstance(error, Blocked) or is_hung_up or (has_status and not is_missing)
+
+
+def _explained(best: Found, tries: dict[str, _Try]) -> Found:
+    failure, render = _failure(tries), tries.get("render")
+    if best.strategy in _STAND_INS and "http" in tries:
+        why = f"failed ({failure})" if failure else "has too few links"
+        best = best.noting(f"the page {why}, so these are from its {_STAND_INS[best.strategy]}")
+    elif best.strategy == "obscura" and failure and not isinstance(failure, Blocked):
+        best = best.noting(f"the page failed ({failure}), and obscura cannot tell an error page")
+    elif best.is_shell:
+        why = f", and {render.error}" if render and render.error else ""
+        best = best.noting(f"the page is a shell that its scripts fill in{why}")
+    if best.page and render and not isinstance(render.error, ConfigError):
+        # A 304 would say nothing of what its scripts load.
+        best = best._replace(page=replace(best.page, etag=None, last_modified=None))
+    return best._replace(failure=None if best.strategy == "browser" else failure)
 
 
 class Chain:
@@ -77,8 +113,12 @@ class Chain:
         self._url, self._rule, self._mode = fetcher.route.url, fetcher.rule, ask.modes[0]
         self._wants_links = not ask.multi and self._mode in _LINK_MODES
         self._validators: Validators | None = None
-        #: In their order. A renderer's step goes after the first.
-        self._steps: dict[str, Callable[[], Awaitable[Found]]] = {"http": self._http}
+        #: In their usual order.
+        self._steps: dict[str, Callable[[], Awaitable[Found]]] = {}
+        if ask.render in ("auto", "http"):
+            self._steps["http"] = self._http
+        if ask.render != "http":
+            self._steps["render"] = self._render
         if self._wants_links and ask.render == "auto":
             self._steps["sitemap_news"] = self._sitemap
             if self._rule and self._rule.rss_url and self._mode != "combined":
@@ -100,39 +140,39 @@ class Chain:
             rule, options.regex_timeout_secs, options.max_table_cells, options.max_result_bytes
         )
         asked = ("links",) if self._mode == "combined" else modes
-        extracts, is_shell = await self._fetcher.read(
+        extracts, has_scripts, is_shell = await self._fetcher.read(
             page, read_reply, page.content_type, page.url, asked, terms
         )
         if not self._ask.multi and (only := extracts[asked[0]]).kind == "error":
             raise Broken(str(only.note).removeprefix("Broken: "), status=page.status)
         found = {mode: extracts[name] for mode, name in zip(modes, asked, strict=True)}
-        return Found("http", found, page, is_shell).noting(_SHELL if is_shell else None)
+        return Found("http", found, page, has_scripts, is_shell)
 
     async def _first_enough(self) -> Found:
         tries: dict[str, _Try] = {}
         for name in await self._order():
-            if name == "sitemap_news" and isinstance(_failure(tries), Unreachable):
-                continue  # each of its guesses would wait for the same host
+            if "http" in tries and not _may_help(name, tries["http"]):
+                continue
             tries[name] = last = await self._try(name)
-            if last.enough or (last.error and last.error.status == 429):
+            if last.enough or (isinstance(last.error, PollError) and last.error.status == 429):
                 break
         await self._learn(tries)
         found = [one.found for one in tries.values() if one.found]
         if not found:
             raise _failure(tries) or next(one.error for one in tries.values() if one.error)
-        best = max(found, key=lambda f: (self._is_enough(f), f.link_count, f.strategy == "http"))
-        if best.page is None and "http" in tries:
-            why = f"failed ({_failure(tries)})" if _failure(tries) else "has too few links"
-            best = best.noting(f"the page {why}, so these are from its {_STAND_INS[best.strategy]}")
-        return best._replace(failure=_failure(tries))
+        best = max(
+            found, key=lambda f: (self._is_enough(f), f.link_count, not f.is_shell, bool(f.page))
+        )
+        return _explained(best, tries)
 
     async def _try(self, name: str) -> _Try:
         began = time.monotonic()
         try:
             found = await self._steps[name]()
-        except PollError as error:
-            is_refused = isinstance(error, EgressRefused | Skipped) and name == "http"
-            if is_refused or (self._ask.polling and is_outage(error)):
+        except (PollError, ConfigError) as error:  # the second, for want of a renderer
+            is_refused = isinstance(error, EgressRefused | Skipped) and name not in _STAND_INS
+            is_passing = isinstance(error, PollError) and (is_outage(error) or name == "render")
+            if is_refused or (self._ask.polling and is_passing):
                 raise
             return _Try(time.monotonic() - began, error=error)
         return _Try(time.monotonic() - began, found, self._is_enough(found))
@@ -140,17 +180,23 @@ class Chain:
     async def _learn(self, tries: dict[str, _Try]) -> None:
         """A page that is missing, down or short is no reason to pass over a host's other pages."""
         is_telling = "http" not in tries or isinstance(_failure(tries), Blocked)
-        if is_telling or any(tries[name].enough for name in tries.keys() - _STAND_INS):
-            for name, one in tries.items():
-                await self._learner.note(host_of(self._url), name, ok=one.enough, latency=one.secs)
+        is_telling |= any(tries[name].enough for name in tries.keys() - _STAND_INS)
+        for name, one in tries.items() if is_telling and self._ask.render == "auto" else ():
+            if isinstance(one.error, ConfigError):
+                continue
+            if name == "render":
+                is_obscura = choose(self._fetcher.options, "auto") == "obscura"
+                name = one.found.strategy if one.found else _RENDERERS[not is_obscura]
+            await self._learner.note(host_of(self._url), name, ok=one.enough, latency=one.secs)
 
     async def _order(self) -> list[str]:
         """The rule's choice comes first, or else what has worked best."""
-        first: str | None = self._rule.strategy if self._rule else "auto"
+        first: str | None = self._rule_renderer() or (self._rule.strategy if self._rule else "auto")
         if first == "auto" and len(self._steps) > 1:
             first = await self._learner.best(host_of(self._url))
             if first in _STAND_INS and self._mode == "auto":  # the page may be an article
                 first = None
+        first = "render" if first in _RENDERERS else first
         return sorted(self._steps, key=lambda name: name != first)
 
     def _is_enough(self, found: Found) -> bool:
@@ -170,6 +216,22 @@ class Chain:
                 break
             page = await self._fetcher.get(url, self._validators)
         return Found("http", {}, page) if page.status == 304 else await self.read(page)
+
+    async def _render(self) -> Found:
+        ask, config, fetcher = self._ask, self._config, self._fetcher
+        asked = self._rule_renderer() or "auto" if ask.render == "auto" else ask.render
+        render = Render.parse({"backend": asked, "actions": json.loads(ask.actions)})
+        is_obscura = choose(fetcher.options, asked) == "obscura"
+        seconds = config.fetch_timeout_secs if is_obscura else config.browser_timeout_secs
+        page, rendered = await fetcher.render(render, seconds, polling=ask.polling)
+        strategy = "obscura" if rendered.backend == "obscura" else "browser"
+        found = await self.read(page)
+        return found._replace(strategy=strategy, is_shell=False).noting(rendered.faults)
+
+    def _rule_renderer(self) -> str | None:
+        if self._rule and self._rule.strategy in _RENDERERS:
+            return self._rule.strategy
+        return "browser" if self._rule and self._rule.backend == "playwright" else None
 
     async def _sitemap(self) -> Found:
         named = self._rule and self._rule.sitemap_url
@@ -244,7 +306,7 @@ class Chain:
         try:
             page = await self._fetcher.get(link["url"])
             args = page.content_type, page.url, ["article"], Terms()
-            extracts, _ = await self._fetcher.read(page, read_reply, *args)
+            extracts = (await self._fetcher.read(page, read_reply, *args)).extracts
         except PollError as error:
             logger.debug("No summary for %s: %s", link["url"], error)
             return

@@ -23,10 +23,9 @@ class ScrapeConfig(FetchOptions):
     strategy_db: OptionalPath = Field(None, alias="UJIN_STRATEGY_DB")
     #: The name of a plugin's scorer.
     scorer: str = Field("", alias="UJIN_SCORER")
-
-    # For the renderer's step of the chain, which is passed over while there is none.
+    #: For obscura, and for a browser, to load a page.
     fetch_timeout_secs: Duration = Field(30.0, alias="FETCH_TIMEOUT_SECS")
-    browser_enabled: bool | None = Field(None, alias="UJIN_BROWSER_ENABLED")
+    browser_timeout_secs: Duration = Field(30.0, alias="UJIN_BROWSER_TIMEOUT_SECS")
 
     @classmethod
     def from_env(cls) -> Self:

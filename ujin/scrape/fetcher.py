@@ -5,12 +5,14 @@ from functools import partial
 from typing import TypeVar
 
 from scrapy import Request
+from scrapy.http import Response
 
 from ujin.baseline import Page, Validators
 from ujin.errors import Broken, PollError
 from ujin.handlers.base import too_large
+from ujin.handlers.render import RENDERED, Render, Rendered
 from ujin.handlers.visit import host_of, shares_credentials
-from ujin.poll.web import Route, check_status, page_of
+from ujin.poll.web import Route, check_status, check_unknown_status, page_of
 from ujin.runtime import Session
 from ujin.sources import FeedEntry, Sitemap, parse_feed, parse_sitemap, sitemap
 from ujin.workers import Limits, workers
@@ -37,9 +39,21 @@ class Fetcher:
             request = Request(url, meta={"download_maxsize": most_bytes} if most_bytes else None)
         except ValueError:
             raise PollError("it is not a valid URL") from None
+        return page_of(await self._download(request, validators))
+
+    async def render(
+        self, render: Render, seconds: float, *, polling: bool
+    ) -> tuple[Page, Rendered]:
+        request = Request(self.route.url, meta={"render": render, "download_timeout": seconds})
+        response = await self._download(request, None)
+        if polling:
+            await check_unknown_status(self.session, request, response)
+        return page_of(response), request.meta[RENDERED]
+
+    async def _download(self, request: Request, validators: Validators | None) -> Response:
         visit = self.route.visit(self.session, validators)
         visit.trusted |= self._trusted
-        if shares_credentials(self.route.url, url):
+        if shares_credentials(self.route.url, request.url):
             self.route.sign(request)
         visit.make_conditional(request)
         try:
@@ -50,12 +64,11 @@ class Fetcher:
             raise
         if response.status == 304 and validators is None:
             raise PollError("HTTP 304, though nothing was cached", status=304)
-        return page_of(response)
+        return response
 
     async def read(self, page: Page, work: Callable[..., T], *args: object) -> T:
-        limits = Limits(self.options.extract_timeout_secs, self.options.max_extract_memory_bytes)
         try:
-            return await workers.run(limits, work, page.body, *args)
+            return await workers.run(Limits.of(self.options), work, page.body, *args)
         except PollError as error:
             error.status = page.status
             raise

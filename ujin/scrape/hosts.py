@@ -20,6 +20,7 @@ V = TypeVar("V")
 _MOST_HOSTS = 10_000
 # Otherwise a page that has come back would never be tried again.
 _EXPLORE_EVERY = 20
+_RENDER_MODES = {"sitemap_news": "feed", "rss": "feed", "obscura": "js", "browser": "js"}
 
 
 def _renew(records: dict[K, V], key: K, record: V) -> V:
@@ -112,7 +113,7 @@ class Learner:
 
     async def note(self, host: str, step: str, *, ok: bool, latency: float) -> None:
         if self.store:
-            strategy = step, "feed" if step in ("sitemap_news", "rss") else "html"
+            strategy = step, _RENDER_MODES.get(step, "html")
             await self._use(self.store, lambda s: s.record(host, strategy, ok=ok, latency=latency))
 
     async def _use(self, store: StrategyFeedback, work: Callable[[StrategyFeedback], Any]) -> Any:

@@ -165,7 +165,7 @@ class ScrapeService:
     async def _serve(self, fetcher: Fetcher, ask: Ask) -> dict[str, _Served]:
         parts, url, level = self.components, fetcher.route.url, fetcher.session.operator
         # A rule brings headers and cookies, and says how the page is read.
-        terms = __version__, level, ask.url, ask.multi, ask.render, ask.enrich
+        terms = __version__, level, ask.url, ask.multi, ask.render, ask.actions, ask.enrich
         keys = {
             m: short_hash(m, *terms, fetcher.rule and fetcher.rule.signature) for m in ask.modes
         }

@@ -4,7 +4,9 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
 
 from ujin.baseline import Page, Validators
 from ujin.diff import Diff, diff_json, diff_values
@@ -13,7 +15,7 @@ from ujin.options import Options
 from ujin.poll.source import Reading
 from ujin.poll.web import WebConfig, WebSource
 from ujin.runtime import Session
-from ujin.scrape.ask import Ask, Mode
+from ujin.scrape.ask import Ask, Mode, Render
 from ujin.scrape.chain import Chain, Found
 from ujin.scrape.components import Components
 from ujin.scrape.fetcher import Fetcher
@@ -21,8 +23,14 @@ from ujin.scrape.service import entry_of
 from ujin.threads import compute
 
 
+def _by_name(render: Any) -> Any:
+    """The other kinds take true or false."""
+    return ("browser" if render else "http") if isinstance(render, bool) else render
+
+
 class ScrapeSourceConfig(WebConfig):
     mode: Mode = "links"
+    render: Annotated[Render, BeforeValidator(_by_name)] = "auto"
     force_refresh: bool = False
     allow_empty: bool = False
 
@@ -67,7 +75,7 @@ class ScrapePollable(WebSource[ScrapeSourceConfig]):
 
     def _chain(self, fetcher: Fetcher) -> Chain:
         parts = Components.of(fetcher.session.resources)
-        ask = replace(Ask.of(self.url, self.config.mode), polling=True)
+        ask = replace(Ask.of(self.url, self.config.mode, render=self.config.render), polling=True)
         return Chain(fetcher, ask, parts.config, parts.learner)
 
     async def _pages(self, fetcher: Fetcher, found: Found) -> list[Page]:

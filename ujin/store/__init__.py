@@ -3,6 +3,7 @@
 from ujin.store.claims import Claim
 from ujin.store.cookies import CookieStore, StoredCookie
 from ujin.store.database import MEMORY, Database
+from ujin.store.details import DetailStore
 from ujin.store.history import History, Run
 from ujin.store.hosts import SiteStore
 from ujin.store.jobs import JobRecord, JobStore
@@ -17,6 +18,7 @@ __all__ = [
     "Claim",
     "CookieStore",
     "Database",
+    "DetailStore",
     "History",
     "JobRecord",
     "JobStore",

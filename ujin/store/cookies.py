@@ -15,6 +15,8 @@ class StoredCookie(NamedTuple):
     value: str | None
     secure: bool
     expires: float | None
+    #: Whether it is kept from a page's scripts.
+    http_only: bool
 
 
 class CookieStore:
@@ -34,5 +36,5 @@ class CookieStore:
         with self._db.writing() as db:
             db.execute("DELETE FROM cookies WHERE jar = ?", (jar,))
             db.executemany(
-                "INSERT INTO cookies VALUES (?, ?, ?, ?, ?, ?, ?)", [(jar, *c) for c in cookies]
+                "INSERT INTO cookies VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [(jar, *c) for c in cookies]
             )

@@ -142,10 +142,13 @@ MIGRATIONS: list[tuple[str, ...]] = [
             value TEXT,
             secure INTEGER NOT NULL,
             expires REAL,
+            http_only INTEGER NOT NULL,
             PRIMARY KEY (jar, domain, path, name)
         )""",
         "CREATE TABLE scrapes (key TEXT PRIMARY KEY, checked_at REAL NOT NULL, body BLOB NOT NULL)",
         "CREATE INDEX scrapes_by_age ON scrapes (checked_at)",
+        "CREATE TABLE details (key TEXT PRIMARY KEY, expires REAL NOT NULL, body TEXT NOT NULL)",
+        "CREATE INDEX details_by_age ON details (expires)",
         "CREATE TABLE robots (url TEXT PRIMARY KEY, text TEXT NOT NULL, fetched_at REAL NOT NULL)",
         """CREATE TABLE strategies (
             host TEXT NOT NULL,

@@ -17,6 +17,8 @@ from ujin.secrets import secrets
 
 _OPEN = "/health"
 _ADMIN = ("/stats", "/pool/scale")
+#: These have errors of their own shape.
+_RENDERING = ("/html", "/markdown", "/screenshot", *_ADMIN)
 _POLICY_VIOLATION = 1008
 
 
@@ -126,9 +128,10 @@ def _check_token(expected: str, header: str, headers: Headers) -> None:
 async def _refuse(refusal: _Refused, scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "http":
         challenge = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else None
-        await JSONResponse({"detail": refusal.detail}, refusal.status, challenge)(
-            scope, receive, send
-        )
+        body, status = {"detail": refusal.detail}, refusal.status
+        if scope["path"].rstrip("/") in _RENDERING:
+            body, status = {"error": refusal.detail}, 400 if status == 413 else status
+        await JSONResponse(body, status, challenge)(scope, receive, send)
         return
     await receive()
     if refusal.status == 401:  # a close code needs a handshake; without one, this is a 403

@@ -8,6 +8,7 @@ from fastapi import APIRouter, FastAPI
 from pydantic import BaseModel, Field
 
 from ujin.errors import ConfigError
+from ujin.handlers.render import find_obscura
 from ujin.runtime import Resources
 from ujin.scrape import ScrapeResult, ScrapeService
 from ujin.scrape.ask import MOST_ENRICHED, Mode, PageMode, Render
@@ -18,6 +19,7 @@ from ujin.threads import compute
 from ujin.web import models
 from ujin.web.app import Json, make_app
 from ujin.web.monitoring import ALSO_TEXT, WantsPrometheus, prometheus_of_hosts
+from ujin.web.rendering import rendering_routes
 
 
 class ScrapeRequest(models.Request):
@@ -111,7 +113,7 @@ def scrape_app(resources: Resources) -> FastAPI:
     @app.get("/health", response_model=ScrapeHealth)
     async def health() -> Any:
         head = {"ok": True, "status": "ok", "service": "ujin-scrape"}
-        obscura = backends(resources.concurrency)["obscura"].available
+        obscura = find_obscura(resources.options) is not None
         return head | {"obscura_available": obscura, "cache": parts.cache.stats()}
 
     @app.get("/metrics", response_model=ScrapeMetrics, responses=ALSO_TEXT)
@@ -168,8 +170,9 @@ def scrape_routes(resources: Resources) -> APIRouter:
 
     @router.get("/capabilities", response_model=Capabilities)
     async def capabilities() -> Any:
-        return {"backends": backends(resources.concurrency)}
+        return {"backends": backends(resources.concurrency, resources.options)}
 
+    router.include_router(rendering_routes(resources))
     return router
 
 

@@ -1,0 +1,97 @@
+"""The obscura handler: on a stand-in, and on the real binary too when OBSCURA_BIN names it."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.pages import shell
+from tests.support import ROOT, Reply, outcomes, ujin, watch, write
+from ujin import SitePollable
+from ujin.cli.renderers import OBSCURA_PACKAGE
+from ujin.errors import ConfigError
+from ujin.handlers.render import find_obscura
+from ujin.options import Options
+from ujin.scrape import ScrapeError
+
+REAL = os.environ.get("OBSCURA_BIN")
+
+
+def program(path, script):
+    Path(write(path, f"#!/bin/sh\n{script}\n")).chmod(0o755)
+    return str(Path(path).absolute())
+
+
+@pytest.fixture(params=["stand-in", *(["real"] if REAL else [])])
+def obscura(request, monkeypatch):
+    command = shlex.join([sys.executable, "-IS", str(ROOT / "tests" / "fake_obscura.py")])
+    path = REAL if request.param == "real" else program("obscura", f'exec {command} "$@"')
+    monkeypatch.setenv("OBSCURA_BIN", path)
+
+
+async def test_it_comes_before_chromium_in_the_chain(obscura, scraper, site):
+    site["/old"], site["/"] = Reply(status=301, headers={"Location": "/"}), shell()
+    result = await (await scraper(browser_enabled=True, user_agent="mine")).scrape(site("/old"))
+    assert (result.strategy_used, result.used_renderer, len(result.links)) == ("obscura", True, 6)
+    assert (result.final_url, site.hits[-1].headers["User-Agent"]) == (site(), "mine")
+
+
+async def test_a_poll_does_not_take_an_error_page_for_a_change(obscura, site):
+    pages = shell("<h1>One</h1>"), Reply("<h1>Oops</h1>", 500), shell("<h1>Two</h1>")
+    results = await watch(site, SitePollable(site(), ["h1"], render=True), *pages)
+    assert outcomes(results) == ["changed", "error", "changed"]
+    assert results[-1].diff["summary"] == "One → Two"
+
+
+async def test_it_goes_through_the_guard(obscura, scraper, site, other):
+    site["/"] = Reply(status=302, headers={"Location": other()})
+    with pytest.raises(ScrapeError, match="UJIN_ALLOW_LOOPBACK_TARGETS"):
+        await (await scraper()).scrape(site(), render="obscura")
+    assert other.hits == []
+
+
+async def test_what_it_cannot_do_goes_to_chromium(obscura, scraper, site):
+    site["/"] = shell()
+    service = await scraper({site.host: {"cookies": {"id": "1"}}}, browser_enabled=True)
+    assert (await service.scrape(site())).strategy_used == "browser"
+    assert [hit.headers["Cookie"] for hit in site.got("/")] == ["id=1", "id=1"]
+    with pytest.raises(ConfigError, match="actions need the browser"):
+        await service.scrape(site(), render="obscura", actions=[{"action": "scroll"}])
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ("echo starting >&2; echo 'no such flag' >&2; exit 2", "obscura failed: no such flag"),
+        ("exit 124", "timed out"),
+        ("echo '<html>'", "printed no page"),
+        ("exec yes", "UJIN_MAX_RESPONSE_BYTES"),
+        ("echo $$ > pid; exec sleep 60", "timed out after 0.1 s"),
+    ],
+)
+async def test_a_binary_that_fails(scraper, site, monkeypatch, script, message):
+    monkeypatch.setenv("OBSCURA_BIN", program("obscura", script))
+    monkeypatch.setenv("UJIN_MAX_RESPONSE_BYTES", "10000")
+    with pytest.raises(ScrapeError, match=message):
+        await (await scraper(fetch_timeout_secs=0.1)).scrape(site(), render="obscura")
+    if "pid" in script:
+        with pytest.raises(ProcessLookupError):
+            os.kill(int(Path("pid").read_text()), 0)
+
+
+def test_obscura_build(monkeypatch):
+    monkeypatch.delenv("OBSCURA_BIN")
+    monkeypatch.setenv("PATH", str(Path("bin").absolute()))
+    assert "github.com/h4ckf0r0day/obscura/releases" in ujin("obscura-build", code=1).stderr
+    program("bin/conda", "exit 3")
+    assert "did not install obscura (exit code 3)" in ujin("obscura-build", code=1).stderr
+    install = 'PATH=/bin:/usr/bin; echo "$@"; mkdir -p "$4/bin"; cp "$0" "$4/bin/obscura"'
+    program("bin/micromamba", install)
+    assert (
+        f"--override-channels --channel conda-forge {OBSCURA_PACKAGE}"
+        in ujin("obscura-build").stdout
+    )
+    assert find_obscura(Options.load()) == str(Path("ujin-data/obscura/bin/obscura").absolute())
+    assert (ROOT / "obscura" / "pin.txt").read_text().strip() == OBSCURA_PACKAGE

@@ -1,0 +1,79 @@
+"""Prices, as any locale writes them."""
+
+import re
+import unicodedata
+from decimal import Decimal
+from typing import NamedTuple
+
+# The signs that stand for one currency. The longer come first.
+_SIGNS = {
+    "US$": "USD", "CA$": "CAD", "CDN$": "CAD", "C$": "CAD", "AU$": "AUD", "A$": "AUD",
+    "NZ$": "NZD", "HK$": "HKD", "MX$": "MXN", "NT$": "TWD", "R$": "BRL", "S$": "SGD",
+    "€": "EUR", "£": "GBP", "₹": "INR", "₩": "KRW", "₽": "RUB", "₺": "TRY", "₴": "UAH",
+    "₪": "ILS", "₫": "VND", "₱": "PHP", "₦": "NGN", "฿": "THB", "zł": "PLN", "Kč": "CZK",
+    "Ft": "HUF", "lei": "RON", "円": "JPY", "元": "CNY", "원": "KRW",
+    "Rp": "IDR", "RM": "MYR", "TL": "TRY",
+}  # fmt: skip
+# Those that several share, the likeliest first. The shop's own currency settles it.
+_SHARED = {
+    "$": ("USD", "CAD", "AUD", "NZD", "MXN", "SGD", "HKD", "ARS", "CLP", "COP", "TWD"),
+    "¥": ("JPY", "CNY"),
+    "kr": ("SEK", "NOK", "DKK", "ISK"),
+    "Rs": ("INR", "PKR", "LKR", "NPR"),
+}
+_THOUSANDTHS = ("BHD", "JOD", "KWD", "OMR", "TND")
+_CODES = {
+    *_SIGNS.values(),
+    *(code for codes in _SHARED.values() for code in codes),
+    *_THOUSANDTHS,
+    *("AED", "BGN", "CHF", "EGP", "KES", "MAD", "PEN", "QAR", "SAR", "ZAR"),
+}
+_MARKS = "|".join(map(re.escape, [*sorted(_CODES), *_SIGNS, *_SHARED]))
+_CURRENCY = re.compile(rf"(?<![A-Za-z])(?:{_MARKS})(?![A-Za-z])")
+_NUMBER = re.compile(r"(?:(?<!\w)[.,])?\d(?:\d|[.,^](?=\d)| (?=\d{3}(?!\d)))*+(?! ?%)")
+_SEPARATORS = str.maketrans({"\u066b": ".", "\u066c": ",", "'": "", "\u2019": ""})
+_LONGEST = 300
+
+
+class Price(NamedTuple):
+    amount: Decimal
+    currency: str | None
+
+    @property
+    def cents(self) -> int:
+        """Hundredths, in every currency."""
+        return int((self.amount * 100).to_integral_value("ROUND_HALF_UP"))
+
+
+def parse_price(text: str, currency: str | None = None) -> Price | None:
+    """The first price in a text. `currency` is the shop's, for when the text leaves it open."""
+    from price_parser.parser import parse_number
+
+    text = " ".join(unicodedata.normalize("NFKC", text[:_LONGEST]).translate(_SEPARATORS).split())
+    text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
+    text = re.sub(r"(?<=\d) ?€ ?(\d\d)(?![\d.,]| ?[%€])", r"^\1 €", text)  # 19€99
+    numbers = [found for found in _NUMBER.finditer(text) if len(found[0]) <= 24]
+    marks = list(_CURRENCY.finditer(text))
+    if not numbers:
+        return None
+
+    def gap(number: re.Match[str]) -> int:
+        spaces = (max(m.start() - number.end(), number.start() - m.end()) for m in marks)
+        return max(2, min(spaces, default=0))
+
+    number = min(numbers, key=gap)[0]  # in "2 for $10", the one by the sign
+    code = _code([mark[0] for mark in marks], currency)
+    whole, raised, cents = number.partition("^")
+    if raised and len(cents) == 2 and not re.search(r"[.,]\d\d$", whole):
+        return Price(Decimal(f"{re.sub(r'[^0-9]', '', whole)}.{cents}"), code)
+    last = re.search(r"([.,])\d{3}$", whole)
+    is_fraction = last and (code in _THOUSANDTHS or re.match(r"0?[.,]", whole))
+    amount = parse_number(whole, last[1] if last and is_fraction else None)
+    return None if amount is None else Price(amount, code)
+
+
+def _code(marks: list[str], usual: str | None) -> str | None:
+    for mark in marks:
+        if mark not in _SHARED:
+            return _SIGNS.get(mark, mark)
+    return _SHARED[marks[0]][0] if marks and usual not in _SHARED[marks[0]] else usual

@@ -1,0 +1,277 @@
+"""The products of a shop's search page, and the details of a product's own page."""
+
+import re
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from itertools import chain, islice
+from typing import Annotated, Any, Literal
+from urllib.parse import parse_qsl, urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from ujin.config import Config, Text, listed
+from ujin.errors import Blocked
+from ujin.extract.challenge import find_challenge
+from ujin.extract.decode import decode
+from ujin.extract.document import Document
+from ujin.extract.images import real_address
+from ujin.extract.jsonld import names_in, types_of
+from ujin.extract.prices import Price, parse_price
+from ujin.extract.text import html_to_text, is_hidden, text_of
+from ujin.extract.tree import Element, checked_selector, select
+from ujin.extract.urls import clean_url
+from ujin.values import encodable_text
+
+Product = dict[str, Any]
+ShopEngine = Literal["auto", "http", "obscura", "browser", "selenium"]
+_Selector = Annotated[Text, AfterValidator(checked_selector)]
+_Selectors = Annotated[tuple[_Selector, ...], BeforeValidator(listed)]
+
+_LONGEST_DESCRIPTION = 600
+_MOST_SPECS = 50
+_ADVERT_LABEL = re.compile(
+    r"sponsored(?: (?:ad|listing|product))?|promoted|ad|advertisement|gesponsert|anzeige"
+    r"|sponsoris[ée]e?|patrocinado|sponsorizzato|gesponsord|sponsrad|スポンサー",
+    re.IGNORECASE,
+)
+_ADVERT_CLASS = re.compile(r"(?<!no[nt]-)(?<![a-z])sponsored|\bAdHolder\b")
+_ID_IN_PATH = re.compile(r"/(?:dp|gp/product)/(\w{10})(?:/|$)|/itm/(?:[^/]+/)?(\d+)")
+_ID_KEYS = re.compile(r"(?:product|item|prod|p)?_?id|sku|item|product", re.IGNORECASE)
+
+
+class CardSelectors(Config):
+    card: _Selectors
+    id_attr: Text | None = None
+    title: _Selectors = ()
+    price: _Selectors = ()
+    image: _Selectors = ("img",)
+    link: _Selectors = ("a[href]",)
+
+
+class DescriptionSelectors(Config):
+    bullets: _Selectors = ()
+    block: _Selectors = ()
+
+
+def _has_query(url: str) -> str:
+    if "{query}" not in url:
+        raise ValueError("should have {query} where the search term goes")
+    return url
+
+
+Keyterms = dict[Text, Annotated[tuple[Text, ...], BeforeValidator(listed)]]
+
+
+class ShopProfile(Config):
+    domain: Text
+    search_url: Annotated[Text, AfterValidator(_has_query)]
+    engine: ShopEngine = "auto"
+    currency: Annotated[str, Field(pattern=r"^[A-Z]{3}$")] | None = None
+    wait_selector: Text | None = None
+    keyterms: Keyterms = Field(default_factory=dict)
+    selectors: CardSelectors | None = None
+    desc_selectors: DescriptionSelectors = DescriptionSelectors()
+
+
+def read_products(
+    body: bytes, content_type: str, url: str, profile: ShopProfile, most: int
+) -> list[Product]:
+    """Those of its JSON-LD, then those of its cards."""
+    page = _document(body, content_type, url)
+    cards, adverts = _cards(page, profile)
+    listed_ones = (_of_jsonld(item, page, profile) for item in _products_in(page.jsonld))
+    found, seen = [], set[str]()
+    for product in chain((p for p in listed_ones if adverts.isdisjoint(_names(p))), cards):
+        is_whole = all(product[key] for key in ("source_id", "title", "image_url"))
+        if is_whole and product["price_cents"] > 0 and seen.isdisjoint(_names(product)):
+            seen.update(_names(product))
+            found.append(product)
+    return found[:most]
+
+
+def read_details(body: bytes, content_type: str, url: str, profile: ShopProfile) -> Product:
+    """The fields that a product's own page adds."""
+    page = _document(body, content_type, url)
+    item = next(_products_in(page.jsonld), {})
+    details, wanted = _details(item, page), profile.desc_selectors
+    bullets = [text for text in map(_text, _matches(page.root, wanted.bullets)) if text]
+    described = " ".join(bullets) or _first_text(page.root, wanted.block) or details["description"]
+    described = described or page.meta("description", "og:description")
+    details["description"] = described and described[:_LONGEST_DESCRIPTION]
+    details["specs"] = dict(islice((_table_specs(page) | details["specs"]).items(), _MOST_SPECS))
+    return {key: value for key, value in details.items() if value} | {"scrape_version": 2}
+
+
+def _document(body: bytes, content_type: str, url: str) -> Document:
+    if vendor := find_challenge(body, content_type):
+        raise Blocked(f"bot challenge ({vendor})")
+    return Document(decode(body, content_type), url)
+
+
+def _names(product: Product) -> set[str]:
+    """One product may have one id in the JSON-LD and another on its card."""
+    return set(filter(None, (product["source_id"], product["url"])))
+
+
+def _product(
+    source_id: str | None, title: str, image: str | None, price: Price | None, url: str | None
+) -> Product:
+    url = url and clean_url(url)
+    return {
+        "source_id": source_id or (url and _id_in(url)),
+        "title": encodable_text(title),
+        "image_url": image,
+        "price_cents": price.cents if price else 0,
+        "currency": (price and price.currency) or "USD",
+        "url": url,
+        **dict.fromkeys(["description", "brand", "rating", "review_count"]),
+        "images": [],
+        "specs": {},
+        "variant": None,
+        "scrape_version": 1,
+    }
+
+
+def _id_in(url: str) -> str | None:
+    parts = urlsplit(url)
+    if known := _ID_IN_PATH.search(parts.path):
+        return known[1] or known[2]
+    if named := [value for key, value in parse_qsl(parts.query) if _ID_KEYS.fullmatch(key)]:
+        return named[0]
+    *_, parent, last = ["", "", *filter(None, re.sub(r"\.html?$", "", parts.path).split("/"))]
+    # As in /123/kettle and /kettle/p, where the last part alone might be another's too.
+    is_vague = not re.search(r"\d", last) and (parent.isdigit() or last in ("p", "index"))
+    return (f"{parent}/{last}" if is_vague else last) or None
+
+
+def _cards(page: Document, profile: ShopProfile) -> tuple[list[Product], set[str]]:
+    """The products, and the names of those that are there only as adverts."""
+    wanted, products, adverts = profile.selectors, list[Product](), list[Product]()
+    for card in _matches(page.root, wanted.card) if wanted else ():
+        if wanted and not isinstance(card, str) and not is_hidden(card):
+            prices = (parse_price(_text(m), profile.currency) for m in _all(card, wanted.price))
+            product = _product(
+                card.get(wanted.id_attr, "").strip() if wanted.id_attr else None,
+                _first_text(card, wanted.title),
+                next(filter(None, (_image(m, page) for m in _all(card, wanted.image))), None),
+                next(filter(None, prices), None),
+                next(filter(None, (_link(m, page) for m in _all(card, wanted.link))), None),
+            )
+            (adverts if _is_advert(card) else products).append(product)
+    paid, unpaid = (set[str]().union(*map(_names, group)) for group in (adverts, products))
+    return products, paid - unpaid
+
+
+def _is_advert(card: Element) -> bool:
+    if card.get("data-sponsored", "false") not in ("false", "0"):
+        return True
+    parts = (part for part in card.iter("*") if not is_hidden(part))
+    return any(
+        _ADVERT_LABEL.fullmatch((part.text or "").strip())
+        or _ADVERT_CLASS.search(f"{part.get('class', '')} {part.get('data-component-type', '')}")
+        or "/sspa/click" in part.get("href", "")
+        for part in parts
+    )
+
+
+def _all(root: Element, selectors: Iterable[str]) -> Iterator[Any]:
+    return (match for selector in selectors for match in select(root, selector))
+
+
+def _matches(root: Element, selectors: Iterable[str]) -> list[Any]:
+    """Those of the first selector that has any."""
+    return next(filter(None, (select(root, selector) for selector in selectors)), [])
+
+
+def _first_text(root: Element, selectors: Iterable[str]) -> str:
+    return next(filter(None, map(_text, _all(root, selectors))), "")
+
+
+def _text(match: Any) -> str:
+    if not isinstance(match, str):
+        match = text_of(match) or match.get("content") or match.get("alt") or ""
+    return " ".join(match.split())
+
+
+def _image(match: Any, page: Document) -> str | None:
+    if isinstance(match, str):
+        return page.resolve(match)
+    return real_address(next(match.iter("img"), match), page)
+
+
+def _link(match: Any, page: Document) -> str | None:
+    if not isinstance(match, str):
+        match = match.xpath("string((ancestor-or-self::a | .//a)/@href)")
+    return None if match.strip().startswith("#") else page.resolve(match)
+
+
+def _products_in(value: Any) -> Iterator[dict[str, Any]]:
+    """At any depth, as within an ItemList; but not those that a product is related to."""
+    if isinstance(value, dict) and "Product" in types_of(value):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _products_in(item)
+
+
+def _of_jsonld(item: dict[str, Any], page: Document, profile: ShopProfile) -> Product:
+    details, offers = _details(item, page), _objects(item.get("offers"))
+    ids = (item.get(key) for key in ("sku", "mpn", "gtin13"))
+    urls = (url for thing in (item, *offers) for url in names_in(thing.get("url"), "@id"))
+    product = _product(
+        next((str(one).strip() for one in ids if isinstance(one, str | int) and one), None),
+        " ".join(names_in(item.get("name"), "@value")[:1]),
+        next(iter(details["images"]), None),
+        next(filter(None, (_offered(offer, profile.currency) for offer in offers)), None),
+        page.resolve(next(urls, None)),
+    )
+    return product | details
+
+
+def _offered(offer: dict[str, Any], usual: str | None) -> Price | None:
+    for terms in (offer, *_objects(offer.get("priceSpecification"))):
+        text = str(terms.get("price") or terms.get("lowPrice") or "")
+        stated = names_in(terms.get("priceCurrency") or offer.get("priceCurrency"))
+        # schema.org says that a full stop is the decimal point, so 1.249 is not in doubt.
+        is_plain = re.fullmatch(r"\d{1,15}(\.\d+)?", text, re.ASCII)
+        if price := Price(Decimal(text), usual) if is_plain else parse_price(text, usual):
+            return price._replace(currency=stated[0].upper()) if stated else price
+    return None
+
+
+def _details(item: dict[str, Any], page: Document) -> Product:
+    rating = next(iter(_objects(item.get("aggregateRating"))), {})
+    stars = _number(rating.get("ratingValue"))
+    reviews = _number(rating.get("reviewCount") or rating.get("ratingCount"))
+    images = [*names_in(item.get("image"), "url"), *names_in(item.get("image"), "contentUrl")]
+    described = html_to_text(encodable_text(" ".join(names_in(item.get("description")))))
+    properties = (p for p in _objects(item.get("additionalProperty")) if "value" in p)
+    return {
+        "description": " ".join(described.split())[:_LONGEST_DESCRIPTION] or None,
+        "brand": next(iter(names_in(item.get("brand"))), None),
+        "rating": None if stars is None else float(stars),
+        "review_count": None if reviews is None else int(reviews),
+        "images": list(dict.fromkeys(filter(None, map(page.resolve, images)))),
+        "specs": {name: str(p["value"]) for p in properties for name in names_in(p.get("name"))},
+        "variant": ", ".join(names_in(item.get("color")) + names_in(item.get("size"))) or None,
+    }
+
+
+def _number(value: Any) -> Decimal | None:
+    if isinstance(value, int | float):
+        return Decimal(str(value))
+    found = parse_price(value) if isinstance(value, str) else None
+    return found.amount if found else None
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    return [
+        item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)
+    ]
+
+
+def _table_specs(page: Document) -> dict[str, str]:
+    """The rows that are a heading and one value."""
+    rows = page.root.xpath("//tr[count(th) = 1 and count(td) = 1]")[:_MOST_SPECS]
+    pairs = ((_text(row.find("th")), _text(row.find("td"))) for row in rows)
+    return {name: value.strip("\u200e ") for name, value in pairs if name and value}

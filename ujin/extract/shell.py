@@ -1,0 +1,30 @@
+"""Whether a browser could make more of a page than its server has sent."""
+
+from lxml import etree
+
+from ujin.extract.document import Document
+from ujin.extract.text import content_lines
+
+_SCRIPTS = etree.XPath(
+    "boolean(//script[not(@type) or @type = '' or @type = 'module'"
+    " or contains(translate(@type, 'JS', 'js'), 'javascript')])"
+)
+_IS_LARGE = etree.XPath("boolean(body/descendant::*[300])")
+# Where a script would put the content: an element with a name, and at most "Loading…" in it.
+_HAS_MOUNT = etree.XPath(
+    "boolean(body//*[self::main or contains(name(), '-') or (@id and (self::div or self::section"
+    " or self::ul or self::ol or self::table or self::tbody or self::article))]"
+    "[string-length(normalize-space()) < 30][not(.//img)])"
+)
+
+
+def has_scripts(page: Document) -> bool:
+    return bool(_SCRIPTS(page.root))
+
+
+def is_shell(page: Document) -> bool:
+    """Whether it is next to empty until its scripts have run."""
+    root = page.root
+    if not has_scripts(page) or _IS_LARGE(root) or root.find(".//td") is not None:
+        return False
+    return sum(map(len, content_lines(root))) < (200 if _HAS_MOUNT(root) else 30)

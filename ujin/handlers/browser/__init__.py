@@ -1,0 +1,1 @@
+"""Chromium: a pool of warm browsers, driven by Playwright or by Selenium."""

@@ -1,0 +1,193 @@
+"""A page's requests, headers and cookies, by the DevTools protocol, which both engines speak."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from ujin.handlers.jars import as_stored, revived
+from ujin.handlers.trip import Trip
+from ujin.handlers.visit import shares_credentials
+from ujin.options import USER_AGENT
+from ujin.store import StoredCookie
+
+Message = dict[str, Any]
+
+_DATA = ("Document", "Script", "XHR", "Fetch")
+_LOOKS = ("Image", "Font", "Stylesheet")
+
+
+class Devtools(Protocol):
+    async def send(self, method: str, params: Message | None = None) -> Any: ...
+
+    def on(self, event: Any, f: Callable[[Any], None]) -> None: ...
+
+
+@dataclass
+class Navigation:
+    """The last one of the main frame."""
+
+    request_id: str
+    url: str
+    status: int | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    error: str | None = None
+
+
+class Traffic:
+    def __init__(self, devtools: Devtools) -> None:
+        self._devtools, self._frame = devtools, ""
+        #: What the page shows, and what it is on its way to.
+        self.document: Navigation | None = None
+        self.coming: Navigation | None = None
+        self.last_activity = time.monotonic()
+        self._open: dict[str, str] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._lent: set[StoredCookie] = set()
+
+    @property
+    def awaits_data(self) -> bool:
+        return any(kind in _DATA for kind in self._open.values())
+
+    @property
+    def awaits_anything(self) -> bool:
+        return bool(self._open)
+
+    async def watch(self, trip: Trip) -> None:
+        """Call it on the blank page."""
+        send, on = self._devtools.send, self._devtools.on
+        on("Network.requestWillBeSent", self._sent)
+        on("Network.responseReceived", self._received)
+        on("Network.loadingFinished", self._ended)
+        on("Network.loadingFailed", self._ended)
+        tree, version, _ = await asyncio.gather(
+            send("Page.getFrameTree"),
+            send("Browser.getVersion"),
+            send("Network.enable", {"maxTotalBufferSize": 0, "maxResourceBufferSize": 0}),
+        )
+        self._frame, agent = tree["frameTree"]["frame"]["id"], trip.header("user-agent")
+        if agent in ("", USER_AGENT):  # scripts may need to know what runs them
+            agent = f"{version['userAgent']} {USER_AGENT}"
+        identity = {"userAgent": agent, "acceptLanguage": _languages(trip)}
+        await send("Emulation.setUserAgentOverride", identity)
+        if not trip.course.verify:
+            await send("Security.setIgnoreCertificateErrors", {"ignore": True})
+        if trip.headers:
+            on("Fetch.requestPaused", lambda event: self.soon(self._sign(trip, event)))
+            await send("Fetch.enable", {"patterns": [{"urlPattern": f"*{trip.host}*"}]})
+        await self._lend_cookies(trip)
+
+    def _sent(self, event: Message) -> None:
+        kind, url = event.get("type"), event["request"]["url"]
+        # The end of a frame's or a worker's request may be told to another session than ours.
+        if event.get("frameId") != self._frame or not event["loaderId"]:
+            return
+        if kind == "Document" and url.startswith("http"):
+            self.coming = Navigation(event["requestId"], url)
+        if kind in (*_DATA, *_LOOKS):
+            self._open[event["requestId"]], self.last_activity = str(kind), time.monotonic()
+
+    def _received(self, event: Message) -> None:
+        if self.coming and self.coming.request_id == event["requestId"]:
+            reply = event["response"]
+            self.coming.status, self.coming.headers = reply["status"], reply["headers"]
+            self._arrive()
+
+    def _ended(self, event: Message) -> None:
+        if self._open.pop(event["requestId"], None):
+            self.last_activity = time.monotonic()
+        if self.coming and self.coming.request_id == event["requestId"]:
+            if event.get("canceled"):  # the page stays as it was
+                self.coming = None
+            else:
+                self.coming.error = event.get("errorText")
+                self._arrive()
+        elif self.document and self.document.request_id == event["requestId"]:
+            # The page that shows an error then loads under the same id.
+            error = None if event.get("canceled") else event.get("errorText")
+            self.document.error = self.document.error or error
+
+    def _arrive(self) -> None:
+        if self.coming:
+            self._open = {self.coming.request_id: "Document"} if self.coming.status else {}
+            self.document, self.coming = self.coming, None
+
+    def soon(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+
+    async def _sign(self, trip: Trip, event: Message) -> None:
+        """Playwright's own way of adding headers would carry them on through a redirect."""
+        reply: Message = {"requestId": event["requestId"]}
+        with suppress(Exception):  # the page may have dropped the request, or gone
+            if shares_credentials(trip.request.url, event["request"]["url"]):
+                both = (*trip.headers.items(), *event["request"]["headers"].items())
+                named = {name.lower(): {"name": name, "value": value} for name, value in both}
+                reply["headers"] = list(named.values())
+            await self._devtools.send("Fetch.continueRequest", reply)
+
+    async def _lend_cookies(self, trip: Trip) -> None:
+        given = [
+            {"name": name, "value": value, "url": trip.request.url, "path": "/"}
+            for name, value in trip.cookies.items()
+        ]
+        kept = [_for_browser(as_stored(c)) for c in trip.jar or () if not c.is_expired()]
+        for cookie in given + kept:
+            with suppress(Exception):  # one that Chromium will not have, it would not have kept
+                await self._devtools.send("Network.setCookie", cookie)
+        if given or kept:
+            self._lent = await self._cookies()
+
+    async def return_cookies(self, trip: Trip) -> None:
+        """Only what has changed, since other requests may have used the jar meanwhile."""
+        if (jar := trip.jar) is None:
+            return
+        now = await self._cookies()
+        for cookie in self._lent - now:
+            with suppress(KeyError):
+                jar.clear(cookie.domain, cookie.path, cookie.name)
+        for cookie in now - self._lent:
+            jar.set_cookie(revived(cookie))
+
+    async def _cookies(self) -> set[StoredCookie]:
+        reply = await self._devtools.send("Network.getAllCookies")
+        return {_from_browser(cookie) for cookie in reply["cookies"]}
+
+
+def _languages(trip: Trip) -> str:
+    """Chromium adds the weights itself."""
+    parts = (trip.header("accept-language") or "en").split(",")
+    return ",".join(part.partition(";")[0].strip() for part in parts)
+
+
+def _for_browser(cookie: StoredCookie) -> Message:
+    # Python's jar keeps `localhost` as `localhost.local`.
+    host = cookie.domain.removesuffix(".local") if cookie.domain.count(".") == 1 else cookie.domain
+    place = {"domain": host} if host.startswith(".") else {"url": _origin(host, cookie.secure)}
+    flags = {"secure": bool(cookie.secure), "httpOnly": bool(cookie.http_only)}
+    expiry = {} if cookie.expires is None else {"expires": cookie.expires}
+    return (
+        {"name": cookie.name, "value": cookie.value or "", "path": cookie.path}
+        | place
+        | flags
+        | expiry
+    )
+
+
+def _origin(host: str, secure: bool) -> str:
+    return f"{'https' if secure else 'http'}://{host}/"
+
+
+def _from_browser(cookie: Message) -> StoredCookie:
+    host = cookie["domain"]
+    return StoredCookie(
+        host if "." in host else f"{host}.local",
+        cookie["path"],
+        cookie["name"],
+        cookie["value"],
+        cookie["secure"],
+        None if cookie["session"] else cookie["expires"],
+        cookie["httpOnly"],
+    )

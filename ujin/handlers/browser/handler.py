@@ -1,0 +1,149 @@
+"""Renders a request in a leased browser: load the page, run the recipe, and read the result."""
+
+import asyncio
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from scrapy.crawler import Crawler
+from scrapy.exceptions import DownloadTimeoutError
+from scrapy.http import Response
+
+from ujin.errors import UjinError
+from ujin.handlers.browser.chromium import Browser
+from ujin.handlers.browser.page import Page, PageError
+from ujin.handlers.browser.pool import Pool, PoolOptions
+from ujin.handlers.browser.recipe import Recipe, Stage, first_line, prime
+from ujin.handlers.render import Rendered, RenderFailed
+from ujin.handlers.trip import Trip
+from ujin.options import Engine, Options
+from ujin.registry import BuildContext
+
+#: To read a page that has settled, which takes longer only if its scripts never stop.
+_READ_SECS = 5
+
+
+class _NeverOpened(RenderFailed):
+    """The browser failed before it had sent anything, so another may try."""
+
+
+class BrowserDownloadHandler:
+    def __init__(self, crawler: Crawler, options: Options) -> None:
+        self._crawler, self._options = crawler, options
+        self._pool_options = PoolOptions.load(crawler.settings)
+        self._pools: dict[tuple[Engine, bool], Pool] = {}
+
+    def pool(self, engine: Engine | None = None, headless: bool | None = None) -> Pool:
+        """There is one for each way of starting a browser."""
+        options = self._options
+        key = (
+            engine or options.browser_engine,
+            options.browser_headless if headless is None else headless,
+        )
+        if key not in self._pools:
+            self._pools[key] = Pool(partial(self._make, *key), self._pool_options)
+        return self._pools[key]
+
+    def _make(self, engine: Engine, headless: bool) -> Browser:
+        if engine == "selenium":
+            from ujin.handlers.browser.selenium import SeleniumBrowser
+
+            return SeleniumBrowser(self._options, headless=headless)
+        from ujin.handlers.browser.playwright import PlaywrightBrowser
+
+        return PlaywrightBrowser(self._crawler, self._options, headless=headless)
+
+    async def download(self, trip: Trip, engine: Engine) -> Response:
+        try:
+            return await self._download(trip, engine)
+        except _NeverOpened:
+            return await self._download(trip, engine)
+
+    async def _download(self, trip: Trip, engine: Engine) -> Response:
+        recipe, page = Recipe(trip.render.actions), None
+        # The operator's recipe may take as long as it says, and a caller's may not.
+        limit = self._pool_options.hang_timeout + (recipe.seconds if trip.operator else 0)
+        async with self.pool(engine, trip.render.headless).lease(trip.render.queue_secs) as browser:
+            try:
+                async with (
+                    asyncio.timeout(limit),
+                    asyncio.timeout(trip.timeout) as deadline,
+                    trip.proxy(await browser.proxy_address()) as proxy,
+                    browser.open(proxy) as blank,
+                ):
+                    await blank.prepare(trip)
+                    page = blank
+                    work = self._render(trip, recipe, page, browser, deadline, Rendered(engine))
+                    return await page.unless_lost(work)
+            except TimeoutError:
+                if not deadline.expired():
+                    hint = "BROWSER_POOL_HANG_TIMEOUT"
+                    raise RenderFailed(f"rendering took over {limit:g} s ({hint})") from None
+                if page and not page.traffic.document and await browser.answers():
+                    late = f"{trip.host} timed out after {trip.timeout:g} s"
+                    raise DownloadTimeoutError(late) from None
+                raise RenderFailed(f"the page timed out after {trip.timeout:g} s") from None
+            except Exception as error:
+                if _is_the_sites(error):
+                    raise
+                kind = RenderFailed if page else _NeverOpened
+                raise kind(f"rendering failed: {first_line(error)}") from error
+
+    async def _render(
+        self,
+        trip: Trip,
+        recipe: Recipe,
+        page: Page,
+        browser: Browser,
+        deadline: asyncio.Timeout,
+        rendered: Rendered,
+    ) -> Response:
+        def allow(seconds: float) -> None:
+            deadline.reschedule(asyncio.get_running_loop().time() + seconds)
+
+        render, began = trip.render, time.monotonic()
+        await page.load(trip.request.url)
+        trip.request.meta["download_latency"] = time.monotonic() - began
+        allow(page.settle_secs + trip.timeout)
+        await page.settle()
+        if render.actions:
+            allow(recipe.seconds + page.settle_secs + _READ_SECS)
+            stage = Stage(page, self._context(page, browser), self._screenshots(trip))
+            rendered.log = await recipe.run(stage, trip.host)
+            await page.settle()
+        if render.prime:
+            allow(page.settle_secs + trip.timeout)
+            await prime(page)
+        page.check()
+        allow(max(_READ_SECS, trip.timeout))
+        if render.screenshot:
+            rendered.screenshot = await page.screenshot(render.screenshot, render.quality)
+        if render.mark_hidden:
+            await page.mark_hidden()
+        url, html = await page.read(trip.course.limit)
+        await page.traffic.return_cookies(trip)
+        deadline.reschedule(None)
+        document = page.traffic.document
+        status = document.status if document and document.status not in (None, 304) else None
+        return trip.response(
+            url, html, status or 200, document.headers if document else {}, rendered
+        )
+
+    def _context(self, page: Page, browser: Browser) -> BuildContext:
+        context = getattr(getattr(self._crawler.spider, "resources", None), "context", None)
+        return replace(context or BuildContext(), page=page, browser=browser)
+
+    def _screenshots(self, trip: Trip) -> Path:
+        level = "recipes" if trip.operator else "callers-recipes"
+        return self._options.data_dir.absolute() / "screenshots" / level / trip.host.strip(".")
+
+    async def close(self) -> None:
+        await asyncio.gather(*(pool.close() for pool in self._pools.values()))
+
+
+def _is_the_sites(error: Exception) -> bool:
+    """Whether an error is one that a plain download might have had, or is worded already."""
+    if isinstance(error, PageError):
+        return False
+    return isinstance(error, UjinError) or type(error).__module__.startswith(("scrapy.", "ujin."))

@@ -1,0 +1,319 @@
+"""The warm pool: each request leases one browser, which is replaced when it fails or is worn."""
+
+import asyncio
+import logging
+import time
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import count
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from ujin.config import Duration
+from ujin.errors import ConfigError
+from ujin.handlers.browser.chromium import Browser, sweep_folders
+from ujin.handlers.browser.recipe import first_line
+from ujin.handlers.render import NoBrowserFree, RenderFailed
+from ujin.options import Variables
+from ujin.threads import block
+
+logger = logging.getLogger(__name__)
+
+Status = Literal["starting", "idle", "busy", "unhealthy"]
+
+_STATUSES = ("starting", "idle", "busy", "unhealthy")
+_SWEEP_SECS = 600
+
+
+class PoolOptions(Variables):
+    enabled: bool = Field(True, alias="BROWSER_POOL_ENABLED")
+    min_size: NonNegativeInt = Field(1, alias="BROWSER_POOL_MIN_SIZE")
+    max_size: PositiveInt = Field(4, alias="BROWSER_POOL_MAX_SIZE")
+    lease_timeout: Duration = Field(5.0, alias="BROWSER_POOL_LEASE_TIMEOUT")
+    idle_ttl: Duration = Field(120.0, alias="BROWSER_POOL_IDLE_TTL")
+    max_reuse: PositiveInt = Field(20, alias="BROWSER_POOL_MAX_REUSE")
+    spawn_timeout: Duration = Field(30.0, alias="BROWSER_POOL_SPAWN_TIMEOUT")
+    hang_timeout: Duration = Field(120.0, alias="BROWSER_POOL_HANG_TIMEOUT")
+    supervisor_interval: Duration = Field(10.0, alias="BROWSER_POOL_SUPERVISOR_INTERVAL")
+    allow_standalone_fallback: bool = Field(False, alias="BROWSER_POOL_ALLOW_STANDALONE_FALLBACK")
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        if self.min_size > self.max_size:
+            raise ValueError("BROWSER_POOL_MIN_SIZE is over BROWSER_POOL_MAX_SIZE")
+        return self
+
+
+@dataclass(eq=False)
+class Instance:
+    """A place in the pool. It outlasts the browsers that fill it."""
+
+    id: str
+    browser: Browser
+    status: Status = "starting"
+    created_at: float = field(default_factory=time.time)
+    last_used_at: float = 0.0
+    lease_started_at: float = 0.0
+    last_heartbeat_at: float = 0.0
+    uses: int = 0
+    failures: int = 0
+    restarts: int = 0
+    last_error: str = ""
+
+    def report(self) -> dict[str, Any]:
+        fields = {name: value for name, value in vars(self).items() if name != "browser"}
+        return {name: _when(v) if name.endswith("_at") else v for name, v in fields.items()}
+
+
+class Pool:
+    """It starts nothing until it is used or scaled."""
+
+    def __init__(self, make: Callable[[], Browser], options: PoolOptions) -> None:
+        self._make, self.options, self._desired = make, options, options.min_size
+        self._instances: list[Instance] = []
+        self._waiting: deque[asyncio.Future[Instance]] = deque()
+        self._one_offs = asyncio.Semaphore(options.max_size)
+        self._events: deque[dict[str, Any]] = deque(maxlen=200)
+        self._samples: deque[dict[str, Any]] = deque(maxlen=300)
+        self._ids, self._event_ids = count(1), count(1)
+        self._starts: set[asyncio.Task[None]] = set()
+        self._stops: set[asyncio.Task[None]] = set()
+        self._supervisor: asyncio.Task[None] | None = None
+        self._supervised_at = 0.0
+
+    @asynccontextmanager
+    async def lease(self, patience: float) -> AsyncIterator[Browser]:
+        """A `RenderFailed` from within has the browser replaced."""
+        self._supervisor = self._supervisor or asyncio.create_task(self._supervise())
+        options, instance = self.options, None
+        if options.enabled:
+            fallback = options.allow_standalone_fallback
+            instance = await self._acquire(
+                min(patience, options.lease_timeout) if fallback else patience
+            )
+            if instance is None and not fallback:
+                raise _none_free(patience)
+        if instance is None:
+            async with self._one_off(patience) as browser:
+                yield browser
+            return
+        try:
+            yield instance.browser
+        except RenderFailed as error:
+            self._fail(instance, str(error))
+            raise
+        finally:
+            self._release(instance)
+
+    def scale(self, size: int) -> None:
+        if not self.options.enabled:
+            raise ConfigError("the pool is off (BROWSER_POOL_ENABLED)")
+        if not 0 <= size <= self.options.max_size:
+            raise ConfigError(f"size should be from 0 to {self.options.max_size}")
+        self._desired = size
+        self._note("scaled", f"the desired size is {size}")
+        self._supervisor = self._supervisor or asyncio.create_task(self._supervise())
+        self._retire_extras(idle_since=time.time())
+        self._fill(self._warm_size)
+
+    def stats(self) -> dict[str, Any]:
+        config = self.options.model_dump(exclude={"enabled", "supervisor_interval"})
+        return {
+            "config": config | {"desired_size": self._desired},
+            "counts": self._counts(),
+            "instances": [instance.report() for instance in self._instances],
+            "events": list(self._events),
+            "utilization": list(self._samples),
+            "last_supervisor_run_at": _when(self._supervised_at),
+        }
+
+    async def close(self) -> None:
+        running = [*self._starts, *filter(None, [self._supervisor])]
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+        for instance in list(self._instances):
+            self._retire(instance, "the pool is closing")
+        await asyncio.gather(*self._stops, return_exceptions=True)
+
+    @property
+    def _warm_size(self) -> int:
+        return max(self._desired, self.options.min_size) if self.options.enabled else 0
+
+    def _with(self, status: Status) -> list[Instance]:
+        return [instance for instance in self._instances if instance.status == status]
+
+    def _counts(self) -> dict[str, int]:
+        counts = Counter[str](instance.status for instance in self._instances)
+        return {status: counts[status] for status in _STATUSES}
+
+    async def _acquire(self, patience: float) -> Instance | None:
+        turn: asyncio.Future[Instance] = asyncio.get_running_loop().create_future()
+        self._waiting.append(turn)
+        try:
+            self._hand_out()
+            await asyncio.wait([turn], timeout=patience)
+            # A browser that is starting for it has a limit of its own.
+            while not turn.done() and self._waiting.index(turn) < len(self._with("starting")):
+                await asyncio.wait([turn], timeout=0.1)
+        except asyncio.CancelledError:
+            if turn.done() and not turn.exception():
+                self._release(turn.result())
+            raise
+        finally:
+            with suppress(ValueError):
+                self._waiting.remove(turn)
+        return turn.result() if turn.done() else None
+
+    def _hand_out(self) -> None:
+        # The one last used goes first, so that the extras fall idle and retire.
+        for instance in sorted(self._with("idle"), key=lambda one: -one.last_used_at):
+            if not instance.browser.alive:
+                self._fail(instance, "the browser has gone")
+                self._replace(instance)
+            elif self._waiting:
+                instance.status, instance.lease_started_at = "busy", time.time()
+                instance.uses += 1
+                self._waiting.popleft().set_result(instance)
+        unserved = len(self._waiting) - len(self._with("starting"))
+        self._fill(min(len(self._instances) + unserved, self.options.max_size))
+
+    def _release(self, instance: Instance) -> None:
+        instance.lease_started_at = 0.0
+        instance.last_used_at = instance.last_heartbeat_at = time.time()
+        if instance.status == "unhealthy":
+            self._replace(instance)
+        elif instance.uses >= self.options.max_reuse:
+            self._note("recycled", f"after {instance.uses} uses", instance)
+            self._replace(instance)
+        else:
+            instance.status = "idle"
+        self._hand_out()
+
+    def _fill(self, size: int) -> None:
+        for _ in range(size - len(self._instances)):
+            self._instances.append(instance := Instance(f"browser-{next(self._ids)}", self._make()))
+            _keep(self._starts, self._start(instance))
+
+    def _replace(self, instance: Instance) -> None:
+        _keep(self._stops, instance.browser.close())
+        instance.browser, instance.status, instance.uses = self._make(), "starting", 0
+        instance.restarts += 1
+        _keep(self._starts, self._start(instance))
+
+    def _retire(self, instance: Instance, why: str) -> None:
+        self._instances.remove(instance)
+        self._note("retired", why, instance)
+        _keep(self._stops, instance.browser.close())
+
+    def _retire_extras(self, idle_since: float) -> None:
+        for instance in sorted(self._with("idle"), key=lambda one: one.last_used_at):
+            is_stale = max(instance.last_used_at, instance.created_at) <= idle_since
+            if is_stale and len(self._instances) > self._warm_size:
+                self._retire(instance, "it is idle, and one too many")
+
+    async def _start(self, instance: Instance) -> None:
+        try:
+            await self._launch(instance.browser)
+        except RenderFailed as error:
+            self._fail(instance, str(error))
+            self._retire(instance, "it did not start")
+            if self._waiting and not self._with("busy"):  # nothing else will come free
+                while len(self._waiting) > len(self._with("starting")):
+                    self._waiting.pop().set_exception(error)
+            return
+        instance.status, instance.last_heartbeat_at = "idle", time.time()
+        self._note("started", "it is ready", instance)
+        self._hand_out()
+
+    async def _launch(self, browser: Browser) -> None:
+        seconds = self.options.spawn_timeout
+        try:
+            async with asyncio.timeout(seconds):
+                await browser.start()
+        except TimeoutError:
+            reason = f"it took over {seconds:g} s (BROWSER_POOL_SPAWN_TIMEOUT)"
+            raise RenderFailed(f"the browser did not start: {reason}") from None
+        except Exception as error:  # an engine's
+            logger.debug("the browser did not start", exc_info=True)
+            raise RenderFailed(f"the browser did not start: {_why_not(error)}") from None
+
+    @asynccontextmanager
+    async def _one_off(self, patience: float) -> AsyncIterator[Browser]:
+        try:
+            await asyncio.wait_for(self._one_offs.acquire(), patience)
+        except TimeoutError:
+            raise _none_free(patience) from None
+        browser = self._make()
+        try:
+            await self._launch(browser)
+            yield browser
+        finally:
+            self._one_offs.release()
+            await asyncio.shield(_keep(self._stops, browser.close()))
+
+    async def _supervise(self) -> None:
+        swept_at = 0.0
+        while True:
+            if time.time() - swept_at >= _SWEEP_SECS:
+                swept_at = time.time()
+                if swept := await block(sweep_folders):
+                    self._note("swept", f"{swept} abandoned profile(s)")
+            await asyncio.gather(*map(self._check, self._with("idle")))
+            self._supervised_at = now = time.time()
+            self._retire_extras(idle_since=now - self.options.idle_ttl)
+            self._fill(self._warm_size)
+            self._samples.append(
+                {"at": _when(now), "total": len(self._instances), **self._counts()}
+            )
+            await asyncio.sleep(self.options.supervisor_interval)
+
+    async def _check(self, instance: Instance) -> None:
+        """A busy one has its request's deadline to watch it."""
+        browser = instance.browser
+        if await browser.answers():
+            instance.last_heartbeat_at = time.time()
+        elif instance in self._with("idle") and instance.browser is browser:
+            self._fail(instance, "the browser does not answer")
+            self._replace(instance)
+
+    def _fail(self, instance: Instance, why: str) -> None:
+        instance.status, instance.last_error = "unhealthy", why
+        instance.failures += 1
+        self._note("failed", why, instance, "warning")
+
+    def _note(
+        self, kind: str, message: str, instance: Instance | None = None, level: str = "info"
+    ) -> None:
+        name = instance.id if instance else ""
+        logger.debug("%s %s: %s", name or "the pool", kind, message)
+        event = {"id": next(self._event_ids), "kind": kind, "message": message, "instance_id": name}
+        self._events.append(event | {"at": _when(time.time()), "level": level})
+
+
+def _keep(tasks: set[asyncio.Task[None]], work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    tasks.add(task := asyncio.create_task(work))
+    task.add_done_callback(tasks.discard)
+    return task
+
+
+def _none_free(seconds: float) -> NoBrowserFree:
+    return NoBrowserFree(f"no browser came free in {seconds:g} s (BROWSER_POOL_MAX_SIZE)")
+
+
+def _why_not(error: Exception) -> str:
+    """The two usual causes lie deep in the log that an engine quotes."""
+    if "No usable sandbox" in str(error) or "sandboxing failed" in str(error):
+        return "it has no sandbox here (UJIN_CHROME_NO_SANDBOX=1 goes without)"
+    if "X server" in str(error) or "XServer" in str(error):
+        return "there is no display, so it has to be headless"
+    return first_line(error)
+
+
+def _when(moment: float) -> str:
+    text = datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")
+    return text.replace("+00:00", "Z") if moment else ""

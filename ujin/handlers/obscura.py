@@ -1,0 +1,75 @@
+"""Renders with obscura: one process for each request. obscura/README.md has its contract."""
+
+import asyncio
+import json
+import math
+
+from scrapy.exceptions import DownloadCancelledError, DownloadTimeoutError
+from scrapy.http import Response
+
+from ujin.handlers.base import too_large
+from ujin.handlers.render import Rendered, RenderFailed, find_obscura
+from ujin.handlers.trip import Trip
+from ujin.options import MIB, Options
+from ujin.programs import run_program
+
+#: Processes at once.
+CONCURRENCY = 8
+
+_READ_PAGE = "JSON.stringify({url: location.href, html: document.documentElement.outerHTML})"
+_SETTLE_SECS = 5  # its own longest wait, after the page has loaded
+_WATCHDOG = 124
+
+
+class ObscuraDownloadHandler:
+    def __init__(self, options: Options) -> None:
+        self._options, self._turns = options, asyncio.Semaphore(CONCURRENCY)
+
+    async def download(self, trip: Trip) -> Response:
+        """It cannot tell the status, so the response has 200 and the flag `obscura`."""
+        limit, timed_out = trip.course.limit, f"{trip.host} timed out after {trip.timeout:g} s"
+        async with self._turns, trip.proxy() as proxy:
+            argv = self._argv(trip, proxy.url)
+            try:  # as JSON, the page is longer
+                ended = await run_program(
+                    argv, trip.timeout + _SETTLE_SECS, 2 * limit or 1024 * MIB
+                )
+            except TimeoutError:
+                raise DownloadTimeoutError(timed_out) from None
+        if ended.code is None:
+            raise DownloadCancelledError(too_large(limit))
+        if ended.code == _WATCHDOG:
+            raise DownloadTimeoutError(timed_out)
+        if ended.code:
+            reason = ended.stderr.strip().rpartition("\n")[2][:300] or f"exit code {ended.code}"
+            raise next(iter(proxy.failures.values()), RenderFailed(f"obscura failed: {reason}"))
+        url, html = _page(ended.stdout)
+        return trip.response(url or trip.request.url, html, 200, {}, Rendered("obscura"))
+
+    def _argv(self, trip: Trip, proxy: str) -> list[str]:
+        argv = [find_obscura(self._options) or "obscura", "--proxy", proxy]
+        clearance, options = trip.course.clearance, self._options
+        # Its own guard is partial, and ours is in the proxy. Still, it stays on where it can.
+        if (
+            clearance.operator
+            or options.trusted_hosts
+            or options.allow_loopback_targets
+            or not options.block_private_networks
+        ):
+            argv.append("--allow-private-network")
+        argv += ["fetch", trip.request.url, "--timeout", str(math.ceil(trip.timeout))]
+        if agent := trip.header("user-agent").lstrip("-"):
+            argv += ["--user-agent", agent]
+        return [*argv, "--eval", _READ_PAGE]
+
+
+def _page(output: bytes) -> tuple[str | None, str]:
+    try:
+        page = json.loads(output)
+        page = json.loads(page) if isinstance(page, str) else page
+        url, html = str(page.get("url")), page["html"]
+    except (ValueError, KeyError, AttributeError, RecursionError):
+        html = None
+    if not isinstance(html, str):
+        raise RenderFailed("obscura printed no page; it may be too old for --eval")
+    return url if url.startswith(("http://", "https://")) else None, html

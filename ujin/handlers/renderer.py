@@ -1,0 +1,73 @@
+"""The download handler for a request with `render` in its `meta`. It starts nothing before one."""
+
+import asyncio
+import logging
+from typing import ClassVar
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest, NotSupported
+from scrapy.http import Response
+
+from ujin import internals
+from ujin.errors import ConfigError
+from ujin.handlers.base import Course, GuardedHandler
+from ujin.handlers.browser.handler import BrowserDownloadHandler
+from ujin.handlers.obscura import ObscuraDownloadHandler
+from ujin.handlers.render import Render, choose
+from ujin.handlers.trip import Trip
+from ujin.handlers.visit import visit_of
+
+logger = logging.getLogger(__name__)
+
+
+class RenderDownloadHandler(GuardedHandler):
+    """Scrapy builds a handler for each scheme, and they all share this one and its browsers."""
+
+    _running: ClassVar[dict[Crawler, "RenderDownloadHandler"]] = {}
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        self.browser = BrowserDownloadHandler(crawler, self.options)
+        self.obscura = ObscuraDownloadHandler(self.options)
+        crawler.signals.connect(self.close, signals.engine_stopped)
+
+    @classmethod
+    def of(cls, crawler: Crawler) -> "RenderDownloadHandler":
+        if crawler not in cls._running:
+            cls._running[crawler] = cls(crawler)
+        return cls._running[crawler]
+
+    async def download_request(self, request: Request) -> Response:
+        """The deadline is the renderer's to keep, since it begins when one is free."""
+        if request.method != "GET":
+            raise NotSupported("only a GET can be rendered")
+        work = asyncio.create_task(self.fetch(request, await self.course(request)))
+        try:
+            # Scrapy waits for every download before it stops, and a recipe may take minutes.
+            while not (await asyncio.wait([work], timeout=0.2))[0]:
+                if visit_of(request) and internals.is_closing(self.crawler):
+                    raise IgnoreRequest("the spider is closing")
+        finally:
+            work.cancel()
+            await asyncio.wait([work])
+        return work.result()
+
+    async def fetch(self, request: Request, course: Course) -> Response:
+        render = Render.of(request.meta["render"])
+        if render.needs_browser and render.backend == "obscura":
+            raise ConfigError("obscura only loads a page; a recipe needs the browser")
+        trip = Trip(request, render, course, self.guard, self.timeout(request))
+        asked = "browser" if render.needs_browser and render.backend == "auto" else render.backend
+        is_particular = trip.has_credentials or not course.verify
+        backend = choose(self.options, asked, prefer_browser=is_particular)
+        self.crawler.stats.inc_value(f"ujin/render/{backend}")
+        if backend != "obscura":
+            return await self.browser.download(trip, backend)
+        if trip.has_credentials:
+            logger.warning("obscura sends no cookies or headers, so %s gets none", trip.host)
+        return await self.obscura.download(trip)
+
+    async def close(self) -> None:
+        self._running.pop(self.crawler, None)
+        await self.browser.close()

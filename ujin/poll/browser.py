@@ -1,0 +1,102 @@
+"""The `browser` kind: a page in Chromium, after a recipe."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
+
+from ujin.baseline import Page, Validators
+from ujin.config import Text
+from ujin.diff import Diff, diff_json, diff_values
+from ujin.errors import Broken, PollError
+from ujin.extract.harvest import harvest
+from ujin.extract.modes import Terms
+from ujin.extract.tree import checked_selector
+from ujin.handlers.render import Actions, Render
+from ujin.handlers.visit import Visit
+from ujin.options import Engine, Options
+from ujin.poll.source import Reading
+from ujin.poll.web import WebConfig, WebSource
+from ujin.runtime import Session
+from ujin.values import fingerprint, short_hash
+from ujin.workers import Limits, workers
+
+_NOUNS = {"links": "link", "article": "article"}
+
+
+class BrowserConfig(WebConfig):
+    engine: Engine | None = None
+    actions: Actions = ()
+    extract: Text = "links"
+    results_selector: Annotated[Text, AfterValidator(checked_selector)] | None = None
+    headless: bool | None = None
+    allow_empty: bool = False
+
+
+class BrowserPollable(WebSource[BrowserConfig]):
+    """Its pages are the rendered page, and what was read from it as JSON."""
+
+    Config = BrowserConfig
+
+    def default_key(self) -> str:
+        return f"browser:{self.config.extract}:{self.url}"
+
+    def origin(self) -> list[Any]:
+        """Without what is typed, so that a new password keeps the state."""
+        steps = [{k: v for k, v in step.items() if k != "value"} for step in self.config.actions]
+        return ["browser", self.url, self.config.extract, steps]
+
+    def rendering(self, session: Session) -> Render:
+        config = self.config
+        backend = config.engine or "browser"
+        return Render(backend=backend, actions=config.actions, headless=config.headless)
+
+    def visit(self, session: Session, validators: Validators | None) -> Visit:
+        visit, config = super().visit(session, None), self.config
+        if config.actions:
+            visit.own_jar = short_hash(config.url, config.actions, config.cookies, config.headers)
+        return visit
+
+    async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
+        [page] = await super().fetch(session, validators)
+        return [page, await self._harvest(session, page)]
+
+    async def revise(self, session: Session, pages: Sequence[Page]) -> Sequence[Page]:
+        with suppress(PollError):
+            return [pages[0], await self._harvest(session, pages[0])]
+        return pages
+
+    async def _harvest(self, session: Session, page: Page) -> Page:
+        options, rule = session.resources.options, session.resources.rules.get(self.url)
+        terms = Terms(rule.reading if rule else None, options.regex_timeout_secs)
+        asked = page.body, page.url, self.config.extract, self._selector(), terms
+        text = await workers.run(Limits.of(options), harvest, *asked)
+        return Page(text.encode(), content_type="application/json")
+
+    def _selector(self) -> str | None:
+        """For links, the results that a loop has counted will do."""
+        if self.config.results_selector or self.config.extract != "links":
+            return self.config.results_selector
+        for step in reversed(self.config.actions):
+            with suppress(ValueError, KeyError):
+                return checked_selector(str(step["results"]))
+        return None
+
+    def read(self, pages: Sequence[Page], options: Options) -> Reading:
+        value = compared = json.loads(pages[-1].body)
+        if not value and not self.config.allow_empty:
+            selector = self._selector()
+            place = f"the selector {selector!r}" if selector else "the page"
+            raise Broken(f"{place} gives no {_NOUNS.get(self.config.extract, 'match')}")
+        if self.config.extract == "article":
+            compared = value["text"] if value else ""
+        elif self.config.extract == "links":
+            return Reading(fingerprint("\n".join(sorted(v["url"] for v in value))), value, value)
+        return Reading(fingerprint(compared), value, compared)
+
+    def diff(self, old: Any, new: Any) -> Diff:
+        if self.config.extract == "links":
+            return diff_json(old or [], new, item_key="url")
+        return diff_values(type(new)() if old is None else old, new)

@@ -1,0 +1,190 @@
+"""The `marketplace_search` and `amazon_search` kinds: the products that a shop's search finds."""
+
+import json
+import random
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, Self, TypeVar
+
+from pydantic import Field, PositiveInt, model_validator
+
+from ujin.baseline import Page, Validators
+from ujin.config import Duration, FilePath, Json, Text, Texts
+from ujin.diff import diff_json
+from ujin.errors import Broken, ConfigError
+from ujin.extract.products import Keyterms, Product, ShopEngine, ShopProfile
+from ujin.options import Options
+from ujin.poll.shops import Shop, find_profile, search_url
+from ujin.poll.source import Comparison, Past, Reading, Source
+from ujin.poll.web import NetworkConfig, Route, WebConfig
+from ujin.runtime import Session
+from ujin.threads import block
+from ujin.values import encodable, fingerprint
+
+#: A category, and a term to search for.
+Search = tuple[str | None, str]
+
+# Where Amazon writes a bare $, ¥ or kr.
+_AMAZON_CURRENCIES = {"ca": "CAD", "au": "AUD", "mx": "MXN", "sg": "SGD", "cn": "CNY"}
+
+
+class ShopConfig(NetworkConfig):
+    profiles: dict[Text, Json] = Field(default_factory=dict)
+    profiles_path: FilePath | None = None
+    engine: ShopEngine | None = None
+    headless: bool | None = None
+    max_results: PositiveInt
+    with_description: bool = False
+    detail_cache: bool = False
+    detail_cache_ttl_secs: Duration = 604_800.0
+    allow_empty: bool = False
+
+
+class MarketplaceConfig(ShopConfig):
+    profile: Text
+    categories: Keyterms | None = None
+    terms_per_poll: PositiveInt = 3
+    max_results: PositiveInt = 8
+    timeout_secs: Duration = 40.0
+    seed: int | Text | None = None
+
+
+class AmazonConfig(ShopConfig):
+    term: Text | None = None
+    terms: Texts = ()
+    domain: Text | None = None
+    max_results: PositiveInt = 1
+    category: Text | None = None
+    timeout_secs: Duration = 30.0
+
+    @model_validator(mode="after")
+    def _needs_a_term(self) -> Self:
+        if not (self.term or self.terms):
+            raise ValueError("missing required config key 'term' (or 'terms')")
+        return self
+
+
+S = TypeVar("S", bound=ShopConfig)
+
+
+class _ShopSource(Source[S]):
+    """Its one page is the products of each term, as JSON."""
+
+    name: str
+
+    def _configure(self, config: S) -> None:
+        super()._configure(config)
+        profile = self._profile()  # its faults are told now; it is read again for each poll
+        self._url = self._route(profile).url
+        if not self._searches(profile):
+            raise ConfigError(f"the profile {self.name!r} has no keyterms; give it 'categories'")
+
+    @property
+    def url(self) -> str:
+        return self._url
+
+    @abstractmethod
+    def _searches(self, profile: ShopProfile) -> list[Search]: ...
+
+    def _profile(self) -> ShopProfile:
+        config = self.config
+        profile = find_profile(self.name, config.profiles, config.profiles_path)
+        return profile.model_copy(update={"engine": config.engine or profile.engine})
+
+    def _route(self, profile: ShopProfile) -> Route:
+        keys = self.config.model_dump(include=set(NetworkConfig.model_fields))
+        try:
+            return Route(WebConfig.parse(keys | {"url": search_url(profile, "")}))
+        except ConfigError as error:
+            raise ConfigError(f"the search_url of the profile {self.name!r}: {error}") from None
+
+    async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
+        config, profile = self.config, await block(self._profile)
+        shop = Shop(session, self._route(profile), profile, config.headless)
+        keep_secs = config.detail_cache_ttl_secs if config.detail_cache else None
+        found: dict[str, list[Product]] = {}
+        products: dict[str, Product] = {}
+        for category, term in self._searches(profile):
+            for product in (listed := await shop.search(term, config.max_results)):
+                if (name := product["source_id"]) not in products:
+                    is_wanted = config.with_description
+                    whole = await shop.describe(product, keep_secs) if is_wanted else product
+                    products[name] = {"source": self.name, **whole}
+            found[term] = [products[p["source_id"]] | {"category": category} for p in listed]
+        text = encodable(json.dumps(found))
+        return [Page(text.encode(), content_type="application/json", status=200)]
+
+    def read(self, pages: Sequence[Page], options: Options) -> Reading:
+        by_term: dict[str, list[Product]] = json.loads(pages[0].body)
+        products = _joined(by_term)
+        if not products and not self.config.allow_empty:
+            terms = ", ".join(map(repr, by_term))
+            raise Broken(f"no product was found for {terms}; the profile may not fit the page")
+        return Reading(fingerprint(_by_id(products)), products, by_term)
+
+    def compare(self, past: Past | None, new: Reading) -> Comparison:
+        """Each term is held against its own last search, since a poll may take other terms."""
+        known: dict[str, list[Product]] = (past and past.baseline.memory) or {}
+        memory = known | new.value
+        if past is None:
+            return Comparison(changed=True, memory=memory)
+        old = _joined({term: known.get(term, []) for term in new.value})
+        if _by_id(old) == _by_id(new.payload):
+            return Comparison(changed=False, memory=memory)
+        diff = diff_json(old, new.payload, item_key="source_id")
+        return Comparison(changed=True, diff=diff, memory=memory)
+
+
+class MarketplaceSearchPollable(_ShopSource[MarketplaceConfig]):
+    Config = MarketplaceConfig
+
+    def _configure(self, config: MarketplaceConfig) -> None:
+        self.name = config.profile
+        super()._configure(config)
+
+    def default_key(self) -> str:
+        return "marketplace_search"
+
+    def origin(self) -> list[Any]:
+        return ["marketplace_search", self.name, self.config.categories]
+
+    def _searches(self, profile: ShopProfile) -> list[Search]:
+        groups = self.config.categories or profile.keyterms
+        categories = {term: category for category, terms in groups.items() for term in terms}
+        count = min(self.config.terms_per_poll, len(categories))
+        chosen = random.Random(self.config.seed).sample(list(categories), count)
+        return [(category, term) for term, category in categories.items() if term in chosen]
+
+
+class AmazonSearchPollable(_ShopSource[AmazonConfig]):
+    Config, name = AmazonConfig, "amazon"
+
+    def default_key(self) -> str:
+        return "amazon_search" if self.config.terms else f"amazon:{self.config.term}"
+
+    def origin(self) -> list[Any]:
+        return ["amazon_search", self.config.domain, self.config.term, self.config.terms]
+
+    def _profile(self) -> ShopProfile:
+        profile = super()._profile()
+        if not (domain := self.config.domain):
+            return profile
+        currency = _AMAZON_CURRENCIES.get(domain.rpartition(".")[2], profile.currency)
+        domain = f"www.{domain}" if domain.startswith("amazon.") else domain
+        return profile.model_copy(update={"domain": domain, "currency": currency})
+
+    def _searches(self, profile: ShopProfile) -> list[Search]:
+        terms = dict.fromkeys(filter(None, [self.config.term, *self.config.terms]))
+        return [(self.config.category, term) for term in terms]
+
+
+def _joined(by_term: dict[str, list[Product]]) -> list[Product]:
+    products: dict[str, Product] = {}
+    for product in (product for listed in by_term.values() for product in listed):
+        products.setdefault(product["source_id"], product)
+    return list(products.values())
+
+
+def _by_id(products: list[Product]) -> dict[str, Product]:
+    """A shop's order is not news, and nor is a link, which often has the search's own id in it."""
+    return {product["source_id"]: product | {"url": None} for product in products}

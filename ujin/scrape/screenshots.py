@@ -1,0 +1,107 @@
+"""Where screenshots are kept: in a bucket with the S3 API, or else in the data folder."""
+
+import re
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+from urllib.parse import quote
+from uuid import uuid4
+
+from pydantic import Field, model_validator
+
+from ujin.errors import ConfigError, NotFound
+from ujin.options import Variables
+from ujin.scrape.result import ScrapeError
+from ujin.secrets import secrets
+
+_KEY = re.compile(r"screenshots/\d{4}/\d\d/\d\d/[0-9a-f]{32}\.(jpeg|png|webp)", re.ASCII)
+
+
+class BucketOptions(Variables):
+    endpoint: str = Field("", alias="R2_ENDPOINT")
+    access_key_id: str = Field("", alias="R2_ACCESS_KEY_ID", repr=False)
+    secret_access_key: str = Field("", alias="R2_SECRET_ACCESS_KEY", repr=False)
+    bucket: str = Field("", alias="R2_BUCKET")
+    public_base_url: str = Field("", alias="R2_PUBLIC_BASE_URL")
+    region: str = Field("auto", alias="R2_REGION")
+
+    @model_validator(mode="after")
+    def _all_or_none(self) -> Self:
+        needed = ("endpoint", "access_key_id", "secret_access_key", "bucket")
+        missing = [f"R2_{name.upper()}" for name in needed if not getattr(self, name)]
+        if 0 < len(missing) < len(needed):
+            raise ValueError(f"a bucket for screenshots also needs {', '.join(missing)}")
+        return self
+
+
+class Kept(NamedTuple):
+    bucket: str
+    key: str
+    public_url: str
+
+
+class Screenshots:
+    """Its methods block."""
+
+    def __init__(self, options: BucketOptions, data_dir: Path) -> None:
+        self._options, self._folder = options, data_dir.absolute()
+        for secret in (options.access_key_id, options.secret_access_key):
+            secrets.add(secret)
+
+    def keep(self, image: bytes, format: str, service_url: str | None) -> Kept:
+        """With no service to serve it, a local one gets the URL of its file."""
+        key = f"screenshots/{datetime.now(UTC):%Y/%m/%d}/{uuid4().hex}.{format}"
+        if self._options.bucket:
+            return self._upload(key, image, format)
+        path = self._folder / key
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(image)
+        except OSError as error:
+            raise ScrapeError(f"cannot write {path}: {error.strerror}") from None
+        return Kept("", key, f"{service_url.rstrip('/')}/{key}" if service_url else path.as_uri())
+
+    def path(self, key: str) -> Path:
+        if not (_KEY.fullmatch(key) and (self._folder / key).is_file()):
+            raise NotFound("there is no such screenshot")
+        return self._folder / key
+
+    def _upload(self, key: str, image: bytes, format: str) -> Kept:
+        options, client = self._options, self._client
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        try:
+            kind = f"image/{format}"
+            client.put_object(Bucket=options.bucket, Key=key, Body=image, ContentType=kind)
+        except (BotoCoreError, ClientError) as error:
+            raise ScrapeError(f"the upload failed: {secrets.hide(str(error))}") from None
+        base = options.public_base_url or f"{options.endpoint.rstrip('/')}/{quote(options.bucket)}"
+        return Kept(options.bucket, key, f"{base.rstrip('/')}/{key}")
+
+    @cached_property
+    def _client(self) -> Any:
+        try:
+            import boto3
+            from botocore.config import Config
+        except ImportError:
+            raise ConfigError("a bucket for screenshots needs ujin's 'browser' extra") from None
+        options = self._options
+        config = Config(
+            connect_timeout=5,
+            read_timeout=30,
+            retries={"total_max_attempts": 2},
+            s3={"addressing_style": "path"},
+            request_checksum_calculation="when_required",  # not every S3 server takes the rest
+        )
+        try:
+            return boto3.session.Session().client(
+                "s3",
+                endpoint_url=options.endpoint,
+                aws_access_key_id=options.access_key_id,
+                aws_secret_access_key=options.secret_access_key,
+                region_name=options.region,
+                config=config,
+            )
+        except ValueError as error:
+            raise ConfigError(f"R2_ENDPOINT or R2_REGION cannot be used: {error}") from None
