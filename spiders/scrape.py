@@ -23,7 +23,8 @@ from ujin.poll.web import Route, WebConfig, page_of, response_of
 from ujin.runtime import Session
 from ujin.scrape import ScrapeResult
 from ujin.scrape.ask import Ask, listed_modes, listed_urls
-from ujin.scrape.chain import Chain, Found
+from ujin.scrape.attempts import Found
+from ujin.scrape.chain import Chain
 from ujin.scrape.components import Components
 from ujin.scrape.fetcher import Fetcher
 from ujin.scrape.service import entry_of, scrape_error

@@ -18,7 +18,9 @@ from tests.pages import INFINITE, LOAD_MORE, add_login, add_rows, shell
 from tests.support import Reply, free_port
 from ujin import BrowserPollable, register
 from ujin.errors import PollError
+from ujin.handlers.base import Course
 from ujin.handlers.guard import EgressGuard, EgressRefused
+from ujin.handlers.proxy import CheckingProxy
 from ujin.handlers.visit import VISIT
 from ujin.options import Options
 from ujin.registry import ACTIONS
@@ -280,3 +282,11 @@ async def test_https_and_a_proxy_of_the_users(render, make_site):
         url,
         "Basic bWU6cHc=",
     )
+    # A second checking proxy has all that it takes to be the user's: tunnels, and a password.
+    course = Course(None, None, None, [], True, 0)
+    async with CheckingProxy(EgressGuard(Options()), ["127.0.0.1"], course, "127.0.0.1") as theirs:
+        with pytest.raises(PollError, match="the proxy answered HTTP 407"):
+            await render(secure(), verify_tls=False, meta={"proxy": theirs.url})
+        address = theirs.url.replace("//", f"//ujin:{theirs.password}@")
+        response, _ = await render(secure(), verify_tls=False, meta={"proxy": address})
+    assert response.css("#app::text").get() == "secure"

@@ -255,7 +255,8 @@ def test_every_route_is_typed_in_the_openapi_document(serve, command):
     manual = "".join(sections[name] for name in (f"`ujin {command}`", *shared.get(command, ())))
     assert set(routes) == set(re.findall(r"`((?:GET|POST|PUT|DELETE) /[^`?]*)", manual))
     for route in routes.values():
-        assert "$ref" in str(route["responses"]["200"]["content"]["application/json"])
+        content = route["responses"]["200"]["content"]
+        assert "image/*" in content or "$ref" in str(content["application/json"])
     assert "swagger" in service.get("/docs")
 
 

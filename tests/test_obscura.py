@@ -39,10 +39,24 @@ async def test_it_comes_before_chromium_in_the_chain(obscura, scraper, site):
 
 
 async def test_a_poll_does_not_take_an_error_page_for_a_change(obscura, site):
-    pages = shell("<h1>One</h1>"), Reply("<h1>Oops</h1>", 500), shell("<h1>Two</h1>")
+    pages = (
+        shell("<h1>One</h1>"),
+        Reply("<h1>Oops</h1>", 500),
+        Reply("<h1>No</h1>", 403),
+        shell("<h1>Two</h1>"),
+    )
     results = await watch(site, SitePollable(site(), ["h1"], render=True), *pages)
-    assert outcomes(results) == ["changed", "error", "changed"]
+    assert outcomes(results) == ["changed", "error", "blocked", "changed"]
     assert results[-1].diff["summary"] == "One → Two"
+
+
+async def test_it_rescues_a_blocked_page_only_if_it_gets_another(obscura, scraper, site):
+    service, no = await scraper(), Reply("<p>Denied, reference 1", 403)
+    site["/"] = no
+    with pytest.raises(ScrapeError, match="HTTP 403"):
+        await service.scrape(site(), mode="article")
+    site["/open"] = lambda _: shell() if len(site.got("/open")) == 2 else no
+    assert len((await service.scrape(site("/open"))).links) == 6
 
 
 async def test_it_goes_through_the_guard(obscura, scraper, site, other):

@@ -15,6 +15,8 @@ from ujin.baseline import Page, Validators
 from ujin.config import Cookies, Duration, HeaderMap, Proxy, Url
 from ujin.errors import BLOCKING, Blocked, PollError
 from ujin.extract.challenge import find_challenge
+from ujin.extract.decode import decode
+from ujin.extract.text import html_to_text
 from ujin.handlers.render import Render
 from ujin.handlers.visit import VISIT, Visit, host_of, login_header
 from ujin.poll.source import Source, SourceConfig
@@ -134,15 +136,29 @@ async def download_page(session: Session, request: Request) -> Page:
     return page_of(response)
 
 
-async def check_unknown_status(session: Session, request: Request, response: Response) -> None:
-    """obscura cannot tell an error page from any other, which a poll would take for a change."""
-    if "obscura" in response.flags:
-        plain = request.replace(meta=request.meta | {"render": None})
-        try:
-            await check_status(await session.download(plain))
-        except Blocked as error:  # that may be why the page is rendered
-            if error.status == 429:
-                raise
+async def check_unknown_status(
+    session: Session, request: Request, response: Response, *, polling: bool = True
+) -> None:
+    """obscura cannot tell an error page from any other, so plain HTTP is asked too.
+
+    A site may turn that away and let obscura in. Then the two have different texts.
+    """
+    if "obscura" not in response.flags:
+        return
+    plain = await session.download(request.replace(meta=request.meta | {"render": None}))
+    try:
+        await check_status(plain)
+    except PollError as error:
+        if error.status == 429 or (polling and not isinstance(error, Blocked)):
+            raise
+        if await compute(_words, plain) == await compute(_words, response):
+            raise
+
+
+def _words(response: Response) -> list[str]:
+    """Without the numbers and ids that an error page has anew each time."""
+    text = html_to_text(decode(response.body, page_of(response).content_type))
+    return [word for word in text.split() if word.isalpha()]
 
 
 def page_of(response: Response, request: str = "") -> Page:

@@ -6,22 +6,21 @@ import logging
 import re
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
-from scrapy.exceptions import DownloadFailedError
-
 from ujin.baseline import Page, Validators
-from ujin.errors import Blocked, Broken, ConfigError, PollError, Skipped, Unreachable
+from ujin.errors import Broken, ConfigError, PollError, Skipped
 from ujin.extract.links import MOST_LINKS
 from ujin.extract.modes import Terms
 from ujin.extract.reply import Extract, forwards_to, read_reply
 from ujin.extract.urls import clean_url
 from ujin.handlers.guard import EgressRefused
-from ujin.handlers.render import Render, choose
+from ujin.handlers.render import Render, find_obscura
 from ujin.handlers.visit import host_of
+from ujin.rules import Rule
 from ujin.scrape.ask import Ask
+from ujin.scrape.attempts import RENDERERS, STAND_INS, Attempt, Attempts, Found
 from ujin.scrape.config import ScrapeConfig
 from ujin.scrape.fetcher import Fetcher
 from ujin.scrape.hosts import Learner
@@ -38,73 +37,9 @@ _SITEMAPS = (
 )
 _SITEMAP_FILES = 4  # an index, and the first few that it lists
 _MOST_REFRESHES = 3
-#: The steps that give a site's links without the page.
-_STAND_INS = {"sitemap_news": "sitemap", "rss": "feed"}
 _LINK_MODES = ("links", "auto", "combined")
-_RENDERERS = ("obscura", "browser")
 
 Links = list[dict[str, Any]]
-
-
-class Found(NamedTuple):
-    strategy: str
-    #: By mode. There are none for a 304.
-    extracts: dict[str, Extract]
-    page: Page | None = None
-    has_scripts: bool = False
-    is_shell: bool = False
-    #: How the page failed over HTTP, if it did.
-    failure: PollError | None = None
-
-    def noting(self, note: str | None) -> "Found":
-        extracts = {m: one._replace(note=one.note or note) for m, one in self.extracts.items()}
-        return self._replace(extracts=extracts)
-
-    @property
-    def link_count(self) -> int:
-        return sum(extract.link_count for extract in self.extracts.values())
-
-
-class _Try(NamedTuple):
-    secs: float
-    found: Found | None = None
-    enough: bool = False
-    error: PollError | ConfigError | None = None
-
-
-def _failure(tries: dict[str, _Try]) -> PollError | None:
-    error = tries["http"].error if "http" in tries else None
-    return error if isinstance(error, PollError) else None
-
-
-def _may_help(step: str, http: _Try) -> bool:
-    """Whether a step is worth taking, now that HTTP has not been enough."""
-    error = http.error
-    if step != "render":  # each guess at a sitemap would wait for the same host
-        return step != "sitemap_news" or not isinstance(error, Unreachable)
-    if http.found:
-        return http.found.has_scripts
-    # A site may answer a robot with any status, or hang up on it. The rest is the same for all.
-    is_hung_up = isinstance(error, Unreachable) and type(error.__cause__) is DownloadFailedError
-    has_status = isinstance(error, PollError) and (error.status or 0) >= 400
-    is_missing = isinstance(error, PollError) and error.status in (404, 410)
-    return isinstance(error, Blocked) or is_hung_up or (has_status and not is_missing)
-
-
-def _explained(best: Found, tries: dict[str, _Try]) -> Found:
-    failure, render = _failure(tries), tries.get("render")
-    if best.strategy in _STAND_INS and "http" in tries:
-        why = f"failed ({failure})" if failure else "has too few links"
-        best = best.noting(f"the page {why}, so these are from its {_STAND_INS[best.strategy]}")
-    elif best.strategy == "obscura" and failure and not isinstance(failure, Blocked):
-        best = best.noting(f"the page failed ({failure}), and obscura cannot tell an error page")
-    elif best.is_shell:
-        why = f", and {render.error}" if render and render.error else ""
-        best = best.noting(f"the page is a shell that its scripts fill in{why}")
-    if best.page and render and not isinstance(render.error, ConfigError):
-        # A 304 would say nothing of what its scripts load.
-        best = best._replace(page=replace(best.page, etag=None, last_modified=None))
-    return best._replace(failure=None if best.strategy == "browser" else failure)
 
 
 class Chain:
@@ -113,12 +48,16 @@ class Chain:
         self._url, self._rule, self._mode = fetcher.route.url, fetcher.rule, ask.modes[0]
         self._wants_links = not ask.multi and self._mode in _LINK_MODES
         self._validators: Validators | None = None
+        self._attempts = Attempts()
+        self._backend = _rule_renderer(self._rule) if ask.render == "auto" else ask.render
+        is_obscura = self._backend != "browser" and find_obscura(fetcher.options)
+        self._renderer = "obscura" if is_obscura else "browser"
         #: In their usual order.
         self._steps: dict[str, Callable[[], Awaitable[Found]]] = {}
         if ask.render in ("auto", "http"):
             self._steps["http"] = self._http
         if ask.render != "http":
-            self._steps["render"] = self._render
+            self._steps[self._renderer] = self._render
         if self._wants_links and ask.render == "auto":
             self._steps["sitemap_news"] = self._sitemap
             if self._rule and self._rule.rss_url and self._mode != "combined":
@@ -129,7 +68,7 @@ class Chain:
         self._validators = validators
         if validators and self._ask.polling:  # a stand-in for the page would look like a change
             self._steps = {
-                name: step for name, step in self._steps.items() if name not in _STAND_INS
+                name: step for name, step in self._steps.items() if name not in STAND_INS
             }
         return await (self._combined() if self._mode == "combined" else self._first_enough())
 
@@ -149,54 +88,36 @@ class Chain:
         return Found("http", found, page, has_scripts, is_shell)
 
     async def _first_enough(self) -> Found:
-        tries: dict[str, _Try] = {}
-        for name in await self._order():
-            if "http" in tries and not _may_help(name, tries["http"]):
-                continue
-            tries[name] = last = await self._try(name)
-            if last.enough or (isinstance(last.error, PollError) and last.error.status == 429):
-                break
-        await self._learn(tries)
-        found = [one.found for one in tries.values() if one.found]
-        if not found:
-            raise _failure(tries) or next(one.error for one in tries.values() if one.error)
-        best = max(
-            found, key=lambda f: (self._is_enough(f), f.link_count, not f.is_shell, bool(f.page))
-        )
-        return _explained(best, tries)
+        attempts, host = self._attempts, host_of(self._url)
+        for name in await self._order(host):
+            if not attempts.are_over and attempts.may_help(name):
+                attempts[name] = await self._attempt(name)
+        if self._ask.render == "auto":
+            for name, attempt in attempts.lessons():
+                await self._learner.note(host, name, ok=attempt.enough, latency=attempt.secs)
+        return attempts.best()
 
-    async def _try(self, name: str) -> _Try:
+    async def _attempt(self, name: str) -> Attempt:
         began = time.monotonic()
         try:
             found = await self._steps[name]()
-        except (PollError, ConfigError) as error:  # the second, for want of a renderer
-            is_refused = isinstance(error, EgressRefused | Skipped) and name not in _STAND_INS
-            is_passing = isinstance(error, PollError) and (is_outage(error) or name == "render")
-            if is_refused or (self._ask.polling and is_passing):
+        except ConfigError as error:
+            return Attempt(0.0, error=error)
+        except PollError as error:
+            is_refused = isinstance(error, EgressRefused | Skipped) and name not in STAND_INS
+            if is_refused or (self._ask.polling and (is_outage(error) or name in RENDERERS)):
                 raise
-            return _Try(time.monotonic() - began, error=error)
-        return _Try(time.monotonic() - began, found, self._is_enough(found))
+            return Attempt(time.monotonic() - began, error=error)
+        return Attempt(time.monotonic() - began, found, self._is_enough(found))
 
-    async def _learn(self, tries: dict[str, _Try]) -> None:
-        """A page that is missing, down or short is no reason to pass over a host's other pages."""
-        is_telling = "http" not in tries or isinstance(_failure(tries), Blocked)
-        is_telling |= any(tries[name].enough for name in tries.keys() - _STAND_INS)
-        for name, one in tries.items() if is_telling and self._ask.render == "auto" else ():
-            if isinstance(one.error, ConfigError):
-                continue
-            if name == "render":
-                is_obscura = choose(self._fetcher.options, "auto") == "obscura"
-                name = one.found.strategy if one.found else _RENDERERS[not is_obscura]
-            await self._learner.note(host_of(self._url), name, ok=one.enough, latency=one.secs)
-
-    async def _order(self) -> list[str]:
+    async def _order(self, host: str) -> list[str]:
         """The rule's choice comes first, or else what has worked best."""
-        first: str | None = self._rule_renderer() or (self._rule.strategy if self._rule else "auto")
+        first = _rule_renderer(self._rule) or (self._rule.strategy if self._rule else "auto")
         if first == "auto" and len(self._steps) > 1:
-            first = await self._learner.best(host_of(self._url))
-            if first in _STAND_INS and self._mode == "auto":  # the page may be an article
-                first = None
-        first = "render" if first in _RENDERERS else first
+            first = await self._learner.best(host) or "http"
+            if first in STAND_INS and self._mode == "auto":  # the page may be an article
+                first = "http"
+        first = self._renderer if first in RENDERERS else first
         return sorted(self._steps, key=lambda name: name != first)
 
     def _is_enough(self, found: Found) -> bool:
@@ -218,20 +139,17 @@ class Chain:
         return Found("http", {}, page) if page.status == 304 else await self.read(page)
 
     async def _render(self) -> Found:
-        ask, config, fetcher = self._ask, self._config, self._fetcher
-        asked = self._rule_renderer() or "auto" if ask.render == "auto" else ask.render
-        render = Render.parse({"backend": asked, "actions": json.loads(ask.actions)})
-        is_obscura = choose(fetcher.options, asked) == "obscura"
+        ask, config = self._ask, self._config
+        render = Render.parse({"backend": self._backend, "actions": json.loads(ask.actions)})
+        is_obscura = self._renderer == "obscura"
         seconds = config.fetch_timeout_secs if is_obscura else config.browser_timeout_secs
-        page, rendered = await fetcher.render(render, seconds, polling=ask.polling)
+        in_doubt = ask.polling or self._attempts.failure is not None
+        page, rendered = await self._fetcher.render(
+            render, seconds, check=in_doubt, polling=ask.polling
+        )
         strategy = "obscura" if rendered.backend == "obscura" else "browser"
         found = await self.read(page)
         return found._replace(strategy=strategy, is_shell=False).noting(rendered.faults)
-
-    def _rule_renderer(self) -> str | None:
-        if self._rule and self._rule.strategy in _RENDERERS:
-            return self._rule.strategy
-        return "browser" if self._rule and self._rule.backend == "playwright" else None
 
     async def _sitemap(self) -> Found:
         named = self._rule and self._rule.sitemap_url
@@ -317,6 +235,12 @@ class Chain:
         ):
             link.update(summary=summary[:600], published=article["published"] or "")
             link["seen_in"].append("article")
+
+
+def _rule_renderer(rule: Rule | None) -> str | None:
+    if rule and rule.strategy in RENDERERS:
+        return rule.strategy
+    return "browser" if rule and rule.backend == "playwright" else None
 
 
 def _link(url: str, title: str | None, published: str | None) -> dict[str, Any]:

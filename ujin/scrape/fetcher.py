@@ -42,12 +42,12 @@ class Fetcher:
         return page_of(await self._download(request, validators))
 
     async def render(
-        self, render: Render, seconds: float, *, polling: bool
+        self, render: Render, seconds: float, *, check: bool = False, polling: bool = False
     ) -> tuple[Page, Rendered]:
         request = Request(self.route.url, meta={"render": render, "download_timeout": seconds})
         response = await self._download(request, None)
-        if polling:
-            await check_unknown_status(self.session, request, response)
+        if check:
+            await check_unknown_status(self.session, request, response, polling=polling)
         return page_of(response), request.meta[RENDERED]
 
     async def _download(self, request: Request, validators: Validators | None) -> Response:

@@ -166,7 +166,7 @@ class RenderService:
 
     async def _render(self, fetcher: Fetcher, terms: Render) -> tuple[Page, Rendered]:
         try:
-            return await fetcher.render(terms, fetcher.route.config.timeout_secs, polling=False)
+            return await fetcher.render(terms, fetcher.route.config.timeout_secs)
         except ConfigError as error:  # the machine lacks a browser, which is not the caller's fault
             raise RenderFailed(str(error)) from None
 

@@ -24,8 +24,9 @@ from ujin.poll.web import Route, WebConfig
 from ujin.runtime import Resources, Session, current_session, embedded
 from ujin.scrape import sites
 from ujin.scrape.ask import Ask
+from ujin.scrape.attempts import Found
 from ujin.scrape.cache import Entry
-from ujin.scrape.chain import Chain, Found
+from ujin.scrape.chain import Chain
 from ujin.scrape.components import Components
 from ujin.scrape.config import ScrapeConfig
 from ujin.scrape.fetcher import Fetcher

@@ -16,7 +16,8 @@ from ujin.poll.source import Reading
 from ujin.poll.web import WebConfig, WebSource
 from ujin.runtime import Session
 from ujin.scrape.ask import Ask, Mode, Render
-from ujin.scrape.chain import Chain, Found
+from ujin.scrape.attempts import Found
+from ujin.scrape.chain import Chain
 from ujin.scrape.components import Components
 from ujin.scrape.fetcher import Fetcher
 from ujin.scrape.service import entry_of

@@ -26,6 +26,8 @@ from ujin.secrets import secrets
 from ujin.threads import compute
 from ujin.web.app import Json
 
+_IMAGE: dict[int | str, dict[str, Any]] = {200: {"content": {"image/*": {}}}}
+
 
 class RenderError(BaseModel):
     error: str
@@ -81,7 +83,7 @@ def rendering_routes(resources: Resources) -> APIRouter:
         """Of the viewport."""
         return await _answer(request, lambda body: service.screenshot(body, str(request.base_url)))
 
-    @router.get("/screenshots/{name:path}", response_class=FileResponse)
+    @router.get("/screenshots/{name:path}", response_class=FileResponse, responses=_IMAGE)
     def stored_screenshot(name: str) -> Response:
         return FileResponse(service.screenshots.path(f"screenshots/{name}"))
 

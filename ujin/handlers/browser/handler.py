@@ -14,7 +14,8 @@ from ujin.errors import UjinError
 from ujin.handlers.browser.chromium import Browser
 from ujin.handlers.browser.page import Page, PageError
 from ujin.handlers.browser.pool import Pool, PoolOptions
-from ujin.handlers.browser.recipe import Recipe, Stage, first_line, prime
+from ujin.handlers.browser.recipe import Recipe, first_line
+from ujin.handlers.browser.steps import Stage, prime
 from ujin.handlers.render import Rendered, RenderFailed
 from ujin.handlers.trip import Trip
 from ujin.options import Engine, Options
