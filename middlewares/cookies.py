@@ -11,7 +11,6 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from ujin.handlers.jars import Jars, new_jar, parse_cookies
-from ujin.handlers.render import Render
 from ujin.handlers.visit import BROWSER_JAR, SITE_COOKIES, Visit, shares_credentials, visit_of
 from ujin.runtime import resources_of
 from ujin.values import short_hash
@@ -71,9 +70,7 @@ class CookiesMiddleware:
 
 def _lasting_jar(request: Request, visit: Visit) -> str | None:
     """Each level has its own, and so has each login: new cookies in a rule start a new one."""
-    site, render = request.meta.get(SITE_COOKIES), request.meta.get("render")
-    # One caller's login must not become every caller's.
-    if site is None or (render and not visit.operator and Render.of(render).actions):
+    if (site := request.meta.get(SITE_COOKIES)) is None:
         return visit.own_jar and short_hash(visit.own_jar, visit.operator)
     login = request.headers.get("Authorization", b"") or b""
     return short_hash(*site, visit.operator, [*visit.cookies.values()], login.decode("latin-1"))

@@ -290,3 +290,43 @@ async def test_https_and_a_proxy_of_the_users(render, make_site):
         address = theirs.url.replace("//", f"//ujin:{theirs.password}@")
         response, _ = await render(secure(), verify_tls=False, meta={"proxy": address})
     assert response.css("#app::text").get() == "secure"
+
+
+async def test_a_slow_reply_is_waited_for_and_a_failed_one_is_no_change(poll, site):
+    add_rows(site, pages=3)
+    site["/"], site["/count"] = f"{LOAD_MORE}<script>fetch('/count')</script>", Reply(status=500)
+    site.pages["/rows?1"].delay = 0.7
+    more = [step("load_more", button="#b", results="li", settle_ms=100)]
+    first = await poll(site(), actions=more)
+    assert len(first.payload) == 150
+    site["/rows?1"] = Reply(status=503)
+    cut = await poll(site(), first, actions=more)
+    assert (cut.outcome, cut.error.endswith("its request for /rows failed")) == ("error", True)
+    site["/rows?1"] = [7]  # the counter is still dead, as it was for the baseline
+    assert (await poll(site(), first, actions=more)).changed
+
+
+async def test_forms_and_scripts_do_the_same_under_both_engines(render, site):
+    site[
+        "/"
+    ] = """<form name=URL onchange="p.append(event.target.value + ' ')" onsubmit="p.append('sent'); return false">
+    <select><option>One<option value=2>Two</select><input type=date><input id=t></form><p id=p></p>"""
+    response, log = await render(
+        site(),
+        step("goto", url=f"http://127.0.0.1:{free_port()}/"),
+        step("fill", selector="select", value="Three"),
+        step("eval_js", script="window.n = (window.n ?? 0) + 1; JSON.parse('x')"),
+        step("fill", selector="select", value="Two"),
+        step("fill", selector="[type=date]", value="2026-03-04"),
+        step("eval_js", script="p.onclick = () => n++"),
+        step("eval_js", script="'x'.repeat(1e7)"),
+        step("eval_js", script="async function () { return [n] }"),
+        step("eval_js", script="document.forms[0].append(document.createElement('button'))"),
+        step("press", selector="#t", key="enter"),
+    )
+    assert [entry["ok"] for entry in log] == [False] * 3 + [True] * 7
+    assert [entry["result"] for entry in log[5:8]] == [None, None, [1]]
+    assert (response.url, "".join(response.css("p::text").getall())) == (
+        site(),
+        "2 2026-03-04 sent",
+    )

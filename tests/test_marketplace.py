@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 from tests.pages import shell
 from tests.support import ROOT, Reply, make_engine, write
 from ujin import MarketplaceSearchPollable
+from ujin.callers import CallerRules
 from ujin.errors import ConfigError
 from ujin.extract.prices import parse_price
 from ujin.extract.products import ShopProfile, read_products
+from ujin.options import Options
 from ujin.poll.marketplace import AmazonSearchPollable
 
 SELECTORS = {"card": ".card", "id_attr": "data-id", "title": [".none", "h2"], "price": ".price"}
@@ -70,6 +72,12 @@ async def poll(source, db=":memory:"):
         ("19€99", None, "19.99", "EUR"),
         ("$5.99^1", None, "5.99", "USD"),
         ("Save 20%: 2 for £10.00 - £12.00", None, "10", "GBP"),
+        ("€5,99 500 g", None, "5.99", "EUR"),
+        ("S/.25.00", None, "25", "PEN"),
+        ("99¢", None, "0.99", "USD"),
+        ("5p", None, "0.05", "GBP"),
+        ("١٢٣٫٥٠ د.إ", None, "123.50", "AED"),
+        ("Was $30.00, now $20.00", None, "20", "USD"),
         ("12,5", None, "12.5", None),
     ],
 )
@@ -103,7 +111,7 @@ def test_json_ld_comes_first_and_unfit_cards_are_skipped(site):
         "image": [{"url": "/b.jpg"}],
         "offers": [offer],
         "brand": {"name": "Acme"},
-        "aggregateRating": {"ratingValue": "4,5", "reviewCount": "1,200"},
+        "aggregateRating": {"ratingValue": "4,667", "reviewCount": "1,200"},
     }
     paid = {
         "@type": "Product",
@@ -113,10 +121,10 @@ def test_json_ld_comes_first_and_unfit_cards_are_skipped(site):
         "offers": {"lowPrice": 3},
     }
     html = ld({"@type": "ItemList", "itemListElement": [{"item": both}, {"item": paid}]}) + "".join([
-        card("first", "19<sup>99</sup> €", attributes="data-id=A1"), card("both"), card("Sponsored-by-us"),
+        card("first", "<del>30 €</del> <ins>19<sup>99</sup> €</ins>", attributes="data-id=A1"), card("both"), card("Sponsored-by-us"),
         card("paid", extra="<i>Sponsored</i>"), card("free", "$0"), card("ask", "Call us"), card("blind", image=""), card(""),
     ])  # fmt: skip
-    found = read_products(
+    found, _ = read_products(
         html.encode(), "", site(), ShopProfile.parse(profile(site, currency="CAD")), 9
     )
     assert [(p["source_id"], p["title"], p["price_cents"], p["currency"]) for p in found] == [
@@ -124,7 +132,33 @@ def test_json_ld_comes_first_and_unfit_cards_are_skipped(site):
         ("A1", "first", 1999, "EUR"),
         ("Sponsored-by-us", "Sponsored-by-us", 500, "CAD"),
     ]
-    assert [found[0][key] for key in ("brand", "rating", "review_count")] == ["Acme", 4.5, 1200]
+    assert [found[0][key] for key in ("brand", "rating", "review_count")] == ["Acme", 4.667, 1200]
+
+
+def test_links_that_differ_are_different_products(site):
+    links = [
+        "/p/kettle?qid=1",
+        "/hats/red",
+        "/shoes/red",
+        "/a/B-1234.html",
+        "/s?variant=1",
+        "/s?variant=2",
+    ]
+    links += ["/index.php?id_product=1&x=2", "/?p=7", "/?p=8"]
+    html = "".join(card("a").replace("/p/a?utm_source=x", link) for link in links)
+    found, _ = read_products(html.encode(), "", site(), ShopProfile.parse(profile(site)), 99)
+    ids = ["kettle", "hats/red", "shoes/red", "B-1234", "s:1", "s:2", "1", "p=7", "p=8"]
+    assert [product["source_id"] for product in found] == ids
+
+
+async def test_a_search_that_cannot_be_used_says_why(site, monkeypatch):
+    site["*"] = card("a", "Call us")
+    assert (await poll(shop(site))).error.endswith("'kettle': none of its 1 cards has a price")
+    monkeypatch.setenv("UJIN_MAX_POLL_REQUESTS", "2")
+    assert "UJIN_MAX_POLL_REQUESTS" in (await poll(shop(site, categories={"c": list("xyz")}))).error
+    config = {"profile": "shop", "profiles": {"shop": profile(site)}}
+    with pytest.raises(ConfigError, match="UJIN_ALLOW_LOOPBACK_TARGETS"):
+        MarketplaceSearchPollable.from_config(config, CallerRules(Options(), None, look_up=False))
 
 
 async def test_a_search(site):
@@ -178,7 +212,10 @@ async def test_details_are_fetched_once_when_they_are_cached(site):
         )
     assert len(site.got("/p/a")) == 1
     site["/p/a"] = Reply(status=500)
-    assert "HTTP 500" in (await poll(shop(site, with_description=True), "state.db")).error
+    assert (
+        "the page of a: HTTP 500"
+        in (await poll(shop(site, with_description=True), "state.db")).error
+    )
 
 
 async def test_auto_goes_on_to_the_browser_and_stays_with_it(site):

@@ -90,6 +90,17 @@ def test_no_process_outlives_a_service_that_is_killed(pooled, site, temp, engine
     until(lambda: not marked(temp), timeout=20)
 
 
+def test_ctrl_c_in_mid_render_leaves_nothing(spawn, site, temp):
+    site["/"] = Reply(delay=60)
+    process = spawn(
+        "ujin", "html", site(), env=os.environ | {"TMPDIR": temp, "UJIN_BROWSER_ENGINE": "selenium"}
+    )
+    until(lambda: site.hits, process.log)
+    process.send_signal(signal.SIGINT)
+    assert (process.wait(20), process.output, list(Path(temp).iterdir())) == (130, "", [])
+    until(lambda: not marked(temp), timeout=5)
+
+
 @pytest.mark.parametrize(("fallback", "status"), [(False, 503), (True, 200)])
 def test_when_no_browser_comes_free(pooled, site, temp, fallback, status):
     service = pooled(max_size=1, lease_timeout=0.3, allow_standalone_fallback=fallback)

@@ -21,7 +21,7 @@ from ujin.extract.shell import is_shell
 from ujin.handlers.browser.chromium import Browser
 from ujin.handlers.render import choose, find_chromium
 from ujin.options import Options
-from ujin.scrape import ScrapeError
+from ujin.scrape import ScrapeError, ScrapeService
 from ujin.scrape.rendering import RenderLimits
 from ujin.scrape.screenshots import BucketOptions, Screenshots
 from ujin.scrape.source import ScrapePollable
@@ -205,7 +205,7 @@ def test_the_routes(serve, site, other):
         (400, "/html", "{", "not JSON"),
         (400, "/html", "[]", "a JSON object"),
         (400, "/html", page | {"wait": 1}, "did you mean 'wait_ms'"),
-        (400, "/html", page | {"user_agent": "a\nb"}, "one line"),
+        (400, "/html", page | {"user_agent": "a\ud800"}, "one line"),
         (400, "/html", {"url": "x" * 2**20}, "UJIN_MAX_REQUEST_BYTES"),
         (400, "/markdown", {"url": site().replace("//", "//a:b@")}, "no user or password"),
         (400, "/markdown", {"url": site("/away")}, "UJIN_ALLOW_LOOPBACK_TARGETS"),
@@ -281,3 +281,13 @@ def test_where_chromium_is_found(monkeypatch, tmp_path):
         assert find_chromium(Options.load()) == str(tmp_path / place)
     with pytest.raises(ConfigError, match="UJIN_CHROME_BIN is no program"):
         choose(Options.load({"UJIN_CHROME_BIN": "/none"}), "browser")
+
+
+async def test_a_callers_recipe_gets_none_of_a_rules_secrets(scraper, site, loopback):
+    rule = {"cookies": {"sid": "secret"}, "extra_headers": {"X-Key": "secret"}}
+    resources = (await scraper({site.host: rule}, browser_enabled=True))._resources
+    site["/"], service = shell(), ScrapeService(resources, operator=False)
+    await service.scrape(site(), actions=[{"action": "wait_ms", "ms": 0}])
+    await service.scrape(site(), render="browser")
+    sent = [(hit.headers["Cookie"], hit.headers["X-Key"]) for hit in site.got("/")]
+    assert sent == [(None, None), ("sid=secret", "secret")]

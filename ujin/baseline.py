@@ -19,6 +19,8 @@ class Page:
     last_modified: str | None = None
     #: Names the request among the several of one poll.
     request: str = ""
+    #: For a rendered page, each thing that went wrong and may have left part of it out.
+    gaps: tuple[str, ...] = ()
 
 
 class Validators(NamedTuple):
@@ -56,6 +58,7 @@ def digest(pages: Sequence[Page]) -> str:
     hasher = hashlib.sha256()
     for page in pages:
         hasher.update(f"{len(page.body)} {page.content_type}\n".encode())
+        hasher.update("".join(page.gaps).encode())
         hasher.update(page.body)
     return hasher.hexdigest()[:24]
 
@@ -74,6 +77,6 @@ def unpack(packed: bytes) -> tuple[Page, ...]:
     pages, start = [], 0
     for head in json.loads(line):
         end = start + head.pop("body")
-        pages.append(Page(bodies[start:end], **head))
+        pages.append(Page(bodies[start:end], **head | {"gaps": tuple(head.get("gaps", ()))}))
         start = end
     return tuple(pages)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -185,6 +186,8 @@ def _run(
         method, path = _ROUTES.get(name, ("POST", f"/{name}"))
         reply = call_service(base_url, method, path, body, tokens, http_timeout_ms / 1000)
     else:
+        if name in _ROUTES:
+            print("ujin: with no --base-url, this pool ends with the command", file=sys.stderr)
         reply = _here(name, body)
     print(json.dumps(reply, indent=2 if pretty else None))
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ujin.cli.serving import Host, Port
+from ujin.errors import ConfigError
 
 
 def scrape(
@@ -50,7 +51,8 @@ def scrape(
 
     options, names, failed = running.start(), listed_modes(modes or ["links"]), []
     Ask.of("", names if names[1:] else names[0], render=render)
-    urls = list(listed_urls(urls, options))
+    if not (urls := list(listed_urls(urls, options))):
+        raise ConfigError("the file of URLs is empty")
     # With no cache to answer from, a cooldown would only fail the host's other pages.
     config = ScrapeConfig.from_env().model_copy(update={"host_cooldown_secs": 0})
     db = db or options.default_db("scrape")

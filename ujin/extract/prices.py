@@ -12,7 +12,8 @@ _SIGNS = {
     "€": "EUR", "£": "GBP", "₹": "INR", "₩": "KRW", "₽": "RUB", "₺": "TRY", "₴": "UAH",
     "₪": "ILS", "₫": "VND", "₱": "PHP", "₦": "NGN", "฿": "THB", "zł": "PLN", "Kč": "CZK",
     "Ft": "HUF", "lei": "RON", "円": "JPY", "元": "CNY", "원": "KRW",
-    "Rp": "IDR", "RM": "MYR", "TL": "TRY",
+    "Rp": "IDR", "RM": "MYR", "TL": "TRY", "S/": "PEN",
+    "\u062f.\u0625": "AED", "\u0631.\u0633": "SAR", "\u0440\u0443\u0431": "RUB",
 }  # fmt: skip
 # Those that several share, the likeliest first. The shop's own currency settles it.
 _SHARED = {
@@ -30,7 +31,9 @@ _CODES = {
 }
 _MARKS = "|".join(map(re.escape, [*sorted(_CODES), *_SIGNS, *_SHARED]))
 _CURRENCY = re.compile(rf"(?<![A-Za-z])(?:{_MARKS})(?![A-Za-z])")
-_NUMBER = re.compile(r"(?:(?<!\w)[.,])?\d(?:\d|[.,^](?=\d)| (?=\d{3}(?!\d)))*+(?! ?%)")
+# Spaces group thousands only before any other separator: "5,99 500 g" is not one number.
+_NUMBER = re.compile(r"(?:(?<![\w/])[.,])?\d++(?: \d{3}(?!\d))*+(?:[.,^]\d++)*+(?! ?%)")
+_IN_HUNDREDTHS = re.compile(r"(?<![\d.,])(\d\d?) ?(¢|p\b)")
 _SEPARATORS = str.maketrans({"\u066b": ".", "\u066c": ",", "'": "", "\u2019": ""})
 _LONGEST = 300
 
@@ -52,6 +55,9 @@ def parse_price(text: str, currency: str | None = None) -> Price | None:
     text = " ".join(unicodedata.normalize("NFKC", text[:_LONGEST]).translate(_SEPARATORS).split())
     text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
     text = re.sub(r"(?<=\d) ?€ ?(\d\d)(?![\d.,]| ?[%€])", r"^\1 €", text)  # 19€99
+    text = re.sub(r"(?i)^.*\bwas\b.*\bnow\b", "", text)
+    if not _CURRENCY.search(text):
+        text = _IN_HUNDREDTHS.sub(lambda m: f"{'£' if m[2] == 'p' else '$'}0.{m[1]:0>2}", text)
     numbers = [found for found in _NUMBER.finditer(text) if len(found[0]) <= 24]
     marks = list(_CURRENCY.finditer(text))
     if not numbers:

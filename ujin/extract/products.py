@@ -20,7 +20,7 @@ from ujin.extract.prices import Price, parse_price
 from ujin.extract.text import html_to_text, is_hidden, text_of
 from ujin.extract.tree import Element, checked_selector, select
 from ujin.extract.urls import clean_url
-from ujin.values import encodable_text
+from ujin.values import encodable_text, short_hash
 
 Product = dict[str, Any]
 ShopEngine = Literal["auto", "http", "obscura", "browser", "selenium"]
@@ -36,7 +36,9 @@ _ADVERT_LABEL = re.compile(
 )
 _ADVERT_CLASS = re.compile(r"(?<!no[nt]-)(?<![a-z])sponsored|\bAdHolder\b")
 _ID_IN_PATH = re.compile(r"/(?:dp|gp/product)/(\w{10})(?:/|$)|/itm/(?:[^/]+/)?(\d+)")
-_ID_KEYS = re.compile(r"(?:product|item|prod|p)?_?id|sku|item|product", re.IGNORECASE)
+_ID_KEYS = re.compile(r"(?:id_?)?(?:product|item|prod)s?(?:_?id)?|p?id|sku", re.IGNORECASE)
+_ANY_PRODUCT = re.compile(r"p|dp|products?|items?|listings?", re.IGNORECASE)
+_STRUCK = ("del", "s", "strike")
 
 
 class CardSelectors(Config):
@@ -59,6 +61,12 @@ def _has_query(url: str) -> str:
     return url
 
 
+def _currency(code: str) -> str:
+    if not re.fullmatch(r"[A-Za-z]{3}", code):
+        raise ValueError("should be a code of three letters, such as EUR")
+    return code.upper()
+
+
 Keyterms = dict[Text, Annotated[tuple[Text, ...], BeforeValidator(listed)]]
 
 
@@ -66,7 +74,7 @@ class ShopProfile(Config):
     domain: Text
     search_url: Annotated[Text, AfterValidator(_has_query)]
     engine: ShopEngine = "auto"
-    currency: Annotated[str, Field(pattern=r"^[A-Z]{3}$")] | None = None
+    currency: Annotated[str, AfterValidator(_currency)] | None = None
     wait_selector: Text | None = None
     keyterms: Keyterms = Field(default_factory=dict)
     selectors: CardSelectors | None = None
@@ -75,18 +83,25 @@ class ShopProfile(Config):
 
 def read_products(
     body: bytes, content_type: str, url: str, profile: ShopProfile, most: int
-) -> list[Product]:
-    """Those of its JSON-LD, then those of its cards."""
+) -> tuple[list[Product], str]:
+    """Those of its JSON-LD, then those of its cards; and if there is none, why."""
     page = _document(body, content_type, url)
     cards, adverts = _cards(page, profile)
     listed_ones = (_of_jsonld(item, page, profile) for item in _products_in(page.jsonld))
     found, seen = [], set[str]()
     for product in chain((p for p in listed_ones if adverts.isdisjoint(_names(p))), cards):
-        is_whole = all(product[key] for key in ("source_id", "title", "image_url"))
+        is_whole = all(product[key] for key in ("title", "image_url"))
         if is_whole and product["price_cents"] > 0 and seen.isdisjoint(_names(product)):
             seen.update(_names(product))
             found.append(product)
-    return found[:most]
+    return found[:most], "" if found else _why_none(cards)
+
+
+def _why_none(cards: list[Product]) -> str:
+    for key, name in (("title", "a title"), ("image_url", "an image"), ("price_cents", "a price")):
+        if cards and not any(card[key] for card in cards):
+            return f"none of its {len(cards)} cards has {name}"
+    return "none of its cards is whole" if cards else "the page has no card that the profile fits"
 
 
 def read_details(body: bytes, content_type: str, url: str, profile: ShopProfile) -> Product:
@@ -118,7 +133,7 @@ def _product(
 ) -> Product:
     url = url and clean_url(url)
     return {
-        "source_id": source_id or (url and _id_in(url)),
+        "source_id": source_id or (url and _id_in(url)) or short_hash(title)[:12],
         "title": encodable_text(title),
         "image_url": image,
         "price_cents": price.cents if price else 0,
@@ -133,15 +148,22 @@ def _product(
 
 
 def _id_in(url: str) -> str | None:
+    """As short as it can be and still no other product's. A query may have the search in it."""
     parts = urlsplit(url)
     if known := _ID_IN_PATH.search(parts.path):
         return known[1] or known[2]
-    if named := [value for key, value in parse_qsl(parts.query) if _ID_KEYS.fullmatch(key)]:
-        return named[0]
-    *_, parent, last = ["", "", *filter(None, re.sub(r"\.html?$", "", parts.path).split("/"))]
-    # As in /123/kettle and /kettle/p, where the last part alone might be another's too.
-    is_vague = not re.search(r"\d", last) and (parent.isdigit() or last in ("p", "index"))
-    return (f"{parent}/{last}" if is_vague else last) or None
+    query = parse_qsl(parts.query)
+    steps = [*filter(None, re.sub(r"\.html?$", "", parts.path).split("/"))]
+    *_, parent, last = ["", "", *steps]
+    if named := [value for key, value in query if _ID_KEYS.fullmatch(key)]:
+        name = named[0]
+    elif not last or re.search(r"\.(php|aspx?|jsp|cgi)$", last):
+        name = parts.query or last
+    elif re.search(r"\d{3}", last) or _ANY_PRODUCT.fullmatch(parent):
+        name = last
+    else:
+        name = "/".join(steps)
+    return ":".join([name, *(value for key, value in query if key == "variant")]) or None
 
 
 def _cards(page: Document, profile: ShopProfile) -> tuple[list[Product], set[str]]:
@@ -149,7 +171,7 @@ def _cards(page: Document, profile: ShopProfile) -> tuple[list[Product], set[str
     wanted, products, adverts = profile.selectors, list[Product](), list[Product]()
     for card in _matches(page.root, wanted.card) if wanted else ():
         if wanted and not isinstance(card, str) and not is_hidden(card):
-            prices = (parse_price(_text(m), profile.currency) for m in _all(card, wanted.price))
+            prices = (_price(m, profile.currency) for m in _all(card, wanted.price))
             product = _product(
                 card.get(wanted.id_attr, "").strip() if wanted.id_attr else None,
                 _first_text(card, wanted.title),
@@ -191,6 +213,15 @@ def _text(match: Any) -> str:
     if not isinstance(match, str):
         match = text_of(match) or match.get("content") or match.get("alt") or ""
     return " ".join(match.split())
+
+
+def _price(match: Any, usual: str | None) -> Price | None:
+    """Not the old price of a sale, which is struck through."""
+    if not isinstance(match, str):
+        if match.tag in _STRUCK or next(match.iterancestors(*_STRUCK), None) is not None:
+            return None
+        match = text_of(match, _STRUCK) or match.get("content", "")
+    return parse_price(match, usual)
 
 
 def _image(match: Any, page: Document) -> str | None:
@@ -241,27 +272,25 @@ def _offered(offer: dict[str, Any], usual: str | None) -> Price | None:
 
 def _details(item: dict[str, Any], page: Document) -> Product:
     rating = next(iter(_objects(item.get("aggregateRating"))), {})
-    stars = _number(rating.get("ratingValue"))
-    reviews = _number(rating.get("reviewCount") or rating.get("ratingCount"))
+    stars = _stars(rating.get("ratingValue"))
+    reviews = parse_price(str(rating.get("reviewCount") or rating.get("ratingCount")))
     images = [*names_in(item.get("image"), "url"), *names_in(item.get("image"), "contentUrl")]
     described = html_to_text(encodable_text(" ".join(names_in(item.get("description")))))
     properties = (p for p in _objects(item.get("additionalProperty")) if "value" in p)
     return {
         "description": " ".join(described.split())[:_LONGEST_DESCRIPTION] or None,
         "brand": next(iter(names_in(item.get("brand"))), None),
-        "rating": None if stars is None else float(stars),
-        "review_count": None if reviews is None else int(reviews),
+        "rating": stars,
+        "review_count": int(reviews.amount) if reviews else None,
         "images": list(dict.fromkeys(filter(None, map(page.resolve, images)))),
         "specs": {name: str(p["value"]) for p in properties for name in names_in(p.get("name"))},
         "variant": ", ".join(names_in(item.get("color")) + names_in(item.get("size"))) or None,
     }
 
 
-def _number(value: Any) -> Decimal | None:
-    if isinstance(value, int | float):
-        return Decimal(str(value))
-    found = parse_price(value) if isinstance(value, str) else None
-    return found.amount if found else None
+def _stars(value: Any) -> float | None:
+    found = re.match(r"\s*(\d{1,3}(?:[.,]\d+)?)", str(value), re.ASCII)
+    return float(found[1].replace(",", ".")) if found else None
 
 
 def _objects(value: Any) -> list[dict[str, Any]]:

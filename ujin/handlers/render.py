@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+from scrapy import Request
 
 from ujin.config import Config, Duration, Json, listed
 from ujin.errors import ConfigError, PollError
+from ujin.handlers.visit import visit_of
 from ujin.options import Options
 
 #: Where a rendered response has its `Rendered`.
@@ -89,12 +91,21 @@ class Rendered:
     backend: str
     #: `{action, ok, elapsed_ms, error}` for each step of the recipe.
     log: list[dict[str, Any]] = field(default_factory=list)
+    #: What went wrong and may have left part of the page out, in words that do not vary.
+    gaps: list[str] = field(default_factory=list)
     screenshot: bytes | None = None
 
     @property
     def faults(self) -> str | None:
         failed = (step for step in self.log if not step["ok"])
-        return "; ".join(f"the step {s['action']} failed: {s['error']}" for s in failed) or None
+        steps = [f"the step {step['action']} failed: {step['error']}" for step in failed]
+        return "; ".join([*steps, *self.gaps]) or None
+
+
+def is_callers_recipe(request: Request) -> bool:
+    """Its scripts could read the cookies of a rule, and act with that login."""
+    visit, render = visit_of(request), request.meta.get("render")
+    return bool(render and visit and not visit.operator and Render.of(render).actions)
 
 
 def choose(options: Options, asked: str, *, prefer_browser: bool = False) -> Backend:

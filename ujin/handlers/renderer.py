@@ -30,6 +30,7 @@ class RenderDownloadHandler(GuardedHandler):
         super().__init__(crawler)
         self.browser = BrowserDownloadHandler(crawler, self.options)
         self.obscura = ObscuraDownloadHandler(self.options)
+        self._works: set[asyncio.Task[Response]] = set()
         crawler.signals.connect(self.close, signals.engine_stopped)
 
     @classmethod
@@ -42,14 +43,18 @@ class RenderDownloadHandler(GuardedHandler):
         """The deadline is the renderer's to keep, since it begins when one is free."""
         if request.method != "GET":
             raise NotSupported("only a GET can be rendered")
-        work = asyncio.create_task(self.fetch(request, await self.course(request)))
+        course = await self.course(request)
+        if self._running.get(self.crawler) is not self:
+            raise IgnoreRequest("the spider has closed")
+        self._works.add(work := asyncio.create_task(self.fetch(request, course)))
+        work.add_done_callback(self._works.discard)
         try:
             # Scrapy waits for every download before it stops, and a recipe may take minutes.
             while not (await asyncio.wait([work], timeout=0.2))[0]:
                 if visit_of(request) and internals.is_closing(self.crawler):
                     raise IgnoreRequest("the spider is closing")
         finally:
-            work.cancel()
+            _cancel(work)
             await asyncio.wait([work])
         return work.result()
 
@@ -69,5 +74,14 @@ class RenderDownloadHandler(GuardedHandler):
         return await self.obscura.download(trip)
 
     async def close(self) -> None:
+        """A download whose caller was cancelled may still be running, with its lease."""
         self._running.pop(self.crawler, None)
+        for work in self._works:
+            _cancel(work)
+        await asyncio.gather(*self._works, return_exceptions=True)
         await self.browser.close()
+
+
+def _cancel(work: asyncio.Task[Response]) -> None:
+    if not work.cancelling():  # a second time would cut its cleaning up short
+        work.cancel()

@@ -134,7 +134,7 @@ def _address(base_url: str) -> SplitResult:
         url = urlsplit(base_url)
         if url.scheme in ("http", "https") and url.hostname and url.port != 0:
             return url
-    raise ConfigError("base_url should look like http://127.0.0.1:8902")
+    raise ConfigError("base_url should look like http://127.0.0.1:PORT")
 
 
 def _job(job_id: str) -> str:

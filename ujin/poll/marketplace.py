@@ -3,13 +3,13 @@
 import json
 import random
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 from pydantic import Field, PositiveInt, model_validator
 
 from ujin.baseline import Page, Validators
-from ujin.config import Duration, FilePath, Json, Text, Texts
+from ujin.config import Caller, Duration, FilePath, Json, Text, Texts
 from ujin.diff import diff_json
 from ujin.errors import Broken, ConfigError
 from ujin.extract.products import Keyterms, Product, ShopEngine, ShopProfile
@@ -18,7 +18,7 @@ from ujin.poll.shops import Shop, find_profile, search_url
 from ujin.poll.source import Comparison, Past, Reading, Source
 from ujin.poll.web import NetworkConfig, Route, WebConfig
 from ujin.runtime import Session
-from ujin.threads import block
+from ujin.threads import block, compute
 from ujin.values import encodable, fingerprint
 
 #: A category, and a term to search for.
@@ -79,6 +79,12 @@ class _ShopSource(Source[S]):
         if not self._searches(profile):
             raise ConfigError(f"the profile {self.name!r} has no keyterms; give it 'categories'")
 
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any], caller: Caller | None = None) -> Self:
+        source = super().from_config(config, caller)
+        source._route(source._profile(), caller)
+        return source
+
     @property
     def url(self) -> str:
         return self._url
@@ -91,10 +97,10 @@ class _ShopSource(Source[S]):
         profile = find_profile(self.name, config.profiles, config.profiles_path)
         return profile.model_copy(update={"engine": config.engine or profile.engine})
 
-    def _route(self, profile: ShopProfile) -> Route:
+    def _route(self, profile: ShopProfile, caller: Caller | None = None) -> Route:
         keys = self.config.model_dump(include=set(NetworkConfig.model_fields))
         try:
-            return Route(WebConfig.parse(keys | {"url": search_url(profile, "")}))
+            return Route(WebConfig.parse(keys | {"url": search_url(profile, "")}, caller))
         except ConfigError as error:
             raise ConfigError(f"the search_url of the profile {self.name!r}: {error}") from None
 
@@ -103,23 +109,19 @@ class _ShopSource(Source[S]):
         shop = Shop(session, self._route(profile), profile, config.headless)
         keep_secs = config.detail_cache_ttl_secs if config.detail_cache else None
         found: dict[str, list[Product]] = {}
-        products: dict[str, Product] = {}
-        for category, term in self._searches(profile):
-            for product in (listed := await shop.search(term, config.max_results)):
-                if (name := product["source_id"]) not in products:
-                    is_wanted = config.with_description
-                    whole = await shop.describe(product, keep_secs) if is_wanted else product
-                    products[name] = {"source": self.name, **whole}
-            found[term] = [products[p["source_id"]] | {"category": category} for p in listed]
+        for category, term in await compute(self._searches, profile):
+            products = await shop.search(term, config.max_results)
+            if config.with_description:
+                products = [await shop.describe(product, keep_secs) for product in products]
+            found[term] = [{"source": self.name, **p, "category": category} for p in products]
+        if not (config.allow_empty or any(found.values())):
+            raise Broken(f"no product was found for {[*found][-1]!r}: {shop.why_none}")
         text = encodable(json.dumps(found))
         return [Page(text.encode(), content_type="application/json", status=200)]
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         by_term: dict[str, list[Product]] = json.loads(pages[0].body)
         products = _joined(by_term)
-        if not products and not self.config.allow_empty:
-            terms = ", ".join(map(repr, by_term))
-            raise Broken(f"no product was found for {terms}; the profile may not fit the page")
         return Reading(fingerprint(_by_id(products)), products, by_term)
 
     def compare(self, past: Past | None, new: Reading) -> Comparison:
@@ -152,7 +154,7 @@ class MarketplaceSearchPollable(_ShopSource[MarketplaceConfig]):
         groups = self.config.categories or profile.keyterms
         categories = {term: category for category, terms in groups.items() for term in terms}
         count = min(self.config.terms_per_poll, len(categories))
-        chosen = random.Random(self.config.seed).sample(list(categories), count)
+        chosen = set(random.Random(self.config.seed).sample(list(categories), count))
         return [(category, term) for term, category in categories.items() if term in chosen]
 
 
@@ -186,5 +188,6 @@ def _joined(by_term: dict[str, list[Product]]) -> list[Product]:
 
 
 def _by_id(products: list[Product]) -> dict[str, Product]:
-    """A shop's order is not news, and nor is a link, which often has the search's own id in it."""
-    return {product["source_id"]: product | {"url": None} for product in products}
+    """A shop's order is not news. Nor are addresses, which vary with the search and the engine."""
+    addresses = dict.fromkeys(["url", "image_url", "images"])
+    return {product["source_id"]: product | addresses for product in products}

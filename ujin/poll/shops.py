@@ -8,6 +8,7 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 from urllib.parse import quote, quote_plus
 
 import yaml
@@ -23,8 +24,9 @@ from ujin.handlers.visit import shares_credentials
 from ujin.options import Options
 from ujin.poll.web import Route, download_page
 from ujin.runtime import Session
+from ujin.secrets import without_credentials
 from ujin.store import DetailStore
-from ujin.values import encodable, short_hash
+from ujin.values import encodable, encodable_text, short_hash
 from ujin.workers import Limits, workers
 from ujin.yamlfile import parse_config, read_config
 
@@ -61,6 +63,7 @@ def search_url(profile: ShopProfile, term: str) -> str:
     if "://" in domain:  # its scheme replaces the template's
         url = "{domain}" + url.partition("{domain}")[2] if "{domain}" in url else url
     is_in_query = "?" in url.partition("{query}")[0]
+    term = normalize("NFC", encodable_text(term))
     query = quote_plus(term) if is_in_query else quote(term, safe="")
     return url.replace("{domain}", domain.rstrip("/")).replace("{query}", query)
 
@@ -73,7 +76,10 @@ class Shop:
     ) -> None:
         self._session, self._route, self._profile = session, route, profile
         self._options, self._headless = session.resources.options, headless
-        self._visit = route.visit(session, None)
+        self._visit, self._requests = route.visit(session, None), 0
+        self._details: dict[str, Product] = {}
+        #: Why the last search found nothing.
+        self.why_none = ""
         renderers: dict[str, Backend] = {
             "obscura": "obscura",
             "browser": self._options.browser_engine,
@@ -91,7 +97,7 @@ class Shop:
         for engine in self._engines:
             try:
                 page = await self._get(url, engine, self._profile.wait_selector)
-                products: list[Product] = await self._read(page, read_products, most)
+                products, self.why_none = await self._read(page, read_products, most)
             except PollError as error:
                 if isinstance(error, EgressRefused | Skipped) or error.status in (404, 429):
                     raise
@@ -99,15 +105,22 @@ class Shop:
                 continue
             if products:
                 self._engines = self._engines[self._engines.index(engine) :]
-                return products
+                return list(products)
         if failures:  # the engine that failed may be the one that would have found some
             raise failures[0]
         return []
 
     async def describe(self, product: Product, keep_secs: float | None) -> Product:
         """With `keep_secs`, the details of a product that was seen lately are not fetched again."""
-        if not product["url"]:
-            return product
+        if product["url"] and (name := product["source_id"]) not in self._details:
+            try:
+                self._details[name] = await self._fetch_details(product, keep_secs)
+            except PollError as error:
+                error.args = (f"the page of {name}: {error}",)
+                raise
+        return product | self._details.get(product["source_id"], {})
+
+    async def _fetch_details(self, product: Product, keep_secs: float | None) -> Product:
         database, now = self._session.resources.database, time.time()
         store, config = DetailStore(database), self._route.config
         login = self._session.operator, config.cookies, config.headers
@@ -117,10 +130,13 @@ class Shop:
             text = encodable(json.dumps(await self._read(page, read_details)))
             if keep_secs:
                 await database.run(store.put, key, text, now, now + keep_secs)
-        return {**product, **json.loads(text)}
+        return dict(json.loads(text))
 
     async def _get(self, url: str, engine: str, wait_for: str | None) -> Page:
-        request = Request(url)
+        self._requests, limit = self._requests + 1, self._options.max_poll_requests
+        if self._requests > limit:
+            raise PollError(f"more than {limit} requests in one poll (UJIN_MAX_POLL_REQUESTS)")
+        request = Request(without_credentials(url))
         if engine != "http":
             wait = {"action": "wait_for_selector", "selector": wait_for, "timeout_ms": _WAIT_MS}
             actions = [wait] if wait_for and engine != "obscura" else []

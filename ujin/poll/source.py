@@ -177,6 +177,8 @@ class Source(Kind[C], ABC):
         except PollError as error:
             error.status = status
             raise
+        if found.changed and old and (gaps := _gaps(pages) - _gaps(old.pages)):
+            raise PollError(f"the page differs, but may not be whole: {min(gaps)}", status=status)
         kept, payload = tuple(pages), new.payload
         if found.dismissed and past and past.reading:
             kept, payload = past.baseline.pages, past.reading.payload
@@ -218,6 +220,11 @@ class Source(Kind[C], ABC):
                 replace(result, changed=changed, first=False, outcome=None), prev
             )
         return result
+
+
+def _gaps(pages: Sequence[Page]) -> set[str]:
+    """One that the baseline had too is the page's usual state, as with a dead counter."""
+    return {gap for page in pages for gap in page.gaps}
 
 
 def _unchanged(mark: Mark, pages: Sequence[Page]) -> Verdict:

@@ -17,7 +17,7 @@ from ujin.errors import BLOCKING, Blocked, PollError
 from ujin.extract.challenge import find_challenge
 from ujin.extract.decode import decode
 from ujin.extract.text import html_to_text
-from ujin.handlers.render import Render
+from ujin.handlers.render import RENDERED, Render
 from ujin.handlers.visit import VISIT, Visit, host_of, login_header
 from ujin.poll.source import Source, SourceConfig
 from ujin.runtime import Session
@@ -166,6 +166,7 @@ def page_of(response: Response, request: str = "") -> Page:
         value.decode("latin-1") if (value := response.headers.get(name)) else None
         for name in (b"Content-Type", b"Etag", b"Last-Modified")
     )
+    rendered = response.request.meta.get(RENDERED) if response.request else None
     return Page(
         response.body,
         response.url,
@@ -174,6 +175,7 @@ def page_of(response: Response, request: str = "") -> Page:
         etag,
         last_modified,
         request,
+        tuple(rendered.gaps) if rendered else (),
     )
 
 

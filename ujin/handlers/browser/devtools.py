@@ -1,21 +1,25 @@
 """A page's requests, headers and cookies, by the DevTools protocol, which both engines speak."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
+from urllib.parse import urlsplit
 
 from ujin.handlers.jars import as_stored, revived
 from ujin.handlers.trip import Trip
 from ujin.handlers.visit import shares_credentials
 from ujin.options import USER_AGENT
+from ujin.secrets import secrets
 from ujin.store import StoredCookie
 
 Message = dict[str, Any]
 
 _DATA = ("Document", "Script", "XHR", "Fetch")
+_MOST_FAILED = 1000
 _LOOKS = ("Image", "Font", "Stylesheet")
 
 
@@ -43,7 +47,10 @@ class Traffic:
         self.document: Navigation | None = None
         self.coming: Navigation | None = None
         self.last_activity = time.monotonic()
+        #: The URLs of the site's own data that did not come.
+        self._failed: set[str] = set()
         self._open: dict[str, str] = {}
+        self._asked: dict[str, str] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._lent: set[StoredCookie] = set()
 
@@ -55,8 +62,14 @@ class Traffic:
     def awaits_anything(self) -> bool:
         return bool(self._open)
 
+    @property
+    def gaps(self) -> list[str]:
+        paths = {re.sub(r"[^/]*\d{3}[^/]*", "…", urlsplit(url).path[:200]) for url in self._failed}
+        return sorted(f"its request for {secrets.hide(path)} failed" for path in paths)[:20]
+
     async def watch(self, trip: Trip) -> None:
         """Call it on the blank page."""
+        self._site = _site(trip.host)
         send, on = self._devtools.send, self._devtools.on
         on("Network.requestWillBeSent", self._sent)
         on("Network.responseReceived", self._received)
@@ -86,16 +99,30 @@ class Traffic:
             return
         if kind == "Document" and url.startswith("http"):
             self.coming = Navigation(event["requestId"], url)
+        if kind in _DATA[1:] and _site(urlsplit(url).hostname or "") == self._site:
+            self._asked[event["requestId"]] = url
         if kind in (*_DATA, *_LOOKS):
             self._open[event["requestId"]], self.last_activity = str(kind), time.monotonic()
 
     def _received(self, event: Message) -> None:
+        if url := self._asked.get(event["requestId"]):
+            status = event["response"]["status"]
+            self._note(url, failed=status >= 500 or status == 429)
         if self.coming and self.coming.request_id == event["requestId"]:
             reply = event["response"]
             self.coming.status, self.coming.headers = reply["status"], reply["headers"]
             self._arrive()
 
+    def _note(self, url: str, *, failed: bool) -> None:
+        if not failed:  # the page has tried again
+            self._failed.discard(url)
+        elif len(self._failed) < _MOST_FAILED:
+            self._failed.add(url)
+
     def _ended(self, event: Message) -> None:
+        url = self._asked.pop(event["requestId"], None)
+        if url and "errorText" in event and not event.get("canceled"):
+            self._note(url, failed=True)
         if self._open.pop(event["requestId"], None):
             self.last_activity = time.monotonic()
         if self.coming and self.coming.request_id == event["requestId"]:
@@ -133,7 +160,7 @@ class Traffic:
             {"name": name, "value": value, "url": trip.request.url, "path": "/"}
             for name, value in trip.cookies.items()
         ]
-        kept = [_for_browser(as_stored(c)) for c in trip.jar or () if not c.is_expired()]
+        kept = [_for_browser(as_stored(c), trip.host) for c in trip.jar or () if not c.is_expired()]
         for cookie in given + kept:
             with suppress(Exception):  # one that Chromium will not have, it would not have kept
                 await self._devtools.send("Network.setCookie", cookie)
@@ -156,15 +183,20 @@ class Traffic:
         return {_from_browser(cookie) for cookie in reply["cookies"]}
 
 
+def _site(host: str) -> str:
+    """Near enough: to take another site for the same only makes a poll more careful."""
+    return host if host[-1:].isdigit() else ".".join(host.split(".")[-2:])
+
+
 def _languages(trip: Trip) -> str:
     """Chromium adds the weights itself."""
     parts = (trip.header("accept-language") or "en").split(",")
     return ",".join(part.partition(";")[0].strip() for part in parts)
 
 
-def _for_browser(cookie: StoredCookie) -> Message:
+def _for_browser(cookie: StoredCookie, page_host: str) -> Message:
     # Python's jar keeps `localhost` as `localhost.local`.
-    host = cookie.domain.removesuffix(".local") if cookie.domain.count(".") == 1 else cookie.domain
+    host = page_host if cookie.domain == f"{page_host}.local" else cookie.domain
     place = {"domain": host} if host.startswith(".") else {"url": _origin(host, cookie.secure)}
     flags = {"secure": bool(cookie.secure), "httpOnly": bool(cookie.http_only)}
     expiry = {} if cookie.expires is None else {"expires": cookie.expires}

@@ -14,7 +14,7 @@ from ujin.errors import UjinError
 from ujin.handlers.browser.chromium import Browser
 from ujin.handlers.browser.page import Page, PageError
 from ujin.handlers.browser.pool import Pool, PoolOptions
-from ujin.handlers.browser.recipe import Recipe, first_line
+from ujin.handlers.browser.recipe import Recipe, first_line, gaps_in
 from ujin.handlers.browser.steps import Stage, prime
 from ujin.handlers.render import Rendered, RenderFailed
 from ujin.handlers.trip import Trip
@@ -124,6 +124,7 @@ class BrowserDownloadHandler:
             await page.mark_hidden()
         url, html = await page.read(trip.course.limit)
         await page.traffic.return_cookies(trip)
+        rendered.gaps = [*page.traffic.gaps, *gaps_in(rendered.log)]
         deadline.reschedule(None)
         document = page.traffic.document
         status = document.status if document and document.status not in (None, 304) else None

@@ -1,6 +1,8 @@
 """The page that a recipe, or a plugin's action, works on. It is the same under both engines."""
 
 import asyncio
+import json
+import re
 import time
 from abc import ABC, abstractmethod
 from base64 import b64decode
@@ -8,12 +10,15 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 from urllib.parse import urljoin
 
-from scrapy.exceptions import DownloadFailedError
+from scrapy.exceptions import DownloadCancelledError, DownloadFailedError
 
 from ujin.errors import Broken, PollError
+from ujin.handlers.base import too_large
+from ujin.handlers.browser import scripts
 from ujin.handlers.browser.devtools import Devtools, Message, Traffic
 from ujin.handlers.proxy import CheckingProxy
 from ujin.handlers.trip import Trip
+from ujin.values import parse_json
 
 T = TypeVar("T")
 
@@ -23,45 +28,7 @@ ELEMENT_MS = 5000
 _POLL_SECS = 0.025
 _QUIET_SECS = 0.1
 
-# It runs before each page's own scripts, and tells whether they have more to do.
-_WATCH = """(() => {
-  const due = new Map(), now = performance.now.bind(performance);
-  let changed = now();
-  new MutationObserver(() => changed = now()).observe(
-    document, {subtree: true, childList: true, characterData: true});
-  for (const name of ["setTimeout", "setInterval"]) window[name] = new Proxy(window[name], {
-    apply(set, self, args) {
-      const id = Reflect.apply(set, window, args), delay = Number(args[1]) || 0;
-      if (due.size < 1000) due.set(id, now() + delay * (name == "setInterval" ? 1.5 : 1));
-      return id;
-    }});
-  for (const name of ["clearTimeout", "clearInterval"]) window[name] = new Proxy(window[name], {
-    apply(clear, self, args) { due.delete(args[0]); return Reflect.apply(clear, window, args); }});
-  Object.defineProperty(window, Symbol.for("ujin.busy"), {value: (quiet, left) => {
-    for (const [id, at] of due) if (at < now() - quiet) due.delete(id);
-    return now() - changed < quiet || [...due.values()].some(at => at < now() + left);
-  }});
-})()"""
-_SHOWN = "(e => e.getClientRects().length > 0 && getComputedStyle(e).visibility == 'visible')"
-_ENABLED = "(e => !e.matches(':disabled, [disabled], [aria-disabled=true], .disabled'))"
-_CONTENT = """(document.doctype ? new XMLSerializer().serializeToString(document.doctype) : "")
-  + (document.documentElement?.outerHTML ?? "")"""
-_HARVEST = """found => found.map(e => {
-  const link = e.closest("a[href]") ?? e.querySelector("a[href]");
-  const text = (e.innerText ?? e.textContent).replace(/\\s+/g, " ").trim();
-  const href = typeof link?.href == "string" ? link.href : null;
-  return {text: text.slice(0, 500).toWellFormed(), href};
-})"""
-_MARK_HIDDEN = """[...document.querySelectorAll("body *")].filter(e => {
-  const style = getComputedStyle(e);
-  return style.display == "none" || style.visibility == "hidden";
-}).forEach(e => e.setAttribute("hidden", ""))"""
-_IS_REACHABLE = """found => {
-  const e = found[%d];
-  e.scrollIntoView({block: "center", behavior: "instant"});
-  const box = e.getBoundingClientRect();
-  return e.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));
-}"""
+_FUNCTION = re.compile(r"\s*(async\b\s*)?(function\b|(\w+|\([^()]*\))\s*=>)")
 
 
 class PageError(PollError):
@@ -111,7 +78,7 @@ class Page(ABC):
         size = {"width": render.width, "height": render.height, "deviceScaleFactor": render.scale}
         await asyncio.gather(
             send("Page.enable"),
-            send("Page.addScriptToEvaluateOnNewDocument", {"source": _WATCH}),
+            send("Page.addScriptToEvaluateOnNewDocument", {"source": scripts.WATCH}),
             send("Emulation.setDeviceMetricsOverride", size | {"mobile": False}),
             send("Emulation.setFocusEmulationEnabled", {"enabled": True}),
             self.traffic.watch(trip),
@@ -139,9 +106,7 @@ class Page(ABC):
             return False
         if self.traffic.document.error and self.traffic.document.status == 200:
             return True  # a page that is cut short may stay loading for good
-        return bool(
-            await self.eval_js("document.readyState != 'loading' && document.URL != 'about:blank'")
-        )
+        return bool(await self._evaluate(scripts.IS_PARSED))
 
     def check(self) -> None:
         """Raise why the last navigation failed, if it did. A status is no failure here."""
@@ -168,7 +133,7 @@ class Page(ABC):
             if traffic.awaits_anything or now - max(began, traffic.last_activity) < _QUIET_SECS:
                 return False
             arguments = f"{_QUIET_SECS * 1000}, {(soft - now) * 1000}"
-            return not await self.eval_js(f"window[Symbol.for('ujin.busy')]?.({arguments})")
+            return not await self._evaluate(f"window[Symbol.for('ujin.busy')]?.({arguments})")
 
         await self.until(is_settled, hard - began)
         await self.until(self._is_parsed, None)  # a script may have led on to another page
@@ -195,43 +160,49 @@ class Page(ABC):
             await asyncio.sleep(_POLL_SECS)
 
     async def read(self, most: int) -> tuple[str, str]:
-        """The URL and the HTML of one moment. Of a page that is too long, only enough to tell."""
-        found: list[str] = []
+        """The URL and the HTML of one moment. A page that is too long is not even sent over."""
+        found: list[Any] = []
 
         async def attempt() -> bool:
-            cut = f".slice(0, {most + 1})" if most else ""
-            found[:] = await self.eval_js(f"[document.URL, ({_CONTENT}){cut}]")
+            found[:] = await self._evaluate(
+                f"[location.href, {scripts.AT_MOST}({scripts.CONTENT}, {most or 1e9})]"
+            )
             return True
 
         await self.until(attempt, None)
+        if found[1] is None:
+            raise DownloadCancelledError(too_large(most))
         return self._shown(found[0]), found[1]
 
     async def content(self) -> str:
-        return str(await self.eval_js(_CONTENT))
+        return (await self.read(self._trip.course.limit))[1]
 
     async def final_url(self) -> str:
-        return self._shown(str(await self.eval_js("document.URL")))
+        return self._shown(await self._evaluate("location.href"))
 
     def _shown(self, url: str) -> str:
         """Chromium has an address of its own for the page that stands for an error."""
         return self.traffic.document.url if self.traffic.document and url[:4] != "http" else url
 
-    async def eval_js(self, script: str) -> Any:
-        """An expression, a function to call, or statements that may `return` or `await`."""
-        reply = await self._evaluate(script)
-        if reply["result"].get("className") == "SyntaxError" and "exceptionDetails" in reply:
-            reply = await self._evaluate(f"(async () => {{{script}\n}})()")
-        if reply["result"]["type"] == "function" and "exceptionDetails" not in reply:
-            reply = await self._evaluate(f"({script.strip().rstrip(';')}\n)()")
-        if "exceptionDetails" in reply:
-            thrown = reply["result"].get("description") or reply["result"].get("value")
-            raise PageError(str(thrown).partition("\n")[0])
-        return reply["result"].get("value")
+    async def eval_js(self, script: str, *, most: int = 0) -> Any:
+        """An expression, a function to call, or statements that may `return` or `await`.
 
-    async def _evaluate(self, expression: str) -> Message:
+        A value that is not JSON of at most `most` characters comes back as None.
+        """
+        is_function, most = bool(_FUNCTION.match(script)), most or self._trip.course.limit
+        arguments = json.dumps([script, is_function, most or 1e9])
+        value, thrown = await self._evaluate(f"({scripts.RUN})(...{arguments}, {scripts.AT_MOST})")
+        if thrown:
+            raise PageError(thrown.partition("\n")[0])
+        return value and parse_json(value)
+
+    async def _evaluate(self, expression: str) -> Any:
         asked = {"expression": expression, "returnByValue": True, "awaitPromise": True}
-        reply: Message = await self._devtools.send("Runtime.evaluate", asked)
-        return reply
+        reply = await self._devtools.send("Runtime.evaluate", asked)
+        if "exceptionDetails" in reply:
+            thrown = reply["result"].get("description") or reply["exceptionDetails"]["text"]
+            raise PageError(thrown.partition("\n")[0])
+        return reply["result"].get("value")
 
     async def query_count(self, selector: str) -> int:
         return int(await self._on_matches(selector, "found => found.length"))
@@ -240,10 +211,10 @@ class Page(ABC):
         return await self.query_count(selector) > 0
 
     async def is_visible(self, selector: str) -> bool:
-        return bool(await self._on_matches(selector, f"found => found.some({_SHOWN})"))
+        return bool(await self._on_matches(selector, f"found => found.some({scripts.SHOWN})"))
 
     async def is_enabled(self, selector: str) -> bool:
-        test = f"found => found.filter({_SHOWN}).some({_ENABLED})"
+        test = f"found => found.filter({scripts.SHOWN}).some({scripts.ENABLED})"
         return bool(await self._on_matches(selector, test))
 
     async def wait_for_selector(self, selector: str, timeout_ms: float = 30_000) -> None:
@@ -252,22 +223,28 @@ class Page(ABC):
 
     async def click(self, selector: str, timeout_ms: float = ELEMENT_MS) -> None:
         index = await self._usable(selector, timeout_ms)
-        if await self._on_matches(selector, _IS_REACHABLE % index):
+        if await self._on_matches(selector, scripts.IS_REACHABLE % index):
             await self._click(selector, index)
         else:  # a cookie banner, most likely, lies over it
             await self._on_matches(selector, f"found => found[{index}].click()")
 
     async def fill(self, selector: str, value: str, timeout_ms: float = ELEMENT_MS) -> None:
-        await self._fill(selector, await self._usable(selector, timeout_ms), value)
+        index = await self._usable(selector, timeout_ms)
+        fault = await self._on_matches(selector, scripts.SET_VALUE % (index, json.dumps(value)))
+        if fault is None:
+            await self._fill(selector, index, value)
+        elif fault:
+            raise PageError(fault)
 
     async def press(self, selector: str, key: str, timeout_ms: float = ELEMENT_MS) -> None:
+        key = re.sub(r"\b[a-z](?=\w)", lambda first: first[0].upper(), key)
         await self._press(selector, await self._usable(selector, timeout_ms), key)
 
     async def _usable(self, selector: str, timeout_ms: float) -> int:
         """Which of the matches is the first that a person could use."""
         if not await self.until(lambda: self.is_enabled(selector), timeout_ms / 1000):
             raise PageError(f"nothing usable matched {selector!r} within {timeout_ms:g} ms")
-        first = f"found => found.findIndex(e => {_SHOWN}(e) && {_ENABLED}(e))"
+        first = f"found => found.findIndex(e => {scripts.SHOWN}(e) && {scripts.ENABLED}(e))"
         return max(0, int(await self._on_matches(selector, first)))
 
     async def scroll_into_view(self, selector: str, *, last: bool = False) -> None:
@@ -275,14 +252,14 @@ class Page(ABC):
         await self._on_matches(selector, scroll)
 
     async def scroll_to_bottom(self) -> None:
-        await self.eval_js("scrollTo({top: 1e9, behavior: 'instant'})")
+        await self._evaluate("scrollTo({top: 1e9, behavior: 'instant'})")
 
     async def harvest(self, selector: str) -> list[dict[str, str | None]]:
         """`{text, href}` for each match."""
-        return list(await self._on_matches(selector, _HARVEST))
+        return list(await self._on_matches(selector, scripts.HARVEST))
 
     async def mark_hidden(self) -> None:
-        await self.eval_js(_MARK_HIDDEN)
+        await self._evaluate(scripts.MARK_HIDDEN)
 
     async def screenshot(self, format: str = "png", quality: int = 100) -> bytes:
         """Of the viewport."""

@@ -25,6 +25,14 @@ from ujin.secrets import secrets
 from ujin.threads import block
 
 
+class _Provider(PlaywrightBrowserProvider):  # type: ignore[misc]
+    async def launch_browser(self) -> Any:
+        """With a profile of ours. Playwright would make one, and might not live to remove it."""
+        if self.config.cdp_url:
+            return await super().launch_browser()
+        return (await self.launch_persistent_context(self.config.launch_options)).browser
+
+
 class _NoTwisted(HTTP11DownloadHandler):
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
@@ -42,7 +50,7 @@ class _Handler(handler.ScrapyPlaywrightDownloadHandler, _NoTwisted):  # type: ig
         crawler.signals.disconnect(self._maybe_launch_in_thread, signals.engine_started)
         self.config = handler.Config.from_settings(Settings(settings))
         self.config.restart_disconnected_browser = False  # that is for the pool to do
-        self.browser_provider_cls = PlaywrightBrowserProvider
+        self.browser_provider_cls = _Provider
 
 
 class PlaywrightBrowser(Browser):
@@ -71,6 +79,7 @@ class PlaywrightBrowser(Browser):
         folder, flags, environment = self.prepare()
         launch = {
             "executable_path": find_chromium(self.options),
+            "user_data_dir": folder / "profile",
             "ignore_default_args": True,
             # With a pipe no port is open, and Chromium ends when we do, even by SIGKILL.
             "args": [*flags, "--remote-debugging-pipe", "--no-startup-window"],

@@ -84,6 +84,8 @@ class Pool:
         self._stops: set[asyncio.Task[None]] = set()
         self._supervisor: asyncio.Task[None] | None = None
         self._supervised_at = 0.0
+        #: After a start that failed, only a request or an order has it try again.
+        self._starts_fail = False
 
     @asynccontextmanager
     async def lease(self, patience: float) -> AsyncIterator[Browser]:
@@ -132,6 +134,7 @@ class Pool:
         }
 
     async def close(self) -> None:
+        """Call it when no lease is out."""
         running = [*self._starts, *filter(None, [self._supervisor])]
         for task in running:
             task.cancel()
@@ -222,11 +225,13 @@ class Pool:
         except RenderFailed as error:
             self._fail(instance, str(error))
             self._retire(instance, "it did not start")
+            self._starts_fail = True
             if self._waiting and not self._with("busy"):  # nothing else will come free
                 while len(self._waiting) > len(self._with("starting")):
                     self._waiting.pop().set_exception(error)
             return
         instance.status, instance.last_heartbeat_at = "idle", time.time()
+        self._starts_fail = False
         self._note("started", "it is ready", instance)
         self._hand_out()
 
@@ -266,7 +271,7 @@ class Pool:
             await asyncio.gather(*map(self._check, self._with("idle")))
             self._supervised_at = now = time.time()
             self._retire_extras(idle_since=now - self.options.idle_ttl)
-            self._fill(self._warm_size)
+            self._fill(0 if self._starts_fail else self._warm_size)
             self._samples.append(
                 {"at": _when(now), "total": len(self._instances), **self._counts()}
             )

@@ -34,10 +34,18 @@ class Recipe:
             log.append(entry | {k: v for k, v in (details or {}).items() if k not in entry})
             if error:
                 logger.warning("%s: the step %s failed: %s", host, name, error)
-            else:  # a loop that was cut short has left results behind
+            else:  # a loop that was cut short, or never began, may have left results behind
                 is_cut = log[-1].get("stopped") in ("timeout", "max_clicks", "max_scrolls")
+                is_cut |= log[-1].get("iterations") == 0
                 logger.log(logging.INFO if is_cut else logging.DEBUG, "%s: %s", host, log[-1])
         return log
+
+
+def gaps_in(log: list[dict[str, Any]]) -> list[str]:
+    """Any other step may fail by design, as a login does once it is not needed."""
+    late = (f"{s['action']} reached its timeout_ms" for s in log if s.get("stopped") == "timeout")
+    lost = ("a goto did not arrive" for s in log if s["action"] == "goto" and not s["ok"])
+    return sorted({*late, *lost})
 
 
 def _parse(action: Mapping[str, Any]) -> Step | ConfigError:

@@ -20,6 +20,8 @@ Details = dict[str, Any] | None
 
 #: What a step may take beyond any wait that it is given.
 _STEP_SECS = 30
+_LONGEST_RESULT = 10_000
+_SLOW_SECS = 15
 _FRAME = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
 
@@ -44,7 +46,13 @@ class Goto(Step):
     url: Text
 
     async def take(self, stage: Stage) -> None:
-        await stage.page.goto(self.url)
+        page, before = stage.page, await stage.page.final_url()
+        try:
+            await page.goto(self.url)
+        except Exception:
+            if page.traffic.document and page.traffic.document.error:
+                await page.goto(before)  # nothing could carry on from an error page
+            raise
 
 
 class Wait(Step):
@@ -98,7 +106,7 @@ class EvalJs(Step):
     script: Text
 
     async def take(self, stage: Stage) -> Details:
-        return {"result": await stage.page.eval_js(self.script)}
+        return {"result": await stage.page.eval_js(self.script, most=_LONGEST_RESULT)}
 
 
 class Screenshot(Step):
@@ -145,7 +153,17 @@ class _Loop(Step):
         async def has_grown() -> bool:
             return await self._count(page) > before
 
-        return await page.until(has_grown, min(4 * self.settle_ms / 1000, most_secs))
+        async def has_grown_or_is_done() -> bool:
+            return not page.traffic.awaits_data or await has_grown()
+
+        quiet, end = 4 * self.settle_ms / 1000, time.monotonic() + most_secs
+        if await page.until(has_grown, min(quiet, most_secs)):
+            return True
+        if not page.traffic.awaits_data:
+            return False
+        # The server is slow. But a request that the page keeps open must not use up the time.
+        await page.until(has_grown_or_is_done, min(_SLOW_SECS, end - time.monotonic()))
+        return await page.until(has_grown, min(quiet / 4, end - time.monotonic()))
 
 
 class LoadMore(_Loop):
