@@ -16,7 +16,7 @@ from ujin.extract.document import Document
 from ujin.extract.modes import MODES, Fields, Terms
 from ujin.extract.pdf import pdf_lines
 from ujin.extract.shell import has_scripts, is_shell
-from ujin.values import Scales, encodable, fingerprint
+from ujin.values import Scales, encodable, fingerprint, to_json
 
 _LARGEST_STUB = 2048
 
@@ -39,6 +39,7 @@ class Extract(NamedTuple):
             compared: Any = "\n".join(sorted({link["url"] for link in value}))
         else:
             compared = (value or {}).get("text", "") if kind == "article" else value
+            compared = compared if isinstance(compared, str) else to_json(compared)  # it is plain
         is_empty = kind in ("links", "article") and not value
         return cls("empty" if is_empty else kind, fingerprint(compared), text, count)
 

@@ -5,10 +5,6 @@ from lxml import etree
 from ujin.extract.document import Document
 from ujin.extract.text import content_lines
 
-_SCRIPTS = etree.XPath(
-    "boolean(//script[not(@type) or @type = '' or @type = 'module'"
-    " or contains(translate(@type, 'JS', 'js'), 'javascript')])"
-)
 _IS_LARGE = etree.XPath("boolean(body/descendant::*[300])")
 # Where a script would put the content: an element with a name, and at most "Loading…" in it.
 _HAS_MOUNT = etree.XPath(
@@ -19,7 +15,8 @@ _HAS_MOUNT = etree.XPath(
 
 
 def has_scripts(page: Document) -> bool:
-    return bool(_SCRIPTS(page.root))
+    kinds = (script.get("type", "").strip().lower() for script in page.root.iter("script"))
+    return any(kind in ("", "module") or "javascript" in kind for kind in kinds)
 
 
 def is_shell(page: Document) -> bool:

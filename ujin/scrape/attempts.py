@@ -12,7 +12,6 @@ from ujin.extract.reply import Extract
 
 #: The steps that give a site's links without the page.
 STAND_INS = {"sitemap_news": "sitemap", "rss": "feed"}
-RENDERERS = ("obscura", "browser")
 
 
 class Found(NamedTuple):
@@ -57,7 +56,7 @@ class Attempts(dict[str, Attempt]):
 
     def may_help(self, step: str) -> bool:
         error = self.failure
-        if step not in RENDERERS:  # each guess at a sitemap would wait for the same host
+        if step != "render":  # each guess at a sitemap would wait for the same host
             return step != "sitemap_news" or not isinstance(error, Unreachable)
         if error is None:
             found = self["http"].found if "http" in self else None
@@ -79,7 +78,7 @@ class Attempts(dict[str, Attempt]):
         if not gains:
             raise self.failure or next(a.error for a in self.values() if a.error)
         _, best = max(gains, key=lambda gain: (gain[0], *_worth(gain[1])))
-        render = next((self[step] for step in RENDERERS if step in self), None)
+        render = self.get("render")
         if best.strategy in STAND_INS and "http" in self:
             why = f"failed ({self.failure})" if self.failure else "has too few links"
             note = f"the page {why}, so these are from its {STAND_INS[best.strategy]}"

@@ -6,6 +6,7 @@ import logging
 import re
 import time
 from collections.abc import Awaitable, Callable
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
@@ -20,7 +21,7 @@ from ujin.handlers.render import Render, find_obscura
 from ujin.handlers.visit import host_of
 from ujin.rules import Rule
 from ujin.scrape.ask import Ask
-from ujin.scrape.attempts import RENDERERS, STAND_INS, Attempt, Attempts, Found
+from ujin.scrape.attempts import STAND_INS, Attempt, Attempts, Found
 from ujin.scrape.config import ScrapeConfig
 from ujin.scrape.fetcher import Fetcher
 from ujin.scrape.hosts import Learner
@@ -37,6 +38,7 @@ _SITEMAPS = (
 )
 _SITEMAP_FILES = 4  # an index, and the first few that it lists
 _MOST_REFRESHES = 3
+_RENDERERS = ("obscura", "browser")
 _LINK_MODES = ("links", "auto", "combined")
 
 Links = list[dict[str, Any]]
@@ -50,18 +52,22 @@ class Chain:
         self._validators: Validators | None = None
         self._attempts = Attempts()
         self._backend = _rule_renderer(self._rule) if ask.render == "auto" else ask.render
-        is_obscura = self._backend != "browser" and find_obscura(fetcher.options)
-        self._renderer = "obscura" if is_obscura else "browser"
         #: In their usual order.
         self._steps: dict[str, Callable[[], Awaitable[Found]]] = {}
         if ask.render in ("auto", "http"):
             self._steps["http"] = self._http
         if ask.render != "http":
-            self._steps[self._renderer] = self._render
+            self._steps["render"] = self._render
         if self._wants_links and ask.render == "auto":
             self._steps["sitemap_news"] = self._sitemap
             if self._rule and self._rule.rss_url and self._mode != "combined":
                 self._steps["rss"] = self._rss
+
+    @cached_property
+    def _renderer(self) -> str:
+        """Looked for only when it is needed, since that is a search of PATH."""
+        is_obscura = self._backend != "browser" and find_obscura(self._fetcher.options)
+        return "obscura" if is_obscura else "browser"
 
     async def run(self, validators: Validators | None = None) -> Found:
         """Raises the page's own `PollError` if no step gives anything."""
@@ -94,6 +100,7 @@ class Chain:
                 attempts[name] = await self._attempt(name)
         if self._ask.render == "auto":
             for name, attempt in attempts.lessons():
+                name = self._renderer if name == "render" else name
                 await self._learner.note(host, name, ok=attempt.enough, latency=attempt.secs)
         return attempts.best()
 
@@ -105,7 +112,7 @@ class Chain:
             return Attempt(0.0, error=error)
         except PollError as error:
             is_refused = isinstance(error, EgressRefused | Skipped) and name not in STAND_INS
-            if is_refused or (self._ask.polling and (is_outage(error) or name in RENDERERS)):
+            if is_refused or (self._ask.polling and (is_outage(error) or name == "render")):
                 raise
             return Attempt(time.monotonic() - began, error=error)
         return Attempt(time.monotonic() - began, found, self._is_enough(found))
@@ -117,7 +124,7 @@ class Chain:
             first = await self._learner.best(host) or "http"
             if first in STAND_INS and self._mode == "auto":  # the page may be an article
                 first = "http"
-        first = self._renderer if first in RENDERERS else first
+        first = "render" if first in _RENDERERS else first
         return sorted(self._steps, key=lambda name: name != first)
 
     def _is_enough(self, found: Found) -> bool:
@@ -238,7 +245,7 @@ class Chain:
 
 
 def _rule_renderer(rule: Rule | None) -> str | None:
-    if rule and rule.strategy in RENDERERS:
+    if rule and rule.strategy in _RENDERERS:
         return rule.strategy
     return "browser" if rule and rule.backend == "playwright" else None
 

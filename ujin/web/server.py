@@ -1,6 +1,7 @@
 """Runs a service on the caller's event loop, beside the crawler."""
 
 import asyncio
+import gc
 import os
 import socket
 from collections.abc import Iterator
@@ -46,6 +47,8 @@ class Server:
             await stop.wait()
             self._server.should_exit = True
 
+        # Or each full collection would walk all that was imported, and stall every caller.
+        gc.freeze()
         watching = asyncio.create_task(watch())
         try:
             await self._server.serve([self._socket])
