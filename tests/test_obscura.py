@@ -15,6 +15,7 @@ from ujin.errors import ConfigError
 from ujin.handlers.render import find_obscura
 from ujin.options import Options
 from ujin.scrape import ScrapeError
+from ujin.scrape.source import ScrapePollable
 
 REAL = os.environ.get("OBSCURA_BIN")
 
@@ -57,6 +58,13 @@ async def test_it_rescues_a_blocked_page_only_if_it_gets_another(obscura, scrape
         await service.scrape(site(), mode="article")
     site["/open"] = lambda _: shell() if len(site.got("/open")) == 2 else no
     assert len((await service.scrape(site("/open"))).links) == 6
+
+
+@pytest.mark.parametrize(("render", "used"), [(True, "obscura"), ("false", "http")])
+async def test_render_on_the_scrape_kind_may_be_true_or_false(obscura, site, render, used):
+    source = ScrapePollable.from_config({"url": site(), "mode": "html", "render": render})
+    [result] = await watch(site, source, shell())
+    assert result.payload["strategy_used"] == used
 
 
 async def test_it_goes_through_the_guard(obscura, scraper, site, other):

@@ -4,13 +4,12 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated, Any
-
-from pydantic import BeforeValidator
+from typing import Any
 
 from ujin.baseline import Page, Validators
 from ujin.diff import Diff, diff_json, diff_values
 from ujin.errors import Broken, PollError
+from ujin.handlers.render import find_obscura
 from ujin.options import Options
 from ujin.poll.source import Reading
 from ujin.poll.web import WebConfig, WebSource
@@ -24,14 +23,9 @@ from ujin.scrape.service import entry_of
 from ujin.threads import compute
 
 
-def _by_name(render: Any) -> Any:
-    """The other kinds take true or false."""
-    return ("browser" if render else "http") if isinstance(render, bool) else render
-
-
 class ScrapeSourceConfig(WebConfig):
     mode: Mode = "links"
-    render: Annotated[Render, BeforeValidator(_by_name)] = "auto"
+    render: Render | bool = "auto"
     force_refresh: bool = False
     allow_empty: bool = False
 
@@ -76,7 +70,10 @@ class ScrapePollable(WebSource[ScrapeSourceConfig]):
 
     def _chain(self, fetcher: Fetcher) -> Chain:
         parts = Components.of(fetcher.session.resources)
-        ask = replace(Ask.of(self.url, self.config.mode, render=self.config.render), polling=True)
+        render = self.config.render or "http"
+        if render is True:  # as on the other kinds
+            render = "obscura" if find_obscura(fetcher.options) else "browser"
+        ask = replace(Ask.of(self.url, self.config.mode, render=render), polling=True)
         return Chain(fetcher, ask, parts.config, parts.learner)
 
     async def _pages(self, fetcher: Fetcher, found: Found) -> list[Page]:
