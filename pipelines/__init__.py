@@ -3,6 +3,7 @@
 from .sinks import (
     CsvPipeline,
     JsonlPipeline,
+    NotifyPipeline,
     SqlitePipeline,
     StdoutPipeline,
     WebhookPipeline,
@@ -12,6 +13,7 @@ from .sinks import (
 __all__ = [
     "CsvPipeline",
     "JsonlPipeline",
+    "NotifyPipeline",
     "SqlitePipeline",
     "StdoutPipeline",
     "WebhookPipeline",

@@ -145,6 +145,10 @@ class CsvPipeline(_SinkPipeline):
         return dict.fromkeys(ItemAdapter(item).field_names()) | super()._fields(item)
 
 
+class NotifyPipeline(_SinkPipeline):
+    kind = "notify"
+
+
 class StdoutPipeline(_SinkPipeline):
     kind = "stdout"
 

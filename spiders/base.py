@@ -101,6 +101,6 @@ def structured(name: str, value: Any) -> Any:
     try:
         return json.loads(value)
     except ValueError as error:
-        if name in ("selectors", "exclude", "ignore"):
+        if name in ("selectors", "exclude", "ignore") or name.endswith("_selector"):
             return value  # one selector or regex, such as [data-price]
         raise ConfigError(f"the argument {name!r} is not valid JSON: {error}") from None

@@ -44,8 +44,16 @@ class HttpSpider(KindSpider):
     name, kind = "ujin.http", "http"
 
 
+class ListSpider(KindSpider):
+    name, kind = "ujin.list", "list"
+
+
 class MarketplaceSpider(KindSpider):
     name, kind = "ujin.marketplace_search", "marketplace_search"
+
+
+class ProductSpider(KindSpider):
+    name, kind = "ujin.product", "product"
 
 
 class RssSpider(KindSpider):
@@ -58,3 +66,11 @@ class ScrapeKindSpider(KindSpider):
 
 class SiteSpider(KindSpider):
     name, kind = "ujin.site", "site"
+
+
+class SitemapSpider(KindSpider):
+    name, kind = "ujin.sitemap", "sitemap"
+
+
+class SpiderKindSpider(KindSpider):
+    name, kind = "ujin.spider", "spider"

@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # In a checkout, ujin.spiders and its three siblings are folders beside this one.
 _root = Path(__file__).resolve().parent.parent
@@ -22,10 +22,14 @@ if TYPE_CHECKING:
     from ujin.poll.command import CommandPollable
     from ujin.poll.graphql import GraphQLPollable
     from ujin.poll.http import HttpPollable
+    from ujin.poll.list import ListPollable
     from ujin.poll.marketplace import MarketplaceSearchPollable
     from ujin.poll.multi import MultiPollable
+    from ujin.poll.product import ProductPollable
     from ujin.poll.rss import RssPollable
     from ujin.poll.site import SitePollable
+    from ujin.poll.sitemap import SitemapPollable
+    from ujin.poll.spider import SpiderPollable
     from ujin.registry import register
 
 # Imported on first use, so that `ujin --help` does not wait for Scrapy.
@@ -45,6 +49,10 @@ _HOMES = {
     "Pollable": "poll.base",
     "RssPollable": "poll.rss",
     "SitePollable": "poll.site",
+    "ListPollable": "poll.list",
+    "ProductPollable": "poll.product",
+    "SitemapPollable": "poll.sitemap",
+    "SpiderPollable": "poll.spider",
     "fingerprint": "poll.base",
     "register": "registry",
 }
@@ -58,13 +66,17 @@ __all__ = [
     "CommandPollable",
     "GraphQLPollable",
     "HttpPollable",
+    "ListPollable",
     "MarketplaceSearchPollable",
     "MultiPollable",
     "PollEngine",
     "PollResult",
     "Pollable",
+    "ProductPollable",
     "RssPollable",
     "SitePollable",
+    "SitemapPollable",
+    "SpiderPollable",
     "__version__",
     "fingerprint",
     "register",

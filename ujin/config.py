@@ -101,6 +101,11 @@ def listed(value: Any) -> Any:
     return [value] if isinstance(value, str | int | float | Mapping) else value
 
 
+def section(model: type[Config]) -> BeforeValidator:
+    """For a config within a config, so that a misspelt key gets its suggestion there too."""
+    return BeforeValidator(lambda value: value if isinstance(value, model) else model.parse(value))
+
+
 def absolute(path: str | os.PathLike[str]) -> Path:
     """`path` from the root. Unlike `Path.expanduser`, it takes `~notes` for the file that it is."""
     return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
@@ -171,9 +176,14 @@ def _file_path(path: str, info: ValidationInfo) -> str:
     return str(info.context.place_file(path) if info.context else absolute(path))
 
 
-def _argv(value: Any, info: ValidationInfo) -> Any:
+def _program(value: Any, info: ValidationInfo) -> Any:
     if info.context:
         info.context.check_command()
+    return value
+
+
+def _argv(value: Any, info: ValidationInfo) -> Any:
+    _program(value, info)
     if isinstance(value, str) or not value:
         raise ValueError("should be a list such as [ls, -l]; for a shell, write [sh, -c, '…']")
     return value
@@ -205,6 +215,8 @@ Url = Annotated[str, AfterValidator(_url)]
 Proxy = Annotated[Text, AfterValidator(_proxy)]
 FilePath = Annotated[Text, AfterValidator(_file_path)]
 Argv = Annotated[tuple[Text, ...], BeforeValidator(_argv)]
+#: Names code that will be run, with all the rights of the process.
+Program = Annotated[Text, AfterValidator(_program)]
 Json = Annotated[Any, AfterValidator(plain)]
 Token = Annotated[Text, AfterValidator(_token)]
 Method = Annotated[Token, AfterValidator(str.upper)]

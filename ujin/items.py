@@ -6,7 +6,7 @@ from ujin.baseline import Baseline
 from ujin.errors import StoreError
 from ujin.outputs import Outputs
 from ujin.runtime import Resources
-from ujin.store import TargetStore
+from ujin.store import Shot, TargetStore
 
 
 class Change(dict[str, Any]):
@@ -16,10 +16,11 @@ class Change(dict[str, Any]):
     """
 
     def __init__(
-        self, event: dict[str, Any], target: str, baseline: Baseline, outputs: Outputs
+        self, event: dict[str, Any], target: str, baseline: Baseline, outputs: Outputs, shot: Shot
     ) -> None:
         super().__init__(event)
         self.target, self.baseline, self.outputs = target, baseline, outputs
+        self.shot = shot
         #: True once stored; False if another process stored its version first.
         self.stored: bool | StoreError = StoreError("ujin's ChangePipeline did not get the change")
 
@@ -30,4 +31,6 @@ class Change(dict[str, Any]):
         parcel = parcel._replace(sinks=()) if quietly else parcel
         result = (outputs.job_id, dict(self)) if outputs.job_id else None
         commit = TargetStore(database).commit
-        return await database.run(commit, self.target, self.baseline, True, parcel, result)
+        return await database.run(
+            commit, self.target, self.baseline, True, parcel, result, self.shot
+        )

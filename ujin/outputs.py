@@ -26,6 +26,8 @@ class Outputs:
     emitters: Mapping[str, Any] = field(default_factory=dict, compare=False)
     #: The id of a job that has a history. Its memory then outlasts a change of source.
     job_id: str | None = None
+    #: What people call the job.
+    name: str | None = None
 
     @cached_property
     def signature(self) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -20,7 +20,11 @@ class Ended(NamedTuple):
 
 
 async def run_program(
-    argv: Sequence[str], seconds: float, most_bytes: int, cwd: str | None = None
+    argv: Sequence[str],
+    seconds: float,
+    most_bytes: int,
+    cwd: str | None = None,
+    env: Mapping[str, str] | None = None,
 ) -> Ended:
     """Raises `PollError` if it cannot be run, and `TimeoutError` once it has been killed."""
     try:
@@ -29,6 +33,7 @@ async def run_program(
             *argv,
             stdin=asyncio.subprocess.DEVNULL,
             cwd=cwd,
+            env=env,
             start_new_session=True,  # so that its children can be killed with it
         )
     except OSError as error:

@@ -17,6 +17,8 @@ C = TypeVar("C", bound=Config)
 F = TypeVar("F", bound=Callable[..., Any])
 
 PLUGIN = "plugin:"
+# Plugins may have had these names before ujin did, and go on answering to them.
+_YIELDING = frozenset(["list", "notify", "product", "sitemap", "spider", "when"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,13 +64,23 @@ class Kinds:
     def __init__(self, role: str, method: str, paths: dict[str, str]) -> None:
         self.role, self._method = role, method
         self._own: dict[str, Any] = dict(paths)
+        self._names = {path: name for name, path in paths.items()}
         self.plugins: dict[str, Callable[..., Any]] = {}
 
     def names(self) -> list[str]:
         return sorted({*self._own, *self.plugins})
 
     def is_own(self, kind: str) -> bool:
-        return kind in self._own
+        return self.meant(kind) in self._own
+
+    def meant(self, kind: Any) -> Any:
+        """The kind that a config means by this name."""
+        is_plugins = isinstance(kind, str) and kind in _YIELDING and kind in self.plugins
+        return PLUGIN + kind if is_plugins else kind
+
+    def name_of(self, built: object) -> str | None:
+        """The kind of an object, if it is one of ours and no subclass."""
+        return self._names.get(f"{type(built).__module__}:{type(built).__name__}")
 
     def get(self, kind: object) -> Any:
         """The class of one of our own kinds, or None for a plugin's."""
@@ -85,7 +97,7 @@ class Kinds:
     def build(
         self, kind: Any, config: Any, context: BuildContext, caller: Caller | None = None
     ) -> tuple[Recipe, Any]:
-        if own := self.get(kind):
+        if own := self.get(kind := self.meant(kind)):
             built = own.from_config(config, caller)
             return Recipe(kind, built.config_json), built
         if not isinstance(config, Mapping):
@@ -121,10 +133,14 @@ SOURCES = Kinds(
         "command": "ujin.poll.command:CommandPollable",
         "graphql": "ujin.poll.graphql:GraphQLPollable",
         "http": "ujin.poll.http:HttpPollable",
+        "list": "ujin.poll.list:ListPollable",
         "marketplace_search": "ujin.poll.marketplace:MarketplaceSearchPollable",
+        "product": "ujin.poll.product:ProductPollable",
         "rss": "ujin.poll.rss:RssPollable",
         "scrape": "ujin.scrape.source:ScrapePollable",
         "site": "ujin.poll.site:SitePollable",
+        "sitemap": "ujin.poll.sitemap:SitemapPollable",
+        "spider": "ujin.poll.spider:SpiderPollable",
     },
 )
 
@@ -145,6 +161,7 @@ TRANSFORMS = Kinds(
         "sort": "ujin.transforms.lists:Sort",
         "template": "ujin.transforms.text:Template",
         "unique": "ujin.transforms.lists:Unique",
+        "when": "ujin.transforms.when:When",
     },
 )
 
@@ -156,6 +173,7 @@ SINKS = Kinds(
         "file": "ujin.sinks.jsonl:JsonlSink",
         "forward": "ujin.sinks.webhook:WebhookSink",
         "jsonl": "ujin.sinks.jsonl:JsonlSink",
+        "notify": "ujin.sinks.notify:NotifySink",
         "sqlite": "ujin.sinks.sqlite:SqliteSink",
         "stdout": "ujin.sinks.stdout:StdoutSink",
         "webhook": "ujin.sinks.webhook:WebhookSink",

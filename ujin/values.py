@@ -91,6 +91,13 @@ def short_hash(*parts: Any) -> str:
     return fingerprint(to_json(parts))[:24]
 
 
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f}{unit}"
+    return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
+
+
 def dig(value: Any, path: str | None, default: Any = None) -> Any:
     """Follow a dotted path through dict keys and list indexes; a miss gives `default`."""
     for step in path.split(".") if path else ():

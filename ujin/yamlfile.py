@@ -48,7 +48,7 @@ def stamp(path: Path) -> object:
     return status.st_ino, status.st_mtime_ns, status.st_size
 
 
-def read_config(path: Path, options: Options, what: str) -> str:
+def read_bytes(path: Path, options: Options, what: str) -> bytes:
     try:
         with path.open("rb") as file:
             raw = file.read(options.max_config_bytes + 1)
@@ -58,6 +58,11 @@ def read_config(path: Path, options: Options, what: str) -> str:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     if len(raw) > options.max_config_bytes:
         raise too_large(path, options)
+    return raw
+
+
+def read_config(path: Path, options: Options, what: str) -> str:
+    raw = read_bytes(path, options, what)
     try:
         # YAML tells UTF-8, -16 and -32 apart as JSON does: by a BOM, or by where the zeros are.
         return raw.decode(json.detect_encoding(raw))

@@ -1,12 +1,21 @@
 """Two policies for the time between polls of one target."""
 
 import math
+import struct
 from array import array
 from collections.abc import Sequence
 
 HOUR = 3600.0
 WEEK = 7 * 24 * HOUR
 BURST_LIFE = 2 * HOUR
+
+
+def pack_pace(state: Sequence[float]) -> bytes:
+    return struct.pack(f"<{len(state)}d", *state)
+
+
+def unpack_pace(packed: bytes) -> Sequence[float]:
+    return struct.unpack(f"<{len(packed) // 8}d", packed)
 
 
 class _Interval:
@@ -69,6 +78,10 @@ class Cadence(_Interval):
             owed -= pace * left
             waited, hour, left = waited + left, hour + 1, HOUR
         return waited
+
+    def evidence(self) -> tuple[float, float, bool]:
+        """The changes and the seconds that it goes by, faded with age; and if a burst is on."""
+        return sum(self._hours), self._watched, self._burst > 0.5
 
     def dump(self) -> list[float]:
         return [self.current, self._last, self._burst, self._watched, self._streak, *self._hours]

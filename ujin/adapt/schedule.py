@@ -1,7 +1,9 @@
 """A target's schedule keys, and the policies that they select."""
 
+import json
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -28,6 +30,13 @@ class Schedule:
     cron: str = EVERY_MINUTE
     timezone: str = "UTC"
 
+    def dump(self) -> str:
+        return _dumped(self)
+
+    @classmethod
+    def load(cls, dumped: str) -> "Schedule":
+        return cls(**json.loads(dumped))
+
     def next_fixed(self, now: float) -> float:
         """The run after `now`, for the modes that learn nothing."""
         return next_tick(self.cron, self.timezone, now) if self.mode == "cron" else math.inf
@@ -41,6 +50,15 @@ class Schedule:
     @property
     def backoff(self) -> Backoff:
         return Backoff(self.minimum, max(self.maximum, 3600.0))
+
+
+@lru_cache(maxsize=256)
+def _dumped(schedule: Schedule) -> str:
+    """Most targets share one, and it is stored after every poll."""
+    usual = asdict(Schedule())
+    return json.dumps(
+        {key: value for key, value in asdict(schedule).items() if value != usual[key]}
+    )
 
 
 class ScheduleConfig(Config):

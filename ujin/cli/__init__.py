@@ -6,7 +6,17 @@ from typing import Annotated
 import typer
 
 from ujin import __version__
-from ujin.cli import polling, renderers, rendering, reports, scraping, serving, starting
+from ujin.cli import (
+    authoring,
+    history,
+    polling,
+    renderers,
+    rendering,
+    reports,
+    scraping,
+    serving,
+    starting,
+)
 from ujin.errors import UjinError
 
 app = typer.Typer(
@@ -23,6 +33,11 @@ for command in (
     polling.sweep,
     polling.serve,
     polling.watch,
+    authoring.preview,
+    history.history,
+    history.diff,
+    history.why,
+    history.replay,
     scraping.scrape,
     scraping.scrape_serve,
     rendering.html,
@@ -37,6 +52,7 @@ for command in (
     reports.outbox,
 ):
     app.command()(command)
+app.command("import")(authoring.import_)
 app.add_typer(serving.plan_app, name="plan")
 
 

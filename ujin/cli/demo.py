@@ -9,11 +9,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from ujin.cli import running
-from ujin.cli.output import duration, out, table
+from ujin.cli.output import out, table
 from ujin.engine.poller import Poller
 from ujin.jobs.targets import parse_targets
 from ujin.runtime import Resources
 from ujin.store import MEMORY
+from ujin.values import duration
 
 _TARGETS = """
 defaults: {base: 1, min: 0.5, max: 10}

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ujin.diff.report import Diff, arrow
-from ujin.values import json_line
+from ujin.values import duration, json_line
 
 if TYPE_CHECKING:
     from ujin.poll.base import PollResult
@@ -27,13 +27,6 @@ err = Console(soft_wrap=True, markup=False, emoji=False, highlight=False, stderr
 
 def inert(text: object, style: str = "") -> Text:
     return Text(_UNPRINTABLE.sub(" ", str(text)), style)
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f}{unit}"
-    return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -61,28 +54,31 @@ def report(key: str, result: "PollResult", next_in: float | None = None) -> Text
         line.append(
             "  (done)" if math.isinf(next_in) else f"  (next in {duration(next_in)})", "dim"
         )
-    return Text("\n").join([line, *(_diff_lines(result.diff) if result.diff else ())])
+    return Text("\n").join([line, *(diff_lines(result.diff) if result.diff else ())])
 
 
-def _diff_lines(diff: Diff) -> Iterator[Text]:
+def diff_lines(diff: Diff, *, whole: bool = False) -> Iterator[Text]:
+    most, longest = (None, None) if whole else (_MOST_LINES, _LONGEST_LINE)
     changed = [
         " ".join(str(part) for part in (c["key"], c["field"]) if part not in (None, ""))
         + f": {arrow(c['old'], c['new'])}"
-        for c in diff["changed"][:_MOST_LINES]
+        for c in diff["changed"][:most]
     ]
     for sign, style, lines, total in (
         ("~", "yellow", changed, len(diff["changed"])),
         ("-", "red", diff["removed"], len(diff["removed"])),
         ("+", "green", diff["added"], len(diff["added"])),
     ):
-        for line in lines[:_MOST_LINES]:
-            yield inert(f"    {sign} {_spell(line)}", style)
-        if total > _MOST_LINES:
+        for line in lines[:most]:
+            text = _spell(line)
+            yield inert(
+                f"    {sign} {text[:longest]}{'…' if text[:longest] != text else ''}", style
+            )
+        if most and total > most:
             yield Text(f"    {sign} … and {total - _MOST_LINES} more", "dim")
 
 
 def _spell(line: Any) -> str:
     if isinstance(line, dict) and line.keys() >= {"title", "url", "summary", "published"}:
         line = f"{line['title'] or line['summary']}  {line['url'] or ''}".strip()  # a feed entry
-    text = line if isinstance(line, str) else json_line(line)
-    return text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}…"
+    return line if isinstance(line, str) else json_line(line)

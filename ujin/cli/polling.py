@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ujin.cli import flags
+
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A targets file.", readable=False)]
 Db = Annotated[
     Path | None,
@@ -61,30 +63,14 @@ def serve(file: File, db: Db = None, verbose: Verbose = False) -> None:
 
 def watch(
     url: Annotated[str, typer.Argument(metavar="URL", help="The page to watch.")],
-    selectors: Annotated[
-        list[str] | None,
-        typer.Option("--selector", metavar="CSS", help="A region to keep. Repeatable."),
-    ] = None,
-    exclude: Annotated[
-        list[str] | None, typer.Option(metavar="CSS", help="A region to cut. Repeatable.")
-    ] = None,
-    ignore: Annotated[
-        list[str] | None,
-        typer.Option(metavar="REGEX", help="Text that does not count. Repeatable."),
-    ] = None,
-    compare: Annotated[
-        str, typer.Option(metavar="WHAT", help="text, main, links, html or bytes.")
-    ] = "text",
-    ignore_order: Annotated[
-        bool, typer.Option("--ignore-order", help="Lines that only moved do not count.")
-    ] = False,
-    ignore_seen: Annotated[
-        bool, typer.Option("--ignore-seen", help="A return to a recent version does not count.")
-    ] = False,
-    allow_empty: Annotated[
-        bool, typer.Option("--allow-empty", help="A selector may match nothing.")
-    ] = False,
-    render: Annotated[bool, typer.Option("--render", help="Run the page's scripts first.")] = False,
+    selectors: flags.Selectors = None,
+    exclude: flags.Exclude = None,
+    ignore: flags.Ignore = None,
+    compare: Annotated[str, flags.COMPARE] = "text",
+    ignore_order: flags.IgnoreOrder = False,
+    ignore_seen: flags.IgnoreSeen = False,
+    allow_empty: flags.AllowEmpty = False,
+    render: flags.Render = False,
     webhook: Annotated[
         str | None, typer.Option(metavar="URL", help="Post each event here.")
     ] = None,

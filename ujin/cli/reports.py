@@ -24,6 +24,10 @@ _FACTS = (
 )
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+StoredDb = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help="The database. [default: ./targets.db, or UJIN_JOBS_DB]"),
+]
 
 
 def learned(
@@ -92,10 +96,7 @@ def _host_cells(row: dict[str, Any]) -> list[object]:
 
 
 def outbox(
-    db: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", help="The database. [default: ./targets.db, or UJIN_JOBS_DB]"),
-    ] = None,
+    db: StoredDb = None,
     retry: Annotated[bool, typer.Option("--retry", help="Queue the parked events again.")] = False,
     drop: Annotated[bool, typer.Option("--drop", help="Delete the parked events.")] = False,
     as_json: AsJson = False,
@@ -107,15 +108,9 @@ def outbox(
       ujin outbox
       ujin outbox --db targets.db --retry
     """
-    from ujin.options import Options
     from ujin.store import Database, Outbox
 
-    if db is None:
-        jobs_db = Options.load().jobs_db
-        db = Path("targets.db") if Path("targets.db").exists() else jobs_db
-        if not db.exists():
-            raise ConfigError(f"database not found: targets.db or {db}; name another with --db")
-    database = Database(_existing(db))
+    database = Database(db := stored_db(db))
     if retry:
         count = Outbox(database).unpark()
         typer.echo(f"ujin: {count} parked event(s) are queued again", err=True)
@@ -132,6 +127,17 @@ def outbox(
     if rows:
         columns = ["state", "job_id", "sink", "to", "queued_at", "attempts", "error"]
         table(columns, (["" if row[c] is None else row[c] for c in columns] for row in rows))
+
+
+def stored_db(db: Path | None) -> Path:
+    from ujin.options import Options
+
+    if db is None:
+        jobs_db = Options.load().jobs_db
+        db = Path("targets.db") if Path("targets.db").exists() else jobs_db
+        if not db.exists():
+            raise ConfigError(f"database not found: targets.db or {db}; name another with --db")
+    return _existing(db)
 
 
 def _existing(db: Path) -> Path:

@@ -8,7 +8,6 @@ import signal
 import sys
 import time
 from collections.abc import Awaitable, Callable
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,12 +15,12 @@ import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from ujin.cli.output import err, inert, out, report
-from ujin.cli.starting import EXTRAS, install_hint
 from ujin.engine import daemon
 from ujin.engine.catalog import Catalog
 from ujin.engine.poller import Poller
 from ujin.engine.target import Target
 from ujin.errors import ConfigError
+from ujin.extras import need
 from ujin.jobs.files import Files
 from ujin.jobs.targets import Plan
 from ujin.options import Options
@@ -131,8 +130,7 @@ def serve(poller: Poller, plan: Plan, reread: Callable[[], Plan], *, verbose: bo
 
 
 def need_extra(extra: str, command: str) -> None:
-    if any(find_spec(package.replace("-", "_")) is None for package in EXTRAS[extra][1]):
-        raise ConfigError(f"`ujin {command}` needs the {extra} extra; {install_hint(extra)}")
+    need(extra, f"`ujin {command}`")
 
 
 def service(

@@ -10,6 +10,7 @@ import typer
 
 from ujin import __version__
 from ujin.errors import ConfigError
+from ujin.extras import EXTRAS, install_hint
 
 STARTER = """\
 # What ujin watches. Poll it once with `ujin sweep FILE`, or for good with `ujin serve FILE`.
@@ -50,29 +51,6 @@ targets:
       argv: [date, +%F]
       key: today
 """
-
-EXTRAS = {
-    "web": (
-        "scraping, impersonation and PDFs",
-        [
-            "trafilatura",
-            "extruct",
-            "html-to-markdown",
-            "phonenumbers",
-            "price-parser",
-            "curl-cffi",
-            "pypdf",
-        ],
-    ),
-    "scrape": ("the HTTP services", ["fastapi", "uvicorn", "websockets", "prometheus-client"]),
-    "browser": ("rendering in Chromium", ["scrapy-playwright", "playwright", "selenium", "boto3"]),
-    "sentry": ("reporting errors to Sentry", ["sentry-sdk"]),
-    "scrapyd": ("running on scrapyd", ["scrapyd", "scrapyd-client"]),
-}
-
-
-def install_hint(extra: str) -> str:
-    return f"run in ujin's checkout: pip install '.[{extra}]'"
 
 
 def demo() -> None:

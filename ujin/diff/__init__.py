@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ujin.diff.data import canonical, diff_json
+from ujin.diff.data import canonical, diff_json, diff_records
 from ujin.diff.report import Diff
 from ujin.diff.text import diff_text
 
-__all__ = ["Diff", "canonical", "diff_json", "diff_text", "diff_values"]
+__all__ = ["Diff", "canonical", "diff_json", "diff_records", "diff_text", "diff_values"]
 
 
 def diff_values(old: Any, new: Any) -> Diff:

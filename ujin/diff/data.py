@@ -1,6 +1,8 @@
 """Diffs of JSON. An array of objects holds records, and their order does not count."""
 
 import json
+import re
+from collections import Counter
 from typing import Any
 
 from ujin.diff.report import Diff, FieldChange, arrow, clip, tally
@@ -9,7 +11,9 @@ from ujin.values import dig, fingerprint, to_json
 
 _NAME_FIELDS = ("name", "title")
 _KEY_FIELDS = ("id", "uuid", "guid", "_id", "key", "sku", "slug", "url", "link", "href")
+_WORD = re.compile(r"[^\W\d]{2}")
 _SHOWN = 3
+_MOST_SHAPES = 16
 _ABSENT = object()
 
 
@@ -44,6 +48,26 @@ def diff_json(old: Any, new: Any, *, item_key: str | None = None) -> Diff:
             walk.compare(before, after, "", (key, label(after, key)))
     else:
         walk.compare(old, new, "")
+    return walk.diff()
+
+
+def diff_records(old: list[Any], new: list[Any], item_key: str | None = None) -> Diff:
+    """As `diff_json`, for rows and items that were read from pages, and seldom have an id.
+
+    Failing one, a record is known by a field that nearly always differs, such as its first.
+    """
+    if not (_are_records(old) and _are_records(new)):
+        return diff_json(old, new, item_key=item_key)
+    walk = _Walk(item_key)
+    for key, before, after in walk.match_loosely(old, new):
+        walk.compare(before, after, "", (key, label(after, key)))
+    return walk.diff()
+
+
+def diff_record(old: dict[str, Any], new: dict[str, Any]) -> Diff:
+    """Two versions of what is known to be one record."""
+    walk, key = _Walk(None), next(filter(None, map(new.get, _NAME_FIELDS)), None)
+    walk.compare(old, new, "", (key, label(new)))
     return walk.diff()
 
 
@@ -113,19 +137,44 @@ class _Walk:
         self.removed += unpaired.values()
         return pairs
 
+    def match_loosely(self, old: list[Any], new: list[Any]) -> list[tuple[Any, Any, Any]]:
+        """Pair the records that differ as (key, old, new). They may be of several shapes."""
+        gone, come = _differing(old, new)
+        shapes: dict[tuple[str, ...], Any] = {}
+        for record in come:
+            if len(shapes) < _MOST_SHAPES:
+                shapes.setdefault(tuple(record), record)
+        pairs, paired = [], set[int]()
+        for record in shapes.values():
+            for field in filter(None, [*self._key_fields(record), _first_worded(record)]):
+                before, after = _by_key(field, old), _by_key(field, new)
+                if before is None or after is None:
+                    continue
+                left = {id(record) for record in (*gone, *come)} - paired
+                for key in after:
+                    if key in before and left >= (both := {id(before[key]), id(after[key])}):
+                        pairs.append((key, before[key], after[key]))
+                        paired |= both
+                break
+        self.removed += [record for record in gone if id(record) not in paired]
+        self.added += [record for record in come if id(record) not in paired]
+        return pairs
+
     def _key_field(self, old: list[Any], new: list[Any]) -> str | None:
-        fields = list((new or old or [{}])[0])
-        known = [f for name in _KEY_FIELDS + _NAME_FIELDS for f in fields if f.lower() == name]
-        suffixed = [f for f in fields if f.endswith(("_id", "Id", "_url", "Url", "_name"))]
-        for field in filter(None, [self.item_key, *known, *suffixed]):
+        for field in self._key_fields((new or old or [{}])[0]):
             if _identifies(field, old) and _identifies(field, new):
                 return field
         return None
 
+    def _key_fields(self, record: dict[str, Any]) -> list[str]:
+        known = [f for name in _KEY_FIELDS + _NAME_FIELDS for f in record if f.lower() == name]
+        suffixed = [f for f in record if f.endswith(("_id", "Id", "_url", "Url", "_name"))]
+        return list(filter(None, [self.item_key, *known, *suffixed]))
+
     def _count_in(self, old: list[Any], new: list[Any]) -> None:
-        a, b = ([to_json(canonical(item)) for item in items] for items in (old, new))
-        self.removed += [old[i] for i in surplus(a, range(len(a)), b)]
-        self.added += [new[j] for j in surplus(b, range(len(b)), a)]
+        gone, come = _differing(old, new)
+        self.removed += gone
+        self.added += come
 
     def _note(self, old: Any, new: Any, path: str, record: tuple[Any, str]) -> None:
         key, name = record
@@ -138,6 +187,29 @@ class _Walk:
 
 def _are_records(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def _differing(old: list[Any], new: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The items of each side that the other has no equal of."""
+    a, b = ([to_json(canonical(item)) for item in items] for items in (old, new))
+    gone, come = surplus(a, range(len(a)), b), surplus(b, range(len(b)), a)
+    return [old[i] for i in gone], [new[j] for j in come]
+
+
+def _first_worded(record: dict[str, Any]) -> str | None:
+    """The first field with a word in it: in a table, the one after any rank or date."""
+    texts = [name for name, value in record.items() if isinstance(value, str)]
+    return next((name for name in texts if _WORD.search(record[name])), next(iter(record), None))
+
+
+def _by_key(field: str, records: list[Any]) -> dict[Any, Any] | None:
+    """The records that have a value of their own. None if that is under half of them."""
+    keyed = [
+        (record.get(field) if field in record else dig(record, field), record) for record in records
+    ]
+    counts = Counter(key for key, _ in keyed if isinstance(key, str | int | float))
+    found = {key: r for key, r in keyed if isinstance(key, str | int | float) and counts[key] == 1}
+    return found if 2 * len(found) >= counts.total() and (found or not records) else None
 
 
 def _identifies(field: str, records: list[Any]) -> bool:

@@ -27,9 +27,9 @@ def note(summary: str) -> Diff:
     return Diff(summary=summary, added=[], removed=[], changed=[])
 
 
-def clip(value: Any) -> str:
+def clip(value: Any, width: int = _WIDTH) -> str:
     text = _spell(value)
-    return text if len(text) <= _WIDTH else text[: _WIDTH - 1] + "…"
+    return text if len(text) <= width else text[: width - 1] + "…"
 
 
 def arrow(old: Any, new: Any) -> str:

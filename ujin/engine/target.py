@@ -1,13 +1,13 @@
 """A job with its state: when it is due, and how its polls have gone."""
 
 import math
-import struct
 from collections.abc import Callable
 from random import Random
 from typing import Any
 
 from ujin.adapt import CircuitBreaker
 from ujin.adapt.bucket import Clock
+from ujin.adapt.cadence import pack_pace, unpack_pace
 from ujin.adapt.jitter import jittered
 from ujin.adapt.schedule import Schedule
 from ujin.baseline import Baseline
@@ -40,6 +40,7 @@ class Target:
         "polled_at",
         "polls",
         "scheduled",
+        "skipped",
         "succeeded_at",
     )
 
@@ -56,10 +57,10 @@ class Target:
         self.mark, self.polls, self.changes = state.mark, state.polls, state.changes
         self.polled_at, self.outcome, self.error = state.polled_at, state.outcome, state.error
         self.succeeded_at, self.changed_at = state.succeeded_at, state.changed_at
-        self.notices = state.notices
+        self.notices, self.skipped = state.notices, state.skipped
         self._prev: PollResult | None = None
         self.interval = self.job.schedule.interval()
-        self.interval.restore(struct.unpack(f"<{len(state.pace) // 8}d", state.pace))
+        self.interval.restore(unpack_pace(state.pace))
         self.delay = state.delay or self.interval.current
         self.next_due = _due(self.job.schedule, state, clock())
         self.breaker = CircuitBreaker(clock=clock, failures=state.failures)
@@ -93,6 +94,7 @@ class Target:
     def record(self, result: PollResult, now: float, rng: Random) -> None:
         """Count a poll, and set the time of the next."""
         interval, schedule, self.asked = self.interval, self.job.schedule, False
+        self.skipped = result.error if result.outcome == "skipped" else None
         if result.outcome == "skipped":
             if schedule.mode == "cron" and not result.retry_after:
                 self.next_due = schedule.next_fixed(now)
@@ -145,12 +147,11 @@ class Target:
         }
 
     def state(self) -> TargetState:
-        pace = self.interval.dump()
         return TargetState(
             id=self.id,
             next_due=self.next_due,
             delay=self.delay,
-            pace=struct.pack(f"<{len(pace)}d", *pace),
+            pace=pack_pace(self.interval.dump()),
             polls=self.polls,
             failures=self.breaker.failures,
             open_until=self.breaker.open_until,
@@ -159,6 +160,9 @@ class Target:
             error=self.error,
             succeeded_at=self.succeeded_at,
             changed_at=self.changed_at,
+            schedule=self.job.schedule.dump(),
+            host=self.job.host,
+            skipped=self.skipped,
             changes=self.changes,
             notices=self.notices,
             mark=self.mark,

@@ -19,7 +19,7 @@ from ujin.poll.base import Pollable, PollResult, describe_change
 from ujin.poll.source import Source, Verdict
 from ujin.runtime import Session, current_session
 from ujin.secrets import secrets
-from ujin.store import Parcel
+from ujin.store import Parcel, Shot
 from ujin.threads import compute, is_our_cancellation
 from ujin.values import plain, short_hash
 
@@ -163,7 +163,9 @@ class Worker:
         self, target: Target, result: PollResult, baseline: Baseline, announce: bool
     ) -> bool:
         event = await compute(events.change, target, result, baseline.mark)
-        item = Change(event, target.id, baseline, target.job.outputs)
+        # Nothing could ever show the snapshots of a database that is in memory.
+        shot = Shot(event, target.job.reader(), target.job.keep if self._db.path else 0)
+        item = Change(event, target.id, baseline, target.job.outputs, shot)
         if not announce:
             return await item.store(self._session.resources, quietly=True)
         await self._session.publish(item)

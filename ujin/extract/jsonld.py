@@ -77,3 +77,9 @@ def names_in(value: Any, key: str = "name") -> list[str]:
     values = value if isinstance(value, list) else [value]
     texts = (item.get(key) if isinstance(item, dict) else item for item in values)
     return [" ".join(html.unescape(t).split()) for t in texts if isinstance(t, str) and t.strip()]
+
+
+def objects_in(value: Any) -> list[dict[str, Any]]:
+    """The objects of a property, which may be one or a list."""
+    values = value if isinstance(value, list) else [value]
+    return [item for item in values if isinstance(item, dict)]

@@ -3,7 +3,10 @@
 import re
 import unicodedata
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from ujin.extract.jsonld import names_in, objects_in
+from ujin.extract.text import text_of
 
 # The signs that stand for one currency. The longer come first.
 _SIGNS = {
@@ -36,6 +39,8 @@ _NUMBER = re.compile(r"(?:(?<![\w/])[.,])?\d++(?: \d{3}(?!\d))*+(?:[.,^]\d++)*+(
 _IN_HUNDREDTHS = re.compile(r"(?<![\d.,])(\d\d?) ?(¢|p\b)")
 _SEPARATORS = str.maketrans({"\u066b": ".", "\u066c": ",", "'": "", "\u2019": ""})
 _LONGEST = 300
+_STRUCK = ("del", "s", "strike")
+_NEGATIVE = re.compile(r"(?<![\w.,])[-\u2212]\W?\d")
 
 
 class Price(NamedTuple):
@@ -76,6 +81,41 @@ def parse_price(text: str, currency: str | None = None) -> Price | None:
     is_fraction = last and (code in _THOUSANDTHS or re.match(r"0?[.,]", whole))
     amount = parse_number(whole, last[1] if last and is_fraction else None)
     return None if amount is None else Price(amount, code)
+
+
+def price_in(match: Any, usual: str | None = None) -> Price | None:
+    """That of an element or a text. Not the old price of a sale, which is struck through."""
+    if not isinstance(match, str):
+        if match.tag in _STRUCK or next(match.iterancestors(*_STRUCK), None) is not None:
+            return None
+        match = text_of(match, _STRUCK) or match.get("content", "")
+    return parse_price(match, usual)
+
+
+def offered_price(offer: dict[str, Any], usual: str | None) -> Price | None:
+    """That of a schema.org Offer."""
+    specified = objects_in(offer.get("priceSpecification"))
+    # One that has a type is a list price, or what it cost before the sale.
+    for terms in (offer, *sorted(specified, key=lambda terms: "priceType" in terms)):
+        text = str(terms.get("price") or terms.get("lowPrice") or "")
+        stated = names_in(terms.get("priceCurrency") or offer.get("priceCurrency"))
+        # schema.org says that a full stop is the decimal point, so 1.249 is not in doubt.
+        is_plain = re.fullmatch(r"\d{1,15}(\.\d+)?", text, re.ASCII)
+        if price := Price(Decimal(text), usual) if is_plain else parse_price(text, usual):
+            return price._replace(currency=stated[0].upper()) if stated else price
+    return None
+
+
+def parse_amount(text: str) -> Decimal | None:
+    """The first number of any kind. Unlike a price, it may be negative or a percentage, and
+    its one full stop is a decimal point."""
+    text = text[:_LONGEST].replace("%", " ")
+    digits = re.search(r"[.,]?\d[\d.,]*", text)
+    if digits is None or (price := parse_price(text)) is None:
+        return None
+    is_plain = re.fullmatch(r"\d{1,15}\.\d{1,15}\.?", digits[0]) and not _CURRENCY.search(text)
+    amount = Decimal(digits[0].rstrip(".")) if is_plain else price.amount
+    return -amount if _NEGATIVE.search(text[: digits.end()]) else amount
 
 
 def _code(marks: list[str], usual: str | None) -> str | None:

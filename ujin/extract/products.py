@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from decimal import Decimal
 from itertools import chain, islice
 from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl, urlsplit
@@ -14,11 +13,12 @@ from ujin.errors import Blocked
 from ujin.extract.challenge import find_challenge
 from ujin.extract.decode import decode
 from ujin.extract.document import Document
+from ujin.extract.fields import each_match, first_matches, words
 from ujin.extract.images import real_address
-from ujin.extract.jsonld import names_in, types_of
-from ujin.extract.prices import Price, parse_price
-from ujin.extract.text import html_to_text, is_hidden, text_of
-from ujin.extract.tree import Element, checked_selector, select
+from ujin.extract.jsonld import names_in, objects_in, types_of
+from ujin.extract.prices import Price, offered_price, parse_price, price_in
+from ujin.extract.text import html_to_text, is_hidden
+from ujin.extract.tree import Element, checked_selector
 from ujin.extract.urls import clean_url
 from ujin.values import encodable_text, short_hash
 
@@ -38,7 +38,6 @@ _ADVERT_CLASS = re.compile(r"(?<!no[nt]-)(?<![a-z])sponsored|\bAdHolder\b")
 _ID_IN_PATH = re.compile(r"/(?:dp|gp/product)/(\w{10})(?:/|$)|/itm/(?:[^/]+/)?(\d+)")
 _ID_KEYS = re.compile(r"(?:id_?)?(?:product|item|prod)s?(?:_?id)?|p?id|sku", re.IGNORECASE)
 _ANY_PRODUCT = re.compile(r"p|dp|products?|items?|listings?", re.IGNORECASE)
-_STRUCK = ("del", "s", "strike")
 
 
 class CardSelectors(Config):
@@ -109,7 +108,7 @@ def read_details(body: bytes, content_type: str, url: str, profile: ShopProfile)
     page = _document(body, content_type, url)
     item = next(_products_in(page.jsonld), {})
     details, wanted = _details(item, page), profile.desc_selectors
-    bullets = [text for text in map(_text, _matches(page.root, wanted.bullets)) if text]
+    bullets = [text for text in map(words, first_matches(page.root, wanted.bullets)) if text]
     described = " ".join(bullets) or _first_text(page.root, wanted.block) or details["description"]
     described = described or page.meta("description", "og:description")
     details["description"] = described and described[:_LONGEST_DESCRIPTION]
@@ -169,15 +168,15 @@ def _id_in(url: str) -> str | None:
 def _cards(page: Document, profile: ShopProfile) -> tuple[list[Product], set[str]]:
     """The products, and the names of those that are there only as adverts."""
     wanted, products, adverts = profile.selectors, list[Product](), list[Product]()
-    for card in _matches(page.root, wanted.card) if wanted else ():
+    for card in first_matches(page.root, wanted.card) if wanted else ():
         if wanted and not isinstance(card, str) and not is_hidden(card):
-            prices = (_price(m, profile.currency) for m in _all(card, wanted.price))
+            prices = (price_in(m, profile.currency) for m in each_match(card, wanted.price))
             product = _product(
                 card.get(wanted.id_attr, "").strip() if wanted.id_attr else None,
                 _first_text(card, wanted.title),
-                next(filter(None, (_image(m, page) for m in _all(card, wanted.image))), None),
+                next(filter(None, (_image(m, page) for m in each_match(card, wanted.image))), None),
                 next(filter(None, prices), None),
-                next(filter(None, (_link(m, page) for m in _all(card, wanted.link))), None),
+                next(filter(None, (_link(m, page) for m in each_match(card, wanted.link))), None),
             )
             (adverts if _is_advert(card) else products).append(product)
     paid, unpaid = (set[str]().union(*map(_names, group)) for group in (adverts, products))
@@ -196,32 +195,8 @@ def _is_advert(card: Element) -> bool:
     )
 
 
-def _all(root: Element, selectors: Iterable[str]) -> Iterator[Any]:
-    return (match for selector in selectors for match in select(root, selector))
-
-
-def _matches(root: Element, selectors: Iterable[str]) -> list[Any]:
-    """Those of the first selector that has any."""
-    return next(filter(None, (select(root, selector) for selector in selectors)), [])
-
-
 def _first_text(root: Element, selectors: Iterable[str]) -> str:
-    return next(filter(None, map(_text, _all(root, selectors))), "")
-
-
-def _text(match: Any) -> str:
-    if not isinstance(match, str):
-        match = text_of(match) or match.get("content") or match.get("alt") or ""
-    return " ".join(match.split())
-
-
-def _price(match: Any, usual: str | None) -> Price | None:
-    """Not the old price of a sale, which is struck through."""
-    if not isinstance(match, str):
-        if match.tag in _STRUCK or next(match.iterancestors(*_STRUCK), None) is not None:
-            return None
-        match = text_of(match, _STRUCK) or match.get("content", "")
-    return parse_price(match, usual)
+    return next(filter(None, map(words, each_match(root, selectors))), "")
 
 
 def _image(match: Any, page: Document) -> str | None:
@@ -246,37 +221,26 @@ def _products_in(value: Any) -> Iterator[dict[str, Any]]:
 
 
 def _of_jsonld(item: dict[str, Any], page: Document, profile: ShopProfile) -> Product:
-    details, offers = _details(item, page), _objects(item.get("offers"))
+    details, offers = _details(item, page), objects_in(item.get("offers"))
     ids = (item.get(key) for key in ("sku", "mpn", "gtin13"))
     urls = (url for thing in (item, *offers) for url in names_in(thing.get("url"), "@id"))
     product = _product(
         next((str(one).strip() for one in ids if isinstance(one, str | int) and one), None),
         " ".join(names_in(item.get("name"), "@value")[:1]),
         next(iter(details["images"]), None),
-        next(filter(None, (_offered(offer, profile.currency) for offer in offers)), None),
+        next(filter(None, (offered_price(offer, profile.currency) for offer in offers)), None),
         page.resolve(next(urls, None)),
     )
     return product | details
 
 
-def _offered(offer: dict[str, Any], usual: str | None) -> Price | None:
-    for terms in (offer, *_objects(offer.get("priceSpecification"))):
-        text = str(terms.get("price") or terms.get("lowPrice") or "")
-        stated = names_in(terms.get("priceCurrency") or offer.get("priceCurrency"))
-        # schema.org says that a full stop is the decimal point, so 1.249 is not in doubt.
-        is_plain = re.fullmatch(r"\d{1,15}(\.\d+)?", text, re.ASCII)
-        if price := Price(Decimal(text), usual) if is_plain else parse_price(text, usual):
-            return price._replace(currency=stated[0].upper()) if stated else price
-    return None
-
-
 def _details(item: dict[str, Any], page: Document) -> Product:
-    rating = next(iter(_objects(item.get("aggregateRating"))), {})
+    rating = next(iter(objects_in(item.get("aggregateRating"))), {})
     stars = _stars(rating.get("ratingValue"))
     reviews = parse_price(str(rating.get("reviewCount") or rating.get("ratingCount")))
     images = [*names_in(item.get("image"), "url"), *names_in(item.get("image"), "contentUrl")]
     described = html_to_text(encodable_text(" ".join(names_in(item.get("description")))))
-    properties = (p for p in _objects(item.get("additionalProperty")) if "value" in p)
+    properties = (p for p in objects_in(item.get("additionalProperty")) if "value" in p)
     return {
         "description": " ".join(described.split())[:_LONGEST_DESCRIPTION] or None,
         "brand": next(iter(names_in(item.get("brand"))), None),
@@ -293,14 +257,8 @@ def _stars(value: Any) -> float | None:
     return float(found[1].replace(",", ".")) if found else None
 
 
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [
-        item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)
-    ]
-
-
 def _table_specs(page: Document) -> dict[str, str]:
     """The rows that are a heading and one value."""
     rows = page.root.xpath("//tr[count(th) = 1 and count(td) = 1]")[:_MOST_SPECS]
-    pairs = ((_text(row.find("th")), _text(row.find("td"))) for row in rows)
+    pairs = ((words(row.find("th")), words(row.find("td"))) for row in rows)
     return {name: value.strip("\u200e ") for name, value in pairs if name and value}

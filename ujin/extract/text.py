@@ -68,6 +68,12 @@ def visible_lines(
     return tidy("".join(parts).split(_BREAK))
 
 
+def link_texts(root: Element) -> list[str]:
+    """The words that are links to other pages."""
+    links = root.xpath(".//a[@href and not(starts-with(@href, '#'))]")
+    return [line for link in links if is_shown(link) for line in visible_lines(link)]
+
+
 def text_of(element: Element, without: Container[object] = ()) -> str:
     if len(element) or element.tag == "pre":
         return "\n".join(visible_lines(element, without=without))

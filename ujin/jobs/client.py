@@ -61,6 +61,12 @@ class JobsClient:
     def results(self, job_id: str, limit: int = 50) -> builtins.list[Reply]:
         return self._array(f"{_job(job_id)}/results?limit={limit:d}")
 
+    def changes(self, job_id: str, limit: int = 50) -> builtins.list[Reply]:
+        return self._array(f"{_job(job_id)}/changes?limit={limit:d}")
+
+    def why(self, job_id: str) -> Reply:
+        return self._object("GET", f"{_job(job_id)}/why")
+
     def content(self, job_id: str) -> Reply:
         return self._object("GET", f"{_job(job_id)}/content")
 

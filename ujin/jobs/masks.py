@@ -45,6 +45,8 @@ def _masked_part(kinds: Kinds, part: Mapping[str, Any]) -> dict[str, Any]:
 def _mask(name: str, value: Any, kinds: Kinds, nested: bool = False) -> Any:
     if value is None or value == "" or isinstance(value, bool):
         return value
+    if name == "urls" and kinds is SINKS and isinstance(value, str):  # a token may be any part
+        return f"{value.partition('://')[0]}://{MASK}" if "://" in value else MASK
     if name == "headers" and isinstance(value, dict):
         return {k: v if _HARMLESS_HEADERS.fullmatch(k) else MASK for k, v in value.items()}
     if SECRET_NAME.search(name) and (nested or name not in _PLAIN_KEYS):

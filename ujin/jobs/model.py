@@ -11,10 +11,12 @@ from ujin.outputs import Outputs
 from ujin.poll.base import Pollable, PollResult
 from ujin.poll.source import Source
 from ujin.registry import SOURCES, Recipe
-from ujin.store import Claim
+from ujin.store import KEEP, Claim
 from ujin.values import short_hash
 
 _NOWHERE = Outputs()
+# These only fetch, and may hold secrets.
+_UNREAD = ("headers", "cookies", "proxy", "actions")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +32,8 @@ class Job:
     quiet_first: bool = False
     #: After this many failures in a row its sinks are told; 0 for never.
     notify_failures: int = 0
+    #: How many snapshots it has at most.
+    keep: int = KEEP
     #: Whether its events repeat `job_id` as `key`.
     keyed_events: bool = False
     #: Whether the operator wrote it, and not a caller.
@@ -76,6 +80,12 @@ class Job:
             return self.source
         source: Pollable = SOURCES.get(self.source.kind).from_config(json.loads(self.source.config))
         return source
+
+    def reader(self) -> tuple[str, dict[str, Any]] | None:
+        """The kind and the config that can read its pages again, in any process."""
+        kind = self.source.kind if isinstance(self.source, Recipe) else SOURCES.name_of(self.source)
+        config = {k: v for k, v in json.loads(self.claim.config).items() if k not in _UNREAD}
+        return (kind, config | ({"url": self.url} if "url" in config else {})) if kind else None
 
     def with_key(self, key: str) -> "Job":
         return replace(self, claim=self.claim._replace(key=key))

@@ -13,7 +13,7 @@ from ujin.jobs.model import Job
 from ujin.outputs import Outputs
 from ujin.poll.base import Pollable
 from ujin.registry import PLUGIN, SINKS, SOURCES, TRANSFORMS, BuildContext, Kinds, Recipe
-from ujin.store import SinkRef
+from ujin.store import KEEP, SinkRef
 from ujin.transforms.chain import Step
 from ujin.values import short_hash
 
@@ -25,6 +25,7 @@ class TargetKeys(ScheduleConfig):
     transforms: Any = ()
     quiet_first: bool | None = None
     notify_failures: NonNegativeInt | None = None
+    keep: NonNegativeInt | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Defaults:
     outputs: Outputs = field(default_factory=Outputs)
     quiet_first: bool = False
     notify_failures: int = 0
+    keep: int = KEEP
     context: BuildContext = field(default_factory=BuildContext)
     #: The rules to keep, unless the operator wrote the job.
     caller: Caller | None = None
@@ -49,8 +51,9 @@ def parse_target(kind: object, config: Mapping[str, Any], defaults: Defaults) ->
 
 def split_target(kind: object, config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The keys of the source, and those of the job. A kind's own key beats a job's."""
-    source_class, ours = SOURCES.get(kind), TargetKeys.model_fields
-    theirs = source_class.Config.model_fields if source_class else {}
+    source_class, ours = SOURCES.get(SOURCES.meant(kind)), TargetKeys.model_fields
+    # A plugin may have a `keep` of its own.
+    theirs = source_class.Config.model_fields if source_class else {"keep": None}
     own = {name: value for name, value in config.items() if name in ours and name not in theirs}
     rest = {name: value for name, value in config.items() if name not in own}
     for name in rest.keys() - theirs.keys() if source_class else ():
@@ -82,7 +85,9 @@ def make_job(
 ) -> Job:
     if own:  # most targets of a long file have none, and then share these objects
         keys = TargetKeys.parse(own)
-        flags = keys.model_dump(include={"quiet_first", "notify_failures"}, exclude_none=True)
+        flags = keys.model_dump(
+            include={"quiet_first", "notify_failures", "keep"}, exclude_none=True
+        )
         outputs = parse_outputs(keys.transforms, keys.sinks, defaults)
         defaults = replace(
             defaults, schedule=keys.over(defaults.schedule), outputs=outputs, **flags
@@ -94,6 +99,7 @@ def make_job(
         recipe,
         quiet_first=defaults.quiet_first,
         notify_failures=defaults.notify_failures,
+        keep=defaults.keep,
         operator=defaults.caller is None,
     )
 
@@ -106,7 +112,8 @@ def parse_outputs(transforms: Any, sinks: Any, defaults: Defaults) -> Outputs:
     steps = [Step(*built) for built in _build(TRANSFORMS, transforms, defaults)]
     refs = {
         SinkRef(short_hash(*recipe, operator), *recipe, operator): sink
-        for recipe, sink in _build(SINKS, sinks, defaults)
+        for built in _build(SINKS, sinks, defaults)
+        for recipe, sink in _lanes(*built)
     }
     emitters = {ref.id: sink for ref, sink in refs.items() if ref.kind.startswith(PLUGIN)}
     return replace(
@@ -115,6 +122,12 @@ def parse_outputs(transforms: Any, sinks: Any, defaults: Defaults) -> Outputs:
         sinks=tuple(dict.fromkeys([*base.sinks, *refs])),
         emitters={**emitters, **base.emitters},
     )
+
+
+def _lanes(recipe: Recipe, sink: Any) -> list[tuple[Recipe, Any]]:
+    if recipe.kind.startswith(PLUGIN):
+        return [(recipe, sink)]
+    return [(recipe._replace(config=lane.config_json), lane) for lane in sink.lanes()]
 
 
 def _build(kinds: Kinds, entries: Any, defaults: Defaults) -> Iterator[tuple[Recipe, Any]]:

@@ -33,6 +33,7 @@ class _Keys(Config):
     schedule: Any = None
     quiet_first: bool = False
     notify_failures: NonNegativeInt = 0
+    keep: NonNegativeInt | None = None
     #: So that what a service shows can be pasted into a file.
     created_at: Any = None
 
@@ -70,16 +71,17 @@ def define(
     except ConfigError as error:
         raise ConfigError(f"schedule: {error}") from None
     flags = {"quiet_first": keys.quiet_first, "notify_failures": keys.notify_failures}
-    outputs = Outputs(job_id=name if with_history else None)
+    flags |= {} if keys.keep is None else {"keep": keys.keep}
+    hide = Secrets(variables).hide
+    title = hide(keys.name) if variables and keys.name else keys.name or name
+    outputs = Outputs(job_id=name if with_history else None, name=title)
     defaults = replace(defaults, schedule=schedule, outputs=outputs)
     job = make_job(
         source, {"transforms": keys.transforms, "sinks": keys.sinks} | flags, defaults, recipe
     )
     # No job takes over the row of another, least of all a caller's that of the operator.
     claim = job.claim._replace(origin=short_hash(job.claim.origin, name, job.operator), named=True)
-    hide = Secrets(variables).hide
-    job, title = replace(job, claim=claim, url=job.url and hide(job.url)), keys.name or name
-    title = hide(title) if variables and keys.name else title
+    job = replace(job, claim=claim, url=job.url and hide(job.url))
     head = {"id": name, "name": title, "enabled": keys.enabled}
     whole = head | masked(_parts(shown or spec)) | {"schedule": _schedule(schedule)} | flags
     return Definition(job, title, keys.enabled, spec, whole)

@@ -16,6 +16,7 @@ from ujin.jobs.model import Job
 from ujin.jobs.parse import Defaults, parse_outputs, parse_target
 from ujin.options import Options
 from ujin.secrets import Secrets, secrets
+from ujin.store import KEEP
 from ujin.values import short_hash
 from ujin.yamlfile import parse_config, read_config, stamp
 
@@ -37,6 +38,7 @@ class _TopLevel(Pace):
     targets: Any = ()
     quiet_first: bool = False
     notify_failures: NonNegativeInt = 0
+    keep: NonNegativeInt = KEEP
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ def _plan(document: Any, options: Options, defaults: Defaults) -> Plan:
         outputs=parse_outputs((), top.sinks, defaults),
         quiet_first=defaults.quiet_first or top.quiet_first,
         notify_failures=top.notify_failures,
+        keep=top.keep,
     )
     jobs = [_job(n, entry, defaults) for n, entry in enumerate(top.targets, 1) if entry is not None]
     return Plan(

@@ -5,17 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from ujin.baseline import Page
-from ujin.diff import Diff, diff_json
-from ujin.diff.report import note
+from ujin.diff import Diff, diff_json, diff_text
+from ujin.diff.report import clip, note
 from ujin.diff.text import diff_lines
-from ujin.errors import Broken
-from ujin.extract.document import Document
-from ujin.extract.shell import is_shell
 from ujin.handlers.render import Render
 from ujin.options import Options
 from ujin.poll.source import Comparison, Past, Reading
 from ujin.poll.view import CompareKeys, View, view
-from ujin.poll.web import WebConfig, WebSource, page_rendering
+from ujin.poll.web import WebConfig, WebSource, hinting_at_scripts, page_rendering
 from ujin.runtime import Session
 
 #: How many versions `ignore_seen` remembers.
@@ -40,13 +37,9 @@ class PageSource(WebSource[PageConfig]):
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         page = pages[0]
-        try:
+        with hinting_at_scripts(page, rendered=self.config.render):
             seen = view(page, self.config, options.regex_timeout_secs)
             payload = self.payload(page, seen)
-        except Broken as error:
-            if self.config.render or not is_shell(Document.of(page.body)):
-                raise
-            raise Broken(f"{error}; its scripts fill it in, so try render: true") from None
         validators = {"etag": page.etag, "last_modified": page.last_modified}
         return Reading(seen.fingerprint, payload | validators, seen)
 
@@ -70,6 +63,11 @@ class PageSource(WebSource[PageConfig]):
         if new.size is not None:
             return note(f"the content changed ({old.size or 0} → {new.size} bytes)")
         regions = region_diff(old, new)
+        if not any(regions.values()):
+            links = diff_text("\n".join(old.links), "\n".join(new.links), ignore_order=True)
+            phrases = [f"now a link: {clip(words)}" for words in links["added"]]
+            phrases += [f"no longer a link: {clip(words)}" for words in links["removed"]]
+            return note("; ".join(phrases[:3]))
         return note("; ".join(f"{name} {how}" for how, names in regions.items() for name in names))
 
 

@@ -23,6 +23,7 @@ from ujin.options import Options
 from ujin.poll.base import PollResult, describe_change
 from ujin.registry import Kind
 from ujin.runtime import Session, any_session
+from ujin.secrets import secrets
 from ujin.threads import compute
 from ujin.values import fingerprint
 
@@ -123,6 +124,14 @@ class Source(Kind[C], ABC):
         """Prepare pages that were stored under another rule for `read`."""
         return pages
 
+    def mend(self, old: Sequence[Page], new: Sequence[Page]) -> Sequence[Page]:
+        """Fill what a poll could not fetch from the `old` pages. Runs on a thread."""
+        return new
+
+    def caveat(self, pages: Sequence[Page]) -> str | None:
+        """What was wrong with a poll that has still succeeded."""
+        return None
+
     def compare(self, past: Past | None, new: Reading) -> Comparison:
         if past is None or past.matches(new):
             return Comparison(changed=past is None)
@@ -139,6 +148,20 @@ class Source(Kind[C], ABC):
         began = time.time()
         usable = mark if mark and mark.rule == self.rule else None
         pages = await self.fetch(session, usable and usable.validators)
+        verdict = await self._weigh(session, mark, recall, pages, began)
+        if caveat := self.caveat(pages):
+            verdict.result.error = secrets.hide(caveat)
+        return verdict
+
+    async def _weigh(
+        self,
+        session: Session,
+        mark: Mark | None,
+        recall: Callable[[], Awaitable[Baseline | None]],
+        pages: Sequence[Page],
+        began: float,
+    ) -> Verdict:
+        usable = mark if mark and mark.rule == self.rule else None
         if pages[0].status == 304:
             if usable is None or usable.validators is None:
                 raise PollError("HTTP 304, though nothing was cached", status=304)
@@ -154,15 +177,17 @@ class Source(Kind[C], ABC):
             return _unchanged(old.mark, pages)  # another process has seen a later page than ours
         if old and old.mark.rule != self.rule:
             old = replace(old, pages=tuple(await self.revise(session, old.pages)))
-        return await compute(self._decide, old, pages, seen, session.resources.options)
+        return await compute(self.decide, old, pages, seen, session.resources.options)
 
     def validators(self, pages: Sequence[Page]) -> Validators | None:
         """What makes the next poll conditional, for a kind that can be."""
         return None
 
-    def _decide(
+    def decide(
         self, old: Baseline | None, pages: Sequence[Page], seen: str, options: Options
     ) -> Verdict:
+        """Judge pages whose digest is `seen`. Runs on a thread and does no I/O."""
+        pages = self.mend(old.pages if old else (), pages)
         for page in pages:
             if page.url and (vendor := find_challenge(page.body, page.content_type)):
                 raise Blocked(f"bot challenge ({vendor})", status=page.status)

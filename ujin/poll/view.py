@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal, Self
 
 import regex
@@ -14,7 +14,7 @@ from ujin.config import Config, Text, listed
 from ujin.diff.data import json_fingerprint, pretty_json
 from ujin.diff.text import Line
 from ujin.errors import Broken
-from ujin.extract import text, tree
+from ujin.extract import noise, text, tree
 from ujin.extract.decode import Format, decode, sniff
 from ujin.extract.pdf import pdf_lines
 from ujin.extract.tree import Element
@@ -58,6 +58,8 @@ class View:
     is_json: bool = False
     data: Any = None
     size: int | None = None
+    #: Under `main`, the words that are links. A reader sees those, but not where they lead.
+    links: list[str] = field(default_factory=list)
 
 
 def view(page: Page, keys: CompareKeys, regex_timeout: float) -> View:
@@ -68,7 +70,9 @@ def view(page: Page, keys: CompareKeys, regex_timeout: float) -> View:
     if form == "binary" or keys.compare == "bytes":
         return _of_bytes(page, form)
     if form == "pdf":
-        return _of_lines({WHOLE: pdf_lines(page.body)}, keys, regex_timeout)
+        if lines := pdf_lines(page.body):
+            return _of_lines({WHOLE: lines}, keys, regex_timeout)
+        return _of_bytes(page, form)  # a scan, of which every version has the same text
     source = decode(page.body, page.content_type)
     if keys.compare != "html" and not keys.selectors and _is_json(source, form):
         data = parse_json(source)
@@ -78,7 +82,7 @@ def view(page: Page, keys: CompareKeys, regex_timeout: float) -> View:
         return View(digest, {WHOLE: digest}, source, is_json=True, data=data)
     has_parts = keys.selectors or keys.exclude
     if has_parts or (form in ("html", "xml") and keys.compare != "html"):
-        return _of_lines(_regions(source, page.url, form == "xml", keys), keys, regex_timeout)
+        return _of_markup(source, page.url, form == "xml", keys, regex_timeout)
     return _of_lines({WHOLE: text.tidy(source.splitlines())}, keys, regex_timeout)
 
 
@@ -131,11 +135,29 @@ def _without_ignored(shown: list[str], patterns: Iterable[str], timeout: float) 
     return [Line(*pair) for pair in pairs if pair[0]]
 
 
-def _regions(source: str, url: str, xml: bool, keys: CompareKeys) -> dict[str, list[str]]:
+def _of_markup(source: str, url: str, xml: bool, keys: CompareKeys, regex_timeout: float) -> View:
     root = tree.parse_xml(source) if xml else tree.parse_html(source)
     links_from = text.base_url(root, url) if keys.compare == "links" else None
+    if keys.compare == "main" and not keys.selectors:
+        leads_to = text.absolute(noise.forwarding_address(root) or url, url)
+        if leads_to != url:
+            raise Broken(f"the page only leads on to {leads_to}; watch that instead")
+    regions = _cut_out(root, keys, xml=xml)
+    lines = {
+        name: [line for match in matches for line in _lines(match, keys, xml, links_from)]
+        for name, matches in regions.items()
+    }
+    seen = _of_lines(lines, keys, regex_timeout)
+    if keys.compare != "main" or keys.ignore:  # a link may be part of what is ignored
+        return seen
+    links = [words for region in _elements(regions) for words in text.link_texts(region)]
+    return replace(seen, fingerprint=fingerprint([seen.fingerprint, sorted(links)]), links=links)
+
+
+def _cut_out(root: Element, keys: CompareKeys, *, xml: bool = False) -> dict[str, list[Any]]:
+    """The matches of each region. What does not count is taken out of the tree."""
     # All are found before any is cut, so that a position in a selector means what it seems to.
-    whole = text.main_content(root) if keys.compare == "main" else root
+    whole = noise.content_of(root) if keys.compare == "main" else root
     found = {s: tree.select(root, s, xml=xml) for s in keys.selectors} or {WHOLE: [whole]}
     cut = [match for selector in keys.exclude for match in tree.select(root, selector, xml=xml)]
     excluded = {match for match in cut if not isinstance(match, str)}
@@ -145,15 +167,16 @@ def _regions(source: str, url: str, xml: bool, keys: CompareKeys) -> dict[str, l
             regions[name] = wanted
         elif not keys.allow_empty:
             raise Broken(f"the selector {name!r} matches nothing{' visible' if matches else ''}")
-    if keys.compare == "main":
-        regions_found = (m for ms in regions.values() for m in ms if not isinstance(m, str))
-        cut += [part for region in regions_found for part in text.furniture(region)]
+    for region in _elements(regions) if keys.compare == "main" else ():
+        cut += noise.noise(region)
+        noise.stop_clocks(region)
     for match in cut:
         tree.remove(match)
-    return {
-        name: [line for match in matches for line in _lines(match, keys, xml, links_from)]
-        for name, matches in regions.items()
-    }
+    return regions
+
+
+def _elements(regions: dict[str, list[Any]]) -> list[Element]:
+    return [match for found in regions.values() for match in found if not isinstance(match, str)]
 
 
 def _outermost(matches: list[Any], excluded: set[Element], *, visible: bool) -> list[Any]:

@@ -1,7 +1,8 @@
 """The base of the kinds that fetch a URL."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from http.client import responses
 from typing import Any, TypeVar
 
@@ -13,12 +14,14 @@ from ujin.adapt.backoff import parse_retry_after
 from ujin.adapt.hosts import REFUSALS
 from ujin.baseline import Page, Validators
 from ujin.config import Cookies, Duration, HeaderMap, Proxy, Url
-from ujin.errors import BLOCKING, Blocked, PollError
+from ujin.errors import BLOCKING, Blocked, Broken, PollError
 from ujin.extract.challenge import find_challenge
-from ujin.extract.decode import decode
+from ujin.extract.decode import decode, sniff
+from ujin.extract.document import Document
+from ujin.extract.shell import is_shell
 from ujin.extract.text import html_to_text
 from ujin.handlers.render import RENDERED, Render
-from ujin.handlers.visit import VISIT, Visit, host_of, login_header
+from ujin.handlers.visit import VISIT, Visit, host_of, login_header, shares_credentials
 from ujin.poll.source import Source, SourceConfig
 from ujin.runtime import Session
 from ujin.secrets import without_credentials
@@ -113,6 +116,30 @@ class WebSource(Source[W]):
         visit.make_conditional(request)
         return [await download_page(session, request)]
 
+    async def follow(
+        self, session: Session, visit: Visit, url: str, before: Sequence[Page], meta: dict[str, Any]
+    ) -> Page:
+        """One of the several pages of a poll, after those `before`. If it fails, the poll does."""
+        options, route = session.resources.options, self.route
+        if len(before) >= options.max_poll_requests:
+            limit = options.max_poll_requests
+            raise PollError(f"more than {limit} requests in one poll (UJIN_MAX_POLL_REQUESTS)")
+        if sum(len(page.body) for page in before) > options.max_result_bytes:
+            limit = options.max_result_bytes
+            raise PollError(f"its pages are over {limit} bytes (UJIN_MAX_RESULT_BYTES)")
+        request = route.prepare(Request(url, meta=meta), visit)
+        if shares_credentials(self.url, request.url):
+            route.sign(request)
+        visit.make_conditional(request)
+        try:
+            page = await download_page(session, request)
+        except PollError as error:
+            if before:
+                error.args = (f"{url}: {error}",)
+            raise
+        visit.validators = None
+        return page
+
     def visit(self, session: Session, validators: Validators | None) -> Visit:
         return self.route.visit(session, validators)
 
@@ -127,6 +154,24 @@ def page_rendering(session: Session, url: str, asked: bool) -> Render | None:
     if rule and rule.backend == "playwright":
         return Render(backend="browser")
     return Render() if asked else None
+
+
+def document_of(page: Page) -> Document:
+    if (form := sniff(page.body, page.content_type)) in ("json", "pdf", "binary"):
+        hint = "; use the api kind" if form == "json" else ""
+        raise Broken(f"the body is not HTML{hint}")
+    return Document(decode(page.body, page.content_type), page.url)
+
+
+@contextmanager
+def hinting_at_scripts(page: Page, *, rendered: bool) -> Iterator[None]:
+    """Say so if what is not found is missing because the page is an empty shell."""
+    try:
+        yield
+    except Broken as error:
+        if rendered or not is_shell(Document.of(page.body)):
+            raise
+        raise Broken(f"{error}; its scripts fill it in, so try render: true") from None
 
 
 async def download_page(session: Session, request: Request) -> Page:

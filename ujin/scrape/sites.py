@@ -12,6 +12,7 @@ from ujin.scrape.fetcher import Fetcher
 from ujin.secrets import secrets
 from ujin.sources import SitemapEntry, find_sitemaps
 from ujin.sources.discovery import feeds_of_reply, recognise
+from ujin.sources.sitemap import over_limit
 
 _FEED_PATHS = ("/feed", "/feed/", "/rss", "/rss.xml", "/index.xml")
 _SITEMAP_PATHS = ("/sitemap.xml", "/sitemap_news.xml", "/news-sitemap.xml", "/news.xml")
@@ -44,7 +45,7 @@ async def walk_sitemap(fetcher: Fetcher, url: str, most_files: int | None = None
             found = await fetcher.sitemap(address)
             children = [child for child in dict.fromkeys(found.children) if child not in seen]
             if children and depth > options.max_sitemap_depth:
-                raise _over("nested indexes", options.max_sitemap_depth, "SITEMAP_DEPTH")
+                raise over_limit("nested indexes", options.max_sitemap_depth, "SITEMAP_DEPTH")
         except PollError as error:
             failures.append(error)
             listing.errors[secrets.hide(address)] = secrets.hide(str(error))
@@ -57,19 +58,15 @@ async def walk_sitemap(fetcher: Fetcher, url: str, most_files: int | None = None
         entries |= {entry.url: entry for entry in found.entries if entry.url not in entries}
         room -= sum(len(e.url) + len(e.title or "") for e in found.entries)
         if (room := room - sum(map(len, children))) < 0:
-            raise _over("bytes of entries", options.max_result_bytes, "RESULT_BYTES")
+            raise over_limit("bytes of entries", options.max_result_bytes, "RESULT_BYTES")
         if len(entries) > options.max_sitemap_entries:
-            raise _over("entries", options.max_sitemap_entries, "SITEMAP_ENTRIES")
+            raise over_limit("entries", options.max_sitemap_entries, "SITEMAP_ENTRIES")
         if most_files is None and len(seen) > options.max_poll_requests:
-            raise _over("files", options.max_poll_requests, "POLL_REQUESTS")
+            raise over_limit("files", options.max_poll_requests, "POLL_REQUESTS")
     if failures and not entries:
         raise failures[0]
     listing.entries = list(entries.values())
     return listing
-
-
-def _over(what: str, limit: int, name: str) -> PollError:
-    return PollError(f"the sitemap has over {limit} {what} (UJIN_MAX_{name})")
 
 
 async def discover(fetcher: Fetcher) -> dict[str, list[str]]:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from ujin.baseline import Page, Validators
-from ujin.diff import Diff, diff_json, diff_values
+from ujin.config import Text
+from ujin.diff import Diff, diff_json, diff_records, diff_values
 from ujin.errors import Broken, PollError
 from ujin.handlers.render import find_obscura
 from ujin.options import Options
@@ -28,6 +29,7 @@ class ScrapeSourceConfig(WebConfig):
     render: Render | bool = "auto"
     force_refresh: bool = False
     allow_empty: bool = False
+    item_key: Text | None = None
 
 
 class ScrapePollable(WebSource[ScrapeSourceConfig]):
@@ -97,7 +99,10 @@ class ScrapePollable(WebSource[ScrapeSourceConfig]):
         return Reading(result["fingerprint"], result, value)
 
     def diff(self, old: Any, new: Any) -> Diff:
-        if self.config.mode == "images" or (self.config.mode != "tables" and isinstance(new, list)):
-            key = {"images": "src", "feeds": "href"}.get(self.config.mode, "url")
+        if self.config.mode == "tables":
+            return diff_records(old or [], new, self.config.item_key)
+        if isinstance(new, list):
+            usual = {"images": "src", "feeds": "href"}.get(self.config.mode, "url")
+            key = self.config.item_key or usual
             return diff_json(old if isinstance(old, list) else [], new, item_key=key)
         return diff_values(type(new)() if old is None else old, new)

@@ -1,7 +1,7 @@
 """The base of the sink kinds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -26,6 +26,10 @@ class Rejected(UjinError):
     """The sink will never take the event as things stand, so it is parked."""
 
 
+def is_temporary(status: int) -> bool:
+    return status in (408, 425, 429) or status >= 500
+
+
 @dataclass(frozen=True)
 class Attempt:
     """What a sink may use while it delivers one event."""
@@ -35,6 +39,8 @@ class Attempt:
     position: int | None
     #: Stores a file's name and length before it returns, so call it from a thread.
     note_position: Callable[[str, int], None]
+    #: That of the event's job, if it has one and this process knows it.
+    name: str | None = None
 
 
 class Sink(Kind[C], ABC):
@@ -42,6 +48,10 @@ class Sink(Kind[C], ABC):
     def backoff(self) -> Backoff | None:
         """The waits between tries, for a kind that has its own."""
         return None
+
+    def lanes(self) -> Iterator["Sink[C]"]:
+        """A sink for each destination, so that one which is down repeats nothing to the rest."""
+        yield self
 
     @abstractmethod
     async def deliver(self, event: dict[str, Any], attempt: Attempt) -> None:

@@ -126,7 +126,9 @@ class Courier:
     async def _deliver(self, letter: Letter) -> float:
         """Try one letter. Returns the wait before its next try, or 0 if there will be none."""
         session = self._session.at_level(operator=letter.sink.operator)
-        attempt = Attempt(session, letter.position, partial(self._outbox.note_position, letter))
+        outputs = session.resources.outputs_of(letter.target)
+        note = partial(self._outbox.note_position, letter)
+        attempt = Attempt(session, letter.position, note, outputs.name if outputs else None)
         backoff, sequel = Backoff(1.0, 30.0), None
         try:
             if letter.sink.id == TRANSFORMS.id:

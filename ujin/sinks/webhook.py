@@ -12,7 +12,7 @@ from ujin.errors import PollError
 from ujin.handlers.guard import EgressRefused
 from ujin.handlers.visit import VISIT, host_of, login_header
 from ujin.secrets import destination, without_credentials
-from ujin.sinks.base import Attempt, Rejected, Sink, TryLater
+from ujin.sinks.base import Attempt, Rejected, Sink, TryLater, is_temporary
 from ujin.values import to_json
 
 _OUTSIDE_POLLING = dict.fromkeys(
@@ -61,7 +61,7 @@ class WebhookSink(Sink[WebhookConfig]):
         except PollError as error:
             raise TryLater(str(error)) from None
         status = response.status
-        if status in (408, 425, 429) or status >= 500:
+        if is_temporary(status):
             wait = parse_retry_after(response.headers.get("Retry-After"), time.time())
             raise TryLater(f"HTTP {status}", wait)
         if not 200 <= status < 300:

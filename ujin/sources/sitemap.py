@@ -6,7 +6,7 @@ import re
 import zlib
 from dataclasses import dataclass
 
-from ujin.errors import Broken
+from ujin.errors import Broken, PollError
 from ujin.extract.dates import utc
 from ujin.extract.decode import decode
 from ujin.extract.text import absolute
@@ -39,14 +39,25 @@ def too_large(limit: int) -> str:
     return f"the sitemap is over {limit} bytes (UJIN_MAX_SITEMAP_BYTES)"
 
 
+def over_limit(what: str, limit: int, name: str) -> PollError:
+    return PollError(f"the sitemap has over {limit} {what} (UJIN_MAX_{name})")
+
+
+def children_of(body: bytes, base_url: str, most_bytes: int) -> list[str]:
+    """The sitemaps that an index lists. What is no index is not parsed."""
+    whole = inflated(body, most_bytes)
+    if b"sitemapindex" not in whole.replace(b"\0", b""):
+        return []
+    return parse_sitemap(whole, base_url).children
+
+
 def parse_sitemap(body: bytes, base_url: str = "", *, most_bytes: int = MOST_BYTES) -> Sitemap:
     """Raises `Broken` for what is no sitemap."""
     text = decode(inflated(body, most_bytes)).strip()
     if text.startswith(("http://", "https://")):
         urls = (_url(line, "") for line in text.splitlines())
         return Sitemap([SitemapEntry(url) for url in urls if url], [])
-    # Many sites forget to escape the & of a URL, and a parser would drop what follows it.
-    root = parse_xml(_BARE_AMPERSAND.sub(lambda found: found[1] or "&amp;", text))
+    root = parse_xml(with_escaped_ampersands(text))
     if root.tag not in ("urlset", "sitemapindex"):
         raise Broken("the body is not a sitemap")
     entries = [
@@ -61,6 +72,11 @@ def parse_sitemap(body: bytes, base_url: str = "", *, most_bytes: int = MOST_BYT
     if root.tag == "urlset":
         return Sitemap(entries, [])
     return Sitemap([], [entry.url for entry in entries])
+
+
+def with_escaped_ampersands(xml: str) -> str:
+    """Many forget to escape the & of a URL, and a parser would drop what follows it."""
+    return _BARE_AMPERSAND.sub(lambda found: found[1] or "&amp;", xml)
 
 
 def inflated(body: bytes, limit: int) -> bytes:

@@ -10,10 +10,12 @@ from ujin.store.jobs import JobRecord, JobStore
 from ujin.store.lease import Lease
 from ujin.store.outbox import Letter, Outbox, Parcel, SinkRef
 from ujin.store.scrapes import ScrapeStore
+from ujin.store.snapshots import KEEP, Shot, Snapshots
 from ujin.store.strategies import StrategyFeedback
 from ujin.store.targets import TargetState, TargetStore
 
 __all__ = [
+    "KEEP",
     "MEMORY",
     "Claim",
     "CookieStore",
@@ -28,8 +30,10 @@ __all__ = [
     "Parcel",
     "Run",
     "ScrapeStore",
+    "Shot",
     "SinkRef",
     "SiteStore",
+    "Snapshots",
     "StoredCookie",
     "StrategyFeedback",
     "TargetState",

@@ -89,13 +89,14 @@ def settle(
 def succeed(db: sqlite3.Connection, target: str, key: str, owner: str) -> bool:
     """A target with a chosen key may have fetched something else before, under another row.
 
-    It takes over the events that still wait there, and a `failing` that has had no `recovered`.
-    Returns whether there was such a row.
+    It takes over its history, the events that still wait there, and a `failing` that has had no
+    `recovered`. Returns whether there was such a row.
     """
     query = "SELECT id, notices FROM targets WHERE key = ? AND owner = ? AND id != ?"
     rows = db.execute(query, (key, owner, target)).fetchall()
     for old, notices in rows:
         move_lanes(db, old, target)
+        db.execute("UPDATE OR IGNORE snapshots SET target = ? WHERE target = ?", (target, old))
         if notices % 2:
             db.execute("UPDATE targets SET notices = notices + 1 WHERE id = ?", (old,))
             db.execute("UPDATE targets SET notices = notices | 1 WHERE id = ?", (target,))
@@ -151,6 +152,11 @@ def _copy(db: sqlite3.Connection, model: str, target: str) -> None:
     db.execute(
         "INSERT INTO baselines SELECT ?, ts, status, payload, memory, pages"
         " FROM baselines WHERE target = ?",
+        (target, model),
+    )
+    db.execute(
+        "INSERT INTO snapshots SELECT ?, version, id, ts, fingerprint, diff, origin, source,"
+        " payload, pages FROM snapshots WHERE target = ?",
         (target, model),
     )
     db.execute(

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ujin.store.database import Database
 
 KEPT_RUNS, KEPT_RUN_SECS, KEPT_RESULTS = 1000, 30 * 86400, 50
-_LISTING_BYTES = 64 * 1024 * 1024
+LISTING_BYTES = 64 * 1024 * 1024
 
 
 class Run(NamedTuple):
@@ -54,7 +54,7 @@ class History:
             found, size = list[Any](), 0
             for (body,) in db.execute(query, (job, limit)):
                 size += len(text := zlib.decompress(body))
-                if found and size > _LISTING_BYTES:
+                if found and size > LISTING_BYTES:
                     break
                 found.append(json.loads(text))
         return found

@@ -22,6 +22,12 @@ class JobRecord(NamedTuple):
     enabled: bool | None
     written: bool | None
 
+    @property
+    def is_paused(self) -> bool:
+        """As far as the database knows: a file may disable its job too."""
+        written = (self.spec or {}).get("enabled", True)
+        return not (written if self.enabled is None else self.enabled)
+
 
 class JobStore:
     """Each `realm` is one service's set of jobs. It is also the owner of their targets' rows."""
@@ -43,6 +49,10 @@ class JobStore:
                 for job in (*stored, *known.keys() - stored.keys())
                 if job not in known or known[job].revision != stored.get(job)
             }
+
+    def get(self, job: str) -> JobRecord | None:
+        with self._db.reading() as db:
+            return self._load(db, job)
 
     def note(self, jobs: Iterable[str]) -> None:
         """Give each job of a file a record, if it has none."""

@@ -161,6 +161,25 @@ MIGRATIONS: list[tuple[str, ...]] = [
             PRIMARY KEY (host, backend, render_mode)
         )""",
     ),
+    (
+        """CREATE TABLE snapshots (
+            target TEXT NOT NULL REFERENCES targets ON DELETE CASCADE,
+            version INTEGER NOT NULL,   -- counts the target's changes
+            id TEXT NOT NULL,           -- of the event
+            ts REAL NOT NULL,
+            fingerprint TEXT,
+            diff BLOB NOT NULL,
+            origin TEXT NOT NULL,
+            source TEXT NOT NULL,       -- the kind and config that read the pages, as JSON
+            payload BLOB NOT NULL,      -- these two are as in baselines
+            pages BLOB NOT NULL,
+            PRIMARY KEY (target, version)
+        )""",
+        # So that the database alone can say why a target is due when it is.
+        "ALTER TABLE targets ADD COLUMN schedule TEXT",
+        "ALTER TABLE targets ADD COLUMN host TEXT",
+        "ALTER TABLE targets ADD COLUMN skipped TEXT",
+    ),
 ]
 
 

@@ -228,7 +228,9 @@ class Outbox:
         with self._db.reading() as db:
             rows = db.execute(
                 "SELECT outbox_events.id, job AS job_id, kind AS sink,"
-                " coalesce(json_extract(config, '$.url'), json_extract(config, '$.path')) AS 'to',"
+                " coalesce(json_extract(config, '$.url'), json_extract(config, '$.path'),"
+                " substr(json_extract(config, '$.urls[0]'), 1,"
+                " instr(json_extract(config, '$.urls[0]'), '://') + 2) || '***') AS 'to',"
                 " CASE WHEN parked THEN 'parked' ELSE 'pending' END AS state,"
                 " attempts, queued_at, outbox.error FROM outbox"
                 " JOIN sinks ON sinks.id = sink JOIN outbox_events ON number = event"

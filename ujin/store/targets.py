@@ -12,6 +12,7 @@ from ujin.store.claims import Claim, settle, succeed
 from ujin.store.database import Database
 from ujin.store.history import add_result
 from ujin.store.outbox import Parcel, enqueue
+from ujin.store.snapshots import Shot, add_snapshot
 from ujin.values import to_json
 
 
@@ -28,6 +29,10 @@ class TargetState(NamedTuple):
     error: str | None = None
     succeeded_at: float = 0.0
     changed_at: float = 0.0
+    schedule: str | None = None
+    host: str | None = None
+    #: Why nothing was fetched at its last turn, if nothing was.
+    skipped: str | None = None
     changes: int = 0
     notices: int = 0
     mark: Mark | None = None
@@ -100,6 +105,7 @@ class TargetStore:
         changed: bool,
         parcel: Parcel | None = None,
         result: tuple[str, dict[str, Any]] | None = None,
+        shot: Shot | None = None,
     ) -> bool:
         """Store a baseline and all that comes of it, or nothing if another version came first.
 
@@ -124,6 +130,8 @@ class TargetStore:
                 enqueue(db, target, parcel)
             if result:
                 add_result(db, *result)
+            if shot:
+                add_snapshot(db, target, shot, blobs[::2])
         return True
 
     def notify(self, target: str, sent: int, parcel: Parcel) -> int:

@@ -62,18 +62,21 @@ def _template(template: str, *, nested: bool = False) -> str:
     return template
 
 
+TemplateText = Annotated[Text, AfterValidator(_template)]
+
+
 class TemplateConfig(Config):
-    template: Annotated[Text, AfterValidator(_template)]
+    template: TemplateText
 
 
 class Template(Transform[TemplateConfig]):
     Config = TemplateConfig
 
     def run(self, event: Event, scope: Scope) -> Iterable[Event]:
-        yield event | {"message": _format(self.config.template, event, scope)}
+        yield event | {"message": fill_template(self.config.template, event, scope)}
 
 
-def _format(template: str, event: Event, scope: Scope) -> str:
+def fill_template(template: str, event: Event, scope: Scope) -> str:
     """As `str.format`, which itself would follow attributes, and pad to any width."""
     parts, size = [], 0
     for part in _parts(template, event, scope):
@@ -87,7 +90,7 @@ def _parts(template: str, event: Event, scope: Scope) -> Iterator[str]:
         yield literal
         if name is None or (value := _look_up(event, name)) is None:
             continue
-        spec = _format(spec or "", event, scope)
+        spec = fill_template(spec or "", event, scope)
         if _WIDE.search(spec):
             raise Broken(f"the width of {{{name}}} is over 9999")
         try:

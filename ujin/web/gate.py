@@ -1,6 +1,7 @@
 """Who may call a service, and with how much. Every route and WebSocket is behind it."""
 
 import hmac
+from base64 import b64decode
 from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any
@@ -16,6 +17,8 @@ from ujin.options import Options
 from ujin.secrets import secrets
 
 _OPEN = "/health"
+# A feed reader can send a password, but no header.
+_FEED = "/feed.atom"
 _ADMIN = ("/stats", "/pool/scale")
 #: These have errors of their own shape.
 _RENDERING = ("/html", "/markdown", "/screenshot", *_ADMIN)
@@ -60,7 +63,8 @@ class Gate:
         if not (options.api_key or is_local(name) or self._hosts.includes(name)):
             raise _Refused(403, "this Host needs UJIN_API_KEY, or a place in UJIN_ALLOWED_HOSTS")
         if path != _OPEN:
-            _check_token(options.api_key, "x-api-key", headers)
+            is_feed = scope.get("method") == "GET" and path.endswith(_FEED)
+            _check_token(options.api_key, "x-api-key", headers, or_password=is_feed)
         if path.rstrip("/") in _ADMIN:
             _check_token(options.admin_token, "x-admin-token", headers)
 
@@ -118,16 +122,22 @@ def _networks(variable: str, entries: tuple[str, ...]) -> HostList:
     return HostList(variable, entries)
 
 
-def _check_token(expected: str, header: str, headers: Headers) -> None:
+def _check_token(
+    expected: str, header: str, headers: Headers, *, or_password: bool = False
+) -> None:
     scheme, _, bearer = headers.get("authorization", "").partition(" ")
     given = headers.get(header, bearer.strip() if scheme.lower() == "bearer" else "")
+    if or_password and scheme.lower() == "basic":
+        with suppress(ValueError):
+            given = b64decode(bearer).decode("latin-1").partition(":")[2]
     if expected and not hmac.compare_digest(given.encode("latin-1"), expected.encode()):
         raise _Refused(401, "unauthorized")
 
 
 async def _refuse(refusal: _Refused, scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "http":
-        challenge = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else None
+        how = 'Basic realm="ujin"' if scope["path"].endswith(_FEED) else "Bearer"
+        challenge = {"WWW-Authenticate": how} if refusal.status == 401 else None
         body, status = {"detail": refusal.detail}, refusal.status
         if scope["path"].rstrip("/") in _RENDERING:
             body, status = {"error": refusal.detail}, 400 if status == 413 else status

@@ -1,7 +1,6 @@
 """`ujin jobs-serve`: jobs over HTTP."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from fastapi import APIRouter, FastAPI
@@ -14,10 +13,10 @@ from ujin.jobs.files import JobFiles
 from ujin.plugins import plugins
 from ujin.poll.base import PollResult
 from ujin.registry import SINKS, SOURCES, TRANSFORMS
-from ujin.store import History
 from ujin.web import models
 from ujin.web.app import Json, add_stream, make_app
-from ujin.web.monitoring import ALSO_TEXT, Limit, WantsPrometheus, add_outbox, prometheus
+from ujin.web.history import history_routes, preview_route
+from ujin.web.monitoring import ALSO_TEXT, WantsPrometheus, add_outbox, prometheus
 from ujin.web.scrape import scrape_routes
 
 
@@ -34,8 +33,9 @@ def jobs_app(catalog: Catalog, files: JobFiles) -> FastAPI:
     catalog.poller.listeners.append(announce)
     app.include_router(_service_routes(catalog, files))
     # An id may have slashes, so the longer paths have to be tried first.
-    app.include_router(_history_routes(catalog))
+    app.include_router(history_routes(catalog))
     app.include_router(_job_routes(catalog))
+    app.include_router(preview_route(catalog.resources))
     app.include_router(scrape_routes(catalog.resources))
     add_outbox(app, catalog.resources.database)
     return app
@@ -153,42 +153,6 @@ def _job_routes(catalog: Catalog) -> APIRouter:
         """Its history goes too. Its events that wait for a sink are still delivered."""
         await catalog.delete(id)
         return {"removed": id}
-
-    return router
-
-
-def _history_routes(catalog: Catalog) -> APIRouter:
-    router, database = APIRouter(prefix="/jobs/{id:path}"), catalog.resources.database
-    history, roster = History(database), catalog.poller.roster
-
-    async def listing(read: Callable[[str, int], Any], id: str, limit: int) -> Json:
-        catalog.get(id)
-        await roster.save()
-        return await database.run(lambda: Json(read(id, limit)))
-
-    @router.get("/runs", response_model=list[models.Run])
-    async def runs(id: str, limit: Limit = 50) -> Any:
-        """Its polls, newest first, be they changed, unchanged or failed."""
-        return await listing(history.runs, id, limit)
-
-    @router.get("/events", response_model=list[models.Event])
-    async def events(id: str, limit: Limit = 50) -> Any:
-        """What its `sqlite` sink has stored, newest first."""
-        return await listing(history.events, id, limit)
-
-    @router.get("/results", response_model=list[models.Result])
-    async def results(id: str, limit: Limit = 50) -> Any:
-        """The payload of each change, before transforms, newest first."""
-        return await listing(history.results, id, limit)
-
-    @router.get("/content", response_model=models.JobContent)
-    async def content(id: str) -> Any:
-        """Its last success, before transforms. All but `id` and `name` are null until then."""
-        [target] = await catalog.targets(id)
-        head = {"id": id, "name": catalog.get(id).name}
-        if not (kept := await database.run(roster.store.baseline, target.id, False)):
-            return dict.fromkeys(models.JobContent.model_fields) | head
-        return Json(head | {"ok": True} | target.last_success(kept) | {"payload": kept.payload})
 
     return router
 

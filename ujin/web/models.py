@@ -69,6 +69,7 @@ class NewJob(Request):
     schedule: Schedule = Schedule()
     quiet_first: bool = False
     notify_failures: NonNegativeInt | None = None
+    keep: NonNegativeInt | None = Field(None, description="Snapshots. Default: 50.")
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -202,6 +203,69 @@ class Result(BaseModel):
     ts: float
     fingerprint: str | None
     payload: Any
+
+
+class FieldChange(BaseModel):
+    key: Any
+    field: str
+    old: Any
+    new: Any
+
+
+class Diff(BaseModel):
+    summary: str
+    added: list[Any]
+    removed: list[Any]
+    changed: list[FieldChange]
+
+
+class Change(BaseModel):
+    version: int
+    id: str = Field(description="That of its event.")
+    ts: float
+    fingerprint: str | None
+    first: bool
+    diff: Diff | None
+
+
+class Why(BaseModel):
+    key: str
+    outcome: str | None
+    error: str | None
+    polled_at: float | None
+    changed_at: float | None
+    next_due: float | None
+    interval: float | None
+    polls: int
+    changes: int
+    failures: int
+    reason: str
+
+
+class NewPreview(Request):
+    url: str
+    compare: Literal["text", "main", "links", "html", "bytes"] = "text"
+    selectors: list[str] | str = []
+    exclude: list[str] | str = []
+    ignore: list[str] | str = []
+    ignore_order: bool = False
+    allow_empty: bool = False
+    render: bool = False
+    headers: dict[str, str] | None = None
+    cookies: dict[str, str] | None = None
+    wait: float = Field(2.0, ge=0, le=65, description="Seconds between fetches.")
+    fetches: int = Field(2, ge=2, le=5)
+
+
+class Preview(BaseModel):
+    url: str
+    text: str = Field(description="What would be compared.")
+    stable: bool
+    churn: Diff | None = Field(description="What differed between the fetches.")
+    ignore: list[str]
+    exclude: list[str]
+    ignore_order: bool
+    remaining: Diff | None = Field(description="What still differs with those three added.")
 
 
 class Event(BaseModel):

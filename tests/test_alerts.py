@@ -1,0 +1,209 @@
+"""Conditions, and the messages that people get."""
+
+import json
+
+import pytest
+
+from tests.support import Reply, part, ujin, write
+from tests.test_records import shop
+from ujin.callers import CallerRules
+from ujin.diff import diff_json, diff_records, diff_text
+from ujin.engine.poller import Poller
+from ujin.errors import ConfigError
+from ujin.jobs.masks import masked, unmasked
+from ujin.jobs.targets import parse_targets
+from ujin.options import Options
+from ujin.registry import SINKS, TRANSFORMS, BuildContext
+from ujin.runtime import Resources
+from ujin.sinks.message import compose
+from ujin.sinks.notify import NotifySink
+from ujin.store import Outbox
+from ujin.transforms.base import Scope
+from ujin.transforms.when import When
+
+
+def apprise(site, path="/"):
+    return site(path).replace("http", "json")
+
+
+def test_a_price_drop_in_ten_lines(site, other):
+    rule = f"""\
+targets:
+  - list:
+      url: {site()}
+      item_selector: .product
+      fields: {{name: h2, price: {{selector: .price, type: price}}}}
+      transforms:
+        - when: {{field: price, dropped_by: 10%}}
+      sinks:
+        - notify: {{urls: "{apprise(other)}"}}
+"""
+    other["/"] = "ok"
+    for page in (shop(Kettle=19.99, Mug=4), shop(Mug=3.9, Kettle=19.99), shop(Mug=5, Kettle=17.49)):
+        site["/"] = page
+        ujin("sweep", write("targets.yaml", rule))
+    assert [hit.json()["message"] for hit in other.hits] == [
+        f"Kettle: price 19.99 → 17.49\n{site()}"
+    ]
+
+
+def matched(config, diff, payload=None):
+    events = When.from_config(config).run(
+        {"job_id": "j", "diff": diff, "payload": payload}, Scope(Options())
+    )
+    return next((event["matched"]["summary"] for event in events), None)
+
+
+@pytest.mark.parametrize(
+    ("config", "old", "new", "passes"),
+    [
+        ({"dropped_by": "10%"}, 1.1, 0.99, True),
+        ({"dropped_by": "10%"}, 20, 18.01, False),
+        ({"dropped_by": "10%"}, 20, None, False),
+        ({"dropped_by": "10%"}, "1.249,50 €", "999 €", True),
+        ({"dropped_by": 2}, 20, 22, False),
+        ({"rose_by": 2}, 20, 22, True),
+        ({"rose_by": "50%"}, -4, -2, True),
+        ({"below": 10}, 10, 9, True),
+        ({"below": 10}, 9, 8, False),
+        ({"below": 10}, 11, 10, False),
+        ({"below": 0}, "2 °C", "-1.5 °C", True),
+        ({"below": 10}, None, 9, True),
+        ({"below": 10, "above": 20}, 15, 21, True),
+        ({"equals": True}, False, True, True),
+        ({"equals": False}, True, False, True),
+        ({"equals": 0}, 3, False, False),
+        ({"equals": "In stock"}, "Sold out", "in stock", True),
+        ({"added_matches": "stock"}, "3 in stock", "2 in stock", False),
+        ({"removed_matches": "stock"}, "3 in stock", "gone", True),
+    ],
+)
+def test_conditions_on_a_field(config, old, new, passes):
+    before, after = ({"id": 7, "name": "Kettle", "x": x, "y": y} for x, y in ((old, 100), (new, 1)))
+    for field, diff in (
+        ("x", diff_json([before], [after])),
+        ("x", diff_json({"a": before}, {"a": after})),
+    ):
+        assert bool(matched(config | {"field": field}, diff)) == passes
+
+
+def test_what_matched_is_named_even_if_the_summary_has_no_room_for_it():
+    old = [{"url": f"/{n}", "title": f"Item {n}", "price": 10} for n in range(9)]
+    new = [record | {"price": 11} for record in old[:8]] + [old[8] | {"price": 5}]
+    diff = diff_records(old, new)
+    assert "Item 8" not in diff["summary"]
+    assert matched({"field": "price", "below": 6}, diff, new) == "Item 8: price 10 → 5"
+    assert (
+        matched({"field": "price", "below": 6}, diff_records(old[:8], new), new)
+        == "+ Item 8: price 5 /8"
+    )
+
+
+def test_conditions_on_text():
+    diff = diff_text("Mug €4\nKettle €19.99\nSold out", "Mug €5\nKettle €17.49\nOrder now")
+    assert matched({"dropped_by": "10%"}, diff) == "Kettle €19.99 → Kettle €17.49"
+    assert matched({"removed_matches": "(?i)sold out"}, diff) == "- Sold out"
+    assert matched({"added_matches": "Sold"}, diff) is None
+
+
+def test_a_first_poll_meets_no_condition_and_shows_a_slip_in_the_field(caplog):
+    assert matched({"field": "prize", "below": 9}, None, [{"price": 1}]) is None
+    assert "did you mean 'price'" in caplog.text
+    with pytest.raises(ConfigError, match="at least one of below"):
+        When.from_config({"field": "price"})
+
+
+def test_a_long_change_is_cut_to_a_screen():
+    diff = diff_text(
+        "\n".join(f"old {n}" for n in range(50)), "\n".join(f"new {n} " * 99 for n in range(50))
+    )
+    title, body = compose(
+        {"job_id": "GET:https://www.a.test/x/:", "url": "https://www.a.test/x/", "diff": diff}
+    )
+    lines = body.splitlines()
+    assert (title, lines[0], lines[-2:]) == (
+        "a.test/x",
+        diff["summary"],
+        ["… and 88 more", "https://www.a.test/x/"],
+    )
+    assert {line[:5] for line in lines[1:-2]} == {"- old", "+ new"}
+    assert max(map(len, lines)) < 210
+
+
+async def sweeps(site, target, *pages):
+    poller = Poller(Resources.learning("state.db", Options()))
+    async with poller.open():
+        await poller.load(
+            parse_targets(
+                json.dumps({"rate": 999, "targets": [{"site": {"url": site()} | target}]}),
+                "t",
+                Options(),
+            )
+        )
+        for page in pages:
+            site["/"] = page
+            await poller.sweep(list(poller.roster.targets.values()))
+    return Outbox(poller.resources.database).listing()
+
+
+async def test_each_service_has_its_own_retries(site, other):
+    other["/up"], other["/down"], other["/secret-token"] = (
+        "ok",
+        Reply(status=503),
+        Reply(status=401),
+    )
+    urls = [apprise(other, path) for path in ("/down", "/secret-token", "/up")]
+    waiting = await sweeps(
+        site, {"key": "Shop", "sinks": [{"notify": {"urls": urls}}]}, "a", "b @everyone <!here>"
+    )
+    messages = [
+        (hit.json()["title"], hit.json()["message"].split("\n")[0]) for hit in other.got("/up")
+    ]
+    assert messages == [("Shop", "Now watching."), ("Shop", "a → b @\u200beveryone")]
+    assert sorted(row["state"] for row in waiting) == ["parked", "parked", "pending", "pending"]
+    assert {row["to"] for row in waiting} == {"json://***"}
+    assert "secret-token" not in str(waiting)
+
+
+async def test_templates_are_for_changes_and_notices_keep_their_words(site, other):
+    other["/"] = "ok"
+    sink = {"urls": apprise(other), "title": "News\n{payload[text]}", "body": "{diff[added][0]}"}
+    await sweeps(
+        site,
+        {"key": "Shop", "notify_failures": 1, "sinks": [{"notify": sink}]},
+        "a",
+        "b",
+        Reply(status=500),
+        "b",
+    )
+    sent = [
+        (m["type"], m["title"], m["message"].split("\n")[0])
+        for m in (hit.json() for hit in other.hits)
+    ]
+    assert sent == [
+        ("info", "News a", "Now watching."),
+        ("info", "News b", "b"),
+        ("failure", "Shop is failing", "error: HTTP 500 Internal Server Error"),
+        ("success", "Shop has recovered", "It is being watched again."),
+    ]
+
+
+def test_its_urls_are_checked_masked_and_not_for_callers():
+    with pytest.raises(ConfigError, match=r"cannot use this nosuch://") as error:
+        NotifySink.from_config({"urls": "nosuch://the-token"})
+    assert "the-token" not in str(error.value)
+    sink = part("notify", urls=["json://127.0.0.1/t"])
+    with pytest.raises(ConfigError, match="UJIN_ALLOW_COMMANDS"):
+        NotifySink.from_config(sink["config"], CallerRules(Options(), None, look_up=False))
+    spec = {"source": part("rss", url="http://127.0.0.1/"), "transforms": [], "sinks": [sink]}
+    assert masked(spec)["sinks"] == [part("notify", urls=["json://***"])]
+    assert unmasked(masked(spec), spec) == spec
+
+
+@pytest.mark.parametrize(("kinds", "name"), [(SINKS, "notify"), (TRANSFORMS, "when")])
+def test_a_plugin_keeps_a_name_that_ujin_took_later(monkeypatch, kinds, name):
+    class Theirs:
+        emit = apply = print
+
+    monkeypatch.setitem(kinds.plugins, name, lambda config: Theirs())
+    assert isinstance(kinds.build(name, {}, BuildContext())[1], Theirs)

@@ -1,0 +1,152 @@
+"""What does not deserve an alert: `compare: main`, and the rules that a preview proposes."""
+
+import asyncio
+import io
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import regex
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from pypdf import PdfWriter
+
+from tests.support import Reply, outcomes, watch
+from tests.test_history import cli
+from ujin import SitePollable
+from ujin.baseline import Page
+from ujin.diff.churn import patterns_for
+from ujin.poll.view import CompareKeys, view
+
+TEXT = "<h1>Terms</h1><p>" + "We keep your data for thirty days. " * 12 + "</p>"
+
+
+def main(extra):
+    return view(
+        Page(f"<main>{TEXT}{extra}</main>".encode(), content_type="text/html"),
+        CompareKeys(compare="main"),
+        1,
+    )
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        "<div><button>Copy {}</button></div>",
+        "<div class='adSlot top'>Buy {}</div>",
+        "<ul class=related-posts><li><a href=/x>Story {}</a></ul>",
+        "<div role=dialog>We use {} cookies</div>",
+        "<a href=#main>Skip to content {}</a>",
+        "<time datetime=2025-01-01>{} hours ago</time>",
+        "<a href='/x?session={}'>Contact</a>",
+    ],
+)
+def test_main_leaves_out(part):
+    assert main(part.format(1)).fingerprint == main(part.format(2)).fingerprint
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        "<section id=advertising>We sell to {}</section>",
+        "<div class='cookie-policy has-comments'>{} cookies</div>",
+        "<h3><button aria-expanded=false>Question {}</button></h3>",
+        "<div class=lead>Pay {}</div>",
+        "<div class=comments>" + "A long reply. " * 99 + "{}</div>",
+        "<time datetime=2025-01-0{}>3 hours ago</time>",
+    ],
+)
+def test_main_keeps(part):
+    assert main(part.format(1)).fingerprint != main(part.format(2)).fingerprint
+
+
+async def test_main_sees_a_new_link_and_takes_no_forwarding_page_for_the_content(site):
+    stub = "<meta http-equiv=refresh content='0; url=/new'>You are being redirected"
+    pages = f"{TEXT}<p>Write to us", stub, f"{TEXT}<p>Write to <a href=/us>us</a>"
+    _, moved, linked = await watch(site, SitePollable(site(), compare="main"), *pages)
+    assert (moved.outcome, site("/new") in moved.error) == ("broken", True)
+    assert linked.diff["summary"] == "now a link: us"
+
+
+async def test_a_pdf_with_no_text_is_compared_by_its_bytes(site):
+    def scan(width):
+        writer, file = PdfWriter(), io.BytesIO()
+        writer.add_blank_page(width, 100)
+        writer.write(file)
+        return Reply(file.getvalue(), type="application/pdf")
+
+    assert outcomes(await watch(site, SitePollable(site()), scan(1), scan(2))) == ["changed"] * 2
+
+
+LAYOUTS = [
+    "<p>Server time: {clock}</p><p>{body}</p><p>You are visitor number {count}.</p>"
+    "<div class='ad slot-{n}'><small>Advertisement</small>{advert}</div>",
+    "<span id=clock>{clock}</span><p>{body}</p><div>{count}</div><div id=box>{advert}</div>",
+    "<p>{clock} | {count} visitors | {body}</p><section><div>{advert}</div></section>",
+]
+ADVERTS = [
+    "<a href=/1>Cheap flights</a>",
+    "<b>New</b> <i>shoes</i>",
+    "<p>Learn to knit</p><p>Now</p>",
+]
+BODY = "The office opens at 09:00 and a permit costs 1,200 crowns"
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    "spelling", ["%H:%M:%S", "%A, %B %d, %Y at %I:%M:%S %p", "%Y-%m-%dT%H:%M:%SZ"]
+)
+def test_the_proposed_rules_silence_a_clock_a_counter_and_an_advert_and_no_edit(
+    site, layout, spelling
+):
+    def page(n, body=BODY):
+        clock = (datetime(2025, 1, 31, 11, 0, tzinfo=UTC) + timedelta(seconds=n**3)).strftime(
+            spelling
+        )
+        parts = {"clock": clock, "count": f"{997 + n:,}", "advert": ADVERTS[n % 3], "n": n}
+        return f"<body>{TEXT}<p>17</p>" + layout.format(body=body, **parts)
+
+    pages = [page(1), page(0)]
+    site["/"] = lambda hit: pages.pop()
+    shown = cli("preview", site(), "--wait", 0)
+    [target] = yaml.safe_load(shown[shown.index("targets:") :])["targets"]
+    edits = [
+        page(9, BODY.replace(*edit))
+        for edit in (("09:00", "10:00"), ("1,200", "900"), ("opens", "shuts"))
+    ]
+    edits.append(page(9).replace("<p>17<", "<p>18<"))
+    versions = (
+        page(0),
+        page(2),
+        page(61),
+        page(400),
+        *(v for edit in edits for v in (edit, page(5))),
+    )
+    results = asyncio.run(watch(site, SitePollable(**target["site"]), *versions))
+    assert outcomes(results)[1:] == ["unchanged"] * 3 + ["changed"] * 8, shown
+
+
+@pytest.mark.parametrize(
+    ("pages", "rule"),
+    [
+        ([{"at": 1, "price": 5}, {"at": 2, "price": 5}], "ignore"),
+        (["<li>Ann<li>Bo", "<li>Bo<li>Ann"], "ignore_order"),
+        (["<p>Request 5f3a9c1be2", "<p>Request 77aa0d31cf"], "ignore"),
+        ([f"<main>{TEXT}</main>", "<main><h1>Another page</h1></main>"], "remaining"),
+        ([f"{TEXT}<p>{BODY}, says {who}" for who in ("Ann", "Bo")], "remaining"),
+        ([TEXT, TEXT], "stable"),
+    ],
+)
+def test_other_churn(site, pages, rule):
+    site["/"] = lambda hit: pages.pop()
+    found = cli("preview", site(), "--wait", 0, "--json")
+    assert [
+        key for key in ("ignore", "exclude", "ignore_order", "remaining", "stable") if found[key]
+    ] == [rule]
+
+
+@given(st.text("ab ([*\\$.|", max_size=12), st.text("cd )?+^{", max_size=12), st.integers(0, 10**7))
+def test_a_proposed_pattern_takes_only_the_number_out(before, after, later):
+    line = f"Seen {before} {{}} times {after}".replace
+    [pattern] = patterns_for([line("{}", "1", 1)], [line("{}", "2", 1)], [])
+    assert regex.sub(pattern, "", line("{}", f"{later:,}", 1)) == line("{}", "", 1)

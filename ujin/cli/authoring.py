@@ -1,0 +1,132 @@
+"""The commands that help to write a targets file."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ujin.cli import flags
+from ujin.cli.output import diff_lines, err, inert, out
+from ujin.cli.reports import AsJson
+from ujin.errors import ConfigError, UjinError
+
+_MOST_LINES = 60
+
+
+def preview(
+    url: Annotated[str, typer.Argument(metavar="URL", help="The page to look at.")],
+    selectors: flags.Selectors = None,
+    exclude: flags.Exclude = None,
+    ignore: flags.Ignore = None,
+    compare: Annotated[str, flags.COMPARE] = "text",
+    ignore_order: flags.IgnoreOrder = False,
+    allow_empty: flags.AllowEmpty = False,
+    render: flags.Render = False,
+    wait: Annotated[float, typer.Option(min=0, max=3600, help="Seconds between fetches.")] = 2,
+    fetches: Annotated[int, typer.Option(min=2, max=20, help="How many to compare.")] = 2,
+    as_json: AsJson = False,
+) -> None:
+    """Show what would be compared of a page, and propose rules for what churns in it.
+
+    \b
+    Examples:
+      ujin preview https://example.com/terms --compare main
+      ujin preview https://example.com --wait 60      # for a clock with no seconds
+    """
+    from ujin.cli import running
+    from ujin.history import preview
+    from ujin.poll.site import SitePollable
+    from ujin.runtime import Resources, embedded
+    from ujin.secrets import secrets
+    from ujin.store import MEMORY
+
+    options, found = running.start(), dict[str, Any]()
+    keys = {"exclude": exclude, "ignore": ignore, "compare": compare, "render": render}
+    source = SitePollable(
+        url, selectors, ignore_order=ignore_order, allow_empty=allow_empty, **keys
+    )
+
+    async def main() -> None:
+        async with embedded(Resources.learning(MEMORY, options)) as session:
+            found.update(await preview.preview(session, source, wait, fetches))
+
+    try:
+        if number := running.run(main, graceful=None):
+            raise typer.Exit(128 + number)
+    except UjinError as error:
+        raise UjinError(secrets.hide(f"{source.url}: {error}")) from None
+    if as_json:
+        print(json.dumps(found, indent=2))
+    else:
+        _show(found, json.loads(source.config_json) | {"url": source.url})
+
+
+def _show(found: dict[str, Any], config: dict[str, Any]) -> None:
+    from ujin.jobs.importing import dump
+
+    lines = found["text"].splitlines()
+    out.print(f"This would be compared, {len(lines)} line(s):", style="bold")
+    for line in lines[:_MOST_LINES]:
+        out.print(inert(f"    {line}"))
+    if len(lines) > _MOST_LINES:
+        out.print(f"    … and {len(lines) - _MOST_LINES} more, which --json shows", style="dim")
+    titles = {"churn": "This differed between the fetches", "remaining": "No rule was found for"}
+    for name, title in titles.items():
+        if found[name]:
+            out.print(f"\n{title}:", style="bold")
+            for line in list(diff_lines(found[name])) or [inert(f"    {found[name]['summary']}")]:
+                out.print(line)
+    rules = {
+        key: [*config.get(key, ()), *found[key]] for key in ("exclude", "ignore") if found[key]
+    }
+    rules |= {"ignore_order": True} if found["ignore_order"] else {}  # type: ignore[dict-item]
+    verdict = "Nothing differed between the fetches. " if found["stable"] else ""
+    out.print(
+        f"\n{verdict}As a target{', with the proposed rules' if rules else ''}:", style="bold"
+    )
+    for line in dump({"targets": [{"site": config | rules}]}).splitlines():
+        out.print(inert(line))
+
+
+def import_(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="OPML, URLs or urlwatch's jobs.", readable=False)
+    ],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="PATH", help="Only save them, here.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", "-f", help="Replace that file.")] = False,
+) -> None:
+    """Make targets from OPML, a list of URLs, or urlwatch's urls.yaml.
+
+    They are printed, and saved as targets.yaml unless that exists.
+
+    \b
+    Examples:
+      ujin import subscriptions.opml
+      ujin import ~/.config/urlwatch/urls.yaml -o pages.yaml
+    """
+    from ujin.jobs.importing import import_targets
+    from ujin.options import Options
+    from ujin.yamlfile import read_bytes
+
+    body = read_bytes(file, Options.load(), "file")
+    try:
+        imported = import_targets(body)
+    except ConfigError as error:
+        raise ConfigError(f"{file}: {error}") from None
+    path, text = output or Path("targets.yaml"), imported.text().encode()
+    try:
+        if is_free := force or not path.exists():
+            path.write_bytes(text)
+    except OSError as error:
+        raise ConfigError(f"cannot write {path}: {error.strerror}") from None
+    if output is None:
+        typer.echo(text, nl=False)
+    elif not is_free:
+        raise ConfigError(f"{path} exists; --force replaces it")
+    for line in imported.lost:
+        err.print(inert(f"ujin: {line}", "yellow"))
+    place = f"saved as {path}" if is_free else f"only printed, since {path} exists"
+    err.print(inert(f"ujin: {len(imported.targets)} target(s), {place}"))

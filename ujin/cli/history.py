@@ -1,0 +1,190 @@
+"""The commands that look back at one target."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ujin.cli import flags
+from ujin.cli.output import diff_lines, err, inert, out, table
+from ujin.cli.reports import AsJson, StoredDb, stored_db
+from ujin.errors import NotFound
+from ujin.values import duration
+
+if TYPE_CHECKING:
+    from ujin.store import Database
+    from ujin.store.snapshots import Known
+
+Key = Annotated[
+    str, typer.Argument(metavar="KEY", help="A target's key or a job's id, or a part of one.")
+]
+Version = Annotated[int | None, typer.Argument(metavar="[VERSION]", show_default=False)]
+
+
+def history(
+    key: Key,
+    limit: Annotated[int, typer.Option(min=1, max=10_000, help="The most changes to show.")] = 50,
+    db: StoredDb = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a target's past changes with their diffs, newest first.
+
+    \b
+    Examples:
+      ujin history shop
+      ujin history example.com/status --db ujin-data/watch.db --json
+    """
+    from ujin.store import Snapshots
+
+    with _opened(db, key) as (database, target):
+        changes = Snapshots(database).changes(target.id, limit)
+    if as_json:
+        print(json.dumps(changes, indent=2))
+        return
+    out.print(inert(f"{target.key}: {len(changes)} change(s)", "bold"))
+    for change in changes:
+        summary = change["diff"]["summary"] if change["diff"] else "first poll"
+        out.print(inert(f"{change['version']:>3}  {_moment(change['ts'])}  {summary}"))
+        for line in diff_lines(change["diff"]) if change["diff"] else ():
+            out.print(line)
+
+
+def diff(
+    key: Key, old: Version = None, new: Version = None, db: StoredDb = None, as_json: AsJson = False
+) -> None:
+    """Show all of a target's last change, or compare two of its versions.
+
+    `ujin history` has their numbers. One number alone is compared with the newest.
+
+    \b
+    Examples:
+      ujin diff shop
+      ujin diff shop 3 7 --json
+    """
+    from ujin.history.versions import between
+    from ujin.options import Options
+    from ujin.store import Snapshots
+
+    with _opened(db, key) as (database, target):
+        snapshots = Snapshots(database)
+        if not (versions := snapshots.versions(target.id)):
+            raise NotFound(f"no change of {target.key} is stored yet")
+        after = snapshots.get(target.id, versions[-1] if new is None else new)
+        if old is None:
+            found, old = after.diff, after.version - 1
+        else:
+            found = between(snapshots.get(target.id, old), after, Options.load())
+    if as_json:
+        print(json.dumps(found, indent=2))
+    elif found is None:
+        out.print(inert(f"{target.key} has not changed since its first poll"))
+    else:
+        out.print(inert(f"{target.key}, {old} → {after.version}: {found['summary']}", "bold"))
+        for line in diff_lines(found, whole=True):
+            out.print(line)
+
+
+def why(key: Key, db: StoredDb = None, as_json: AsJson = False) -> None:
+    """Show how a target's last poll went, and why its next is when it is.
+
+    \b
+    Examples:
+      ujin why shop
+    """
+    from ujin.history.why import why
+    from ujin.store import JobStore
+
+    with _opened(db, key) as (database, target):
+        record = JobStore(database, target.owner or "").get(target.key)
+        now = time.time()
+        found = why(database, target.id, target.key, now, paused=bool(record and record.is_paused))
+    if as_json:
+        print(json.dumps(found, indent=2))
+        return
+
+    def when(ts: float | None) -> str:
+        if ts is None:
+            return "none"
+        gap = duration(abs(ts - now))
+        return f"{_moment(ts)} ({f'in {gap}' if ts > now else f'{gap} ago'})"
+
+    outcome = ": ".join(filter(None, [found["outcome"] or "none", found["error"]]))
+    rows = {"outcome": outcome, "last poll": when(found["polled_at"])}
+    rows |= {"last change": when(found["changed_at"]), "next poll": when(found["next_due"])}
+    table(["target", target.key], (rows | {"why": found["reason"]}).items())
+
+
+def replay(
+    key: Key,
+    file: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="The file with its rule. [default: where it was loaded]"),
+    ] = None,
+    selectors: flags.Selectors = None,
+    exclude: flags.Exclude = None,
+    ignore: flags.Ignore = None,
+    compare: Annotated[str | None, flags.COMPARE] = None,
+    ignore_order: flags.IgnoreOrder = False,
+    ignore_seen: flags.IgnoreSeen = False,
+    db: StoredDb = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say which of a target's stored alerts its rule would raise today.
+
+    Edit its compare keys or its transforms first, or add keys here as flags. Nothing is fetched,
+    stored or sent.
+
+    \b
+    Examples:
+      ujin replay shop
+      ujin replay shop --ignore '[0-9]+ visitors' --exclude .ad
+    """
+    import asyncio
+
+    from ujin.cli import running
+    from ujin.history import versions
+    from ujin.history.rules import rule_of
+    from ujin.store import Snapshots
+
+    options = running.start()
+    given = {"selectors": selectors, "exclude": exclude, "ignore": ignore, "compare": compare}
+    given |= {"ignore_order": ignore_order, "ignore_seen": ignore_seen}  # type: ignore[dict-item]
+
+    async def rows() -> list[versions.Replayed]:
+        with _opened(db, key) as (database, target):
+            edits = {name: value for name, value in given.items() if value}
+            rule = rule_of(database, target, options, file, edits)
+            err.print(inert(f"ujin: the rule is {rule.place}", "dim"))
+            replaying = versions.replay(Snapshots(database), target.id, rule, options)
+            return [row async for row in replaying]
+
+    found = asyncio.run(rows())
+    if as_json:
+        print(json.dumps([asdict(row) for row in found], indent=2))
+        return
+    cells = (
+        [r.version, _moment(r.ts), r.fate, r.summary + (f"  ({r.reason})" if r.reason else "")]
+        for r in found
+    )
+    table(["version", "time", "alert", "summary"], cells)
+    alerts = [row.fate for row in found if row.fate not in ("first", "unknown")]
+    out.print(f"{alerts.count('kept')} of {len(alerts)} alert(s) kept")
+
+
+@contextmanager
+def _opened(db: Path | None, key: str) -> Iterator[tuple["Database", "Known"]]:
+    from ujin.store import Database, Snapshots
+
+    with closing(Database(path := stored_db(db))) as database:
+        target = Snapshots(database).find(key)
+        err.print(inert(f"ujin: state is in {path}", "dim"))
+        yield database, target
+
+
+def _moment(ts: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(ts))

@@ -1,0 +1,103 @@
+"""Regexes for what differs between two fetches that were made moments apart.
+
+Each must fit values that were not seen, as when the clock strikes 1 PM or the counter gains a
+comma. It is tied to the words around the value, so that it hides no other number on the page.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+_CALENDAR = (
+    r"Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
+    r"|Sep(?:t|tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?"
+    r"|(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs?)?|Fri|Sat(?:ur)?|Sun)(?:day)?"
+)
+_UNITS = r"(?:second|minute|hour|day|week|month|year)s?"
+_TOKEN = r"(?=[\w-]{8})(?=[\w-]*\d)(?=[\w-]*[A-Za-z][\w-]*[A-Za-z])[A-Za-z\d][\w-]*"
+_DIGITS = r"\d+(?:[.,:/-]\d+|[ '](?=\d{3}\b)\d+)*"
+#: What may vary, as it is found and as it is written in a rule.
+_PARTS = {
+    "token": (rf"\b(?!\d{{4}}-\d\d-\d\dT){_TOKEN}", r"[\w-]+"),
+    "ago": (rf"\b(?:\d+|an?) {_UNITS}(?= ago\b)", r"\w+ \w+"),
+    "ordinal": (r"\b\d\d?(?:st|nd|rd|th)\b", r"\d+[a-z]{2}"),
+    "seconds": (r"(?<![\d:])\d\d?:\d\d:\d\d(?:\.\d+)?(?![\d:])", r"\d+:\d\d:[\d.]*\d"),
+    "number": (_DIGITS, r"\d(?:[\d.,:/ -]*\d)?"),
+    "name": (rf"\b(?:{_CALENDAR})\b", r"[A-Z][a-z]+"),
+    "half": (r"(?:(?<=\d)|(?<=\d ))[AaPp][Mm]\b", r"[AaPp][Mm]"),
+    "zone": (r"(?<=[\dMm] )[A-Z]{1,3}T\b|(?<=\d)Z\b", r"[A-Z]+"),
+}
+_VARYING = re.compile("|".join(f"(?P<{name}>{found})" for name, (found, _) in _PARTS.items()))
+_WITHIN_A_TIME = re.compile(r"[\s,T+-]*|,? at | of ")
+_SPECIAL = re.compile(r"[\\.^$*+?{}\[\]|()]")
+_CONTEXT_WORDS = 3
+
+
+class _Value(NamedTuple):
+    """A run of varying parts, such as a whole date with its time."""
+
+    start: int
+    end: int
+    pattern: str
+
+
+def patterns_for(removed: Sequence[str], added: Sequence[str], steady: Sequence[str]) -> list[str]:
+    """Those that make a removed line and an added one alike, and match none of `steady`."""
+    olds = defaultdict(list)
+    for line in reversed(removed):
+        olds[_skeleton(line)].append(line)
+    found: dict[str, None] = {}
+    for new in added:
+        if alike := olds[_skeleton(new)]:
+            found |= dict.fromkeys(_of_pair(alike.pop(), new, steady))
+    return list(found)
+
+
+def literal(text: str) -> str:
+    """Unlike `re.escape`, it leaves spaces readable."""
+    return _SPECIAL.sub(r"\\\g<0>", text)
+
+
+def _of_pair(old: str, new: str, steady: Sequence[str]) -> Iterator[str]:
+    before, after = _values(old), _values(new)
+    for position, (was, now) in enumerate(zip(before, after, strict=True)):
+        if old[was.start : was.end] == new[now.start : now.end]:
+            continue
+        # The context stops at the next value, which has its own rule or else counts.
+        left = new[after[position - 1].end if position else 0 : now.start]
+        right = new[now.end : after[position + 1].start if position + 1 < len(after) else None]
+        head = re.search(rf"(?:\w+\W*){{0,{_CONTEXT_WORDS}}}$", left[-80:])
+        tail = re.match(rf"(?:\W*\w+){{0,{_CONTEXT_WORDS}}}", right)
+        lead, trail = head[0] if head else "", tail[0] if tail else ""
+        # Looked at and not matched, so that two rules can share a word.
+        marks = lead and f"(?<={literal(lead)})", trail and f"(?={literal(trail)})"
+        if not re.search(r"[^\W\d]{2}", lead + trail):
+            if not (left or right or ":" in new[now.start : now.end]):
+                continue  # a number alone on its line could be any number
+            marks = (
+                f"(?<={literal(left)})" if now.start else "^",
+                f"(?={literal(right)})" if right else "$",
+            )
+        pattern = re.compile(marks[0] + now.pattern + marks[1])
+        fits = len(pattern.findall(old)) == len(pattern.findall(new)) == 1
+        if fits and not any(map(pattern.search, steady)):
+            yield pattern.pattern
+
+
+def _values(line: str) -> list[_Value]:
+    values: list[_Value] = []
+    for part in _VARYING.finditer(line):
+        pattern = _PARTS[part.lastgroup or ""][1]
+        gap = line[values[-1].end : part.start()] if values else None
+        if gap is not None and _WITHIN_A_TIME.fullmatch(gap):
+            last = values.pop()
+            values.append(_Value(last.start, part.end(), last.pattern + literal(gap) + pattern))
+        else:
+            values.append(_Value(part.start(), part.end(), pattern))
+    return values
+
+
+def _skeleton(line: str) -> tuple[str, ...]:
+    edges = [0, *(edge for value in _values(line) for edge in value[:2]), len(line)]
+    return tuple(line[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))

@@ -1,0 +1,85 @@
+"""A diff as lines for people."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from ujin.diff.data import label
+from ujin.diff.report import Diff, FieldChange, arrow, clip, tally
+from ujin.values import dig
+
+_WIDTH = 200
+_NAMED = ("name", "title", "url", "link", "id", "guid")
+_TOO_LONG = ("summary", "content", "description", "published", "published_raw")
+
+
+def phrases(diff: Diff, payload: Any, most: int) -> list[str]:
+    """One line for each of the first differences, and one that counts the rest.
+
+    `payload` has the records that changed, and so their names.
+    """
+    lines = list(islice(_phrases(diff, payload, most), most))
+    rest = sum(map(len, (diff["changed"], diff["added"], diff["removed"]))) - len(lines)
+    return [*lines, f"… and {rest} more"] if rest else lines
+
+
+def summarise(diff: Diff, payload: Any) -> str:
+    lines = list(islice(_phrases(diff, payload, 3), 3))
+    if diff["added"] and len(diff["added"]) == len(diff["removed"]) <= 3 and not diff["changed"]:
+        pairs = list(zip(diff["removed"], diff["added"], strict=True))
+        if all(isinstance(line, str) for pair in pairs for line in pair):
+            return "; ".join(arrow(*pair) for pair in pairs)
+    if sum(map(len, (diff["changed"], diff["added"], diff["removed"]))) <= 3:
+        return "; ".join(lines)
+    shown = lines[: len(diff["changed"])]
+    more = len(diff["changed"]) - len(shown)
+    counts = tally(diff["added"], diff["removed"])
+    return "; ".join([*shown, *([f"{more} more changed"] if more else []), *counts])
+
+
+def spell(value: Any) -> str:
+    """A line, or a record by its name, its short fields and its address."""
+    if not isinstance(value, dict):
+        return clip(value, _WIDTH)
+    url = next((value[name] for name in ("url", "link") if isinstance(value.get(name), str)), "")
+    name = next((clip(value[f], _WIDTH) for f in ("name", "title") if value.get(f)), "")
+    left_out = (*_NAMED, *_TOO_LONG) if name else ("url", "link")
+    rest = ((k, v) for k, v in value.items() if k not in left_out and v not in (None, "", [], {}))
+    fields = ", ".join(f"{key} {clip(item)}" for key, item in islice(rest, 4))
+    return " ".join(filter(None, [f"{name}:" if name and fields else name, fields, url]))
+
+
+def _phrases(diff: Diff, payload: Any, most: int) -> Iterator[str]:
+    changed = diff["changed"][:most]
+    for change, name in zip(changed, _labels(changed, payload), strict=True):
+        parts = name and f"{name}:", change["field"], arrow(change["old"], change["new"])
+        yield " ".join(filter(None, parts))
+    # Of a long rewrite, the new text is worth more room than the old.
+    room = max(most - len(changed) - len(diff["added"]), most // 3)
+    yield from (f"- {spell(item)}" for item in diff["removed"][:room])
+    yield from (f"+ {spell(item)}" for item in diff["added"])
+
+
+def _labels(changes: Sequence[FieldChange], payload: Any) -> list[str]:
+    """A record's key may be a URL or a number, which tells a reader nothing."""
+    keys = {change["key"] for change in changes} - {None}
+    holders: dict[Any, list[Any]] = {key: [] for key in keys}
+    for record in records_in(payload) if keys else ():
+        for value in record.values():
+            if isinstance(value, str | int | float) and value in holders:
+                holders[value].append(record)
+
+    def name(change: FieldChange) -> str:
+        found = holders.get(change["key"], [])
+        fitting = (record for record in found if dig(record, change["field"]) == change["new"])
+        return label(next(fitting, None), change["key"])
+
+    return [name(change) for change in changes]
+
+
+def records_in(payload: Any) -> Iterator[dict[str, Any]]:
+    """The payload itself, its items, or those of its lists."""
+    lists = [[payload], *payload.values()] if isinstance(payload, dict) else [payload]
+    for items in lists:
+        if isinstance(items, list):
+            yield from (item for item in items if isinstance(item, dict))

@@ -1,0 +1,102 @@
+"""What a product's own page says of its price and its stock."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ujin.extract.document import Document
+from ujin.extract.fields import as_number
+from ujin.extract.jsonld import names_in, objects_in, types_of
+from ujin.extract.prices import offered_price
+from ujin.extract.structured import extract_structured
+
+Offer = dict[str, Any]
+
+_PRODUCTS = {"Product", "ProductGroup", "IndividualProduct", "ProductModel", "Book", "Car"}
+# The values of schema.org and of OpenGraph, and what shops write, with only their letters.
+_OUT = re.compile(
+    r"outofstock|soldout|unavailable|not(?:in|available)|nolonger|discontinued|reserved"
+    r"|pre(?:order|sale)|backorder|pending|^(?:oos|false|no)$"
+)
+_IN = re.compile(
+    r"instock|availab|onlineonly|instoreonly|madetoorder|addto|buy|left$|^(?:true|yes)$"
+)
+
+
+def read_offer(page: Document) -> Offer:
+    """`{title, price, currency, in_stock}`, each from the first markup that has it."""
+    found: Offer = dict.fromkeys(["title", "price", "currency", "in_stock"])
+    for offer in _offers(page):
+        found = {name: offer[name] if value is None else value for name, value in found.items()}
+        if None not in found.values():
+            break
+    return found
+
+
+def availability(text: object) -> bool | None:
+    letters = re.sub(r"[^a-z]", "", str(text or "").rpartition("/")[2].lower())
+    return False if _OUT.search(letters) else True if _IN.search(letters) else None
+
+
+def _offers(page: Document) -> Iterator[Offer]:
+    names = " ".join(page.root.xpath("//h1//text() | //title/text()")).casefold()
+    yield _of_product(_own(page.jsonld, names))
+    yield _of_product(
+        _own([_as_jsonld(item) for item in extract_structured(page)["microdata"]], names)
+    )
+    offer = {
+        "price": page.meta("product:sale_price:amount", "product:price:amount", "og:price:amount"),
+        "priceCurrency": page.meta("product:price:currency", "og:price:currency"),
+        "availability": page.meta("product:availability", "og:availability"),
+    }
+    yield _of_product({"name": page.meta("og:title"), "offers": offer})
+
+
+def _own(items: list[dict[str, Any]], names: str) -> dict[str, Any]:
+    """The product that the page is named for, and not one that it recommends."""
+    things = (thing for item in items for thing in (item, *objects_in(item.get("mainEntity"))))
+    products = [thing for thing in things if _PRODUCTS.intersection(types_of(thing))]
+    folded = " ".join(names.split())
+
+    def fit(product: dict[str, Any]) -> tuple[int, bool]:
+        name = _name(product) or ""
+        return len(name) * (name.casefold() in folded), "offers" in product
+
+    return max(products, key=fit, default={})
+
+
+def _of_product(product: dict[str, Any]) -> Offer:
+    """Of several offers, the cheapest that is in stock. Their order does not count."""
+    variants = [product, *objects_in(product.get("hasVariant"))]
+    outer = [offer for variant in variants for offer in objects_in(variant.get("offers"))]
+    offers = [*outer, *(inner for offer in outer for inner in objects_in(offer.get("offers")))]
+    stocks = [availability(next(iter(names_in(o.get("availability"), "@id")), "")) for o in offers]
+    prices = [
+        (stock is not True, price.amount, price.currency or "")
+        for offer, stock in zip(offers, stocks, strict=True)
+        if (price := offered_price(offer, None))
+    ]
+    _, amount, currency = min(prices, default=(None, None, None))
+    return {
+        "title": _name(product),
+        "price": None if amount is None else as_number(amount),
+        "currency": currency or None,
+        "in_stock": max((stock for stock in stocks if stock is not None), default=None),
+    }
+
+
+def _name(product: dict[str, Any]) -> str | None:
+    return next(iter(names_in(product.get("name"), "@value")), None)
+
+
+def _as_jsonld(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_as_jsonld(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    props = {name: _as_jsonld(item) for name, item in value["props"].items()}
+    if isinstance(props.get("price"), list):  # one price, marked up twice
+        props["price"] = props["price"][0]
+    # Many shops put the price on the product itself.
+    own = {"offers": dict(props)} if "price" in props and "offers" not in props else {}
+    return props | own | {"@type": (value["type"] or "").split()}

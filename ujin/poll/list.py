@@ -1,0 +1,98 @@
+"""The `list` kind: the items of a page, or of a run of pages, as records."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ujin.baseline import Page, Validators
+from ujin.config import Text
+from ujin.diff import Diff, diff_records
+from ujin.diff.data import json_fingerprint
+from ujin.extract.listing import Item, Listing, ScrapeRules
+from ujin.extract.noise import RELATIVE_TIME
+from ujin.handlers.visit import host_of
+from ujin.options import Options
+from ujin.poll.source import Comparison, Past, Reading
+from ujin.poll.web import WebConfig, WebSource, document_of, hinting_at_scripts, page_rendering
+from ujin.runtime import Session
+from ujin.secrets import without_credentials
+from ujin.threads import compute
+
+
+class ListConfig(ScrapeRules, WebConfig):
+    render: bool = False
+    allow_empty: bool = False
+    item_key: Text | None = None
+
+
+class _Value(NamedTuple):
+    records: list[Item]
+    #: How many of the records there were after each page.
+    counts: list[int]
+    #: Whether the pages end before the rule would, as they do once it has been widened.
+    cut_short: bool
+
+
+class ListPollable(WebSource[ListConfig]):
+    Config = ListConfig
+
+    @property
+    def first_url(self) -> str:
+        return without_credentials(self.config.list_url or self.url)
+
+    def origin(self) -> list[Any]:
+        return ["list", self.first_url, self.config.render]
+
+    @property
+    def conditional(self) -> bool:
+        pagination = self.config.pagination
+        return not self.config.render and (pagination is None or pagination.max_pages == 1)
+
+    async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
+        visit = self.route.visit(session, validators, host_of(self.first_url))
+        listing, pages = Listing(self.config), list[Page]()
+        url: str | None = self.first_url
+        while url:
+            render = page_rendering(session, url, self.config.render)
+            page = await self.follow(session, visit, url, pages, {"render": render})
+            pages.append(page)
+            if page.status == 304 or not self.config.pagination:
+                break
+            url = await compute(lambda: listing.add(document_of(pages[-1])))
+        return pages
+
+    def read(self, pages: Sequence[Page], options: Options) -> Reading:
+        listing, counts, more = Listing(self.config), list[int](), None
+        with hinting_at_scripts(pages[0], rendered=self.config.render):
+            for page in pages:
+                more = listing.add(document_of(page))
+                counts.append(len(listing.items))
+                if more is None:
+                    break
+            if not self.config.allow_empty:
+                listing.check()
+        items = listing.items
+        records = items if self.config.fields else [_compared(item) for item in items]
+        return Reading(json_fingerprint(records), items, _Value(records, counts, bool(more)))
+
+    def compare(self, past: Past | None, new: Reading) -> Comparison:
+        if past and not past.matches(new) and past.reading and past.reading.value.cut_short:
+            # What only the wider rule reaches is not news.
+            reach = new.value.counts[: len(past.reading.value.counts)][-1]
+            within = new.value.records[:reach]
+            if json_fingerprint(within) == past.reading.fingerprint:
+                return Comparison(changed=False)
+            return Comparison(
+                True, diff=self.diff(past.reading.value, new.value._replace(records=within))
+            )
+        return super().compare(past, new)
+
+    def diff(self, old: _Value | None, new: _Value) -> Diff:
+        key = self.config.item_key or (None if self.config.fields else "url")
+        return diff_records(old.records if old else [], new.records, key)
+
+
+def _compared(item: Item) -> Item:
+    """A date counts once, and not at all while it is "3 hours ago"."""
+    if "published" in item or RELATIVE_TIME.search(item.get("published_raw", "")):
+        return {name: value for name, value in item.items() if name != "published_raw"}
+    return item

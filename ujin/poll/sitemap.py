@@ -1,0 +1,66 @@
+"""The `sitemap` kind: the pages that a site lists, and when each was last edited."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+from ujin.baseline import Page, Validators
+from ujin.diff import Diff, diff_json
+from ujin.errors import Broken
+from ujin.options import Options
+from ujin.poll.source import Reading
+from ujin.poll.web import WebConfig, WebSource
+from ujin.runtime import Session
+from ujin.sources.sitemap import children_of, over_limit, parse_sitemap
+from ujin.threads import compute
+from ujin.values import fingerprint
+
+
+class SitemapConfig(WebConfig):
+    allow_empty: bool = False
+
+
+class SitemapPollable(WebSource[SitemapConfig]):
+    Config = SitemapConfig
+
+    def origin(self) -> list[Any]:
+        return ["sitemap", self.url]
+
+    def validators(self, pages: Sequence[Page]) -> Validators | None:
+        # A 304 on an index says nothing of the sitemaps in it.
+        return super().validators(pages) if len(pages) == 1 else None
+
+    async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
+        options, visit = session.resources.options, self.visit(session, validators)
+        waiting, seen, pages = deque([(self.url, 1)]), {self.url}, list[Page]()
+        limit = options.max_sitemap_bytes
+        while waiting:
+            url, depth = waiting.popleft()
+            page = await self.follow(session, visit, url, pages, {"download_maxsize": limit})
+            pages.append(page)
+            listed = await compute(children_of, page.body, page.url, limit)
+            children = [child for child in dict.fromkeys(listed) if child not in seen]
+            if children and depth > options.max_sitemap_depth:
+                raise over_limit("nested indexes", options.max_sitemap_depth, "SITEMAP_DEPTH")
+            seen.update(children)
+            waiting += ((child, depth + 1) for child in children)
+        return pages
+
+    def read(self, pages: Sequence[Page], options: Options) -> Reading:
+        dates: dict[str, str | None] = {}
+        for page in pages:
+            try:
+                found = parse_sitemap(page.body, page.url, most_bytes=options.max_sitemap_bytes)
+            except Broken as error:
+                raise error if page is pages[0] else Broken(f"{page.url}: {error}") from None
+            for entry in found.entries:  # of two dates, the later, whichever comes first
+                dates[entry.url] = max(entry.lastmod or "", dates.get(entry.url) or "") or None
+            if len(dates) > options.max_sitemap_entries:
+                raise over_limit("entries", options.max_sitemap_entries, "SITEMAP_ENTRIES")
+        if not dates and not self.config.allow_empty:
+            raise Broken("the sitemap lists no page")
+        records = [{"url": url, "lastmod": lastmod} for url, lastmod in dates.items()]
+        return Reading(fingerprint(dates), records, records)
+
+    def diff(self, old: Any, new: Any) -> Diff:
+        return diff_json(old or [], new, item_key="url")

@@ -1,0 +1,124 @@
+"""Each target's past versions, and what the database knows of a target by its key alone."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ujin.baseline import Page, unpack
+from ujin.config import suggest
+from ujin.diff import Diff
+from ujin.errors import NotFound
+from ujin.store.database import Database
+from ujin.store.history import LISTING_BYTES, packed, unpacked
+
+KEEP = 50
+
+
+class Shot(NamedTuple):
+    """What a change adds to its baseline to make a snapshot."""
+
+    event: dict[str, Any]
+    #: The kind and the config that read its pages, if it is one of ujin's own.
+    source: tuple[str, dict[str, Any]] | None
+    keep: int
+
+
+class Snapshot(NamedTuple):
+    version: int
+    id: str
+    ts: float
+    fingerprint: str | None
+    diff: Diff | None
+    #: A hash of what was fetched. A job keeps its history when its URL is edited.
+    origin: str
+    source: tuple[str, dict[str, Any]] | None
+    payload: Any
+    pages: tuple[Page, ...]
+
+
+class Known(NamedTuple):
+    id: str
+    key: str
+    origin: str
+    #: The file that lists it, from the database's folder; or its service's realm; or None.
+    owner: str | None
+
+
+class Snapshots:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def find(self, key: str) -> Known:
+        """The target with this key, or else the only one that has it within its own."""
+        with self._db.reading() as db:
+            query = f"SELECT {', '.join(Known._fields)} FROM targets WHERE {{}} ORDER BY polled_at"
+            rows = db.execute(query.format("key = ?"), [key]).fetchall()
+            rows = rows or db.execute(query.format("instr(key, ?)"), [key]).fetchall()
+            latest = {row[1]: Known._make(row) for row in rows}
+            if len(latest) == 1:
+                return latest.popitem()[1]
+            keys = [*latest] or [
+                name for (name,) in db.execute("SELECT key FROM targets LIMIT 1000")
+            ]
+        listed = ", ".join(sorted(set(keys))[:10]) + (", …" if len(set(keys)) > 10 else "")
+        if latest:
+            raise NotFound(f"{key!r} is part of several keys: {listed}")
+        hint = suggest(key, keys) or f"; it has {listed or 'none'}"
+        raise NotFound(f"{self._db.name} has no target {key!r}{hint}")
+
+    def changes(self, target: str, limit: int = KEEP) -> list[dict[str, Any]]:
+        """Newest first."""
+        found, size = list[dict[str, Any]](), 0
+        with self._db.reading() as db:
+            for version, id, ts, fingerprint, diff in db.execute(
+                "SELECT version, id, ts, fingerprint, diff FROM snapshots WHERE target = ?"
+                " ORDER BY version DESC LIMIT ?",
+                (target, limit),
+            ):
+                size += len(text := zlib.decompress(diff))
+                if found and size > LISTING_BYTES:
+                    break
+                head = {"version": version, "id": id, "ts": ts, "fingerprint": fingerprint}
+                found.append(head | {"first": text == b"null", "diff": json.loads(text)})
+        return found
+
+    def versions(self, target: str) -> list[int]:
+        with self._db.reading() as db:
+            query = "SELECT version FROM snapshots WHERE target = ? ORDER BY version"
+            return [version for (version,) in db.execute(query, [target])]
+
+    def get(self, target: str, version: int, with_pages: bool = True) -> Snapshot:
+        with self._db.reading() as db:
+            row = db.execute(
+                f"SELECT {', '.join(Snapshot._fields[:-1])}, {'pages' if with_pages else 'NULL'}"
+                " FROM snapshots WHERE target = ? AND version = ?",
+                (target, max(-1, min(version, 2**62))),
+            ).fetchone()
+        if row is None:
+            kept = self.versions(target)
+            span = f"those kept are {kept[0]} to {kept[-1]}" if kept else "none is kept"
+            raise NotFound(f"there is no version {version}; {span}")
+        *head, diff, origin, source, payload, pages = row
+        source = json.loads(source)
+        pages = unpack(zlib.decompress(pages)) if pages else ()
+        rest = unpacked(diff), origin, source and tuple(source), unpacked(payload), pages
+        return Snapshot._make([*head, *rest])
+
+
+def add_snapshot(db: sqlite3.Connection, target: str, shot: Shot, blobs: Sequence[bytes]) -> None:
+    """`blobs` are the baseline's payload and pages, which are compressed already."""
+    event = shot.event
+    (version,) = db.execute(
+        "SELECT coalesce(max(version), 0) + 1 FROM snapshots WHERE target = ?", [target]
+    ).fetchone()
+    if shot.keep:
+        head = version, event["id"], event["ts"], event["fingerprint"], packed(event["diff"])
+        db.execute(
+            "INSERT INTO snapshots SELECT id, ?, ?, ?, ?, ?, origin, ?, ?, ? FROM targets"
+            " WHERE id = ?",
+            (*head, json.dumps(shot.source), *blobs, target),
+        )
+    query = "DELETE FROM snapshots WHERE target = ? AND version <= ?"
+    db.execute(query, (target, version - min(shot.keep, version)))
