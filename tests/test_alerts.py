@@ -1,5 +1,7 @@
 """Conditions, and the messages that people get."""
 
+import asyncio
+import email
 import json
 
 import pytest
@@ -186,6 +188,28 @@ async def test_templates_are_for_changes_and_notices_keep_their_words(site, othe
         ("failure", "Shop is failing", "error: HTTP 500 Internal Server Error"),
         ("success", "Shop has recovered", "It is being watched again."),
     ]
+
+
+async def test_an_e_mail_keeps_the_text_of_a_page_as_text(site):
+    mails = []
+
+    async def smtp(reader, writer):
+        writer.write(b"220 test\r\n")
+        while line := await reader.readline():
+            if line.upper().startswith(b"DATA"):
+                writer.write(b"354 go on\r\n")
+                mails.append(email.message_from_bytes(await reader.readuntil(b"\r\n.\r\n")))
+            writer.write(b"221 bye\r\n" if line.upper().startswith(b"QUIT") else b"250 ok\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(smtp, "127.0.0.1", 0) as server:
+        port = server.sockets[0].getsockname()[1]
+        url = f"mailto://127.0.0.1:{port}?smtp=127.0.0.1&from=a@example.com&to=b@example.com"
+        target = {"key": "Shop", "quiet_first": True, "sinks": [{"notify": {"urls": url}}]}
+        assert await sweeps(site, target, "<p>a", "<p>&lt;img src=x&gt;") == []
+    [mail] = mails
+    [html] = [p.get_payload(decode=True) for p in mail.walk() if p.get_content_subtype() == "html"]
+    assert (mail["Subject"], b"&lt;img" in html, b"<img" in html) == ("Shop", True, False)
 
 
 def test_its_urls_are_checked_masked_and_not_for_callers():
