@@ -204,7 +204,7 @@ async def test_an_e_mail_keeps_the_text_of_a_page_as_text(site):
 
     async with await asyncio.start_server(smtp, "127.0.0.1", 0) as server:
         port = server.sockets[0].getsockname()[1]
-        url = f"mailto://127.0.0.1:{port}?smtp=127.0.0.1&from=a@example.com&to=b@example.com"
+        url = f"mailto://127.0.0.1:{port}?smtp=127.0.0.1&from=a@example.com&to=b@example.com&format=html"
         target = {"key": "Shop", "quiet_first": True, "sinks": [{"notify": {"urls": url}}]}
         assert await sweeps(site, target, "<p>a", "<p>&lt;img src=x&gt;") == []
     [mail] = mails
