@@ -73,6 +73,8 @@ def matched(config, diff, payload=None):
         ({"below": 10}, None, 9, True),
         ({"below": 10, "above": 20}, 15, 21, True),
         ({"equals": True}, False, True, True),
+        ({"equals": "yes"}, False, True, True),
+        ({"rose_by": "1%"}, "1e-7", "5e-8", False),
         ({"equals": False}, True, False, True),
         ({"equals": 0}, 3, False, False),
         ({"equals": "In stock"}, "Sold out", "in stock", True),
@@ -106,6 +108,21 @@ def test_conditions_on_text():
     assert matched({"dropped_by": "10%"}, diff) == "Kettle €19.99 → Kettle €17.49"
     assert matched({"removed_matches": "(?i)sold out"}, diff) == "- Sold out"
     assert matched({"added_matches": "Sold"}, diff) is None
+    assert matched({"dropped_by": 1}, diff_text("Kettle\n$19.99", "Pan\n$4.00")) is None
+    assert matched({"dropped_by": 1}, diff_text("Kettle\n$19.99", "Kettle\nSale!\n$4.00"))
+
+
+def test_a_field_within_an_object_that_is_new():
+    diff = diff_json({"data": None}, {"data": {"price": 10}})
+    assert matched({"field": "price", "below": 15}, diff) == "data.price null → 10"
+
+
+def test_a_message_shows_where_a_long_paragraph_was_edited_and_names_what_is_new():
+    paragraph = "The terms are long. " * 30 + "We keep logs for {} days. " + "And so on. " * 30
+    body = compose({"diff": diff_text(paragraph.format(30), paragraph.format(90))}).body
+    assert ["30 days" in body.splitlines()[1], "90 days" in body.splitlines()[2]] == [True, True]
+    diff = diff_records([{"title": "Old", "url": "/1"}], [{"title": "New", "url": "/2"}])
+    assert compose({"diff": diff}).body == "1 added: New; 1 removed\n+ New /2\n- Old /1"
 
 
 def test_a_first_poll_meets_no_condition_and_shows_a_slip_in_the_field(caplog):

@@ -10,8 +10,8 @@ import feedparser
 import pytest
 from typer.testing import CliRunner
 
-from tests.support import Reply, job, make_engine, part, write, write_targets
-from ujin import CallablePollable, SitePollable
+from tests.support import Reply, feed, job, make_engine, part, write, write_targets
+from ujin import CallablePollable, RssPollable, SitePollable
 from ujin.cli import app
 from ujin.engine.poller import Poller
 from ujin.errors import NotFound
@@ -185,3 +185,15 @@ def test_the_routes(site, serve, loopback):
     with pytest.raises(NotFound):
         cli("history", id)
     service.stop()
+
+
+def test_two_versions_of_a_feed_differ_by_its_new_entries(site):
+    async def main():
+        async with make_engine(db="targets.db") as engine:
+            engine.add(RssPollable(site(), key="feed"))
+            for titles in ("a", "ab", "bc"):
+                site["/"] = feed(*titles)
+                await engine.sweep()
+
+    asyncio.run(main())
+    assert cli("diff", "feed", 1, 3, "--json")["summary"] == "2 added: b, c"

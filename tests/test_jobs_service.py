@@ -256,7 +256,11 @@ def test_every_route_is_typed_in_the_openapi_document(serve, command):
     assert set(routes) == set(re.findall(r"`((?:GET|POST|PUT|DELETE) /[^`?]*)", manual))
     for route in routes.values():
         content = route["responses"]["200"]["content"]
-        assert "image/*" in content or "$ref" in str(content["application/json"])
+        assert content.keys() & {
+            "image/*",
+            "application/atom+xml",
+            "text/markdown",
+        } or "$ref" in str(content["application/json"])
     assert "swagger" in service.get("/docs")
 
 

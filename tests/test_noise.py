@@ -51,7 +51,10 @@ def test_main_leaves_out(part):
         "<section id=advertising>We sell to {}</section>",
         "<div class='cookie-policy has-comments'>{} cookies</div>",
         "<h3><button aria-expanded=false>Question {}</button></h3>",
-        "<div class=lead>Pay {}</div>",
+        "<div class='plan recommended'>Pay {}</div>",
+        "<div class='promo-terms ads-policy doc-comments'>Pay {}</div>",
+        "<aside class='admonition warning'>Logs are kept {} days</aside>",
+        "<ins datetime=2025-01-01>Those closed {} days ago are erased</ins>",
         "<div class=comments>" + "A long reply. " * 99 + "{}</div>",
         "<time datetime=2025-01-0{}>3 hours ago</time>",
     ],
@@ -114,6 +117,7 @@ def test_the_proposed_rules_silence_a_clock_a_counter_and_an_advert_and_no_edit(
         page(9, BODY.replace(*edit))
         for edit in (("09:00", "10:00"), ("1,200", "900"), ("opens", "shuts"))
     ]
+    edits.append(page(9).replace("<p>17", "<section>Shut next week</section><div>Shut</div><p>17"))
     edits.append(page(9).replace("<p>17<", "<p>18<"))
     versions = (
         page(0),
@@ -123,13 +127,18 @@ def test_the_proposed_rules_silence_a_clock_a_counter_and_an_advert_and_no_edit(
         *(v for edit in edits for v in (edit, page(5))),
     )
     results = asyncio.run(watch(site, SitePollable(**target["site"]), *versions))
-    assert outcomes(results)[1:] == ["unchanged"] * 3 + ["changed"] * 8, shown
+    assert outcomes(results)[1:] == ["unchanged"] * 3 + ["changed"] * 10, shown
+    assert "Shut next week\nShut" in results[-4].payload["text"]
 
 
 @pytest.mark.parametrize(
     ("pages", "rule"),
     [
         ([{"at": 1, "price": 5}, {"at": 2, "price": 5}], "ignore"),
+        (["<p>Hits: 1<p>Top Hits: 9", "<p>Hits: 2<p>Top Hits: 9"], "ignore"),
+        (["<p>The 981st visitor", "<p>The 982nd visitor"], "ignore"),
+        ([f"{TEXT}<p class=banner>Save {n}% on boots" for n in (10, 11)], "exclude"),
+        ([f"{TEXT}<p>{'a-' * 20_000} {n}" for n in (1, 2)], "remaining"),
         (["<li>Ann<li>Bo", "<li>Bo<li>Ann"], "ignore_order"),
         (["<p>Request 5f3a9c1be2", "<p>Request 77aa0d31cf"], "ignore"),
         ([f"<main>{TEXT}</main>", "<main><h1>Another page</h1></main>"], "remaining"),

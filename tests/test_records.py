@@ -13,7 +13,10 @@ from ujin import ListPollable, ProductPollable, SitemapPollable
 from ujin.diff import canonical, diff_records
 from ujin.errors import ConfigError
 from ujin.extract.dates import find_date
-from ujin.extract.prices import parse_amount
+from ujin.extract.document import Document
+from ujin.extract.offer import availability, read_offer
+from ujin.extract.prices import parse_amount, price_in
+from ujin.extract.tree import parse_html
 from ujin.scrape.source import ScrapePollable
 
 FIELDS = {"name": "h2", "price": {"selector": ".price", "type": "price"}}
@@ -171,6 +174,7 @@ def test_a_bad_rule_is_named(config, error):
         ("Tue, 5 Mar 2024 4:30 PM", "2024-03-05T16:30:00Z"),
         ("Tue, 05 Mar 2024 10:00:00 +0100", "2024-03-05T09:00:00Z"),
         ("am 05.03.2024 14:00", "2024-03-05T14:00:00Z"),
+        ("2025-03-03 10:00 EST", "2025-03-03T15:00:00Z"),
         ("03/04/2025", None),
         ("31 February 2024", None),
         ("yesterday", None),
@@ -335,5 +339,82 @@ def test_a_record_diff_turns_the_old_into_the_new(old, new):
     for record in diff["removed"]:
         rebuilt.remove(record)
     for change in diff["changed"]:
-        next(r for r in rebuilt if change["key"] in r.values())[change["field"]] = change["new"]
+        fits = (r for r in rebuilt if change["key"] in r.values())
+        next(r for r in fits if r[change["field"]] == change["old"])[change["field"]] = change[
+            "new"
+        ]
     assert canonical(rebuilt + diff["added"]) == canonical(new)
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<del>£19.99</del><i class=screen-reader-text>Original price was: £19.99.</i><ins>£14.99</ins>",
+        "<i style='text-decoration: line-through'>$30</i> $14.99",
+        "<i class=old-price>$30</i><i class='price--no-compare bold'>$14.99</i>",
+        "Save $5 $14.99",
+    ],
+)
+def test_the_price_of_a_sale_is_the_new_one(markup):
+    assert str(price_in(parse_html(f"<p>{markup}").find(".//p")).amount) == "14.99"
+
+
+@pytest.mark.parametrize(
+    ("text", "stock"),
+    [
+        *(
+            (text, False)
+            for text in ("Not yet available", "0 left", "Back in stock soon", "No stock available")
+        ),
+        *((text, True) for text in ("In stock / ships today", "10 in stock", "In stock, no fees")),
+        ("Colour", None),
+    ],
+)
+def test_words_for_stock(text, stock):
+    assert availability(text) is stock
+
+
+def test_a_product_is_not_the_one_that_it_recommends_and_a_zero_is_no_price():
+    other = jsonld({"@type": "Product", "name": "Descaler", "offers": {"price": 3.5}})
+    own = "<meta property=og:title content=Kettle><meta property=og:price:amount content=20><h1>Kettle</h1>"
+    assert read_offer(Document(own + other))["price"] == 20
+    assert read_offer(Document(kettle(("0.00", "OutOfStock"))))["price"] is None
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("Kettle", "red"), ("Mug", "red"), ("Mug", "blue")],
+        [("Kettle", "red"), ("Kettle", "blue"), ("Mug", "red"), ("Pan", "red")],
+        [("Kettle", "red"), ("Kettle", "blue"), ("Kettle", "green")],
+    ],
+)
+@pytest.mark.parametrize("link", ["/{0}/{1}", "/{0}/{1}?position={2}"])
+def test_an_edit_is_found_though_names_repeat_and_links_vary(rows, link):
+    def records(rows):
+        return [
+            {"name": n, "colour": c, "link": link.format(n, c, i), "price": 20}
+            for i, (n, c) in enumerate(rows)
+        ]
+
+    new = records(rows[::-1])
+    new[-1]["price"] = 10
+    diff = diff_records(records(rows), new)
+    assert [(c["old"], c["new"]) for c in diff["changed"] if c["field"] != "link"] == [(20, 10)]
+
+
+async def test_slips_are_told_and_a_blank_next_page_removes_nothing(site, caplog):
+    site["/2"] = stories(2)
+    fields = {"title": {"xpath": "normalize-space(//h3 | //h2)"}}
+    source = ListPollable(
+        site(),
+        item_key="titel",
+        fields=fields,
+        pagination={"next_selector": ".next", "max_pages": 2},
+    )
+    site["/"] = stories(0, 1, next="/2")
+    first = await source.poll()
+    assert [item["title"] for item in first.payload] == ["Story 0", "Story 1", "Story 2"]
+    assert "did you mean 'title'" in caplog.text
+    site["/2"] = "<p>Down for maintenance"
+    assert "a next page has no item" in (await source.poll(first)).error

@@ -336,11 +336,9 @@ def test_a_hosts_own_cookie_is_not_for_its_subdomains():
 async def test_a_full_jar_drops_its_oldest_cookies(rules, site):
     rules({site.host: {}})
     site["*"] = lambda hit: Reply("a", headers={"Set-Cookie": f"c{len(site.hits)}=1"})
-    engine = make_engine()
-    for number in range(182):
-        engine.add(HttpPollable(site(f"/{number}")))
-    await engine.sweep()
-    await engine.poll_once(engine.add(HttpPollable(site("/last"))))
+    async with make_engine() as engine:
+        for number in range(183):  # one at a time, so that it is known which is the oldest
+            await engine.poll_once(engine.add(HttpPollable(site(f"/{number}"))))
     sent = site.hits[-1].headers["Cookie"].split("; ")
     assert (len(sent), "c1=1" in sent, "c182=1" in sent) == (180, False, True)
 

@@ -72,16 +72,23 @@ async def test_it_reports_the_one_edit_and_no_removal_while_a_page_fails(site, m
     assert {hit.headers["User-Agent"] for hit in site.hits} == {"its own"}
 
 
-async def test_an_exception_in_a_callback_removes_nothing(site):
-    site["/"], site["/2"] = quotes("/2", One="Ann"), quotes(Two="Bo")
+async def test_an_older_spider_removes_nothing_after_an_exception_or_a_redirect_loop(site):
+    older = SPIDER.replace("async def start", "def start_requests")
+    site["/"], site["/2"] = quotes("/2", One="Ann"), quotes(Two="Bo", One="Ann")
     source = SpiderPollable(
-        "quotes", file=write("q.py", SPIDER), args={"url": site()}, ignore_fields="at"
+        "quotes", file=write("q.py", older), args={"url": site()}, ignore_fields="at"
     )
     first = await source.poll()
     site["/2"] = "<p class=quote>no author"
     second = await source.poll(first)
     assert (second.outcome, len(second.payload)) == ("unchanged", 2)
     assert "ValueError" in second.error
+    site["/"], site["/2"] = (
+        quotes("/2", One="Al") * 2,
+        Reply(status=302, headers={"Location": "/2"}),
+    )
+    third = await source.poll(second)
+    assert (third.diff["summary"], "redirects" in third.error) == ("One: author Ann → Al", True)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Key = Annotated[
     str, typer.Argument(metavar="KEY", help="A target's key or a job's id, or a part of one.")
 ]
-Version = Annotated[int | None, typer.Argument(metavar="[VERSION]", show_default=False)]
+Version = Annotated[int | None, typer.Argument(help="A version.", show_default=False)]
 
 
 def history(

@@ -7,6 +7,7 @@ comma. It is tied to the words around the value, so that it hides no other numbe
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 _CALENDAR = (
@@ -15,13 +16,13 @@ _CALENDAR = (
     r"|(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs?)?|Fri|Sat(?:ur)?|Sun)(?:day)?"
 )
 _UNITS = r"(?:second|minute|hour|day|week|month|year)s?"
-_TOKEN = r"(?=[\w-]{8})(?=[\w-]*\d)(?=[\w-]*[A-Za-z][\w-]*[A-Za-z])[A-Za-z\d][\w-]*"
+_TOKEN = r"(?=[\w-]{8})(?=[\w-]*\d)(?=(?:[\d_-]*+[A-Za-z]){2})[A-Za-z\d][\w-]*"
 _DIGITS = r"\d+(?:[.,:/-]\d+|[ '](?=\d{3}\b)\d+)*"
 #: What may vary, as it is found and as it is written in a rule.
 _PARTS = {
-    "token": (rf"\b(?!\d{{4}}-\d\d-\d\dT){_TOKEN}", r"[\w-]+"),
+    "token": (rf"(?<![\w-])(?!\d{{4}}-\d\d-\d\dT|\d+(?:st|nd|rd|th)\b){_TOKEN}", r"[\w-]+"),
     "ago": (rf"\b(?:\d+|an?) {_UNITS}(?= ago\b)", r"\w+ \w+"),
-    "ordinal": (r"\b\d\d?(?:st|nd|rd|th)\b", r"\d+[a-z]{2}"),
+    "ordinal": (r"\b\d[\d,]{0,12}(?:st|nd|rd|th)\b", r"\d[\d,]*[a-z]{2}"),
     "seconds": (r"(?<![\d:])\d\d?:\d\d:\d\d(?:\.\d+)?(?![\d:])", r"\d+:\d\d:[\d.]*\d"),
     "number": (_DIGITS, r"\d(?:[\d.,:/ -]*\d)?"),
     "name": (rf"\b(?:{_CALENDAR})\b", r"[A-Z][a-z]+"),
@@ -32,6 +33,7 @@ _VARYING = re.compile("|".join(f"(?P<{name}>{found})" for name, (found, _) in _P
 _WITHIN_A_TIME = re.compile(r"[\s,T+-]*|,? at | of ")
 _SPECIAL = re.compile(r"[\\.^$*+?{}\[\]|()]")
 _CONTEXT_WORDS = 3
+_LONGEST_LINE, _MOST_PATTERNS = 2000, 20
 
 
 class _Value(NamedTuple):
@@ -46,11 +48,13 @@ def patterns_for(removed: Sequence[str], added: Sequence[str], steady: Sequence[
     """Those that make a removed line and an added one alike, and match none of `steady`."""
     olds = defaultdict(list)
     for line in reversed(removed):
-        olds[_skeleton(line)].append(line)
+        if len(line) <= _LONGEST_LINE:
+            olds[_skeleton(line)].append(line)
     found: dict[str, None] = {}
     for new in added:
-        if alike := olds[_skeleton(new)]:
-            found |= dict.fromkeys(_of_pair(alike.pop(), new, steady))
+        if len(new) <= _LONGEST_LINE and (alike := olds[_skeleton(new)]):
+            patterns = _of_pair(alike.pop(), new, steady)
+            found |= dict.fromkeys(islice(patterns, _MOST_PATTERNS - len(found)))
     return list(found)
 
 
@@ -61,6 +65,13 @@ def literal(text: str) -> str:
 
 def _of_pair(old: str, new: str, steady: Sequence[str]) -> Iterator[str]:
     before, after = _values(old), _values(new)
+    if (
+        sum(
+            old[a.start : a.end] != new[b.start : b.end] for a, b in zip(before, after, strict=True)
+        )
+        > _MOST_PATTERNS
+    ):
+        return
     for position, (was, now) in enumerate(zip(before, after, strict=True)):
         if old[was.start : was.end] == new[now.start : now.end]:
             continue
@@ -70,19 +81,28 @@ def _of_pair(old: str, new: str, steady: Sequence[str]) -> Iterator[str]:
         head = re.search(rf"(?:\w+\W*){{0,{_CONTEXT_WORDS}}}$", left[-80:])
         tail = re.match(rf"(?:\W*\w+){{0,{_CONTEXT_WORDS}}}", right)
         lead, trail = head[0] if head else "", tail[0] if tail else ""
-        # Looked at and not matched, so that two rules can share a word.
-        marks = lead and f"(?<={literal(lead)})", trail and f"(?={literal(trail)})"
-        if not re.search(r"[^\W\d]{2}", lead + trail):
-            if not (left or right or ":" in new[now.start : now.end]):
-                continue  # a number alone on its line could be any number
-            marks = (
-                f"(?<={literal(left)})" if now.start else "^",
-                f"(?={literal(right)})" if right else "$",
+        start, end = "^" * (now.start == len(left)), "$" * (now.end + len(right) == len(new))
+        contexts = [(f"{start}{literal(left)}", f"{_of_any_number(right)}{end}")]
+        if re.search(r"[^\W\d]{2}", lead + trail):
+            contexts.insert(0, (literal(lead), _of_any_number(trail)))
+        elif not (left or right or ":" in new[now.start : now.end]):
+            continue  # a number alone on its line could be any number
+        for behind, ahead in contexts:
+            # Looked at and not matched, so that two rules can share a word.
+            pattern = re.compile(
+                f"(?<={behind}){now.pattern}(?={ahead})".removeprefix("(?<=)")
+                .removesuffix("(?=)")
+                .replace("(?<=^)", "^", 1)
             )
-        pattern = re.compile(marks[0] + now.pattern + marks[1])
-        fits = len(pattern.findall(old)) == len(pattern.findall(new)) == 1
-        if fits and not any(map(pattern.search, steady)):
-            yield pattern.pattern
+            fits = len(pattern.findall(old)) == len(pattern.findall(new)) == 1
+            if fits and not any(map(pattern.search, steady)):
+                yield pattern.pattern
+                break
+
+
+def _of_any_number(words: str) -> str:
+    """It is "1 visitor" too."""
+    return re.sub(r"^( [a-z]{3,}?)s?\b", r"\1s?", literal(words))
 
 
 def _values(line: str) -> list[_Value]:

@@ -10,11 +10,16 @@ from ujin.diff.text import surplus
 from ujin.values import dig, fingerprint, to_json
 
 _NAME_FIELDS = ("name", "title")
-_KEY_FIELDS = ("id", "uuid", "guid", "_id", "key", "sku", "slug", "url", "link", "href")
+_IDS = ("id", "uuid", "guid", "_id", "key", "sku", "slug")
+_KEY_FIELDS = (*_IDS, "url", "link", "href")
+_SUFFIXES = ("_id", "Id", "_url", "Url", "_name")
 _WORD = re.compile(r"[^\W\d]{2}")
 _SHOWN = 3
 _MOST_SHAPES = 16
 _ABSENT = object()
+
+#: A field, or several that only together tell records apart.
+_Key = str | tuple[str, ...]
 
 
 def canonical(value: Any) -> Any:
@@ -61,7 +66,10 @@ def diff_records(old: list[Any], new: list[Any], item_key: str | None = None) ->
     walk = _Walk(item_key)
     for key, before, after in walk.match_loosely(old, new):
         walk.compare(before, after, "", (key, label(after, key)))
-    return walk.diff()
+    diff = walk.diff()
+    if walk.added and walk.removed and not walk.changed:  # as one story pushes the last one out
+        diff["summary"] = diff["summary"].replace(";", f"{_names(walk.added)};", 1)
+    return diff
 
 
 def diff_record(old: dict[str, Any], new: dict[str, Any]) -> Diff:
@@ -126,10 +134,10 @@ class _Walk:
                 return [(None, 0, old[0], new[0])]
             self._count_in(old, new)
             return []
-        unpaired = {dig(record, field): record for record in old}
+        unpaired = {_value(field, record): record for record in old}
         pairs = []
         for index, record in enumerate(new):
-            key = dig(record, field)
+            key = _value(field, record)
             if key in unpaired:
                 pairs.append((key, index, unpaired.pop(key), record))
             else:
@@ -140,25 +148,41 @@ class _Walk:
     def match_loosely(self, old: list[Any], new: list[Any]) -> list[tuple[Any, Any, Any]]:
         """Pair the records that differ as (key, old, new). They may be of several shapes."""
         gone, come = _differing(old, new)
-        shapes: dict[tuple[str, ...], Any] = {}
-        for record in come:
-            if len(shapes) < _MOST_SHAPES:
-                shapes.setdefault(tuple(record), record)
-        pairs, paired = [], set[int]()
-        for record in shapes.values():
-            for field in filter(None, [*self._key_fields(record), _first_worded(record)]):
-                before, after = _by_key(field, old), _by_key(field, new)
-                if before is None or after is None:
-                    continue
-                left = {id(record) for record in (*gone, *come)} - paired
-                for key in after:
-                    if key in before and left >= (both := {id(before[key]), id(after[key])}):
-                        pairs.append((key, before[key], after[key]))
-                        paired |= both
+        shapes = list({tuple(record): record for record in come[:1000]}.values())[:_MOST_SHAPES]
+        fields = [field for record in shapes for field in self._likely_keys(record)]
+        pairs = []
+        for field in dict.fromkeys(fields):
+            before, after = _by_key(field, gone, old), _by_key(field, come, new)
+            found = [(key, before[key], after[key]) for key in after if key in before]
+            paired = {id(record) for _, *both in found for record in both}
+            gone, come = ([r for r in side if id(r) not in paired] for side in (gone, come))
+            pairs += found
+            # A link may have a position or a campaign in it, but an id is the last word.
+            is_id = field == self.item_key or str(field).lower() in _IDS
+            if not (gone and come) or (
+                is_id and _identifies(field, old) and _identifies(field, new)
+            ):
                 break
-        self.removed += [record for record in gone if id(record) not in paired]
-        self.added += [record for record in come if id(record) not in paired]
+        self.removed += gone
+        self.added += come
         return pairs
+
+    def _likely_keys(self, record: dict[str, Any]) -> list[_Key]:
+        """In a table, the first field with a word in it is the one after any rank or date."""
+        worded = [
+            name for name, value in record.items() if isinstance(value, str) and _WORD.search(value)
+        ]
+        named = [f for f in self._key_fields(record) if f.lower() in _KEY_FIELDS + _NAME_FIELDS]
+        several = tuple(name for name in worded if not re.search(r"\d", record[name]))
+        suffixed = [field for field in record if field.endswith(_SUFFIXES[:4])]
+        first = worded[:1] or list(record)[:1]
+        return [
+            *filter(None, [self.item_key]),
+            *named,
+            *first,
+            *suffixed,
+            *([several] if several[1:] else []),
+        ]
 
     def _key_field(self, old: list[Any], new: list[Any]) -> str | None:
         for field in self._key_fields((new or old or [{}])[0]):
@@ -168,7 +192,7 @@ class _Walk:
 
     def _key_fields(self, record: dict[str, Any]) -> list[str]:
         known = [f for name in _KEY_FIELDS + _NAME_FIELDS for f in record if f.lower() == name]
-        suffixed = [f for f in record if f.endswith(("_id", "Id", "_url", "Url", "_name"))]
+        suffixed = [f for f in record if f.endswith(_SUFFIXES)]
         return list(filter(None, [self.item_key, *known, *suffixed]))
 
     def _count_in(self, old: list[Any], new: list[Any]) -> None:
@@ -196,25 +220,26 @@ def _differing(old: list[Any], new: list[Any]) -> tuple[list[Any], list[Any]]:
     return [old[i] for i in gone], [new[j] for j in come]
 
 
-def _first_worded(record: dict[str, Any]) -> str | None:
-    """The first field with a word in it: in a table, the one after any rank or date."""
-    texts = [name for name, value in record.items() if isinstance(value, str)]
-    return next((name for name in texts if _WORD.search(record[name])), next(iter(record), None))
+def _by_key(key: _Key, some: list[Any], every: list[Any]) -> dict[Any, Any]:
+    """Those of `some` that a key tells apart; but none if it tells few of `every` apart."""
+    values = [value for record in every if (value := _value(key, record)) is not None]
+    if len(set(values)) <= len(values) / 2 and len(values) > 2:
+        return {}
+    keyed = [(_value(key, record), record) for record in some]
+    counts = Counter(value for value, _ in keyed)
+    return {value: record for value, record in keyed if value is not None and counts[value] == 1}
 
 
-def _by_key(field: str, records: list[Any]) -> dict[Any, Any] | None:
-    """The records that have a value of their own. None if that is under half of them."""
-    keyed = [
-        (record.get(field) if field in record else dig(record, field), record) for record in records
-    ]
-    counts = Counter(key for key, _ in keyed if isinstance(key, str | int | float))
-    found = {key: r for key, r in keyed if isinstance(key, str | int | float) and counts[key] == 1}
-    return found if 2 * len(found) >= counts.total() and (found or not records) else None
+def _value(key: _Key, record: dict[str, Any]) -> Any:
+    if isinstance(key, tuple):
+        return " / ".join(str(record[name]) for name in key) if record.keys() >= set(key) else None
+    value = record[key] if key in record else dig(record, key)
+    return value if isinstance(value, str | int | float) else None
 
 
-def _identifies(field: str, records: list[Any]) -> bool:
-    keys = [dig(record, field) for record in records]
-    return all(isinstance(key, str | int | float) for key in keys) and len(set(keys)) == len(keys)
+def _identifies(field: _Key, records: list[Any]) -> bool:
+    keys = [_value(field, record) for record in records]
+    return None not in keys and len(set(keys)) == len(keys)
 
 
 def _same(old: Any, new: Any) -> bool:

@@ -1,11 +1,11 @@
 """A diff as lines for people."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 from ujin.diff.data import label
-from ujin.diff.report import Diff, FieldChange, arrow, clip, tally
+from ujin.diff.report import Diff, FieldChange, arrow, clip, common_start, tally
 from ujin.values import dig
 
 _WIDTH = 200
@@ -24,14 +24,14 @@ def phrases(diff: Diff, payload: Any, most: int) -> list[str]:
 
 
 def summarise(diff: Diff, payload: Any) -> str:
-    lines = list(islice(_phrases(diff, payload, 3), 3))
+    lines = list(_phrases(diff, payload, 6))
     if diff["added"] and len(diff["added"]) == len(diff["removed"]) <= 3 and not diff["changed"]:
         pairs = list(zip(diff["removed"], diff["added"], strict=True))
         if all(isinstance(line, str) for pair in pairs for line in pair):
             return "; ".join(arrow(*pair) for pair in pairs)
     if sum(map(len, (diff["changed"], diff["added"], diff["removed"]))) <= 3:
         return "; ".join(lines)
-    shown = lines[: len(diff["changed"])]
+    shown = lines[: min(3, len(diff["changed"]))]
     more = len(diff["changed"]) - len(shown)
     counts = tally(diff["added"], diff["removed"])
     return "; ".join([*shown, *([f"{more} more changed"] if more else []), *counts])
@@ -46,18 +46,33 @@ def spell(value: Any) -> str:
     left_out = (*_NAMED, *_TOO_LONG) if name else ("url", "link")
     rest = ((k, v) for k, v in value.items() if k not in left_out and v not in (None, "", [], {}))
     fields = ", ".join(f"{key} {clip(item)}" for key, item in islice(rest, 4))
-    return " ".join(filter(None, [f"{name}:" if name and fields else name, fields, url]))
+    parts = [f"{name}:" if fields else name, fields, url] if name else [url, fields]
+    return " ".join(filter(None, parts))
 
 
 def _phrases(diff: Diff, payload: Any, most: int) -> Iterator[str]:
-    changed = diff["changed"][:most]
+    """Each part gets a share of the room, so that many edits do not crowd one new item out."""
+    added, removed = diff["added"], diff["removed"]
+    changed = diff["changed"][: most - min(len(added) + len(removed), most // 2)]
     for change, name in zip(changed, _labels(changed, payload), strict=True):
         parts = name and f"{name}:", change["field"], arrow(change["old"], change["new"])
         yield " ".join(filter(None, parts))
-    # Of a long rewrite, the new text is worth more room than the old.
-    room = max(most - len(changed) - len(diff["added"]), most // 3)
-    yield from (f"- {spell(item)}" for item in diff["removed"][:room])
-    yield from (f"+ {spell(item)}" for item in diff["added"])
+    left = most - len(changed)
+    gone = removed[: max(left - len(added), left // 3)]
+    come = added[: left - len(gone)]
+    if not all(isinstance(line, str) for line in (*gone, *come)):
+        yield from (*(f"+ {spell(item)}" for item in come), *(f"- {spell(item)}" for item in gone))
+        return
+    # Cut at its start, a long paragraph would read the same before and after its edit.
+    skips = [_same_start(*pair) for pair in zip(gone, come, strict=False)]
+    for sign, lines in (("-", gone), ("+", come)):
+        for line, skip in zip_longest(lines, skips, fillvalue=0):
+            yield f"{sign} {'…' * bool(skip)}{spell(str(line)[int(skip) :])}"
+
+
+def _same_start(old: str, new: str) -> int:
+    same = common_start(old, new)
+    return old.rfind(" ", 0, same - _WIDTH // 4) + 1 if same > _WIDTH // 2 else 0
 
 
 def _labels(changes: Sequence[FieldChange], payload: Any) -> list[str]:

@@ -37,11 +37,16 @@ def arrow(old: Any, new: Any) -> str:
     before, after = _spell(old), _spell(new)
     if before == after:  # as with 1 and "1"
         before, after = json.dumps(old), json.dumps(new)
-    same = next((i for i, (a, b) in enumerate(zip_longest(before, after)) if a != b), 0)
+    same = common_start(before, after)
     if max(len(before), len(after)) > _WIDTH and same > _WIDTH // 2:
         start = before.rfind(" ", same - _WIDTH // 2, same - 10) + 1 or same - 15
         before, after = "…" + before[start:], "…" + after[start:]
     return f"{clip(before)} → {clip(after)}"
+
+
+def common_start(old: str, new: str) -> int:
+    """Where two texts begin to differ; 0 if they do not."""
+    return next((i for i, (a, b) in enumerate(zip_longest(old, new)) if a != b), 0)
 
 
 def tally(added: Sequence[Any], removed: Sequence[Any]) -> list[str]:

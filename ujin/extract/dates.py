@@ -11,9 +11,12 @@ _ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|(?<=[A-Za-z]{3})\.|,|\b(?:of|at
 _WITHIN = re.compile(
     r"(?P<day>\d{4}[-/]\d\d?[-/]\d\d?|\d\d?\.\d\d?\.\d{4}"
     r"|\d\d? [a-z]{3,9} \d{4}|[a-z]{3,9} \d\d? \d{4})"
-    r"(?: (?P<hour>\d\d?):(?P<minute>\d\d)(?::\d\d)? ?(?P<half>[ap]m\b)?)?",
+    r"(?: (?P<hour>\d\d?):(?P<minute>\d\d)(?::\d\d)? ?(?P<half>[ap]m\b)?"
+    r" ?(?P<zone>[ECMP][SD]T\b|CES?T\b|BST\b|[-+]\d\d:?\d\d\b)?)?",
     re.IGNORECASE,
 )
+_ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_ZONES |= {"CET": 1, "CEST": 2, "BST": 1}
 _DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 
 
@@ -36,10 +39,12 @@ def _moment(found: re.Match[str]) -> str | None:
     hour, minute = int(found["hour"] or 0), int(found["minute"] or 0)
     if half := found["half"]:
         hour = hour % 12 + 12 * (half.lower() == "pm")
+    name = (found["zone"] or "+0000").upper()
     for spelling in _DAYS:
         with suppress(ValueError):
             day = datetime.strptime(found["day"], spelling).replace(tzinfo=UTC)
-            return utc(day.replace(hour=hour, minute=minute).isoformat())
+            offset = f"{_ZONES[name]:+03}:00" if name in _ZONES else name
+            return utc(f"{day.date()}T{hour:02}:{minute:02}{offset}")
     return None
 
 

@@ -16,7 +16,7 @@ from ujin.extract.text import is_hidden, text_of
 from ujin.extract.tree import XPATH, Element, checked_selector, select
 
 # From the root, a path would give every item the value of the page's first.
-_FROM_ROOT = re.compile(r"^(\(*\s*)(?=//)")
+_FROM_ROOT = re.compile(r"""("[^"]*"|'[^']*')|((?:^|[(|,])\s*)(?=//)""")
 
 
 def _css(selector: str) -> str:
@@ -25,7 +25,8 @@ def _css(selector: str) -> str:
 
 
 def _xpath(path: str) -> str:
-    return checked_selector(XPATH + _FROM_ROOT.sub(r"\1.", path.removeprefix(XPATH).strip()))
+    relative = _FROM_ROOT.sub(lambda m: m[1] or f"{m[2]}.", path.removeprefix(XPATH).strip())
+    return checked_selector(XPATH + relative)
 
 
 #: Each is one selector, or a list of fallbacks. An XPath starts from the element at hand.

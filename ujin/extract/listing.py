@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, PositiveInt, model_validator
 
 from ujin.config import Config, Text, Url, listed, section
 from ujin.errors import Broken
@@ -29,6 +29,12 @@ _LINKS = (f"{XPATH}self::a", *(f"{heading} a" for heading in _HEADINGS), "a")
 _OTHER_NAMES = {"item": "entry", "link": "url", "date": "published"}
 
 
+def _strptime(spelling: str) -> str:
+    if "%" not in spelling:
+        raise ValueError("should be a strptime format, such as %d/%m/%Y")
+    return spelling
+
+
 class ItemRules(Config):
     item_selector: Css = ()
     item_xpath: XPath = ()
@@ -52,7 +58,7 @@ class ItemRules(Config):
     date_xpath: XPath = ()
     published_selector: Css = ()
     published_xpath: XPath = ()
-    date_format: Text | None = None
+    date_format: Annotated[Text, AfterValidator(_strptime)] | None = None
     fields: Fields | None = None
 
     def where(self, name: str) -> tuple[str, ...]:
@@ -103,6 +109,8 @@ class Listing:
         self._rules = rules
         self._items: dict[object, Item] = {}
         self._containers = self.pages = 0
+        #: Whether the last page that it was led to had no item.
+        self.ends_blank = False
         self._fields_seen: set[str] = set()
         self._visited: set[str] = set()
 
@@ -126,6 +134,7 @@ class Listing:
                     taken.add(element)
                     name = repr(item) if _fields(sets) else item["url"]
                     self._items.setdefault(name, item)
+        self.ends_blank = self.pages > 1 and not taken
         is_full = rules.most_items and len(self._items) >= rules.most_items
         if not pagination or self.pages >= pagination.max_pages or is_full:
             return None

@@ -17,16 +17,26 @@ _CONTROLS = (
     " | .//button[not(@aria-expanded and @aria-controls) and not(@data-toggle or @data-bs-toggle)"
     " and not(ancestor::*[self::h2 or self::h3 or self::h4 or self::dt or self::p or self::td])]"
 )
-_ADVERTS = r"ads?|advert|advertisement|adslot|adsbygoogle|sponsored|promo|outbrain|taboola"
-_WIDGETS = (
-    r"related|recommended|recommendations|trending|most-(?:read|popular)|newsletter|breadcrumbs?"
-    r"|share-(?:bar|buttons?|links|tools)|social-(?:share|links|icons)|sharedaddy"
-    r"|comments|comment-(?:list|count|form|respond)|(?:cookie|consent)-(?:banner|bar|popup)"
-    r"|skip-(?:link|nav)"
+_ADVERT = re.compile(
+    r"(?:[\w-]+-)?(?:ads?|advert|advertisement|sponsored)"
+    r"(?:-(?:slot|unit|box|banner|container|wrapper|block|label|top|bottom|\d+)[\w-]*)?"
+    r"|adslot|adsbygoogle|outbrain|taboola"
 )
+_WIDGET = re.compile(
+    r"comments(?:-(?:area|section|list|count))?|comment-(?:list|count|form|respond)"
+    r"|[\w-]*(?:cookie|consent)-(?:banner|bar|popup)|skip-(?:link|nav)|[\w-]+-votes"
+)
+#: A pricing plan may be `recommended` too, so these count only for what is mostly links.
+_TEASER = re.compile(
+    r"(?:[\w-]+-)?(?:related|recommended|recommendations|trending|most-(?:read|popular)|promo"
+    r"|newsletter|breadcrumbs?|share|social|sharedaddy)(?:-[\w-]+)?"
+)
+#: What is beside the text, and yet part of it.
+_NOTE = re.compile(r"note|caution|warning|danger|\btip\b|callout|admonition|alert|important")
+#: The furniture of a page that was written before there were tags for it.
+_OLD_FURNITURE = ("header", "footer", "sidebar", "menu", "nav", "navbar", "navigation")
 # Such a class says what the element has, or is filed under, and not what it is.
 _QUALIFIED = re.compile(r"(?:^|-)(?:has|no|with|without|show|hide|is|tag|category|topic)-")
-_ADVERT, _WIDGET = (re.compile(rf"(?:^|-)(?:{names})(?:-|$)") for names in (_ADVERTS, _WIDGETS))
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|[_-]+")
 _REFRESH = re.compile(r"\s*\d[\s;,]+(?:url\s*=\s*)?['\"]?([^'\"]+)", re.IGNORECASE)
 RELATIVE_TIME = re.compile(r"\bago\b|^(?:just now|today|yesterday)\b", re.IGNORECASE)
@@ -47,15 +57,31 @@ def content_of(root: Element) -> Element:
 
 def noise(region: Element) -> list[Element]:
     """Furniture, controls, adverts, and the widgets that surround a text."""
-    found = furniture(region)
-    size = len(text_of(region, set(found)))
-    labelled = (e for e in region.iterdescendants("*") if is_labelled(e, _ADVERT, _WIDGET))
+    usual = [part for part in furniture(region) if not _is_note(part)]
+    size, found = len(text_of(region, set(usual))), list(usual)
+    labelled = (e for e in region.iterdescendants("*") if _is_widget(e, region.tag == "html"))
     for part in (*region.xpath(_CONTROLS), *labelled, *_jumps(region)):
         # Whatever it is called, what holds the title or most of the text is the content.
         if part.find(".//h1") is None and len(text_of(part)) <= size / 2:
             found.append(part)
     # A thread is all comments, though no one of them is most of it.
-    return found if len(text_of(region, set(found))) > size / 10 else furniture(region)
+    return found if len(text_of(region, set(found))) > size / 10 else usual
+
+
+def _is_note(part: Element) -> bool:
+    names = f"{part.get('class', '')} {part.get('role', '')}".lower()
+    return part.tag in ("aside", "footer") and _NOTE.search(names) is not None
+
+
+def _is_widget(element: Element, has_no_main: bool) -> bool:
+    if has_no_main and element.tag in ("div", "ul", "td"):
+        names = element.get("id"), element.get("class")
+        if any(name in _OLD_FURNITURE for name in names):
+            return True
+    if is_labelled(element, _TEASER):
+        linked = sum(len(text_of(link)) for link in element.iter("a"))
+        return linked >= len(text_of(element)) / 2 or element.find(".//input") is not None
+    return is_labelled(element, _ADVERT, _WIDGET)
 
 
 def is_advert(element: Element) -> bool:
@@ -65,7 +91,7 @@ def is_advert(element: Element) -> bool:
 def is_labelled(element: Element, *labels: re.Pattern[str]) -> bool:
     names = (_WORD_BREAK.sub("-", name).lower() for name in element.get("class", "").split())
     return any(
-        label.search(name) for name in names if not _QUALIFIED.search(name) for label in labels
+        label.fullmatch(name) for name in names if not _QUALIFIED.search(name) for label in labels
     )
 
 
@@ -79,8 +105,8 @@ def _jumps(region: Element) -> Iterator[Element]:
 
 def stop_clocks(region: Element) -> None:
     """Put its date in the place of "3 hours ago"."""
-    for moment in region.xpath(".//*[@datetime]"):
-        if RELATIVE_TIME.search(text_of(moment)):
+    for moment in region.xpath(".//*[@datetime][not(self::ins or self::del)]"):
+        if len(text := text_of(moment)) <= 40 and RELATIVE_TIME.search(text):
             moment.text = " ".join(moment.get("datetime").split())
             del moment[:]
 

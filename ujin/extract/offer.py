@@ -15,9 +15,10 @@ Offer = dict[str, Any]
 _PRODUCTS = {"Product", "ProductGroup", "IndividualProduct", "ProductModel", "Book", "Car"}
 # The values of schema.org and of OpenGraph, and what shops write, with only their letters.
 _OUT = re.compile(
-    r"outofstock|soldout|unavailable|not(?:in|available)|nolonger|discontinued|reserved"
-    r"|pre(?:order|sale)|backorder|pending|^(?:oos|false|no)$"
+    r"outofstock|soldout|unavailable|nolonger|discontinued|reserved|pre(?:order|sale)|backorder"
+    r"|pending|soon|notify|whenavailable|^(?:oos|false)$"
 )
+_NONE = re.compile(r"\b(?:no|not|0)\b", re.IGNORECASE)
 _IN = re.compile(
     r"instock|availab|onlineonly|instoreonly|madetoorder|addto|buy|left$|^(?:true|yes)$"
 )
@@ -26,20 +27,28 @@ _IN = re.compile(
 def read_offer(page: Document) -> Offer:
     """`{title, price, currency, in_stock}`, each from the first markup that has it."""
     found: Offer = dict.fromkeys(["title", "price", "currency", "in_stock"])
-    for offer in _offers(page):
+    names = " ".join(" ".join(page.root.xpath("//h1//text() | //title/text()")).casefold().split())
+    offers = list(_offers(page, names))
+    # The only product in one markup may be one that the page recommends.
+    named = [
+        o
+        for o in offers
+        if any(word in names for word in re.findall(r"\w{3,}", (o["title"] or names).casefold()))
+    ]
+    for offer in named if any(offer["price"] for offer in named) else offers:
         found = {name: offer[name] if value is None else value for name, value in found.items()}
-        if None not in found.values():
-            break
-    return found
+    # Shops put a zero on what they have run out of.
+    return found | ({"price": None} if not found["price"] and found["in_stock"] is False else {})
 
 
 def availability(text: object) -> bool | None:
-    letters = re.sub(r"[^a-z]", "", str(text or "").rpartition("/")[2].lower())
-    return False if _OUT.search(letters) else True if _IN.search(letters) else None
+    words = re.sub(r"^\S*schema\.org/", "", str(text or "")).partition("/")[0]
+    letters = re.sub(r"[^a-z]", "", words.lower())
+    is_out = _OUT.search(letters) or _NONE.search(re.split("[.,;(]", words)[0])
+    return False if is_out else True if _IN.search(letters) else None
 
 
-def _offers(page: Document) -> Iterator[Offer]:
-    names = " ".join(page.root.xpath("//h1//text() | //title/text()")).casefold()
+def _offers(page: Document, names: str) -> Iterator[Offer]:
     yield _of_product(_own(page.jsonld, names))
     yield _of_product(
         _own([_as_jsonld(item) for item in extract_structured(page)["microdata"]], names)
@@ -56,11 +65,10 @@ def _own(items: list[dict[str, Any]], names: str) -> dict[str, Any]:
     """The product that the page is named for, and not one that it recommends."""
     things = (thing for item in items for thing in (item, *objects_in(item.get("mainEntity"))))
     products = [thing for thing in things if _PRODUCTS.intersection(types_of(thing))]
-    folded = " ".join(names.split())
 
     def fit(product: dict[str, Any]) -> tuple[int, bool]:
         name = _name(product) or ""
-        return len(name) * (name.casefold() in folded), "offers" in product
+        return len(name) * (name.casefold() in names), "offers" in product
 
     return max(products, key=fit, default={})
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ujin.extract.jsonld import names_in, objects_in
 from ujin.extract.text import text_of
+from ujin.extract.tree import Element
 
 # The signs that stand for one currency. The longer come first.
 _SIGNS = {
@@ -40,6 +41,13 @@ _IN_HUNDREDTHS = re.compile(r"(?<![\d.,])(\d\d?) ?(¢|p\b)")
 _SEPARATORS = str.maketrans({"\u066b": ".", "\u066c": ",", "'": "", "\u2019": ""})
 _LONGEST = 300
 _STRUCK = ("del", "s", "strike")
+_OLD_LOOK = re.compile(
+    r"line-through|strike|(?<![a-z])(?<!no-)(?<!has-)(?:old|was|compare|rrp|msrp)(?![a-z])"
+    r"|(?:old|was|compare(?:-?at)?|original)-?price|price-?original",
+    re.IGNORECASE,
+)
+_OLD_WORDS = re.compile(r"(?:original|old|list|previous) price|was\b|rrp\b|msrp\b", re.IGNORECASE)
+_SAVING = re.compile(r"\b(?:you )?save:? \W{0,2}\d[\d.,]* ?[%€]?(?=.*\d)", re.IGNORECASE)
 _NEGATIVE = re.compile(r"(?<![\w.,])[-\u2212]\W?\d")
 
 
@@ -61,6 +69,7 @@ def parse_price(text: str, currency: str | None = None) -> Price | None:
     text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
     text = re.sub(r"(?<=\d) ?€ ?(\d\d)(?![\d.,]| ?[%€])", r"^\1 €", text)  # 19€99
     text = re.sub(r"(?i)^.*\bwas\b.*\bnow\b", "", text)
+    text = _SAVING.sub("", text)
     if not _CURRENCY.search(text):
         text = _IN_HUNDREDTHS.sub(lambda m: f"{'£' if m[2] == 'p' else '$'}0.{m[1]:0>2}", text)
     numbers = [found for found in _NUMBER.finditer(text) if len(found[0]) <= 24]
@@ -85,11 +94,24 @@ def parse_price(text: str, currency: str | None = None) -> Price | None:
 
 def price_in(match: Any, usual: str | None = None) -> Price | None:
     """That of an element or a text. Not the old price of a sale, which is struck through."""
-    if not isinstance(match, str):
-        if match.tag in _STRUCK or next(match.iterancestors(*_STRUCK), None) is not None:
-            return None
-        match = text_of(match, _STRUCK) or match.get("content", "")
-    return parse_price(match, usual)
+    if isinstance(match, str):
+        return parse_price(match, usual)
+    if _is_struck(match) or next(match.iterancestors(*_STRUCK), None) is not None:
+        return None
+    former = {e for e in match.iterdescendants("*") if _is_struck(e) or _is_said_to_be_old(e)}
+    texts = text_of(match, former), text_of(match, _STRUCK), match.get("content", "")
+    return next(filter(None, (parse_price(text, usual) for text in texts)), None)
+
+
+def _is_struck(element: Element) -> bool:
+    looks = f"{element.get('class', '')} {element.get('style', '')}"
+    return element.tag in _STRUCK or _OLD_LOOK.search(looks) is not None
+
+
+def _is_said_to_be_old(element: Element) -> bool:
+    """As shops tell screen readers, which cannot see a line through it."""
+    text = text_of(element)
+    return _OLD_WORDS.match(text) is not None and len(_NUMBER.findall(text)) == 1
 
 
 def offered_price(offer: dict[str, Any], usual: str | None) -> Price | None:
@@ -110,6 +132,8 @@ def parse_amount(text: str) -> Decimal | None:
     """The first number of any kind. Unlike a price, it may be negative or a percentage, and
     its one full stop is a decimal point."""
     text = text[:_LONGEST].replace("%", " ")
+    if re.fullmatch(r"-?\d{1,15}(\.\d{1,20})?[eE][-+]?\d\d?", text.strip(), re.ASCII):
+        return Decimal(text)
     digits = re.search(r"[.,]?\d[\d.,]*", text)
     if digits is None or (price := parse_price(text)) is None:
         return None

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ujin.extract.noise import is_advert
+from ujin.extract.noise import is_advert, is_labelled
 from ujin.extract.text import is_shown, text_of
 from ujin.extract.tree import Element, owner, select
 
@@ -13,6 +13,9 @@ _LASTING = re.compile(r"[A-Za-z_][A-Za-z_-]*(?:\d{1,2})?")
 _WORD = re.compile(r"[^\W\d]+")
 #: So many words in a row that stay are content, and no label.
 _SENTENCE = 6
+#: A page with more such parts is live data, which somebody may well want to watch.
+_MOST_TRIES = 20
+_BANNER = re.compile(r"(?:[\w-]+-)?(?:banner|promo|sponsor)(?:-[\w-]+)?")
 _NEVER = ("html", "body", "main", "h1")
 
 
@@ -25,39 +28,44 @@ class Fetch:
         self.texts = [(e, text) for e, text in nodes if text and e is not None and is_shown(e)]
         self.size = sum(len(text) for _, text in self.texts)
         self.restless: list[Element] = []
-        #: Those of them whose text has no long part that stays.
-        self._expendable: set[Element] = set()
+        self._holding: set[Element] = set()
+        self._astir: set[Element] = set()
 
     def set_against(self, other: "Fetch") -> None:
         surplus = Counter(text for _, text in self.texts) - Counter(t for _, t in other.texts)
         found = [(e, text) for e, text in self.texts if text in surplus and text in self._lines]
-        self.restless = [element for element, _ in found]
+        self.restless = list(dict.fromkeys(element for element, _ in found))
         theirs = {run for line in other._lines.split("\n") for run in _runs(line)}
         lasting = {e for e, text in self.texts if text not in surplus and _WORD.search(text)}
         lasting |= {e for e, text in found if not theirs.isdisjoint(_runs(text))}
-        self._expendable = set(self.restless) - lasting
+        digits = {e for e, text in self.texts if len(text) == 1}  # the still ones of an odometer
+        expendable = {*self.restless, *digits} - lasting
+        # Each element that has other text within it.
+        self._holding = {
+            box for e, _ in self.texts if e not in expendable for box in (e, *e.iterancestors())
+        }
+        self._astir = {box for e in self.restless for box in (e, *e.iterancestors())}
 
     def is_noise(self, element: Element) -> bool:
         """Whether all its text is restless; or the page calls it an advert, label and all."""
-        size = len(text_of(element))
-        if element.tag in _NEVER or element.find(".//h1") is not None:
+        is_all_astir = element in self._astir and element not in self._holding
+        if element.tag in _NEVER or not (is_all_astir or _is_slot(element)):
             return False
-        if size < self.size / 2 and _is_slot(element):
-            return True
-        inside = set(element.iter())
-        return size <= max(self.size / 2, 200) and all(
-            e in self._expendable for e, _ in self.texts if e in inside
-        )
+        return element.find(".//h1") is None and len(text_of(element)) <= max(self.size / 2, 200)
 
 
-def selectors_for(first: Fetch, second: Fetch) -> list[str]:
+def selectors_for(first: Fetch, second: Fetch, *, only_adverts: bool = False) -> list[str]:
     first.set_against(second)
     second.set_against(first)
     found: list[str] = []
+    tries = _MOST_TRIES
     for fetch in (first, second):
         covered = {e for selector in found for m in select(fetch.root, selector) for e in m.iter()}
         for element in fetch.restless:
-            if element not in covered and (selector := _selector(element, fetch, (first, second))):
+            is_wanted = not only_adverts or any(map(_is_slot, (element, *element.iterancestors())))
+            if element in covered or not is_wanted or (tries := tries - 1) < 0:
+                continue
+            if selector := _selector(element, fetch, (first, second)):
                 found.append(selector)
                 covered |= {e for match in select(fetch.root, selector) for e in match.iter()}
     return found
@@ -83,7 +91,8 @@ def _runs(text: str) -> Iterator[tuple[str, ...]]:
 
 def _is_slot(element: Element) -> bool:
     name = element.makeelement("div", {"class": element.get("id", "")})
-    return is_advert(element) or (is_advert(name) and len(text_of(element)) < 300)
+    is_likely = is_advert(name) or is_labelled(element, _BANNER) or is_labelled(name, _BANNER)
+    return is_advert(element) or (is_likely and len(text_of(element)) < 300)
 
 
 def _names(element: Element) -> Iterator[str]:
@@ -95,13 +104,14 @@ def _names(element: Element) -> Iterator[str]:
 
 
 def _path(element: Element) -> str:
-    """From the nearest element with an id. An edit above it can move it, so it comes last."""
+    """By position, from the nearest id. It counts the siblings too, so that when one is put in, it
+    matches nothing, and does not hide the newcomer."""
     steps = []
     for step in (element, *element.iterancestors()):
         if step.tag == "body" or _LASTING.fullmatch(step.get("id", "")):
-            steps.append("body" if step.tag == "body" else f"#{step.get('id')}")
+            steps.append("//body" if step.tag == "body" else f"//*[@id='{step.get('id')}']")
             break
         tag = str(step.tag) if _LASTING.fullmatch(str(step.tag)) else "*"
-        place = 1 + sum(1 for _ in step.itersiblings(tag, preceding=True))
-        steps.append(f"{tag}:nth-{'child' if tag == '*' else 'of-type'}({place})")
-    return " > ".join(reversed(steps))
+        before, after = (len(list(step.itersiblings(tag, preceding=way))) for way in (True, False))
+        steps.append(f"{tag}[position()={before + 1} and last()={before + after + 1}]")
+    return "/".join(reversed(steps))

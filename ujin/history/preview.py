@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from ujin.baseline import Page, digest
@@ -18,11 +19,14 @@ from ujin.options import Options
 from ujin.poll.site import SitePollable
 from ujin.poll.view import View, view
 from ujin.runtime import Session
+from ujin.secrets import hide_in_urls
 from ujin.threads import compute
 
 # With more than this astir, it is another page, and no few rules would mend that.
 _MOST_LINES = 200
 _NOTHING = "(?!)"
+
+_Proposer = Callable[[SitePollable, Sequence[Page], Options], dict[str, Any]]
 
 
 async def preview(
@@ -42,15 +46,16 @@ async def preview(
 
 def _report(source: SitePollable, pages: Sequence[Page], options: Options) -> dict[str, Any]:
     rules: dict[str, Any] = {"ignore": [], "exclude": []}
+    steps: list[_Proposer] = [partial(_exclude, only_adverts=True), _ignore, _exclude, _order]
     for page in pages[1:]:
-        for propose in (_ignore, _exclude, _order):
+        for propose in steps:
             trial = _with(source, rules)
             if _first_diff(trial, [pages[0], page], options):
                 for key, new in propose(trial, (pages[0], page), options).items():
                     rules[key] = [*rules[key], *new] if isinstance(new, list) else new
     churn = _first_diff(source, pages, options)
     return {
-        "url": source.url,
+        "url": hide_in_urls(source.url),
         "text": source.read(pages[-1:], options).value.text,
         "stable": churn is None,
         "churn": churn,
@@ -86,7 +91,9 @@ def _ignore(source: SitePollable, pair: Sequence[Page], options: Options) -> dic
     return {"ignore": patterns_for(diff["removed"], diff["added"], list(steady))}
 
 
-def _exclude(source: SitePollable, pair: Sequence[Page], options: Options) -> dict[str, Any]:
+def _exclude(
+    source: SitePollable, pair: Sequence[Page], options: Options, only_adverts: bool = False
+) -> dict[str, Any]:
     diff, _ = _astir(source, pair, options)
     if any(sniff(page.body, page.content_type) != "html" for page in pair):
         return {}
@@ -94,13 +101,11 @@ def _exclude(source: SitePollable, pair: Sequence[Page], options: Options) -> di
         Fetch(parse_html(decode(page.body, page.content_type)), lines)
         for page, lines in zip(pair, (diff["removed"], diff["added"]), strict=True)
     ]
-    wanted: list[str] = []
-    for selector in selectors_for(*fetches):
-        try:  # it may be the very region that is watched
-            _first_diff(_with(source, {"exclude": [*wanted, selector]}), pair, options)
-        except PollError:
-            continue
-        wanted.append(selector)
+    wanted = selectors_for(fetches[0], fetches[1], only_adverts=only_adverts)
+    try:  # it may be the very region that is watched
+        _first_diff(_with(source, {"exclude": wanted}), pair if wanted else pair[:1], options)
+    except PollError:
+        return {}
     return {"exclude": wanted}
 
 

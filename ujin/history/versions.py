@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ujin.baseline import Baseline, digest
+from ujin.baseline import Baseline
 from ujin.diff import Diff, diff_values
 from ujin.diff.report import note
 from ujin.errors import ConfigError, PollError, UjinError
@@ -64,9 +64,10 @@ def between(old: Snapshot, new: Snapshot, options: Options) -> Diff:
     with suppress(UjinError):
         source = reader_of(max(old, new, key=lambda snapshot: snapshot.version))
         if source and old.origin == new.origin:
-            before, after = (source.read(one.pages, options) for one in (old, new))
-            is_same = before.fingerprint == after.fingerprint
-            return note("nothing differs") if is_same else source.diff(before.value, after.value)
+            baseline = source.decide(None, old.pages, "", options).baseline
+            return source.decide(baseline, new.pages, "", options).result.diff or note(
+                "nothing differs"
+            )
     return diff_values(old.payload, new.payload)
 
 
@@ -101,7 +102,7 @@ class _Trial:
             if stored.origin != self._origin:
                 return "unknown", "it is of another source"
             result, _, self._baseline = source.decide(
-                self._baseline, stored.pages, digest(stored.pages), self._options
+                self._baseline, stored.pages, "", self._options
             )
             if not result.changed:
                 return "silenced", "by the compare keys"

@@ -34,6 +34,7 @@ class Imported:
     #: One line for each thing that was not carried over.
     lost: list[str] = field(default_factory=list)
     _seen: set[str] = field(default_factory=set)
+    _names: dict[str, int] = field(default_factory=dict)
 
     def add(self, place: str, kind: str, config: dict[str, Any], name: object = None) -> None:
         config = {key: _inert(key, value) for key, value in config.items() if value is not None}
@@ -47,8 +48,11 @@ class Imported:
             return
         self._seen.add(whole)
         if name := " ".join(_inert("key", str(name or "")).split()):
-            keys = (name, *(f"{name} {number}" for number in range(2, len(self.targets) + 3)))
-            self._seen.add(key := next(key for key in keys if key not in self._seen))
+            key = name
+            while key in self._names:
+                self._names[name] += 1
+                key = f"{name} {self._names[name]}"
+            self._names[key] = 1
             config = {"key": key} | config
         self.targets.append({kind: config})
 

@@ -124,7 +124,7 @@ def _destination(kinds: Kinds, part: Any) -> Any:
     headers = config.get("headers")
     names = headers if isinstance(headers, dict) else {}
     hosts = [names[name] for name in names if name.lower() == "host"]
-    keys = ("url", "proxy", "actions", "domain", "profile", "profiles", "profiles_path")
+    keys = ("url", "list_url", "proxy", "actions", "domain", "profile", "profiles", "profiles_path")
     return [config.get(key) for key in keys], config.get("verify_tls", True), hosts
 
 

@@ -11,12 +11,13 @@ from ujin.outputs import Outputs
 from ujin.poll.base import Pollable, PollResult
 from ujin.poll.source import Source
 from ujin.registry import SOURCES, Recipe
+from ujin.secrets import secrets
 from ujin.store import KEEP, Claim
 from ujin.values import short_hash
 
 _NOWHERE = Outputs()
 # These only fetch, and may hold secrets.
-_UNREAD = ("headers", "cookies", "proxy", "actions")
+_UNREAD = ("headers", "cookies", "proxy", "actions", "json_body", "variables", "args")
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +86,9 @@ class Job:
         """The kind and the config that can read its pages again, in any process."""
         kind = self.source.kind if isinstance(self.source, Recipe) else SOURCES.name_of(self.source)
         config = {k: v for k, v in json.loads(self.claim.config).items() if k not in _UNREAD}
-        return (kind, config | ({"url": self.url} if "url" in config else {})) if kind else None
+        for name in config.keys() & {"url", "list_url", "query"}:
+            config[name] = secrets.hide(config[name])
+        return (kind, config | ({"argv": ["true"]} if kind == "command" else {})) if kind else None
 
     def with_key(self, key: str) -> "Job":
         return replace(self, claim=self.claim._replace(key=key))

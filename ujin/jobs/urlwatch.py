@@ -54,7 +54,8 @@ class Job:
         config: dict[str, Any] = {"url": left.pop("url", None) or left["navigate"]}
         config |= {ours: left.pop(theirs) for theirs, ours in _SAME.items() if theirs in left}
         if agent := left.pop("useragent", None):
-            config["headers"] = {"User-Agent": agent}
+            known = config.get("headers")
+            config["headers"] = (known if isinstance(known, dict) else {}) | {"User-Agent": agent}
         proxies = {scheme: left.pop(f"{scheme}_proxy", None) for scheme in ("http", "https")}
         if proxy := proxies.get(str(config["url"]).partition(":")[0]):
             config["proxy"] = proxy

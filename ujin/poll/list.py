@@ -1,6 +1,7 @@
 """The `list` kind: the items of a page, or of a run of pages, as records."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ujin.baseline import Page, Validators
@@ -58,6 +59,8 @@ class ListPollable(WebSource[ListConfig]):
             if page.status == 304 or not self.config.pagination:
                 break
             url = await compute(lambda: listing.add(document_of(pages[-1])))
+        if listing.ends_blank:  # the end of the list on some sites, and an outage on the rest
+            pages[-1] = replace(pages[-1], gaps=(*pages[-1].gaps, "a next page has no item"))
         return pages
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
@@ -70,7 +73,10 @@ class ListPollable(WebSource[ListConfig]):
                     break
             if not self.config.allow_empty:
                 listing.check()
-        items = listing.items
+        items, pagination = listing.items, self.config.pagination
+        self.check_fields(items, item_key=[self.config.item_key])
+        if pagination and "max_pages" not in pagination.model_fields_set:
+            self.warn("only its first page is read, since pagination has no max_pages")
         records = items if self.config.fields else [_compared(item) for item in items]
         return Reading(json_fingerprint(records), items, _Value(records, counts, bool(more)))
 

@@ -5,17 +5,18 @@ are read again whenever a change is suspected. So both sides of a comparison alw
 the same config and code, and an edit or an upgrade neither raises an alert nor hides one.
 """
 
+import logging
 import time
 from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 from ujin import __version__
 from ujin.baseline import Baseline, Mark, Page, Validators, digest, pack, unpack
-from ujin.config import Config, Text
+from ujin.config import Config, Text, suggest
 from ujin.diff import Diff, diff_values
 from ujin.errors import Blocked, Broken, PollError
 from ujin.extract.challenge import find_challenge
@@ -26,6 +27,8 @@ from ujin.runtime import Session, any_session
 from ujin.secrets import secrets
 from ujin.threads import compute
 from ujin.values import fingerprint
+
+logger = logging.getLogger(__name__)
 
 _LARGE_BODY = 256 * 1024
 
@@ -131,6 +134,20 @@ class Source(Kind[C], ABC):
     def caveat(self, pages: Sequence[Page]) -> str | None:
         """What was wrong with a poll that has still succeeded."""
         return None
+
+    def warn(self, text: str) -> None:
+        """Of a slip in its config that fails no poll."""
+        _warn_once(self.key, text)
+
+    def check_fields(
+        self, records: Sequence[dict[str, Any]], **named: Sequence[str | None]
+    ) -> None:
+        """Warn of each config key that names a field which no record has."""
+        known = {name for record in records for name in record}
+        for key, names in named.items() if known else ():
+            for name in filter(None, names):
+                if not known & {name, name.partition(".")[0]}:
+                    self.warn(f"{key}: no item has the field {name!r}{suggest(name, known)}")
 
     def compare(self, past: Past | None, new: Reading) -> Comparison:
         if past is None or past.matches(new):
@@ -245,6 +262,11 @@ class Source(Kind[C], ABC):
                 replace(result, changed=changed, first=False, outcome=None), prev
             )
         return result
+
+
+@lru_cache(maxsize=1024)
+def _warn_once(key: str, text: str) -> None:
+    logger.warning("%s: %s", key, text)
 
 
 def _gaps(pages: Sequence[Page]) -> set[str]:

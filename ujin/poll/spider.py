@@ -75,7 +75,8 @@ class SpiderPollable(Source[SpiderConfig]):
         script = files("ujin.poll").joinpath("spider_runner.py").read_text()
         # Those would give it the settings of the project that ujin itself runs in.
         env = {k: v for k, v in os.environ.items() if not k.startswith(("SCRAPY_", "SCRAPYD_"))}
-        argv = [sys.executable, "-P", "-c", script, json.dumps(order)]
+        env["UJIN_SPIDER_ORDER"] = json.dumps(order)  # where `ps` does not show its arguments
+        argv = [sys.executable, "-P", "-c", script]
         try:
             ended = await run_program(argv, config.timeout_secs, limit, str(folder), env)
         except TimeoutError:
@@ -106,21 +107,27 @@ class SpiderPollable(Source[SpiderConfig]):
 
     def mend(self, old: Sequence[Page], new: Sequence[Page]) -> Sequence[Page]:
         """After a run with errors, the items that it did not bring stand as they were."""
-        items = json.loads(new[0].body)
+        items = self._distinct(new[0])
         if old and new[0].gaps:
-            kept = json.loads(old[0].body)
+            kept = self._distinct(old[0])
             before = [self._compared(item) for item in kept]
             missing = set(map(id, self.diff(before, [*map(self._compared, items)])["removed"]))
             items += [item for item, seen in zip(kept, before, strict=True) if id(seen) in missing]
         return [replace(new[0], body=json.dumps(items).encode(), gaps=())]
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
-        # A crawl meets some items twice, and how often may depend on its timing.
-        items = {to_json(self._compared(item)): item for item in json.loads(pages[0].body)}
-        if not items and not self.config.allow_empty:
+        config, items = self.config, self._distinct(pages[0])
+        if not items and not config.allow_empty:
             raise Broken("the spider yielded no item (allow_empty accepts that)")
-        records = [self._compared(item) for item in items.values()]
-        return Reading(json_fingerprint(records), list(items.values()), records)
+        self.check_fields(items, item_key=[config.item_key], ignore_fields=config.ignore_fields)
+        records = [self._compared(item) for item in items]
+        return Reading(json_fingerprint(records), items, records)
+
+    def _distinct(self, page: Page) -> list[dict[str, Any]]:
+        """A crawl meets some items twice, and how often may depend on its timing."""
+        return list(
+            {to_json(self._compared(item)): item for item in json.loads(page.body)}.values()
+        )
 
     def diff(self, old: Any, new: Any) -> Diff:
         return diff_records(old or [], new, self.config.item_key)

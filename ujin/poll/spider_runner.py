@@ -9,9 +9,10 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO
+from urllib.parse import urljoin
 
 from itemadapter import ItemAdapter, is_item
 from scrapy import Request, Spider, signals
@@ -22,6 +23,7 @@ from scrapy.spiderloader import get_spider_loader
 from scrapy.utils.project import get_project_settings
 from scrapy.utils.serialize import ScrapyJSONEncoder
 from scrapy.utils.spider import iter_spider_classes
+from w3lib.url import safe_url_string
 
 # A cache would hide every change, a resumed crawl would bring nothing, and nobody is there
 # to use a console.
@@ -32,7 +34,7 @@ _OVERRIDES = {
     "TELNETCONSOLE_ENABLED": False,
 }
 _ASYNCIO = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
-_MOST_ERRORS = 1000
+_MOST_ERRORS, _MOST_REDIRECTS = 1000, 20
 
 
 class Listener(logging.Handler):
@@ -42,6 +44,7 @@ class Listener(logging.Handler):
         self.errors: list[str] = []
         #: The requests that have had no good reply yet. A retry may still bring one.
         self.failed: dict[tuple[str, bytes], str] = {}
+        self.redirects: dict[str, str] = {}
 
     def listen(self, crawler: Crawler) -> None:
         crawler.signals.connect(self.item_scraped, signals.item_scraped)
@@ -52,11 +55,11 @@ class Listener(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         cause = record.exc_info and record.exc_info[1]
-        self.note(record.getMessage().strip().partition("\n")[0], cause or None)
+        self.note(record.getMessage(), cause or None)
 
     def note(self, text: str, cause: BaseException | None = None) -> None:
         if cause:
-            text = f"{text[:200]}: {type(cause).__name__}: {cause}"
+            text = f"{text[:200].strip()}: {type(cause).__name__}: {cause}"
         self.errors.append(" ".join(text.split())[:500])
 
     def spider_opened(self) -> None:
@@ -75,10 +78,22 @@ class Listener(logging.Handler):
 
     def response_came(self, response: Response, request: Request, spider: Spider) -> None:
         name, status = (request.url, request.body), response.status
+        if 300 <= status < 400 and (location := response.headers.get("Location")):
+            self.redirects[request.url] = urljoin(request.url, safe_url_string(location))
+        else:
+            self.redirects.pop(request.url, None)
         if status < 400 or (status in (404, 410) and _expects(spider, request, status)):
             self.failed.pop(name, None)
         elif name in self.failed:
             self.failed[name] = f"HTTP {status}"
+
+    def loops(self, url: str) -> bool:
+        """Scrapy drops such a request, and calls that no error."""
+        for _ in range(_MOST_REDIRECTS):
+            if url not in self.redirects:
+                return False
+            url = self.redirects[url]
+        return True
 
     def write(self, value: Any) -> None:
         try:
@@ -88,6 +103,7 @@ class Listener(logging.Handler):
 
     def finish(self) -> None:
         failed = [f"{why} from {url}" for (url, _), why in sorted(self.failed.items())]
+        failed += [f"endless redirects from {url}" for url in self.redirects if self.loops(url)]
         logged = [text for text in self.errors if not text.startswith("Gave up retrying")]
         self.write([*failed, *logged][:_MOST_ERRORS])
 
@@ -137,6 +153,12 @@ def _spiders(file: str | None, settings: Settings) -> dict[str, type[Spider]]:
     return {spider.name: spider for spider in iter_spider_classes(module)}
 
 
+async def _start_as_of_old(spider: Any) -> AsyncIterator[Any]:
+    """Scrapy no longer calls `start_requests`, which most spiders out there have."""
+    for request in spider.start_requests():
+        yield request
+
+
 def _crawl(order: dict[str, Any], listener: Listener) -> None:
     settings = get_project_settings()
     settings.setdict(_OVERRIDES, "cmdline")
@@ -152,7 +174,10 @@ def _crawl(order: dict[str, Any], listener: Listener) -> None:
     )
     reactorless = not settings.getbool("TWISTED_REACTOR_ENABLED")
     process = (AsyncCrawlerProcess if modern or reactorless else CrawlerProcess)(settings)
-    crawler = process.create_crawler(spiders[order["name"]])
+    spider: Any = spiders[order["name"]]
+    if hasattr(spider, "start_requests") and spider.start is Spider.start:
+        spider.start = _start_as_of_old
+    crawler = process.create_crawler(spider)
     listener.listen(crawler)
     crawling: Any = process.crawl(crawler, **order["args"])
     if hasattr(crawling, "addErrback"):
@@ -167,7 +192,7 @@ def main() -> None:
     listener = Listener(os.fdopen(os.dup(1), "w"))
     os.dup2(2, 1)
     try:
-        _crawl(json.loads(sys.argv.pop()), listener)
+        _crawl(json.loads(os.environ.pop("UJIN_SPIDER_ORDER")), listener)
     except Exception as error:  # the user's code, as it is imported
         listener.note("it did not start", error)
     listener.finish()

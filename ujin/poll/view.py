@@ -140,7 +140,7 @@ def _of_markup(source: str, url: str, xml: bool, keys: CompareKeys, regex_timeou
     links_from = text.base_url(root, url) if keys.compare == "links" else None
     if keys.compare == "main" and not keys.selectors:
         leads_to = text.absolute(noise.forwarding_address(root) or url, url)
-        if leads_to != url:
+        if leads_to.partition("?")[0] != url.partition("?")[0]:  # or it only reloads itself
             raise Broken(f"the page only leads on to {leads_to}; watch that instead")
     regions = _cut_out(root, keys, xml=xml)
     lines = {

@@ -41,7 +41,7 @@ def _service(url: str) -> str:
     scheme, _, rest = (url := url.strip()).partition("://")
     if not rest or not scheme.isalnum():
         raise ValueError("should be an Apprise URL, such as ntfy://my-topic")
-    secrets.add(rest)
+    secrets.add(url)
     if not _client(url):
         raise ValueError(f"Apprise cannot use this {scheme}:// URL; see its docs for the form")
     return url

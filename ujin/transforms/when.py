@@ -66,7 +66,7 @@ class When(Transform[WhenConfig]):
 
     def _narrowed(self, diff: Diff, scope: Scope) -> Diff:
         config = self.config
-        changes = (change for change in scope.paced(diff["changed"]) if self._is_ours(change))
+        changes = filter(None, map(self._ours, scope.paced(diff["changed"])))
         changed = [c for c in changes if self._edit_counts(c["old"], c["new"], scope)]
         earlier = _earlier_lines(diff["removed"], diff["added"])
         added, replaced = [], set[int]()
@@ -85,9 +85,15 @@ class When(Transform[WhenConfig]):
         ]
         return Diff(summary="", added=added, removed=removed, changed=changed)
 
-    def _is_ours(self, change: FieldChange) -> bool:
-        """`price` also stands for `items.3.price`."""
-        return not self.config.field or f".{change['field']}".endswith(f".{self.config.field}")
+    def _ours(self, change: FieldChange) -> FieldChange | None:
+        """`price` also stands for `items.3.price`, and for that of a whole object that is new."""
+        field = self.config.field
+        if not field or f".{change['field']}".endswith(f".{field}"):
+            return change
+        within = field.removeprefix(f"{change['field']}.")
+        old, new = dig(change["old"], within), dig(change["new"], within)
+        path = f"{change['field']}.{within}".lstrip(".")
+        return None if old == new else FieldChange(key=change["key"], field=path, old=old, new=new)
 
     def _value(self, item: Any) -> Any:
         return _field_of(item, self.config.field) if isinstance(item, dict) else item
@@ -162,7 +168,15 @@ def _earlier_lines(removed: list[Any], added: list[Any]) -> dict[int, int]:
     for position in reversed(range(len(removed))):
         alike[_NUMBERS.sub("", removed[position])].append(position)
     olds = (alike[_NUMBERS.sub("", line)] for line in added)
-    return {position: found.pop() for position, found in enumerate(olds) if found}
+    pairs = {position: found.pop() for position, found in enumerate(olds) if found}
+    edited = set(pairs.values())
+    # A bare price under another name is that of another thing.
+    return {
+        new: old
+        for new, old in pairs.items()
+        if re.search(r"[^\W\d]{4}", added[new])
+        or not (new and old and new - 1 not in pairs and old - 1 not in edited)
+    }
 
 
 def _number(value: Any) -> Decimal | None:
@@ -178,6 +192,8 @@ def _size(step: str, of: Decimal) -> Decimal:
 
 
 def _equal(value: Any, wanted: Any) -> bool:
+    if isinstance(value, bool) and str(wanted).lower() in ("yes", "no"):
+        return value is (str(wanted).lower() == "yes")
     if type(wanted) in (int, float):
         return _number(value) == _number(wanted)
     return value is not None and as_text(value).casefold() == as_text(wanted).casefold()
