@@ -76,7 +76,7 @@ enabled: false
 
 
 async def test_urlwatch_jobs_do_what_they_did(site):
-    imported = import_targets(URLWATCH.replace("URL", site()).encode())
+    imported = import_targets(URLWATCH.replace("URL", site()).replace("\n", "\r").encode())
     shop, app, api, command = jobs(imported)
     assert imported.lost == [
         "job 1 (Shop): the filter shellpipe is not carried over",

@@ -91,15 +91,15 @@ def parse_config(text: str, name: object, options: Options, *, expand: bool = Tr
         before = text[: max(0, text.find(chr(error.character)))]
         line, column = before.count("\n"), len(before.rpartition("\n")[2])
         problem = f"found the control character U+{error.character:04X}"
-    hint = _hint(text.splitlines()[max(0, line - 1) : line + 1])
+    hint = likely_cause(text, line)
     raise ConfigError(
         f"invalid YAML in {name} (line {line + 1}, column {column + 1}): {problem}{hint}"
     )
 
 
-def _hint(lines: list[str]) -> str:
+def likely_cause(text: str, number: int) -> str:
     """The likely cause of an error, which the parser may notice only on the line after it."""
-    for line in reversed(lines):
+    for line in reversed(text.splitlines()[max(0, number - 1) : number + 1]):
         for pattern, hint in _HINTS.items():
             if re.search(pattern, line[:500]):
                 return f"; {hint}"

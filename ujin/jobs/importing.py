@@ -15,6 +15,7 @@ from ujin.jobs.parse import Defaults, parse_target
 from ujin.secrets import secrets
 from ujin.sources.opml import parse_opml
 from ujin.values import Scales, encodable_text, plain, to_json
+from ujin.yamlfile import likely_cause
 
 _HEAD = """\
 # Each target starts at `base`, then learns its own pace between `min` and `max`.
@@ -77,7 +78,7 @@ _Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"-?[\d.]+[e
 def import_targets(body: bytes) -> Imported:
     """Raises `ConfigError` for a file that is none of the three."""
     imported, text = Imported(), decode(body if b"\0" not in body[:4] else _from_wide(body))
-    text = text.rstrip("\x1a")
+    text = re.sub(r"\r\n?", "\n", text.rstrip("\x1a"))
     if "\0" in text:
         raise ConfigError("it is not text; give OPML, a list of URLs, or urlwatch's urls.yaml")
     if text.lstrip().startswith("<"):
@@ -148,7 +149,10 @@ def _documents(text: str) -> Iterator[Any]:
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" (line {mark.line + 1}, column {mark.column + 1})" if mark else ""
-        raise ConfigError(f"invalid YAML{where}: {getattr(error, 'problem', error)}") from None
+        hint = likely_cause(text, mark.line) if mark else ""
+        raise ConfigError(
+            f"invalid YAML{where}: {getattr(error, 'problem', error)}{hint}"
+        ) from None
 
 
 def _inert(key: str, value: Any) -> Any:
