@@ -34,6 +34,7 @@ bench: .venv/.dev chromium
 	$(BIN)/python -m benchmarks.diffs
 	$(BIN)/python -m benchmarks.extraction $(if $(PAGES),"$(PAGES)")
 	$(if $(PAGES),$(if $(wildcard $(PAGES)/truth.json),$(BIN)/python -m benchmarks.content "$(PAGES)"))
+	$(BIN)/python -m benchmarks.crawling
 	$(BIN)/python -m benchmarks.rendering
 	$(if $(TRACES),$(BIN)/python -m benchmarks.cadence "$(TRACES)")
 

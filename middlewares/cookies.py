@@ -46,7 +46,7 @@ class CookiesMiddleware:
                 cookies |= given
         name = _lasting_jar(request, visit)
         if request.meta.get("render"):
-            visit.jar = visit.jar or new_jar()
+            visit.jar = new_jar() if visit.jar is None else visit.jar
             request.meta[BROWSER_JAR] = await self.jars.get(name) if name else visit.jar
         elif jar := await self.jars.get(name) if name else visit.jar:
             jar.add_cookie_header(request)
@@ -63,7 +63,7 @@ class CookiesMiddleware:
                 (await self.jars.get(name)).extract_cookies(response, request)
                 await self.jars.save(name)
             else:
-                visit.jar = visit.jar or new_jar()
+                visit.jar = new_jar() if visit.jar is None else visit.jar
                 visit.jar.extract_cookies(response, request)
         return response
 

@@ -36,6 +36,10 @@ class CommandSpider(KindSpider):
     name, kind = "ujin.command", "command"
 
 
+class CrawlKindSpider(KindSpider):
+    name, kind = "ujin.crawl", "crawl"
+
+
 class GraphQLSpider(KindSpider):
     name, kind = "ujin.graphql", "graphql"
 
@@ -74,3 +78,7 @@ class SitemapSpider(KindSpider):
 
 class SpiderKindSpider(KindSpider):
     name, kind = "ujin.spider", "spider"
+
+
+class WatchlistSpider(KindSpider):
+    name, kind = "ujin.watchlist", "watchlist"

@@ -26,7 +26,7 @@ def _isolated(tmp_path, monkeypatch):
     """Each test has a folder of its own, and none of the developer's settings."""
     monkeypatch.chdir(tmp_path)
     pattern = r"UJIN_|SCRAPPY_|SCRAPY_|SENTRY_|EGRESS_|PER_HOST_|LOG_LEVEL|\w*PROXY|\w*COLOR"
-    pattern += r"|CACHE_|DISK_CACHE|BATCH_|HOST_COOLDOWN|BROWSER_POOL_|R2_"
+    pattern += r"|CACHE_|DISK_CACHE|BATCH_|HOST_COOLDOWN|BROWSER_POOL_|R2_|WEB_CRAWL_|WEB_SCRAPER_"
     for name in list(os.environ):
         if re.match(pattern, name, re.IGNORECASE):
             monkeypatch.delenv(name)

@@ -245,15 +245,18 @@ def test_every_route_is_typed_in_the_openapi_document(serve, command):
     routes = {
         f"{method.upper()} {path}": paths[path][method] for path in paths for method in paths[path]
     }
-    pages = [
-        (ROOT / "docs" / name).read_text()
-        for name in ("services.md", "scraping.md", "rendering.md")
-    ]
+    names = "services", "scraping", "rendering", "crawling", "watchlists"
+    pages = [(ROOT / "docs" / f"{name}.md").read_text() for name in names]
     sections = {part.partition("\n")[0]: part for part in "".join(pages).split("\n## ")}
-    shared = {"scrape-serve": ["Routes and commands"], "api": ["On both"]}
-    shared["jobs-serve"] = ["On both", "`ujin scrape-serve`", "Routes and commands"]
+    shared = {"scrape-serve": ["Routes and commands", "Crawl routes"], "api": ["On both"]}
+    shared["jobs-serve"] = [
+        "On both",
+        "`ujin scrape-serve`",
+        "Watchlist routes",
+        *shared["scrape-serve"],
+    ]
     manual = "".join(sections[name] for name in (f"`ujin {command}`", *shared.get(command, ())))
-    assert set(routes) == set(re.findall(r"`((?:GET|POST|PUT|DELETE) /[^`?]*)", manual))
+    assert set(routes) == set(re.findall(r"`((?:GET|POST|PUT|PATCH|DELETE) /[^`?]*)", manual))
     for route in routes.values():
         content = route["responses"]["200"]["content"]
         assert content.keys() & {

@@ -10,9 +10,10 @@ from tests.support import ROOT
 LAYERS = [
     "errors values config options secrets baseline threads registry signals adapt diff extract"
     " workers yamlfile variables transforms patterns hub plugins reporting programs extras",
-    "store handlers robots internals items rules callers outputs runtime addon settings",
+    "store handlers robots internals items rules callers outputs runtime addon settings"
+    " outgoing llm",
     "poll sources sinks",
-    "engine jobs scrape history",
+    "engine jobs scrape history crawl watchlists",
     "cli web __main__ spiders middlewares pipelines",
 ]
 RANK = {part: rank for rank, parts in enumerate(LAYERS) for part in parts.split()}

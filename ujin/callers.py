@@ -43,6 +43,12 @@ class CallerRules:
         if not self._options.allow_commands:
             raise ValueError("callers may not run commands, unless UJIN_ALLOW_COMMANDS=1")
 
+    def check_pages(self, count: int) -> None:
+        if count > (most := self._options.max_crawl_pages):
+            raise ValueError(
+                f"a caller's crawl may have at most {most} pages (UJIN_MAX_CRAWL_PAGES)"
+            )
+
     def place_file(self, path: str) -> Path:
         """A relative path starts from the data folder, unless it leads there already."""
         folder, file = Path(os.path.realpath(self._options.data_dir)), Path(os.path.realpath(path))

@@ -47,6 +47,8 @@ class Caller(Protocol):
 
     def check_command(self) -> None: ...
 
+    def check_pages(self, count: int) -> None: ...
+
     def place_file(self, path: str) -> Path: ...
 
 
@@ -220,5 +222,6 @@ Program = Annotated[Text, AfterValidator(_program)]
 Json = Annotated[Any, AfterValidator(plain)]
 Token = Annotated[Text, AfterValidator(_token)]
 Method = Annotated[Token, AfterValidator(str.upper)]
-HeaderMap = dict[Token, Annotated[Text, AfterValidator(_line)]]
+Line = Annotated[Text, AfterValidator(_line)]
+HeaderMap = dict[Token, Line]
 Cookies = Annotated[HeaderMap, AfterValidator(_cookies)]

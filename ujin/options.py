@@ -23,6 +23,12 @@ OptionalPath = Annotated[Path | None, BeforeValidator(lambda path: path or None)
 _OTHER_NAMES = {"EGRESS_ALLOWLIST": ("UJIN_ALLOWED_TARGET_HOSTS", "SCRAPPY_ALLOWED_TARGET_HOSTS")}
 
 
+def lookup(name: str, settings: Mapping[Any, Any] | None) -> Any:
+    spellings = (name, name.replace("UJIN_", "SCRAPPY_"), *_OTHER_NAMES.get(name, ()))
+    values = (source.get(s) for source in (settings or {}, os.environ) for s in spellings)
+    return next((value for value in values if value not in (None, "")), None)
+
+
 class Variables(Config):
     """The alias of each field is the name of its variable."""
 
@@ -31,15 +37,9 @@ class Variables(Config):
     @classmethod
     def load(cls, settings: Mapping[Any, Any] | None = None) -> Self:
         """Read the options; a Scrapy setting beats the variable of the same name."""
-        found: dict[str, Any] = {}
-        for field in cls.model_fields.values():
-            name = str(field.alias)
-            spellings = (name, name.replace("UJIN_", "SCRAPPY_"), *_OTHER_NAMES.get(name, ()))
-            values = (source.get(s) for source in (settings or {}, os.environ) for s in spellings)
-            if given := [value for value in values if value not in (None, "")]:
-                found[name] = given[0]
+        found = {f.alias: lookup(str(f.alias), settings) for f in cls.model_fields.values()}
         try:
-            return cls.model_validate(found)
+            return cls.model_validate({k: v for k, v in found.items() if v is not None})
         except ValidationError as error:
             raise ConfigError(explain(error)) from None
 
@@ -99,6 +99,8 @@ class Options(FetchOptions):
     extract_timeout_secs: Duration = Field(20.0, alias="UJIN_EXTRACT_TIMEOUT_SECS")
     max_redirects: int = Field(10, ge=0, alias="UJIN_MAX_REDIRECTS")
     max_poll_requests: PositiveInt = Field(1000, alias="UJIN_MAX_POLL_REQUESTS")
+    max_crawl_pages: PositiveInt = Field(10_000, alias="UJIN_MAX_CRAWL_PAGES")
+    max_crawls: PositiveInt = Field(16, alias="UJIN_MAX_CRAWLS")
     max_command_bytes: PositiveInt = Field(8 * MIB, alias="UJIN_MAX_COMMAND_BYTES")
     max_config_bytes: PositiveInt = Field(64 * MIB, alias="UJIN_MAX_CONFIG_BYTES")
     max_config_depth: PositiveInt = Field(64, alias="UJIN_MAX_CONFIG_DEPTH")

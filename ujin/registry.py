@@ -18,7 +18,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 PLUGIN = "plugin:"
 # Plugins may have had these names before ujin did, and go on answering to them.
-_YIELDING = frozenset(["list", "notify", "product", "sitemap", "spider", "when"])
+_YIELDING = frozenset(
+    ["crawl", "list", "notify", "product", "sitemap", "spider", "summarize", "watchlist", "when"]
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,6 +133,7 @@ SOURCES = Kinds(
         "api": "ujin.poll.api:ApiPollable",
         "browser": "ujin.poll.browser:BrowserPollable",
         "command": "ujin.poll.command:CommandPollable",
+        "crawl": "ujin.crawl.source:CrawlPollable",
         "graphql": "ujin.poll.graphql:GraphQLPollable",
         "http": "ujin.poll.http:HttpPollable",
         "list": "ujin.poll.list:ListPollable",
@@ -141,6 +144,7 @@ SOURCES = Kinds(
         "site": "ujin.poll.site:SitePollable",
         "sitemap": "ujin.poll.sitemap:SitemapPollable",
         "spider": "ujin.poll.spider:SpiderPollable",
+        "watchlist": "ujin.watchlists.job:WatchlistPollable",
     },
 )
 
@@ -159,6 +163,7 @@ TRANSFORMS = Kinds(
         "rename": "ujin.transforms.fields:Rename",
         "select": "ujin.transforms.choose:Select",
         "sort": "ujin.transforms.lists:Sort",
+        "summarize": "ujin.crawl.summaries:Summarize",
         "template": "ujin.transforms.text:Template",
         "unique": "ujin.transforms.lists:Unique",
         "when": "ujin.transforms.when:When",

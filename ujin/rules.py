@@ -30,13 +30,13 @@ _LOOK_SECS = 0.25
 
 
 @cache
-def _profiles() -> dict[str, Any]:
+def browser_profiles() -> dict[str, Any]:
     return dict(yaml.safe_load(files("ujin.profiles").joinpath("user_agents.yaml").read_bytes()))
 
 
 def _profile(name: str) -> str:
-    if name not in _profiles():
-        raise ValueError(f"should be one of {', '.join(_profiles())}")
+    if name not in browser_profiles():
+        raise ValueError(f"should be one of {', '.join(browser_profiles())}")
     return name
 
 
@@ -73,19 +73,19 @@ class Rule(Reading):
     respect_robots: bool | None = None
     #: No site has a handler of its own, so any other is skipped with a warning.
     handler: Literal["generic"] = "generic"
-    llm_settings: Any = None
-    cluster_settings: Any = None
 
     @property
     def headers(self) -> dict[str, str]:
-        profile = _profiles()[self.ua_profile]["headers"] if self.ua_profile else {}
+        profile = browser_profiles()[self.ua_profile]["headers"] if self.ua_profile else {}
         return {**profile, **(self.extra_headers or {})}
 
     @property
     def browser(self) -> str | None:
         """What curl_cffi is to pass for; None for plain HTTP."""
         if self.backend == "curl" and not self.impersonate:
-            return _profiles()[self.ua_profile]["impersonate"] if self.ua_profile else "chrome"
+            return (
+                browser_profiles()[self.ua_profile]["impersonate"] if self.ua_profile else "chrome"
+            )
         return None if self.backend == "httpx" else self.impersonate
 
     @cached_property

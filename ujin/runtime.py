@@ -61,6 +61,8 @@ class Resources:
     session: "Session | None" = None
     #: The cache and the rest that `ujin.scrape` keeps, once it is in use.
     scraping: Any = None
+    #: The same for `ujin.crawl`.
+    crawling: Any = None
     rules: Rules = field(init=False)
 
     def __post_init__(self) -> None:

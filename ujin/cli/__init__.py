@@ -8,6 +8,8 @@ import typer
 from ujin import __version__
 from ujin.cli import (
     authoring,
+    crawling,
+    feeds,
     history,
     polling,
     renderers,
@@ -40,6 +42,8 @@ for command in (
     history.replay,
     scraping.scrape,
     scraping.scrape_serve,
+    crawling.crawl,
+    crawling.search,
     rendering.html,
     rendering.markdown,
     rendering.screenshot,
@@ -53,6 +57,7 @@ for command in (
 ):
     app.command()(command)
 app.command("import")(authoring.import_)
+app.add_typer(feeds.app, name="feeds")
 app.add_typer(serving.plan_app, name="plan")
 
 

@@ -48,8 +48,8 @@ def learned(
     from ujin.adapt import SignalAdvisor
     from ujin.store import SiteStore, StrategyFeedback
 
-    sites = SiteStore(_existing(db))
-    strategies = StrategyFeedback(_existing(strategy_db)) if strategy_db else None
+    sites = SiteStore(existing(db))
+    strategies = StrategyFeedback(existing(strategy_db)) if strategy_db else None
     rows = []
     for name in sites.hosts():
         if host is None or name == host.lower():
@@ -137,10 +137,10 @@ def stored_db(db: Path | None) -> Path:
         db = Path("targets.db") if Path("targets.db").exists() else jobs_db
         if not db.exists():
             raise ConfigError(f"database not found: targets.db or {db}; name another with --db")
-    return _existing(db)
+    return existing(db)
 
 
-def _existing(db: Path) -> Path:
+def existing(db: Path) -> Path:
     if not db.is_file():
         raise ConfigError(f"database not found: {db}")
     return db

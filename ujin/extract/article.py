@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from cssselect import SelectorError
 from lxml import etree
 
+from ujin.extract.blocks import repeated_blocks
 from ujin.extract.dates import utc
 from ujin.extract.document import Document, Source
 from ujin.extract.jsonld import names_in, types_of
@@ -21,8 +22,13 @@ if TYPE_CHECKING:
 #: Some of `text`, `title`, `byline` and `published`, as one strategy finds them.
 Parts = dict[str, str | None]
 
+#: In an article whose text the `llm` strategy is yet to give, the key of what the model is to read.
+FOR_MODEL = "for_model"
+
 _ARTICLE = re.compile(r"Article$|^BlogPosting$|^Report$")
 _THREAD_TYPES = frozenset(["DiscussionForumPosting", "QAPage", "SocialMediaPosting"])
+# The sign with which documentation links each heading to itself.
+_PERMALINK = re.compile(r" ?[¶\uf0c1]$", re.MULTILINE)
 _FORUM = re.compile(r"discourse|phpbb|xenforo|vbulletin|mybb|flarum|nodebb|vanilla", re.IGNORECASE)
 _THREAD_URL = re.compile(
     r"//(?:forums?|community|discuss\w*)\.|/(?:forums?|threads?|questions|comments|discussions?|t)/"
@@ -43,15 +49,26 @@ def article(
         "jsonld": lambda: _from_jsonld(page),
         "schema": lambda: _from_selectors(page, rule) if rule else {},
         "regex": lambda: _from_patterns(page, rule, seconds) if rule else {},
+        "llm": lambda: {FOR_MODEL: text_of(page.root)},
+        "cluster": lambda: _from_blocks(page, rule) if rule else {},
         "trafilatura": lambda: {"text": _main_text(page)},
     }
     found: Parts = {}
-    for name in (rule and rule.strategy_order) or ("schema", "regex", "trafilatura"):
+    order = (rule and rule.strategy_order) or ("schema", "regex", "trafilatura")
+    # The model is asked later, by a process that has the network, and may fail.
+    for name in (*order, "trafilatura") if "llm" in order else order:
         # What an earlier one found stands, though it had no text.
         found = {key: value for key, value in strategies[name]().items() if value} | found
         if found.get("text"):
-            return _completed(page, found)
+            return _completed(page, found) | {k: v for k, v in found.items() if k == FOR_MODEL}
     return None
+
+
+def _from_blocks(page: Document, rule: "Reading") -> Parts:
+    settings = rule.cluster_settings
+    return {
+        "text": "\n\n".join(repeated_blocks(page.root, settings.min_blocks, settings.min_chars))
+    }
 
 
 def _completed(page: Document, found: Parts) -> dict[str, Any]:
@@ -64,9 +81,9 @@ def _completed(page: Document, found: Parts) -> dict[str, Any]:
         "title": found.get("title")
         or page.meta("og:title")
         or declared.get("title")
-        or heading.replace("\n", " ")
+        or _PERMALINK.sub("", heading).replace("\n", " ")
         or facts.get("title"),
-        "text": found["text"],
+        "text": _PERMALINK.sub("", found["text"] or ""),
         "byline": found.get("byline")
         or declared.get("byline")
         or (author if author and "://" not in author else _byline(page)),

@@ -1,5 +1,6 @@
 """What kind of thing a body is, and its characters."""
 
+import json
 import re
 from typing import Literal
 
@@ -22,6 +23,13 @@ def decode(body: bytes, content_type: str = "") -> str:
     """Decode in a browser's order: the BOM, the header, the meta tag, then a guess."""
     declared = http_content_type_encoding(content_type) or html_body_declared_encoding(body)
     return html_to_unicode(f"charset={declared or read_bom(body)[0] or _guess(body)}", body)[1]
+
+
+def decode_file(body: bytes, content_type: str = "") -> str:
+    """The same for a file, which may be in UTF-16 or UTF-32 with no BOM: its zeros tell which."""
+    if b"\0" in body[:4]:
+        return body.decode(json.detect_encoding(body), "replace")
+    return decode(body, content_type)
 
 
 def _guess(body: bytes) -> str:

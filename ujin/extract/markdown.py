@@ -6,6 +6,7 @@ from lxml import etree
 
 from ujin.extract.document import Document, Source
 from ujin.extract.images import real_address
+from ujin.extract.noise import is_permalink
 from ujin.extract.text import UNSEEN, hides, main_content
 from ujin.extract.tree import Element, printable, remove
 
@@ -48,6 +49,8 @@ def rendered_markdown(body: bytes, base_url: str) -> str:
 
 def _is_left_out(element: Element) -> bool:
     if element.tag in UNSEEN or element.tag == "svg" or hides(element):
+        return True
+    if element.tag == "a" and element.get("href", "").startswith("#") and is_permalink(element):
         return True
     hidden = not _HIDING_CLASSES.isdisjoint(element.get("class", "").split())
     return element.tag != "body" and (hidden or element.get("aria-hidden") == "true")

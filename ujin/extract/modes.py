@@ -12,6 +12,7 @@ from ujin.extract.images import extract_images
 from ujin.extract.links import headlines
 from ujin.extract.markdown import extract_markdown
 from ujin.extract.metadata import extract_feeds, extract_metadata
+from ujin.extract.outline import outline
 from ujin.extract.structured import extract_structured
 from ujin.extract.tables import MOST_CELLS, extract_table_sets
 
@@ -83,4 +84,5 @@ MODES: dict[str, Callable[[Document, Terms], Fields]] = {
     "contacts": _plain("contacts", extract_contacts),
     "html": _plain("html", extract_html),
     "markdown": _plain("markdown", extract_markdown),
+    "outline": _plain("outline", outline),  # for crawls alone
 }

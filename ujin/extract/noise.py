@@ -98,9 +98,12 @@ def is_labelled(element: Element, *labels: re.Pattern[str]) -> bool:
 def _jumps(region: Element) -> Iterator[Element]:
     """Skip links, and the signs that link to a heading."""
     for link in region.xpath(".//a[starts-with(@href, '#')]"):
-        words = text_of(link).lower()
-        if words.startswith(("skip to ", "back to top")) or words in ("#", "¶", "§"):
+        if is_permalink(link) or text_of(link).lower().startswith(("skip to ", "back to top")):
             yield link
+
+
+def is_permalink(link: Element) -> bool:
+    return text_of(link) in ("#", "¶", "§", "\uf0c1")
 
 
 def stop_clocks(region: Element) -> None:

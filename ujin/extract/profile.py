@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 import regex
-from pydantic import AfterValidator, BeforeValidator, NonNegativeInt
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
 
 from ujin.config import Config, Text, Texts, listed
 from ujin.extract.tree import XPATH, Element, checked_selector, select
@@ -12,7 +12,7 @@ from ujin.patterns import Pattern, compiled, limited
 Selector = Annotated[Text, AfterValidator(checked_selector)]
 Selectors = Annotated[tuple[Selector, ...], BeforeValidator(listed)]
 Patterns = Annotated[tuple[Pattern, ...], BeforeValidator(listed)]
-Strategy = Literal["jsonld", "schema", "regex", "trafilatura"]
+Strategy = Literal["jsonld", "schema", "regex", "llm", "cluster", "trafilatura"]
 
 
 XPath = Annotated[Text, AfterValidator(lambda text: checked_selector(XPATH + text))]
@@ -50,6 +50,19 @@ class RegexSettings(Config):
     content: Pattern | None = None
     author: Pattern | None = None
     date: Pattern | None = None
+
+
+class LlmSettings(Config):
+    api_name: Text | None = None
+    #: What else to tell the model.
+    prompt: Text | None = None
+    system_prompt: Text | None = None
+    temperature: float = Field(0, ge=0, le=2)
+
+
+class ClusterSettings(Config):
+    min_blocks: int = Field(3, ge=2)
+    min_chars: NonNegativeInt = 20
 
 
 class Profile(Config):
@@ -93,3 +106,5 @@ class Reading(Config):
     strategy_order: Annotated[tuple[Strategy, ...], BeforeValidator(listed)] = ()
     schema_rules: SchemaRules = SchemaRules()
     regex_settings: RegexSettings = RegexSettings()
+    llm_settings: LlmSettings = LlmSettings()
+    cluster_settings: ClusterSettings = ClusterSettings()

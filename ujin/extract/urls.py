@@ -1,13 +1,21 @@
 """One spelling for the URLs that lead to one page."""
 
 import re
+from contextlib import suppress
 from urllib.parse import urlsplit
+
+from w3lib.url import canonicalize_url
 
 _TRACKER = re.compile(
     r"(?:utm_\w*|gclid|gbraid|wbraid|dclid|fbclid|msclkid|yclid|igshid|mc_[ce]id|_ga|_gl|_hs(?:enc|mi)"
     r"|ref|ref_src|referrer|cmpid|ocid|smid|icid)(?:=|$)",
     re.IGNORECASE,
 )
+_SESSION = re.compile(
+    r"(?:jsessionid|phpsessid|sessionid|session_id|aspsessionid\w*)=|sid=\w{16}", re.IGNORECASE
+)
+_IN_PATH = re.compile(r";jsessionid=[^/?]*", re.IGNORECASE)
+_INDEX = re.compile(r"/index\.(?:html?|php)$")
 
 
 def clean_url(url: str) -> str | None:
@@ -28,3 +36,18 @@ def clean_url(url: str) -> str | None:
     query = "&".join(sorted(pairs, key=lambda pair: pair.partition("=")[0]))
     origin = f"{scheme}://{host}" if scheme else host and f"//{host}"
     return f"{origin}{path or '/'}{query and '?'}{query}"
+
+
+def site_of(url: str) -> str:
+    """The host and any unusual port. With or without `www.`, it is one site."""
+    return (clean_url(url) or "//").split("/")[2].removeprefix("www.")
+
+
+def page_key(url: str) -> str:
+    """A name that the usual spellings of one page's URL share. It is not for fetching."""
+    cleaned = clean_url(url) or url
+    with suppress(ValueError):
+        cleaned = canonicalize_url(cleaned)
+    address, _, query = _IN_PATH.sub("", cleaned).partition("://")[2].partition("?")
+    query = "&".join(pair for pair in query.split("&") if not _SESSION.match(pair))
+    return _INDEX.sub("", address).removeprefix("www.").rstrip("/") + (query and f"?{query}")

@@ -62,6 +62,8 @@ class Render(Config):
     prime: bool = False
     #: Whether to mark as `hidden` what style sheets hide, which no parser could tell.
     mark_hidden: bool = False
+    #: Whether Chromium keeps from the page that it is headless, and driven by a program.
+    stealth: bool = False
     screenshot: Format | None = None
     quality: int = Field(100, ge=1, le=100)
     #: The longest wait for a free browser.

@@ -107,7 +107,8 @@ class _Trial:
             if not result.changed:
                 return "silenced", "by the compare keys"
             event |= {name: getattr(result, name) for name in _JUDGED}
-        events, met = await run_chain(self._rule.transforms, event, self._remembered, self._options)
+        steps = [step for step in self._rule.transforms if step.recipe.kind != "summarize"]
+        events, met = await run_chain(steps, event, self._remembered, self._options)
         for (memory, _), names in met.items():
             self._remembered.setdefault(memory, set()).update(names)
         if event["first"]:

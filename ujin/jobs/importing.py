@@ -1,6 +1,5 @@
 """A targets file from another tool's list: OPML, plain URLs, or urlwatch's urls.yaml."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from typing import Any
 import yaml
 
 from ujin.errors import Broken, ConfigError
-from ujin.extract.decode import decode
+from ujin.extract.decode import decode_file
 from ujin.jobs import urlwatch
 from ujin.jobs.parse import Defaults, parse_target
 from ujin.secrets import secrets
@@ -77,7 +76,7 @@ _Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"-?[\d.]+[e
 
 def import_targets(body: bytes) -> Imported:
     """Raises `ConfigError` for a file that is none of the three."""
-    imported, text = Imported(), decode(body if b"\0" not in body[:4] else _from_wide(body))
+    imported, text = Imported(), decode_file(body)
     text = re.sub(r"\r\n?", "\n", text.rstrip("\x1a"))
     if "\0" in text:
         raise ConfigError("it is not text; give OPML, a list of URLs, or urlwatch's urls.yaml")
@@ -91,11 +90,6 @@ def import_targets(body: bytes) -> Imported:
         reason = f": {imported.lost[0]}" if imported.lost else ""
         raise ConfigError(f"it has no feed, URL or urlwatch job that can be used{reason}")
     return imported
-
-
-def _from_wide(body: bytes) -> bytes:
-    """UTF-16 or UTF-32, which the places of its zeros tell apart."""
-    return body.decode(json.detect_encoding(body), "replace").encode("utf-8-sig")
 
 
 def _from_opml(text: str, imported: Imported) -> None:

@@ -29,7 +29,7 @@ class RssPollable(WebSource[WebConfig]):
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         entries = parse_feed(pages[0].body, pages[0].url, pages[0].content_type)
         traces = [Trace.of(e.guid, e.url, e.title, e.published, e.summary) for e in entries]
-        items = [_item(entry, trace) for entry, trace in zip(entries, traces, strict=True)]
+        items = [self.item(entry, trace) for entry, trace in zip(entries, traces, strict=True)]
         payload = {"urls": _urls(items), "new_urls": [], "items": items, "new_items": []}
         return Reading(fingerprint(sorted(traces)), payload, traces)
 
@@ -47,15 +47,14 @@ class RssPollable(WebSource[WebConfig]):
             memory=memory,
         )
 
-
-def _item(entry: FeedEntry, trace: Trace) -> dict[str, Any]:
-    return {
-        "id": entry.guid or entry.url or fingerprint(trace)[:32],
-        "url": entry.url or None,
-        "title": entry.title,
-        "summary": entry.summary,
-        "published": entry.published or None,
-    }
+    def item(self, entry: FeedEntry, trace: Trace) -> dict[str, Any]:
+        return {
+            "id": entry.guid or entry.url or fingerprint(trace)[:32],
+            "url": entry.url or None,
+            "title": entry.title,
+            "summary": entry.summary,
+            "published": entry.published or None,
+        }
 
 
 def _urls(items: list[dict[str, Any]]) -> list[str]:

@@ -25,6 +25,7 @@ from ujin.scrape.attempts import STAND_INS, Attempt, Attempts, Found
 from ujin.scrape.config import ScrapeConfig
 from ujin.scrape.fetcher import Fetcher
 from ujin.scrape.hosts import Learner
+from ujin.scrape.modelled import with_models_reading
 from ujin.scrape.sites import is_outage, walk_sitemap
 
 logger = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ class Chain:
         self._wants_links = not ask.multi and self._mode in _LINK_MODES
         self._validators: Validators | None = None
         self._attempts = Attempts()
-        self._backend = _rule_renderer(self._rule) if ask.render == "auto" else ask.render
+        self._backend = rule_renderer(self._rule) if ask.render == "auto" else ask.render
         #: In their usual order.
         self._steps: dict[str, Callable[[], Awaitable[Found]]] = {}
         if ask.render in ("auto", "http"):
@@ -91,6 +92,11 @@ class Chain:
         if not self._ask.multi and (only := extracts[asked[0]]).kind == "error":
             raise Broken(str(only.note).removeprefix("Broken: "), status=page.status)
         found = {mode: extracts[name] for mode, name in zip(modes, asked, strict=True)}
+        if rule and "llm" in rule.strategy_order:
+            session, settings = self._fetcher.session, rule.llm_settings
+            found = {
+                m: await with_models_reading(session, one, settings) for m, one in found.items()
+            }
         return Found("http", found, page, has_scripts, is_shell)
 
     async def _first_enough(self) -> Found:
@@ -119,7 +125,7 @@ class Chain:
 
     async def _order(self, host: str) -> list[str]:
         """The rule's choice comes first, or else what has worked best."""
-        first = _rule_renderer(self._rule) or (self._rule.strategy if self._rule else "auto")
+        first = rule_renderer(self._rule) or (self._rule.strategy if self._rule else "auto")
         if first == "auto" and len(self._steps) > 1:
             first = await self._learner.best(host) or "http"
             if first in STAND_INS and self._mode == "auto":  # the page may be an article
@@ -244,7 +250,7 @@ class Chain:
             link["seen_in"].append("article")
 
 
-def _rule_renderer(rule: Rule | None) -> str | None:
+def rule_renderer(rule: Rule | None) -> str | None:
     if rule and rule.strategy in _RENDERERS:
         return rule.strategy
     return "browser" if rule and rule.backend == "playwright" else None

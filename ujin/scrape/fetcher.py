@@ -42,13 +42,24 @@ class Fetcher:
         return page_of(await self._download(request, validators))
 
     async def render(
-        self, render: Render, seconds: float, *, check: bool = False, polling: bool = False
+        self,
+        render: Render,
+        seconds: float,
+        *,
+        check: bool = False,
+        polling: bool = False,
+        url: str = "",
     ) -> tuple[Page, Rendered]:
-        request = Request(self.route.url, meta={"render": render, "download_timeout": seconds})
+        request = Request(
+            url or self.route.url, meta={"render": render, "download_timeout": seconds}
+        )
         response = await self._download(request, None)
         if check:
             await check_unknown_status(self.session, request, response, polling=polling)
         return page_of(response), request.meta[RENDERED]
+
+    async def send(self, request: Request) -> Response:
+        return await self.session.download(request)
 
     async def _download(self, request: Request, validators: Validators | None) -> Response:
         visit = self.route.visit(self.session, validators)
@@ -57,7 +68,7 @@ class Fetcher:
             self.route.sign(request)
         visit.make_conditional(request)
         try:
-            response = await self.session.download(self.route.prepare(request, visit))
+            response = await self.send(self.route.prepare(request, visit))
             await check_status(response)
         except PollError as error:
             error.url = visit.reached

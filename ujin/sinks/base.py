@@ -26,10 +26,6 @@ class Rejected(UjinError):
     """The sink will never take the event as things stand, so it is parked."""
 
 
-def is_temporary(status: int) -> bool:
-    return status in (408, 425, 429) or status >= 500
-
-
 @dataclass(frozen=True)
 class Attempt:
     """What a sink may use while it delivers one event."""

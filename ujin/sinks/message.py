@@ -31,7 +31,8 @@ def compose(event: dict[str, Any], name: str | None = None) -> Message:
         lines = [f"Now watching{_standing(event.get('payload'))}"]
     else:  # a spider's item
         lines = [spell(event.get("payload"))]
-    return Message(title, "\n".join(filter(None, [*lines, url])))
+    summary = event.get("summary")
+    return Message(title, "\n".join(map(str, filter(None, [summary, *lines, url]))))
 
 
 def news(diff: Diff, payload: Any, most: int = _MOST_LINES) -> list[str]:

@@ -11,8 +11,9 @@ from ujin.adapt.backoff import Backoff
 from ujin.config import Config, Program, listed
 from ujin.extras import need
 from ujin.options import Options
+from ujin.outgoing import is_temporary
 from ujin.secrets import secrets
-from ujin.sinks.base import Attempt, Rejected, Sink, TryLater, is_temporary
+from ujin.sinks.base import Attempt, Rejected, Sink, TryLater
 from ujin.sinks.message import Message, compose
 from ujin.threads import block
 from ujin.transforms.base import Scope

@@ -10,29 +10,9 @@ from ujin.adapt.backoff import Backoff, parse_retry_after
 from ujin.config import Config, Duration, HeaderMap, Method, Text, Url
 from ujin.errors import PollError
 from ujin.handlers.guard import EgressRefused
-from ujin.handlers.visit import VISIT, host_of, login_header
-from ujin.secrets import destination, without_credentials
-from ujin.sinks.base import Attempt, Rejected, Sink, TryLater, is_temporary
+from ujin.outgoing import is_temporary, outgoing
+from ujin.sinks.base import Attempt, Rejected, Sink, TryLater
 from ujin.values import to_json
-
-_OUTSIDE_POLLING = dict.fromkeys(
-    # A redirect would turn the POST into a GET, and a 200 for that is no delivery.
-    [
-        "dont_pace",
-        "dont_apply_rules",
-        "dont_obey_robotstxt",
-        "dont_redirect",
-        "dont_retry",
-        "dont_cache",
-        "allow_offsite",
-    ],
-    True,
-)
-
-
-class _Discreet(Request):
-    def __repr__(self) -> str:
-        return f"<{self.method} {destination(self.url)}>"  # which is what Scrapy logs
 
 
 class WebhookConfig(Config):
@@ -69,15 +49,10 @@ class WebhookSink(Sink[WebhookConfig]):
 
     def _request(self, event: dict[str, Any], attempt: Attempt) -> Request:
         config, body = self.config, to_json(event).encode()
-        visit = attempt.session.visit(host_of(config.url), verify_tls=config.verify_tls)
-        request = _Discreet(
-            without_credentials(config.url),
-            method=config.method,
-            body=body,
-            headers={"Content-Type": "application/json", "Accept": "*/*"},
-            meta={**_OUTSIDE_POLLING, VISIT: visit, "download_timeout": config.timeout_secs},
+        route = config.url, body, config.headers or {}, config.timeout_secs
+        request = outgoing(
+            attempt.session, *route, method=config.method, verify_tls=config.verify_tls
         )
-        request.headers.update(login_header(config.url) | (config.headers or {}))
         request.headers["Idempotency-Key"] = event["id"]
         if config.hmac_secret:
             signature = hmac.new(config.hmac_secret.encode(), body, "sha256").hexdigest()

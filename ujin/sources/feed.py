@@ -1,7 +1,7 @@
 """RSS, Atom, RDF and JSON Feed, as one list of entries."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import feedparser
@@ -9,6 +9,7 @@ import feedparser
 from ujin.errors import Broken
 from ujin.extract.dates import utc
 from ujin.extract.decode import decode
+from ujin.extract.jsonld import names_in
 from ujin.extract.text import absolute, html_to_text
 from ujin.values import parse_json
 
@@ -25,6 +26,7 @@ class FeedEntry:
     summary: str
     #: ISO 8601, in UTC.
     published: str
+    author: str = field(default="", compare=False)
 
 
 def parse_feed(body: bytes, base_url: str = "", content_type: str = "") -> list[FeedEntry]:
@@ -32,6 +34,18 @@ def parse_feed(body: bytes, base_url: str = "", content_type: str = "") -> list[
     text = decode(body, content_type).lstrip()
     if text.startswith("{"):
         return _json_entries(parse_json(text), base_url)
+    return [_xml_entry(entry, base_url) for entry in _parsed(text).entries]
+
+
+def feed_title(body: bytes, content_type: str = "") -> str:
+    """Raises `Broken` for what is no feed."""
+    text = decode(body, content_type).lstrip()
+    if text.startswith("{"):
+        return _first(parse_json(text), "title")
+    return _text(_parsed(text).feed.get("title_detail"))
+
+
+def _parsed(text: str) -> Any:
     parsed = feedparser.parse(
         # Given a string or bytes, feedparser would fetch a URL or open a path that they spell.
         io.BytesIO(text.encode(errors="replace")),
@@ -44,7 +58,7 @@ def parse_feed(body: bytes, base_url: str = "", content_type: str = "") -> list[
         raise Broken("the body is not an RSS, Atom or JSON feed")
     if parsed.bozo and not parsed.entries and not _closed(text):
         raise Broken("the feed is cut short")
-    return [_xml_entry(entry, base_url) for entry in parsed.entries]
+    return parsed
 
 
 def _closed(text: str) -> bool:
@@ -66,6 +80,9 @@ def _xml_entry(entry: Any, base_url: str) -> FeedEntry:
         title=_text(fields.get("title_detail")),
         summary=_text(summary),
         published="{:04}-{:02}-{:02}T{:02}:{:02}:{:02}Z".format(*moment) if moment else "",
+        author=html_to_text(
+            fields.get("author_detail", {}).get("name") or fields.get("author", "")
+        ),
     )
 
 
@@ -92,6 +109,7 @@ def _json_entry(item: dict[str, Any], base_url: str) -> FeedEntry:
         summary=_first(item, "summary", "content_text")
         or html_to_text(_first(item, "content_html")),
         published=utc(_first(item, "date_published", "date_modified")) or "",
+        author=", ".join(names_in(item.get("authors") or item.get("author"))),
     )
 
 

@@ -4,6 +4,7 @@ from ujin.store.claims import Claim
 from ujin.store.cookies import CookieStore, StoredCookie
 from ujin.store.database import MEMORY, Database
 from ujin.store.details import DetailStore
+from ujin.store.documents import Documents
 from ujin.store.history import History, Run
 from ujin.store.hosts import SiteStore
 from ujin.store.jobs import JobRecord, JobStore
@@ -21,6 +22,7 @@ __all__ = [
     "CookieStore",
     "Database",
     "DetailStore",
+    "Documents",
     "History",
     "JobRecord",
     "JobStore",

@@ -1,6 +1,7 @@
 """One connection to a SQLite file, and the thread that keeps it off the event loop."""
 
 import asyncio
+import json
 import os
 import sqlite3
 import threading
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ujin.config import absolute
 from ujin.errors import StoreError
@@ -80,6 +81,17 @@ class Database:
             connection.close()
             raise
         return connection
+
+
+def as_dicts(rows: sqlite3.Cursor, *json_columns: str) -> list[dict[str, Any]]:
+    names = [column[0] for column in rows.description]
+    found = [dict(zip(names, row, strict=True)) for row in rows]
+    return [row | {name: json.loads(row[name]) for name in json_columns} for row in found]
+
+
+def row_id(number: int) -> int:
+    """A number that is too large for SQLite is the id of no row."""
+    return number if 0 <= number < 2**63 else -1
 
 
 def _why(error: Exception) -> str:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+from pathlib import Path
 
 from ujin.errors import StoreError
 from ujin.store.database import Database
@@ -38,3 +39,9 @@ class Lease:
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
+
+    def discard(self) -> None:
+        """Release it, and remove its file, for a duty that does not come again."""
+        if self._path and self.held:
+            Path(self._path).unlink(missing_ok=True)
+        self.release()

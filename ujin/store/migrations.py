@@ -180,6 +180,113 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "ALTER TABLE targets ADD COLUMN host TEXT",
         "ALTER TABLE targets ADD COLUMN skipped TEXT",
     ),
+    (
+        """CREATE TABLE documents (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            key TEXT NOT NULL UNIQUE,   -- what the spellings of its URL share
+            url TEXT NOT NULL,
+            title TEXT,
+            author TEXT,
+            date TEXT,
+            summary TEXT,
+            tags TEXT NOT NULL,
+            depth INTEGER,
+            parent_url TEXT,
+            score REAL,
+            updated_at REAL NOT NULL,
+            content TEXT NOT NULL
+        )""",
+        """CREATE VIRTUAL TABLE chunks USING fts5 (
+            title, text, tokenize = 'porter unicode61 remove_diacritics 2'
+        )""",
+        """CREATE TABLE crawls (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            name TEXT NOT NULL UNIQUE,
+            terms TEXT,                 -- null once it is not to be resumed
+            operator INTEGER NOT NULL,
+            status TEXT NOT NULL,
+            started_at REAL NOT NULL,
+            error TEXT
+        )""",
+        """CREATE TABLE frontier (
+            number INTEGER PRIMARY KEY,
+            crawl INTEGER NOT NULL REFERENCES crawls ON DELETE CASCADE,
+            key TEXT NOT NULL,
+            url TEXT NOT NULL,
+            depth INTEGER NOT NULL,
+            parent TEXT,
+            score REAL NOT NULL,
+            rank REAL NOT NULL,
+            state TEXT NOT NULL DEFAULT 'waiting',
+            error TEXT,
+            document INTEGER,
+            UNIQUE (crawl, key)
+        )""",
+        "CREATE INDEX frontier_by_rank ON frontier (crawl, rank DESC, number)"
+        " WHERE state = 'waiting'",
+        """CREATE TABLE sources (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            name TEXT NOT NULL,
+            url TEXT NOT NULL,
+            source_type TEXT NOT NULL,
+            active INTEGER NOT NULL,
+            tags TEXT NOT NULL,
+            settings TEXT NOT NULL,
+            operator INTEGER NOT NULL,
+            created_at REAL NOT NULL,
+            checked_at REAL,
+            error TEXT
+        )""",
+        """CREATE TABLE watchlists (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            key TEXT NOT NULL UNIQUE,   -- in the config of its job, which is in jobs or in a file
+            created_at REAL NOT NULL
+        )""",
+        """CREATE TABLE watchlist_runs (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            job_id INTEGER NOT NULL REFERENCES watchlists,
+            status TEXT NOT NULL DEFAULT 'running',
+            started_at REAL NOT NULL,
+            finished_at REAL,
+            stats TEXT NOT NULL DEFAULT '{}',
+            errors TEXT NOT NULL DEFAULT '[]'
+        )""",
+        "CREATE INDEX watchlist_runs_by_job ON watchlist_runs (job_id, status)",
+        """CREATE TABLE items (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            source_id INTEGER REFERENCES sources ON DELETE SET NULL,
+            name TEXT NOT NULL,         -- a hash, by which its source knows the entry
+            original INTEGER REFERENCES items ON DELETE CASCADE,
+            job_id INTEGER,
+            run_id INTEGER,
+            status TEXT NOT NULL DEFAULT 'ingested',
+            flagged INTEGER NOT NULL DEFAULT 0,
+            reviewed INTEGER NOT NULL DEFAULT 0,
+            queued_for_briefing INTEGER NOT NULL DEFAULT 0,
+            bookmarked INTEGER NOT NULL DEFAULT 0,
+            created_at REAL NOT NULL,
+            published TEXT,
+            url TEXT,
+            title TEXT,
+            author TEXT,
+            summary TEXT
+        )""",
+        "CREATE INDEX items_by_name ON items (source_id, name)",
+        "CREATE INDEX items_by_source ON items (source_id)",
+        "CREATE INDEX items_by_job ON items (job_id, source_id, original)",
+        "CREATE INDEX items_by_run ON items (run_id)",
+        "CREATE UNIQUE INDEX items_by_original ON items (original, job_id)"
+        " WHERE original IS NOT NULL",
+        """CREATE TABLE briefings (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            run_id INTEGER NOT NULL REFERENCES watchlist_runs,
+            title TEXT NOT NULL,
+            format TEXT NOT NULL,
+            item_ids TEXT NOT NULL,
+            created_at REAL NOT NULL,
+            content TEXT NOT NULL
+        )""",
+    ),
 ]
 
 

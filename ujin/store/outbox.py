@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ujin.secrets import destination
-from ujin.store.database import Database
+from ujin.store.database import Database, as_dicts
 from ujin.store.history import packed, remember, unpacked
 
 
@@ -237,8 +237,7 @@ class Outbox:
                 " ORDER BY seq DESC LIMIT ?",
                 [limit],
             )
-            names = [column[0] for column in rows.description]
-            found = [dict(zip(names, row, strict=True)) for row in rows]
+            found = as_dicts(rows)
         return [row | {"to": row["to"] and destination(str(row["to"]))} for row in found]
 
 

@@ -10,7 +10,7 @@ from ujin.baseline import Page, unpack
 from ujin.config import suggest
 from ujin.diff import Diff
 from ujin.errors import NotFound
-from ujin.store.database import Database
+from ujin.store.database import Database, row_id
 from ujin.store.history import LISTING_BYTES, packed, unpacked
 
 KEEP = 50
@@ -94,7 +94,7 @@ class Snapshots:
             row = db.execute(
                 f"SELECT {', '.join(Snapshot._fields[:-1])}, {'pages' if with_pages else 'NULL'}"
                 " FROM snapshots WHERE target = ? AND version = ?",
-                (target, max(-1, min(version, 2**62))),
+                (target, row_id(version)),
             ).fetchone()
         if row is None:
             kept = self.versions(target)

@@ -48,6 +48,8 @@ def make_app(title: str, summary: str) -> FastAPI:
         responses={"default": {"model": Error, "description": "An error"}},
         generate_unique_id_function=lambda route: route.name,
     )
+    #: Each makes an async context, which the server is within for as long as it serves.
+    app.state.duties = []
 
     @app.exception_handler(UjinError)
     async def refused(request: Request, error: UjinError) -> Response:

@@ -17,7 +17,8 @@ from ujin.web import models
 from ujin.web.app import Json, add_stream, make_app
 from ujin.web.history import history_routes, preview_route
 from ujin.web.monitoring import ALSO_TEXT, WantsPrometheus, add_outbox, prometheus
-from ujin.web.scrape import scrape_routes
+from ujin.web.scrape import add_scraping
+from ujin.web.watchlists import watchlist_routes
 
 
 def jobs_app(catalog: Catalog, files: JobFiles) -> FastAPI:
@@ -36,7 +37,8 @@ def jobs_app(catalog: Catalog, files: JobFiles) -> FastAPI:
     app.include_router(history_routes(catalog))
     app.include_router(_job_routes(catalog))
     app.include_router(preview_route(catalog.resources))
-    app.include_router(scrape_routes(catalog.resources))
+    app.include_router(watchlist_routes(catalog))
+    add_scraping(app, catalog.resources)
     add_outbox(app, catalog.resources.database)
     return app
 

@@ -14,7 +14,7 @@ Circuit = Literal["closed", "open", "half_open"]
 _DEEPEST = 64
 
 
-def _storable(config: dict[str, Any]) -> dict[str, Any]:
+def storable(config: dict[str, Any]) -> dict[str, Any]:
     level: list[Any] = [config]
     for _ in range(_DEEPEST):
         nested = [
@@ -38,7 +38,7 @@ class Part(Request):
     """A source, a transform or a sink. `GET /kinds` lists the kinds."""
 
     kind: str
-    config: Annotated[dict[str, Any], AfterValidator(_storable)] = {}
+    config: Annotated[dict[str, Any], AfterValidator(storable)] = {}
 
 
 class _Pace(Request):

@@ -14,6 +14,7 @@ from ujin.threads import compute
 from ujin.web import models
 
 Limit = Annotated[int, Query(ge=0, le=10_000)]
+Offset = Annotated[int, Query(ge=0, le=10**9)]
 
 _MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

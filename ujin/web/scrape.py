@@ -7,6 +7,7 @@ from typing import Any
 from fastapi import APIRouter, FastAPI
 from pydantic import BaseModel, Field
 
+from ujin.crawl.tasks import Tasks
 from ujin.errors import ConfigError
 from ujin.handlers.render import find_obscura
 from ujin.runtime import Resources
@@ -18,6 +19,7 @@ from ujin.sources import SitemapEntry
 from ujin.threads import compute
 from ujin.web import models
 from ujin.web.app import Json, make_app
+from ujin.web.crawl import crawl_routes, document_routes
 from ujin.web.monitoring import ALSO_TEXT, WantsPrometheus, prometheus_of_hosts
 from ujin.web.rendering import rendering_routes
 
@@ -121,11 +123,21 @@ def scrape_app(resources: Resources) -> FastAPI:
         snapshot = parts.metrics.snapshot()
         return await prometheus_of_hosts(snapshot["hosts"]) if as_text else snapshot
 
-    app.include_router(scrape_routes(resources))
+    add_scraping(app, resources)
     return app
 
 
-def scrape_routes(resources: Resources) -> APIRouter:
+def add_scraping(app: FastAPI, resources: Resources) -> None:
+    """The routes that `jobs-serve` has too."""
+    crawls = Tasks(resources)
+    app.state.duties.append(crawls.serving)
+    app.include_router(_scrape_routes(resources))
+    app.include_router(rendering_routes(resources))
+    app.include_router(crawl_routes(resources, crawls))
+    app.include_router(document_routes(resources))
+
+
+def _scrape_routes(resources: Resources) -> APIRouter:
     router, service = APIRouter(), ScrapeService(resources, operator=False)
     most = service.components.config.batch_max_items
 
@@ -172,7 +184,6 @@ def scrape_routes(resources: Resources) -> APIRouter:
     async def capabilities() -> Any:
         return {"backends": backends(resources.concurrency, resources.options)}
 
-    router.include_router(rendering_routes(resources))
     return router
 
 

@@ -5,7 +5,7 @@ import gc
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 
 import uvicorn
 from fastapi import FastAPI
@@ -40,6 +40,7 @@ class Server:
             timeout_graceful_shutdown=_GRACE_SECS,
         )
         self._server, self._socket = _Uvicorn(config), _listen(host, port)
+        self._duties = app.state.duties
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
 
     async def serve(self, stop: asyncio.Event) -> None:
@@ -51,7 +52,10 @@ class Server:
         gc.freeze()
         watching = asyncio.create_task(watch())
         try:
-            await self._server.serve([self._socket])
+            async with AsyncExitStack() as stack:
+                for duty in self._duties:
+                    await stack.enter_async_context(duty())
+                await self._server.serve([self._socket])
         finally:
             watching.cancel()
             self._socket.close()

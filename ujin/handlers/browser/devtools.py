@@ -23,6 +23,9 @@ _MOST_FAILED = 1000
 _LOOKS = ("Image", "Font", "Stylesheet")
 
 
+_UNDRIVEN = "Object.defineProperty(Navigator.prototype, 'webdriver', {get: () => false})"
+
+
 class Devtools(Protocol):
     async def send(self, method: str, params: Message | None = None) -> Any: ...
 
@@ -82,7 +85,10 @@ class Traffic:
         )
         self._frame, agent = tree["frameTree"]["frame"]["id"], trip.header("user-agent")
         if agent in ("", USER_AGENT):  # scripts may need to know what runs them
-            agent = f"{version['userAgent']} {USER_AGENT}"
+            own = version["userAgent"]
+            agent = own.replace("Headless", "") if trip.render.stealth else f"{own} {USER_AGENT}"
+        if trip.render.stealth:
+            await send("Page.addScriptToEvaluateOnNewDocument", {"source": _UNDRIVEN})
         identity = {"userAgent": agent, "acceptLanguage": _languages(trip)}
         await send("Emulation.setUserAgentOverride", identity)
         if not trip.course.verify:

@@ -1,0 +1,107 @@
+"""The spider that crawls whole sites."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from pathlib import Path
+from typing import Any
+
+from scrapy import Request
+from scrapy.exceptions import CloseSpider
+from scrapy.http import Response
+
+from ujin import internals
+from ujin.config import listed
+from ujin.crawl.opening import name_of, opened
+from ujin.crawl.order import Order
+from ujin.crawl.run import Crawl, Visited
+from ujin.errors import ConfigError, UjinError
+from ujin.handlers.visit import VISIT, host_of
+from ujin.poll.web import response_of
+from ujin.runtime import Session
+from ujin.scrape.ask import listed_urls
+
+from .base import BaseSpider, structured
+
+_URL_ARGUMENTS = ("url", "urls", "url_input")
+_NEVER_JSON = ("custom_prompt", "system_prompt", "user_agent")
+
+
+class SiteCrawlSpider(BaseSpider):
+    """Set `name` and `start_urls`, any of the crawl's knobs, and if you like `parse`.
+
+    `parse` gets each page with its result, a dict, as `response.meta["result"]`.
+    """
+
+    def parse(self, response: Response, **kwargs: Any) -> Any:
+        yield response.meta["result"]
+
+    def prepare(self, arguments: dict[str, Any]) -> Path | str | None:
+        given = {name: getattr(self, name, None) for name in (*Order.model_fields, *_URL_ARGUMENTS)}
+        # A subclass may have arguments of its own, but ours has none to spare.
+        given = arguments | given if type(self).__module__ == __name__ else given
+        keys = {
+            k: v if k in _NEVER_JSON else structured(k, v) for k, v in given.items() if k != "db"
+        }
+        texts = [text for name in _URL_ARGUMENTS for text in listed(keys.pop(name) or ())]
+        urls = [*listed_urls(texts, self.options)] or self.start_urls
+        if not urls or isinstance(urls, str):
+            raise ConfigError("missing required config key 'url' (or a list in start_urls)")
+        self._order = Order.parse(keys | {"urls": urls})
+        self.allowed_domains = list(self._order.allowed_domains)  # Scrapy reads it too
+        return getattr(self, "db", None)
+
+    async def start(self) -> AsyncIterator[Any]:
+        try:
+            if session := self.begin(lambda: Session(self.crawler)):
+                self.resources.concurrency, self.resources.delivers = (
+                    self._order.max_concurrent,
+                    False,
+                )
+                opening = opened(session, self._order, name_of(self._order, self.name))
+                async with opening as crawl, aclosing(self._outputs(crawl)) as outputs:
+                    async for output in outputs:
+                        yield output
+        except UjinError as error:
+            self.fail(error)
+        if self._fault:
+            raise CloseSpider("failed")
+
+    async def _outputs(self, crawl: Crawl) -> AsyncGenerator[Any]:
+        if crawl.fetched:
+            self.logger.info("Resuming after %d page(s)", crawl.fetched)
+        # A `parse` of one's own would need their responses, which are not kept.
+        if type(self).parse is SiteCrawlSpider.parse:
+            async for result in crawl.earlier():
+                yield result
+        async with aclosing(crawl.visits()) as visits:
+            async for visited in visits:
+                self.crawler.stats.inc_value(f"ujin/crawl/{visited.end}")
+                if visited.error:
+                    self.logger.warning("%s: %s", visited.url, visited.error)
+                for output in await self._call_back(visited):
+                    yield output
+
+    async def _call_back(self, visited: Visited) -> list[Any]:
+        if not (visited.result and visited.page):
+            return []
+        request = Request(visited.url, self.parse, meta={"result": visited.result})
+        try:
+            calls = internals.call_back(self.crawler, request, response_of(visited.page, request))
+            outputs = [output async for output in calls]
+        except Exception:  # the user's code, which Scrapy too would log and go on from
+            self.logger.exception("Error processing %s", visited.url)
+            return []
+        for output in outputs:
+            if isinstance(output, Request):  # the hosts that the operator wrote may be private
+                visit = Session(self.crawler).visit(*map(host_of, self._order.urls))
+                output.meta.setdefault(VISIT, visit)
+        return outputs
+
+
+class AnySiteSpider(SiteCrawlSpider):
+    """scrapy crawl crawl -a url=https://example.com -a max_pages=500 -O pages.jsonl"""
+
+    name = "crawl"
+
+    def default_db(self) -> Path:
+        return self.options.jobs_db

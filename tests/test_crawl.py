@@ -1,0 +1,363 @@
+import asyncio
+import json
+import signal
+from collections import Counter
+from contextlib import aclosing
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.maze import TOPIC, is_relevant, maze
+from tests.support import (
+    ROOT,
+    Clock,
+    Reply,
+    make_engine,
+    read_lines,
+    run,
+    sitemap,
+    ujin,
+    until,
+    write,
+)
+from ujin.crawl.caps import RateCaps
+from ujin.crawl.folder import path_of
+from ujin.crawl.opening import opened
+from ujin.crawl.order import CrawlOptions, Order
+from ujin.crawl.run import Halted
+from ujin.crawl.scope import Scope
+from ujin.crawl.source import CrawlPollable
+from ujin.errors import ConfigError
+from ujin.extract.urls import page_key
+from ujin.options import Options
+from ujin.runtime import Resources, embedded
+
+
+def page(text, *links):
+    return f"<title>{text}</title><main><p>{text}</p></main>" + "".join(
+        f"<a href='{link}'>on</a>" for link in links
+    )
+
+
+async def crawl(*urls, modes=(), **keys):
+    """Its results by path, and its errors."""
+    order, results = Order.parse({"urls": urls, "render": "http"} | keys), {}
+    async with embedded(Resources.learning("state.db", Options.load())) as session:
+        async with (
+            opened(session, order, "test", modes) as running,
+            aclosing(running.visits()) as visits,
+        ):
+            async for visited in visits:
+                if visited.result:
+                    results["/" + visited.result["url"].split("/", 3)[3]] = visited.result
+        return results, {error["url"]: error["error"] for error in running.frontier.errors()}
+
+
+async def test_a_maze_is_crawled_whole_with_no_page_twice_and_no_trap_for_ever(site):
+    site["*"] = maze(200)
+    results, errors = await crawl(site("/p/0"), max_pages=9999, max_depth=999)
+    assert ({path for path in results if "/p/" in path}, errors) == (
+        {f"/p/{n}" for n in range(200)},
+        {},
+    )
+    hits = Counter(hit.path for hit in site.hits)
+    assert max(hits.values()) == 1
+    assert not [path for path in hits if any(word in path for word in ("private", "utm", "logo"))]
+    assert sum("/deep/" in path for path in hits) == 4
+    assert 12 < sum("calendar" in path for path in hits) < 999
+    for result in list(results.values())[1:]:
+        assert results[result["parent_url"].removeprefix(site.url)]["depth"] == result["depth"] - 1
+
+
+async def test_best_first_finds_twice_the_relevant_pages_in_50(site):
+    site["*"], found = maze(10_000), {}
+    for strategy in ("default", "best-first"):
+        results, _ = await crawl(
+            site("/p/0"),
+            modes=["article"],
+            max_pages=50,
+            max_depth=99,
+            keywords=TOPIC,
+            crawl_strategy=strategy,
+        )
+        assert len(results) == 50
+        found[strategy] = sum(is_relevant(int(path[3:])) for path in results if "/p/" in path)
+    assert found["best-first"] >= 2 * found["default"] > 0
+
+
+@pytest.mark.parametrize(
+    ("keys", "paths"),
+    [
+        ({}, "/ /a /b/c/d /tide /a/1 /a/2"),
+        ({"max_depth": 1}, "/ /a /b/c/d /tide"),
+        ({"max_pages": 2}, "/ /a"),
+        ({"scrape_method": "URL Level", "url_level": 1}, "/ /a /tide"),
+        ({"scrape_method": "Individual URLs"}, "/"),
+        ({"score_threshold": 0.5, "max_depth": 1}, "/ /a /tide"),
+        ({"score_threshold": 0.6, "keywords": "tide, moon"}, "/ /tide"),
+        ({"exclude_patterns": "/a", "respect_robots": False}, "/ /closed /b/c/d /tide /nofollow"),
+        ({"include_patterns": "/a"}, "/ /a /a/1 /a/2"),
+    ],
+)
+async def test_bounds(site, other, keys, paths):
+    site["*"] = lambda hit: page(hit.path)
+    site["/"] = (
+        page("Home", "/closed", "/a", "/b/c/d", "/tide", other(), "mailto:a@b")
+        + "<a rel=nofollow href=/nofollow>x</a>"
+    )
+    site["/a"], site["/a/1"], site["/a/2"] = page("A", "a/1"), page("1", "2"), page("2", "3")
+    site["/robots.txt"] = Reply("User-agent: *\nDisallow: /closed", type="text/plain")
+    assert (list((await crawl(site(), **keys))[0]), other.hits) == (paths.split(), [])
+
+
+async def test_other_sites_get_no_credentials_and_no_trust(site, other, make_site, monkeypatch):
+    third = make_site("127.0.0.3")
+    site["/"], site["/out"] = (
+        page("Home", other(), third(), "/out"),
+        Reply(status=302, headers={"Location": other("/2")}),
+    )
+    other["*"] = lambda hit: page(hit.path)
+    keys = {
+        "headers": {"X-Key": "k"},
+        "cookies": {"a": "b"},
+        "user_agent": "mine",
+        "blocked_domains": third.host,
+    }
+    assert (list((await crawl(site(), **keys))[0]), other.hits) == (["/"], [])
+    assert "loopback" in (await crawl(site(), include_external=True, **keys))[1][other()]
+    monkeypatch.setenv("UJIN_TRUSTED_HOSTS", "127.0.0.0/8")
+    await crawl(site(), include_external=True, **keys)
+    sent = [
+        [site.got("/")[0].headers[h], other.got("/2")[0].headers[h]]
+        for h in ("X-Key", "Cookie", "User-Agent")
+    ]
+    assert (sent, third.hits) == ([["k", None], ["a=b", None], ["mine", "mine"]], [])
+    monkeypatch.setenv("WEB_CRAWL_ALLOWED_DOMAINS", other.host)
+    assert "allowed domains" in (await crawl(site(), allowed_domains=site.host))[1][site()]
+
+
+async def test_failures_are_retried_or_listed_and_cost_no_other_page(site):
+    replies = [page("Busy"), Reply(status=429, headers={"Retry-After": "1"}), Reply(status=500)]
+    site["/"] = page("Home", "/busy", "/gone", "/loop", "/file", "/gate", "/same?x=1", "/same?x=2")
+    site["/busy"], site["/file"] = lambda hit: replies.pop(), Reply(b"\0\1", type="application/zip")
+    site["/loop"] = Reply(status=302, headers={"Location": "/loop"})
+    site["/gate"] = lambda hit: (
+        page("In")
+        if hit.headers["Cookie"]
+        else Reply(status=302, headers={"Location": "/gate", "Set-Cookie": "a=1"})
+    )
+    site["/same?x=1"] = site["/same?x=2"] = page("Same")
+    results, errors = await crawl(site())
+    assert list(results) == ["/", "/busy", "/gate", "/same?x=1"]
+    assert [errors[site(path)][:11] for path in ("/gone", "/loop", "/file")] == [
+        "HTTP 404 No",
+        "more than 1",
+        "the body is",
+    ]
+
+
+async def test_a_long_hold_halts_it_to_be_resumed(site):
+    site["/"], site["/a"] = page("Home", "/a"), Reply(status=429, headers={"Retry-After": "9999"})
+    with pytest.raises(Halted, match="a wait of 3h"):
+        await crawl(site())
+
+
+async def test_a_sitemap_by_its_own_address_or_its_sites(site):
+    site["/robots.txt"] = Reply(f"Sitemap: {site('/map')}", type="text/plain")
+    site["/map"], site["/1"] = sitemap("/1", "/2", root="sitemapindex"), sitemap("/a", "/b")
+    site["/a"], site["/b"] = page("A", "/c"), page("B")
+    for url in (site("/map"), site()):
+        results, errors = await crawl(url, scrape_method="Sitemap")
+        assert (list(results), list(errors)) == (["/a", "/b"], [site("/2")])
+
+
+async def test_the_servers_settings(site, monkeypatch):
+    site["*"] = lambda hit: page(hit.path, f"{hit.path}x", f"{hit.path}y")
+    for name, value in {
+        "CRAWL_MAX_PAGES": "3",
+        "CRAWL_MAX_RPS": "10",
+        "SCRAPER_UA_MODE": "rotate",
+        "SCRAPER_RESPECT_ROBOTS": "0",
+    }.items():
+        monkeypatch.setenv(f"WEB_{name}", value)
+    waits = []
+    monkeypatch.setitem(
+        RateCaps.__init__.__kwdefaults__, "sleep", lambda s: asyncio.sleep(0, waits.append(s))
+    )
+    monkeypatch.setitem(RateCaps.__init__.__kwdefaults__, "clock", Clock())
+    await crawl(site())
+    assert (len({hit.headers["User-Agent"] for hit in site.hits}), len(site.hits)) == (3, 3)
+    assert waits == pytest.approx([0.1, 0.1])
+
+
+async def test_a_shell_is_rendered_and_stealth_hides_the_driver(site, monkeypatch):
+    monkeypatch.setenv("WEB_SCRAPER_STEALTH_PLAYWRIGHT", "1")
+    script = "document.body.innerHTML = `<p>${navigator.webdriver} ${navigator.userAgent}</p><a href=/a>on</a>`"
+    site["/"], site["/a"] = f"<body><div id=root></div><script>{script}</script>", page("A")
+    results, _ = await crawl(site(), modes=["article"], render="auto")
+    assert (list(results), results["/"]["content"][:13]) == (["/", "/a"], "false Mozilla")
+    assert "Headless" not in results["/"]["content"]
+
+
+@given(st.lists(st.floats(0, 30), max_size=40), st.integers(1, 9))
+def test_no_minute_has_more_than_its_cap(pauses, most):
+    clock, times = Clock(0.0), []
+
+    async def main():
+        caps = RateCaps(2, most, None, clock=clock, sleep=clock.sleep)
+        for pause in pauses:
+            clock.now += pause
+            await caps.wait()
+            times.append(clock.now)
+
+    asyncio.run(main())
+    assert all(b - a > 0.499 for a, b in pairwise(times))
+    assert all(b - a > 59.999 for a, b in zip(times, times[most:], strict=False))
+
+
+def test_scores():
+    keys = {
+        "urls": ["https://a.test/"],
+        "keywords": "spring tide",
+        "domain_map": {"b.test": 0.9},
+        "blocked_domains": "c.test",
+    }
+    scope = Scope(Order.parse(keys | {"include_external": True}), CrawlOptions(), 1, 2025)
+    urls = ["www.a.test/x", "a.test/1/2/3/4", "a.test/Spring-Tides", "d.test/", "news.b.test/"]
+    assert [scope.score(f"https://{url}") for url in urls] == [0.5, 0.44, 1.0, 0.3, 0.9]
+    assert [
+        scope.admits(f"https://{url}")
+        for url in ("x.c.test/", "a.test/2099/01", "a.test/calendar/2099/01")
+    ] == [False, True, False]
+
+
+def test_the_spellings_of_one_page_and_a_bad_order():
+    spellings = [
+        "http://A.test/d/?b=1&a=%7E",
+        "https://www.a.test:443/d/index.html?a=~&utm_x=1&b=1#c",
+        "http://a.test/d;jsessionid=1?a=~&b=1&PHPSESSID=2",
+    ]
+    assert len(set(map(page_key, spellings))) == 1
+    with pytest.raises(ConfigError, match="needs 'url_level'"):
+        Order.parse({"urls": ["http://a/"], "scrape_method": "url_level"})
+
+
+@given(st.lists(st.text("aA/.%2eF?\\ é", max_size=12), min_size=2, max_size=2))
+def test_each_page_has_a_file_of_its_own_inside_the_folder(paths):
+    urls = [f"http://a.test:81/{path}" for path in paths]
+    files = [path_of(url) for url in urls]
+    assert all(Path("/out", file).resolve().is_relative_to("/out/a.test_81") for file in files)
+    assert (str(files[0]).lower() == str(files[1]).lower()) == (
+        page_key(urls[0]) == page_key(urls[1])
+    )
+
+
+async def test_the_source_kind_tells_new_gone_and_edited_pages_but_no_outage(site, monkeypatch):
+    monkeypatch.setenv("WEB_SCRAPER_RETRY_COUNT", "0")
+    site["/"], site["/a"], site["/b"], site["/c"] = (
+        page("Home", "/a", "/b"),
+        page("A", "/c"),
+        page("B"),
+        page("C"),
+    )
+    async with make_engine() as engine:
+        target = engine.add(CrawlPollable(site()))
+        first = await engine.poll_once(target)
+        assert [list(record) for record in first.payload] == [["url", "title", "fingerprint"]] * 4
+        site["/a"] = Reply(status=503)
+        down = await engine.poll_once(target)
+        assert (down.outcome, "503" in down.error) == ("unchanged", True)
+        site["/a"], site["/b"], site["/d"] = page("A", "/c", "/d"), Reply(status=404), page("D")
+        site["/c"] = page("C").replace("</p>", ", edited</p>")
+        assert (await engine.poll_once(target)).diff[
+            "summary"
+        ] == "1 edited: C; 1 added: D; 1 removed: B"
+        site["/"] = Reply(status=403)
+        assert (await engine.poll_once(target)).outcome == "blocked"
+
+
+def test_the_command_resumes_after_a_kill_and_writes_each_page_once(site, spawn):
+    def slow(hit):
+        return (
+            Reply(maze(30)(hit), delay=60)
+            if hit.path == "/p/20" and len(site.got("/p/20")) == 1
+            else maze(30)(hit)
+        )
+
+    site["*"] = slow
+    command = "crawl", site("/p/0"), "--include", "/p/|/old/", "--max-depth", 9, "-o", "pages.jsonl"
+    process = spawn("ujin", *command)
+    until(lambda: site.got("/p/20"), process.log)
+    process.send_signal(signal.SIGKILL)
+    process.wait()
+    assert "resuming after" in ujin(*command).stderr
+    assert sorted(row["url"] for row in read_lines("pages.jsonl")) == sorted(
+        site(f"/p/{n}") for n in range(30)
+    )
+    assert len(site.got("/p/0")) == 1
+    assert (
+        sum(
+            count > 1
+            for count in Counter(hit.path for hit in site.hits if "/p/" in hit.path).values()
+        )
+        <= 4
+    )
+    assert len(json.loads(ujin("search", "about", "--limit", 99, "--json").stdout)) == 30
+    assert not list(Path().glob("*crawl*.lock"))
+
+
+def test_a_folder_of_markdown_and_nothing_stored(site):
+    site["/"] = page("Home", "/guide/a.html", "/guide/a")
+    site["/guide/a.html"], site["/guide/a"] = (
+        "<h1>A: b<a href=#a>¶</a></h1><p>Some <b>text</b>",
+        page("Other"),
+    )
+    done = ujin("crawl", site(), site("/gone"), "-o", "out", "--mode", "ephemeral", code=3)
+    [folder] = Path("out").iterdir()
+    text = (folder / "guide" / "a.md").read_text()
+    assert ('title: "A: b"\n' in text, text.endswith("---\n\n# A: b\n\nSome **text**\n")) == (
+        True,
+        True,
+    )
+    assert (len(list(folder.rglob("*.md"))), list(Path().glob("*.db"))) == (3, [])
+    assert "crawled 3 page(s); 1 failed" in done.stderr
+
+
+def test_the_spider_and_a_subclass(site):
+    site["/"], site["/a"], site["/b"] = page("Home", "/a"), page("A", "/b"), page("B")
+    write("scrapy.cfg", (ROOT / "scrapy.cfg").read_text())
+    run(
+        "scrapy",
+        "crawl",
+        "crawl",
+        "-a",
+        f"url={site()}",
+        "-a",
+        "max_depth=1",
+        "-a",
+        f"allowed_domains={site.host}",
+        "-O",
+        "a.jsonl",
+    )
+    assert [(row["title"], row["depth"]) for row in read_lines("a.jsonl")] == [
+        ("Home", 0),
+        ("A", 1),
+    ]
+    code = f"""
+from ujin.spiders import SiteCrawlSpider
+
+class Mine(SiteCrawlSpider):
+    name, start_urls, mode = "mine", ["{site()}"], "ephemeral"
+
+    def parse(self, response):
+        yield {{"text": response.css("p::text").get(), "depth": response.meta["result"]["depth"]}}
+"""
+    run("scrapy", "runspider", write("mine.py", code), "-O", "b.jsonl")
+    assert [tuple(row.values()) for row in read_lines("b.jsonl")] == [
+        ("Home", 0),
+        ("A", 1),
+        ("B", 2),
+    ]

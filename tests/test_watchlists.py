@@ -1,0 +1,323 @@
+"""Watchlists, and the feed reader over the same sources and items."""
+
+import time
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from lxml import html
+from markdown_it import MarkdownIt
+from typer.testing import CliRunner
+
+from tests.support import DATA, Reply, feed, headlines, part, until
+from tests.test_history import cli
+from ujin.cli import app
+from ujin.errors import ConfigError, UjinError
+from ujin.sources.opml import Outline, parse_opml, write_opml
+from ujin.watchlists import reports
+from ujin.watchlists.filters import Filters
+
+
+def entry(site, name, more=""):
+    return f"<title>{name}</title><link>{site('/' + name.replace(' ', '-'))}</link>{more}"
+
+
+def test_from_a_feed_and_a_list_page_to_a_briefing_of_two_items(site, other, serve, loopback):
+    entries = [
+        entry(site, "Spring tide"),
+        entry(site, "Neap tide", "<author>Ann</author>"),
+        entry(site, "Sponsored", "<description>Buy it</description>"),
+    ]
+    site["/feed"], site["/top"], other["/"] = feed(*entries), headlines(1, 2, 3), "ok"
+    site["/list"] = "".join(
+        f"<li class=n><a href=/n{n}>Notice {n} &lt;b&gt;</a>" for n in range(12)
+    )
+    site["/Spring-tide"] = "<main><p>The whole story of the moon.</p></main>"
+    service = serve("jobs-serve")
+
+    def ask(method, path, body=None, **options):
+        return service(method, f"/watchlists/{path}", body, **options)
+
+    def source(path, kind, **keys):
+        return ask(
+            "POST", "sources", {"name": path[1:], "url": site(path), "source_type": kind} | keys
+        )["id"]
+
+    sources = [source("/feed", "rss"), source("/gone", "rss")]
+    source("/list", "site", tags=["town"], settings={"scrape_rules": {"item_selector": ".n"}})
+    source("/top", "site", tags=["town"], settings={"top_n": 2})
+    source("/unused", "rss", tags=["town"], active=False)
+    filters = [
+        {"type": "keyword", "action": "exclude", "value": "buy"},
+        {"type": "author", "action": "flag", "value": "ann"},
+    ]
+    spec = {
+        "name": "Morning",
+        "scope": {"sources": sources, "tags": ["town"]},
+        "job_filters": {"filters": filters},
+    }
+    spec |= {"ingest_prefs": {"persist_to_media_db": True}, "sinks": [part("webhook", url=other())]}
+    job = ask("POST", "jobs", spec)
+    assert (job["active"], service.get(f"/jobs/{job['job_id']}")["name"]) == (True, "Morning")
+
+    preview = ask("POST", f"jobs/{job['id']}/preview")
+    assert (preview["ingested"], preview["filtered"], ask("GET", "items"), ask("GET", "runs")) == (
+        14,
+        1,
+        [],
+        [],
+    )
+    run = ask("POST", f"jobs/{job['id']}/run")
+    assert (run == ask("GET", f"runs/{run['id']}"), run["status"], len(run["errors"])) == (
+        True,
+        "succeeded",
+        1,
+    )
+    assert [
+        run["stats"][f"items_{how}"] for how in ("found", "ingested", "filtered", "flagged")
+    ] == [15, 14, 1, 1]
+    assert service.get("/documents?q=moon")[0]["title"] == "Spring tide"
+    assert len(until(lambda: other.hits)[0].json()["payload"]) == 14
+
+    items = {item["title"]: item["id"] for item in ask("GET", f"items?run_id={run['id']}")}
+    chosen = [items["Neap tide"], items["Notice 3 <b>"]]
+    ask("POST", "outputs", {"run_id": run["id"]}, status=400)
+    for item in chosen:
+        shown = ask("PATCH", f"items/{item}", {"queued_for_briefing": True})
+        assert (shown["status"], shown["reviewed"]) == ("ingested", False)
+    assert sorted(item["id"] for item in ask("GET", "items?queued_for_briefing=true")) == sorted(
+        chosen
+    )
+    for asked, render in (({"item_ids": chosen}, MarkdownIt().render), ({"format": "html"}, str)):
+        output = ask("POST", "outputs", {"run_id": run["id"]} | asked)
+        report = html.fromstring(render(ask("GET", f"outputs/{output['id']}/download")))
+        links = {link.text_content(): link.get("href") for link in report.iter("a")}
+        assert links == {"Neap tide": site("/Neap-tide"), "Notice 3 <b>": site("/n3")}
+
+    site["/feed"] = feed(entry(site, "King tide"), *entries)
+    second = ask("POST", f"jobs/{job['id']}/run")
+    assert [item["title"] for item in ask("GET", f"items?run_id={second['id']}")] == ["King tide"]
+    ask("POST", "outputs", {"run_id": second["id"], "item_ids": chosen}, status=400)
+
+    # Another job has its own verdicts on the same entries, and the reader shows each once.
+    picky = ask(
+        "POST",
+        "jobs",
+        {
+            "name": "Picky",
+            "scope": {"sources": sources[:1]},
+            "job_filters": {"filters": [filters[0] | {"action": "include"}]},
+        },
+    )
+    ask("POST", f"jobs/{picky['id']}/run")
+    assert [
+        item["title"] for item in ask("GET", f"items?job_id={picky['id']}&status=ingested")
+    ] == ["Sponsored"]
+    cli("feeds", "mark-read", items["Sponsored"])
+    assert len(cli("feeds", "entries", "--source", "feed", "--json")) == 4
+    assert len(ask("GET", "items?reviewed=true")) == 2
+
+    timed = ask(
+        "PATCH", f"jobs/{job['id']}", {"schedule_expr": "0 7 * * *", "timezone": "Europe/Paris"}
+    )
+    assert (timed["job_filters"], timed["sinks"]) == (job["job_filters"], job["sinks"])
+    assert (
+        time.time()
+        < service.get(f"/jobs/{job['job_id']}/why")["next_due"]
+        < time.time() + 26 * 3600
+    )
+    assert ask("PUT", f"jobs/{job['id']}", {"active": False})["active"] is False
+    for path, body in (
+        ("jobs", {"name": "a", "scope": {"sources": [99]}}),
+        ("jobs", {"name": "a", "schedule_expr": "daily"}),
+        (
+            "jobs",
+            {
+                "name": "a",
+                "job_filters": {"filters": [{"type": "regex", "action": "flag", "value": "("}]},
+            },
+        ),
+        ("sources", {"name": "a", "url": "file:///x", "source_type": "rss"}),
+        (
+            "sources",
+            {
+                "name": "a",
+                "url": site(),
+                "source_type": "site",
+                "settings": {"scrape_rules": {"item": "a"}},
+            },
+        ),
+    ):
+        ask("POST", path, body, status=400)
+    for path in (f"jobs/{job['id']}", f"sources/{sources[0]}"):
+        ask("DELETE", path)
+        ask("GET", path, status=404)
+    assert (len(ask("GET", "jobs")), ask("GET", f"items/{chosen[0]}")["source"]) == (1, None)
+
+    cli("feeds", "--db", "mine.db", "--remote-server", service.url, "follow", site("/feed"))
+    assert "4 new" in cli("feeds", "refresh", "--db", "mine.db", f"--remote-server={service.url}")
+    assert "0 new" in cli("feeds", "refresh", "--force", "--db", "mine.db")
+    service.stop()
+
+
+def test_a_caller_runs_the_operators_source_but_cannot_point_it_elsewhere(site, serve):
+    site["/"] = feed("a")
+    cli("feeds", "follow", site())
+    service = serve("jobs-serve")
+    service("PATCH", "/watchlists/sources/1", {"name": "Mine", "url": site()})
+    assert (
+        "loopback"
+        in service("PATCH", "/watchlists/sources/1", {"url": site("/admin")}, status=400)["detail"]
+    )
+    job = service.post("/watchlists/jobs", {"name": "all"})
+    assert service.post(f"/watchlists/jobs/{job['id']}/run")["stats"]["items_ingested"] == 1
+
+
+ITEM = {
+    "title": "Tides in the rain",
+    "summary": "By the café",
+    "author": "Ann Lee",
+    "published": "2025-01-15T20:00:00Z",
+}
+
+
+@pytest.mark.parametrize(
+    ("filters", "status"),
+    [
+        ([], "ingested"),
+        ([("keyword", "include", "ai")], "filtered"),
+        ([("keyword", "include", ["tide", "moon"])], "ingested"),
+        ([("keyword", "include", {"keywords": ["tide", "moon"], "match": "all"})], "filtered"),
+        ([("keyword", "include", "tide"), ("author", "exclude", "lee")], "filtered"),
+        ([("all", "exclude", None), ("regex", "include", "CAFÉ$")], "filtered"),
+        (
+            [("all", "exclude", None), ("regex", "include", {"pattern": "CAFÉ$", "flags": "i"})],
+            "ingested",
+        ),
+        ([("all", "include", None), ("keyword", "include", "moon")], "ingested"),
+        ([("date_range", "include", {"since": "2025-01-01", "until": "2025-01-15"})], "ingested"),
+        ([("date_range", "include", {"max_age_days": 7})], "filtered"),
+        ([("keyword", "flag", "moon")], "ingested"),
+    ],
+)
+def test_filters(filters, status):
+    rules = Filters.parse(
+        {"filters": [dict(zip(("type", "action", "value"), one, strict=True)) for one in filters]}
+    )
+    assert rules.judge([ITEM], 1.75e9, 1)[0]["status"] == status
+
+
+TEXT = st.lists(
+    st.sampled_from([*"<>&[]()*_`#!\\-+=|~\"' a", "1. ", "<script>", "&amp;", "\n\n"]), max_size=9
+).map(lambda parts: "".join(parts) + "z")
+
+
+@given(TEXT, TEXT, st.sampled_from(["javascript:alert(1)", 'http://a.test/x) <b> "y']))
+def test_in_a_report_text_stays_text(title, summary, url):
+    item = {
+        "title": title,
+        "summary": summary,
+        "url": url,
+        "source": None,
+        "author": None,
+        "published": None,
+        "flagged": False,
+    }
+    for text in (MarkdownIt().render(reports.markdown("T", [item])), reports.html("T", [item])):
+        body = html.document_fromstring(text).body
+        assert body.text_content().replace("\n", "").replace(" ", "") == "".join(
+            f"T{title}{summary}".split()
+        )
+        assert {e.tag for e in body.iter()} <= {"body", "h1", "h2", "p", "a", "small", "article"}
+        assert len(body.xpath("//a")) == url.startswith("http")
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.text("a<&\"é'", min_size=1),
+            st.booleans(),
+            st.lists(st.text("b>&", min_size=1), max_size=3),
+        ),
+        max_size=4,
+    )
+)
+def test_opml_is_read_back_as_it_was_written(rows):
+    outlines = [
+        Outline(f"http://a.test/{n}?a&b", title, is_feed, tuple(tags))
+        for n, (title, is_feed, tags) in enumerate(rows)
+    ]
+    assert set(parse_opml(write_opml(outlines))) == set(outlines)
+
+
+def test_the_reader(site, other):
+    def titles(*args):
+        return [item["title"] for item in cli("feeds", *args, "--json")]
+
+    dated = "<pubDate>0{} Jan 2025 10:00 GMT</pubDate>".format
+    site["/"] = "<title>Town</title><link rel=alternate type=application/rss+xml href=/feed>"
+    site["/feed"], other["/top"] = (
+        feed(entry(site, "Low TIDE", dated(1)), entry(site, "Rain", dated(2))),
+        headlines(1),
+    )
+    assert f"following 1  News  {site('/feed')}" in cli("feeds", "follow", site())
+    assert "already" in cli("feeds", "follow", site("/feed"))
+    with pytest.raises(UjinError, match="--site"):
+        cli("feeds", "follow", other("/top"))
+    cli("feeds", "follow", other("/top"), "--site", "--name", "Top")
+    cli("feeds", "disable", "top")
+    assert "2 new from 1 source" in cli("feeds", "refresh")
+    assert (
+        titles("entries"),
+        titles("search", "title=tide"),
+        titles("search", "source==news & rain"),
+    ) == (["Rain", "Low TIDE"], ["Low TIDE"], ["Rain"])
+    with pytest.raises(ConfigError, match="no field 'colour'"):
+        cli("feeds", "search", "colour=red")
+
+    site["/feed"] = feed(
+        entry(site, "Fog &lt;img src=x&gt;"),
+        entry(site, "Rain again", dated(2)).replace("-again", ""),
+    )
+    cli("feeds", "enable", "--all")
+    assert "1 new from 1 source(s); 1 not due" in cli("feeds", "refresh")
+    assert "1 new from 2" in cli("feeds", "refresh", "--force")
+    rain = cli("feeds", "search", "rain", "--json")[0]["id"]
+    cli("feeds", "bookmark", rain)
+    cli("feeds", "mark-read", "--source", site("/feed"))
+    site["/kept"] = "<title>Kept</title>"
+    cli("feeds", "add", site("/kept"))
+    cli("feeds", "add", site("/kept"))
+    assert (titles("bookmarks"), len(titles("entries", "--unread"))) == (["Kept", "Rain"], 2)
+    cli("feeds", "html", "out")
+    assert "Fog" in (text := Path("out/source-1.html").read_text())
+    assert "<img" not in text
+
+    site["/feed"] = Reply(status=500)
+    assert CliRunner().invoke(app, ["feeds", "refresh", "--force"]).exit_code == 3
+    assert "HTTP 500" in cli("feeds", "sources")
+    cli("feeds", "unfollow", 1)
+    assert "2 dropped" in cli("feeds", "cleanup")
+    cli("feeds", "unbookmark", rain)
+    assert cli("feeds", "stats", "--json") == {
+        "sources": 1,
+        "disabled": 0,
+        "failing": 0,
+        "entries": 3,
+        "unread": 2,
+        "bookmarks": 1,
+    }
+
+
+def test_opml_in_and_out_and_the_starter_set():
+    cli("feeds", "import", DATA / "opml-nested.opml")
+    cli("feeds", "init")
+    cli("feeds", "export", "all.opml")
+    cli("feeds", "import", "all.opml", "--db", "other.db")
+    rows = [
+        [(s["name"], s["url"], s["tags"]) for s in cli("feeds", "sources", "--json", *db)]
+        for db in ([], ["--db", "other.db"])
+    ]
+    assert (len(rows[0]), sorted(rows[0])) == (8, sorted(rows[1]))
+    assert rows[0][2] == ("Birds", "https://example.com/birds.xml", ["Hobbies", "Outdoors"])

@@ -1,0 +1,129 @@
+"""Runs a crawl for the command line: its progress, and where its pages go."""
+
+import json
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+from ujin.cli import running
+from ujin.cli.output import err
+from ujin.crawl.folder import write_page
+from ujin.crawl.opening import name_of, opened
+from ujin.crawl.order import Order
+from ujin.crawl.run import Crawl, Halted
+from ujin.errors import ConfigError
+from ujin.extras import need
+from ujin.options import Options
+from ujin.runtime import Resources, embedded
+from ujin.store import MEMORY
+from ujin.threads import block
+
+logger = logging.getLogger(__name__)
+
+_Write = Callable[[dict[str, Any], str], None]
+_REPORT_SECS = 10.0
+
+
+def run(order: Order, db: Path, options: Options, output: Path | None, *, resume: bool) -> int:
+    """Returns the exit code."""
+    need("web", "`ujin crawl`", "trafilatura", "html-to-markdown")
+    is_folder = output is not None and (
+        output.is_dir() or output.suffix.lower() not in (".jsonl", ".json", ".jl", ".ndjson")
+    )
+    is_kept = order.mode == "persist"
+    resources = Resources.learning(db if is_kept else MEMORY, options)
+    resources.concurrency, resources.delivers = order.max_concurrent, False
+    if is_kept:
+        logger.info("state is in %s", db)
+    # The pages of a folder are not written again, so another folder is another crawl.
+    name = name_of(order, str(output.resolve()) if output and is_folder else None)
+    modes = ("article", "markdown") if is_folder else ("article",)
+    failed: list[bool] = []
+
+    async def main() -> None:
+        async with (
+            embedded(resources) as session,
+            opened(session, order, name, modes, resume=resume) as crawl,
+        ):
+            with _writer(output, is_folder=is_folder) as write:
+                if crawl.fetched:
+                    logger.info("resuming after %d page(s); --restart starts afresh", crawl.fetched)
+                if not is_folder:
+                    async for result in crawl.earlier():
+                        await block(write, result, "")
+                failed.append(await _follow(crawl, write))
+
+    again = "; the same command resumes it" if is_kept else ""
+    try:
+        number = running.run(main, graceful=None)
+    except Halted as error:
+        raise Halted(f"the crawl has stopped{again}: {error}") from None
+    finally:
+        resources.database.close()
+    if number:
+        logger.warning("the crawl is interrupted%s", again)
+    return 128 + number if number else 3 if any(failed) else 0
+
+
+async def _follow(crawl: Crawl, write: _Write) -> bool:
+    """Say whether a page that was asked for by name has failed."""
+    counts, budget = crawl.frontier.counts, crawl.order.max_pages or 0
+    columns = (
+        TextColumn("crawling"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TextColumn("{task.description}"),
+    )
+    progress = Progress(
+        *columns, console=err, transient=True, redirect_stdout=False, disable=not err.is_terminal
+    )
+    bar, reported, failed = progress.add_task(""), time.monotonic(), False
+    with progress:
+        async with aclosing(crawl.visits()) as visits:
+            async for visited in visits:
+                if visited.result:
+                    markdown = visited.fields.get("markdown") or visited.result["content"]
+                    await block(write, visited.result, markdown)
+                if visited.error:
+                    logger.warning("%s: %s", visited.url, visited.error)
+                failed |= visited.fault is not None and visited.route[0].depth == 0
+                total = min(budget, crawl.fetched + counts["waiting"] + counts["taken"])
+                progress.update(
+                    bar,
+                    completed=crawl.fetched + 1,
+                    total=total,
+                    description=f"{counts['failed']} failed",
+                )
+                if not err.is_terminal and time.monotonic() - reported > _REPORT_SECS:
+                    reported = time.monotonic()
+                    logger.info("%d of %d page(s)", crawl.fetched, total)
+    left = f"; {counts['waiting']} more are past --max-pages {budget}" if counts["waiting"] else ""
+    logger.info(
+        "crawled %d page(s); %d failed, %d refused%s",
+        counts["stored"],
+        counts["failed"],
+        counts["refused"],
+        left,
+    )
+    return failed or not counts["stored"]
+
+
+@contextmanager
+def _writer(output: Path | None, *, is_folder: bool) -> Iterator[_Write]:
+    try:
+        if output and is_folder:
+            output.mkdir(parents=True, exist_ok=True)
+            yield lambda result, markdown: write_page(output, result, markdown)
+            return
+        with output.open("w", encoding="utf-8") if output else nullcontext(sys.stdout) as file:
+            yield lambda result, _: print(json.dumps(result), file=file, flush=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise ConfigError(f"cannot write to {output or 'stdout'}: {error.strerror}") from None

@@ -1,0 +1,321 @@
+"""`ujin feeds`: a reader for the terminal, over the sources and items that watchlists have too."""
+
+import json
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from ujin.cli.crawling import JobsDb
+from ujin.cli.output import err, inert, out, table
+from ujin.cli.reports import AsJson
+from ujin.errors import ConfigError
+
+if TYPE_CHECKING:
+    from ujin.cli.shelf import Shelf
+
+_COMMON = {"--db": 1, "--timeout": 1, "--remote-server": 1, "-v": 0, "--verbose": 0}
+#: The names of the starter set, and their feeds.
+_STARTERS = {
+    "BBC News": "https://feeds.bbci.co.uk/news/rss.xml",
+    "Hacker News": "https://news.ycombinator.com/rss",
+    "LWN.net": "https://lwn.net/headlines/rss",
+    "Scrapy releases": "https://github.com/scrapy/scrapy/releases.atom",
+    "xkcd": "https://xkcd.com/atom.xml",
+}
+
+
+class _Group(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Take the common options after the command too, where people tend to put them."""
+        common, rest, words = [], [], iter(args)
+        for word in words:
+            if word == "--":
+                rest += [word, *words]
+            elif (name := word.partition("=")[0]) in _COMMON:
+                common += [word, *islice(words, _COMMON[name] * (name == word))]
+            else:
+                rest.append(word)
+        return super().parse_args(ctx, common + rest)
+
+
+app = typer.Typer(cls=_Group, no_args_is_help=True, rich_markup_mode=None)
+
+Url = Annotated[str, typer.Argument(metavar="URL")]
+Names = Annotated[
+    list[str] | None, typer.Argument(metavar="[SOURCE]...", help="An id, a URL or a name.")
+]
+All = Annotated[bool, typer.Option("--all", help="Every one.")]
+Ids = Annotated[list[int] | None, typer.Argument(metavar="[ID]...", help="The ids of entries.")]
+Source = Annotated[
+    str | None,
+    typer.Option("--source", metavar="SOURCE", help="Those of one source: its id, URL or name."),
+]
+Most = Annotated[int, typer.Option(min=1, max=10**9, help="The most to show.")]
+
+
+@app.callback()
+def feeds(
+    ctx: typer.Context,
+    db: JobsDb = None,
+    timeout: Annotated[float, typer.Option(min=0.001, help="Seconds for each fetch.")] = 20,
+    remote_server: Annotated[
+        str | None, typer.Option(metavar="URL", help="Fetch through this `ujin scrape-serve`.")
+    ] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show more.")] = False,
+) -> None:
+    """Follow feeds, and read them in the terminal.
+
+    \b
+    Examples:
+      ujin feeds follow https://example.com
+      ujin feeds refresh
+      ujin feeds entries --unread
+      ujin feeds search "title=tide"
+    """
+    from ujin.cli.shelf import Shelf
+
+    ctx.obj = ctx.with_resource(Shelf(db, timeout, remote_server, verbose=verbose))
+
+
+def _shelf(ctx: typer.Context) -> "Shelf":
+    shelf: Shelf = ctx.obj
+    return shelf
+
+
+@app.command()
+def follow(
+    ctx: typer.Context,
+    url: Url,
+    name: Annotated[str | None, typer.Option(help="In place of its own title.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(help="Repeatable.")] = None,
+    site: Annotated[bool, typer.Option("--site", help="Follow a page's headlines.")] = False,
+) -> None:
+    """Follow a feed, or the feed that a page has."""
+    from ujin.watchlists.reader import source_at
+
+    shelf, url = _shelf(ctx), url if "://" in url else f"https://{url}"
+    source = shelf.fetch(lambda way: source_at(way, url, as_site=site), url)
+    shelf.follow([source._replace(name=name or source.name, tags=tuple(tag or ()))])
+
+
+@app.command()
+def unfollow(ctx: typer.Context, names: Names = None, every: All = False) -> None:
+    """Stop following. The entries stay until `cleanup`."""
+    for source in _shelf(ctx).named(names, every=every):
+        _shelf(ctx).sources.delete(source)
+        out.print(inert(f"unfollowed {source.name}"))
+
+
+@app.command()
+def enable(ctx: typer.Context, names: Names = None, every: All = False) -> None:
+    """Refresh these sources again."""
+    _shelf(ctx).switch(_shelf(ctx).named(names, every=every), active=True)
+
+
+@app.command()
+def disable(ctx: typer.Context, names: Names = None, every: All = False) -> None:
+    """Keep these sources, but do not refresh them."""
+    _shelf(ctx).switch(_shelf(ctx).named(names, every=every), active=False)
+
+
+@app.command()
+def sources(ctx: typer.Context, as_json: AsJson = False) -> None:
+    """List the sources."""
+    from ujin.secrets import secrets
+
+    counts = _shelf(ctx).items.counts()
+    rows = [
+        source._asdict()
+        | {"url": secrets.hide(source.url), "unread": counts.get(source.id, {}).get("unread", 0)}
+        for source in _shelf(ctx).sources.all()
+    ]
+    if as_json:
+        print(json.dumps(rows, indent=2))
+        return
+    cells = (
+        [
+            r["id"],
+            r["unread"],
+            r["name"],
+            r["url"],
+            (r["error"] or "") if r["active"] else "disabled",
+        ]
+        for r in rows
+    )
+    table(["id", "unread", "name", "url", "state"], cells)
+
+
+@app.command()
+def init(ctx: typer.Context) -> None:
+    """Follow a few well-known feeds, to start with."""
+    from ujin.store.sources import Followed
+
+    _shelf(ctx).follow([Followed(name, url) for name, url in _STARTERS.items()])
+
+
+@app.command("import")
+def import_(ctx: typer.Context, file: Annotated[Path, typer.Argument(readable=False)]) -> None:
+    """Follow the feeds of an OPML file. Its folders become tags."""
+    _shelf(ctx).import_opml(file)
+
+
+@app.command()
+def export(ctx: typer.Context, file: Annotated[Path | None, typer.Argument()] = None) -> None:
+    """Write the sources as OPML, to a file or to stdout."""
+    from ujin.sources.opml import Outline, write_opml
+
+    outlines = [
+        Outline(s.url, s.name, s.source_type == "rss", s.tags) for s in _shelf(ctx).sources.all()
+    ]
+    if file is None:
+        typer.echo(write_opml(outlines), nl=False)
+    else:
+        _write(file, write_opml(outlines))
+
+
+@app.command()
+def refresh(
+    ctx: typer.Context,
+    force: Annotated[bool, typer.Option("--force", help="Those that are not due too.")] = False,
+    source: Source = None,
+) -> None:
+    """Fetch the sources that are due, at the pace learned for each. Exits with 3 if one failed."""
+    from ujin.watchlists.following import each
+
+    shelf = _shelf(ctx)
+    wanted = shelf.named([source]) if source else [one for one in shelf.sources.all() if one.active]
+    results = shelf.fetch(lambda way: each(wanted, lambda one: way.refresh(one, if_due=not force)))
+    for result in results:
+        if result.error or result.new or (shelf.verbose and result.fetched):
+            out.print(
+                inert(
+                    f"{result.source.name}: {result.error or f'{result.new} new'}",
+                    "red" if result.error else "",
+                )
+            )
+    early = sum(not result.fetched for result in results)
+    rest = f"; {early} not due yet, which --force fetches" if early else ""
+    out.print(f"{sum(r.new for r in results)} new from {len(results) - early} source(s){rest}")
+    if any(result.error for result in results):
+        raise typer.Exit(3)
+
+
+@app.command()
+def entries(
+    ctx: typer.Context,
+    ids: Ids = None,
+    source: Source = None,
+    unread: Annotated[bool, typer.Option("--unread", help="Only those.")] = False,
+    limit: Most = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List entries, the newest first; or show those with these ids in full."""
+    found = _shelf(ctx).entries(ids, source, {"reviewed": False if unread else None}, limit=limit)
+    _show(found, as_json=as_json, whole=bool(ids) or _shelf(ctx).verbose)
+
+
+@app.command()
+def add(ctx: typer.Context, url: Url) -> None:
+    """Keep one page as an entry, with a bookmark."""
+    _show([_shelf(ctx).add(url if "://" in url else f"https://{url}")], as_json=False, whole=False)
+
+
+@app.command()
+def mark_read(
+    ctx: typer.Context,
+    ids: Ids = None,
+    source: Source = None,
+    every: All = False,
+    unread: Annotated[bool, typer.Option("--unread", help="The opposite.")] = False,
+) -> None:
+    """Mark entries as read."""
+    count = _shelf(ctx).mark(ids, source, {"reviewed": not unread}, every=every)
+    out.print(f"{count} marked as {'unread' if unread else 'read'}")
+
+
+@app.command()
+def bookmark(ctx: typer.Context, ids: Ids = None, source: Source = None) -> None:
+    """Bookmark entries."""
+    out.print(f"{_shelf(ctx).mark(ids, source, {'bookmarked': True})} bookmarked")
+
+
+@app.command()
+def unbookmark(ctx: typer.Context, ids: Ids = None, source: Source = None) -> None:
+    """Take the bookmark off entries."""
+    out.print(f"{_shelf(ctx).mark(ids, source, {'bookmarked': False})} no longer bookmarked")
+
+
+@app.command()
+def bookmarks(ctx: typer.Context, source: Source = None, as_json: AsJson = False) -> None:
+    """List the bookmarked entries."""
+    found = _shelf(ctx).entries(None, source, {"bookmarked": True})
+    _show(found, as_json=as_json, whole=_shelf(ctx).verbose)
+
+
+@app.command()
+def search(
+    ctx: typer.Context,
+    query: Annotated[list[str], typer.Argument(metavar="QUERY")],
+    source: Source = None,
+    limit: Most = 50,
+    as_json: AsJson = False,
+) -> None:
+    """Find entries by words, or as in "title=tide & author==Ann"."""
+    from ujin.watchlists.reader import matches_of
+
+    found = _shelf(ctx).entries(None, source, {}, matches_of(" ".join(query)), limit)
+    _show(found, as_json=as_json, whole=_shelf(ctx).verbose)
+
+
+@app.command()
+def html(ctx: typer.Context, folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Write the entries as static pages."""
+    for name, text in _shelf(ctx).pages():
+        _write(folder / name, text.encode())
+    out.print(inert(f"wrote {folder / 'index.html'}"))
+
+
+@app.command()
+def stats(ctx: typer.Context, as_json: AsJson = False) -> None:
+    """Count sources and entries."""
+    followed, counts = _shelf(ctx).sources.all(), _shelf(ctx).items.counts()
+    found = {"sources": len(followed), "disabled": sum(not source.active for source in followed)}
+    found["failing"] = sum(bool(source.error) for source in followed)
+    found |= {
+        key: sum(row[key] for row in counts.values()) for key in ("entries", "unread", "bookmarks")
+    }
+    print(json.dumps(found) if as_json else "\n".join(f"{key:<10}{n}" for key, n in found.items()))
+
+
+@app.command()
+def cleanup(ctx: typer.Context) -> None:
+    """Drop the entries of sources that are no longer followed, unless bookmarked or queued."""
+    out.print(f"{_shelf(ctx).items.drop_orphans()} dropped")
+
+
+def _show(found: Sequence[dict[str, Any]], *, as_json: bool, whole: bool) -> None:
+    if as_json:
+        print(json.dumps(found, indent=2))
+        return
+    for item in found:
+        marks = (" " if item["reviewed"] else "N") + ("*" if item["bookmarked"] else " ")
+        title = item["title"] or (item["summary"] or "(no title)")[:80]
+        out.print(inert(f"{item['id']:>5} {marks} {title}", "" if item["reviewed"] else "bold"))
+        facts = item["source"], item["author"], (item["published"] or "")[:10], item["url"]
+        out.print(inert(f"{'':9}{'  '.join(filter(None, facts))}", "dim"))
+        for line in (item["summary"] or "").splitlines() if whole else ():
+            out.print(inert(f"{'':9}{line}"))
+    if not found:
+        err.print("ujin: no entries", style="dim")
+
+
+def _write(path: Path, content: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise ConfigError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""Crawling: what to fetch next, fetching it, and keeping what it says."""

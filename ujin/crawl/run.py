@@ -1,0 +1,245 @@
+"""One crawl, from its start URLs until its frontier or its budget is spent."""
+
+import asyncio
+import json
+import time
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from ujin.baseline import Page
+from ujin.crawl.fetch import LONGEST_HOLD, Moved, Reader, Shared
+from ujin.crawl.order import Order
+from ujin.crawl.scope import Scope
+from ujin.crawl.summaries import Summariser
+from ujin.errors import PollError, Skipped, UjinError
+from ujin.extract.urls import clean_url, page_key
+from ujin.handlers.guard import EgressRefused
+from ujin.runtime import Session
+from ujin.scrape.attempts import Found
+from ujin.scrape.sites import discover, walk_sitemap
+from ujin.secrets import secrets, without_credentials
+from ujin.store import Database
+from ujin.store.crawls import End, Frontier, Link
+from ujin.threads import compute
+from ujin.values import duration, short_hash
+
+# Far more than a crawl could ever take, and all that a hostile site can make it keep.
+_LINKS_PER_PAGE, _LINKS_AT_LEAST = 50, 200_000
+
+
+class Halted(UjinError):
+    """The crawl cannot go on now, and may be resumed."""
+
+
+@dataclass
+class Visited:
+    """What has come of one link."""
+
+    #: The link, and each redirect that was followed from it.
+    route: list[Link]
+    end: End = "passed"
+    error: str | None = None
+    fault: PollError | None = None
+    result: dict[str, Any] | None = None
+    page: Page | None = None
+    #: What each mode has read.
+    fields: dict[str, Any] = field(default_factory=dict)
+    links: Sequence[Link] = ()
+
+    @property
+    def url(self) -> str:
+        return self.route[-1].url
+
+
+class Crawl:
+    def __init__(
+        self,
+        session: Session,
+        order: Order,
+        database: Database,
+        frontier: Frontier,
+        modes: Sequence[str] = ("article",),
+    ) -> None:
+        """`database` is that of the frontier."""
+        options, shared = session.resources.options, Shared.of(session.resources)
+        self.order = order = order.settled(shared.options)
+        self.frontier, self.database, self._options = frontier, database, options
+        self._scope = Scope(
+            order, shared.options, options.regex_timeout_secs, time.gmtime().tm_year
+        )
+        self._reader = Reader(session, order, ("outline", *modes))
+        self._summariser = Summariser(session, order) if order.summarize else None
+        keys = [page_key(url) for url in order.urls]
+        self._titles, self._authors = (
+            dict(zip(keys, given, strict=False)) for given in (order.titles, order.authors)
+        )
+        self._texts: set[str] = set()
+
+    @property
+    def fetched(self) -> int:
+        return sum(self.frontier.counts[end] for end in ("stored", "copy", "failed"))
+
+    async def earlier(self) -> AsyncIterator[dict[str, Any]]:
+        """The results from before it was interrupted."""
+        batches = self.frontier.results()
+        while self.fetched and (batch := await self.database.run(lambda: next(batches, []))):
+            for result in batch:
+                yield result
+
+    async def visits(self) -> AsyncGenerator[Visited]:
+        """Each is given before it is marked as done, so that a kill can only repeat one.
+
+        They come in the order that they were taken, whichever is fetched first. So a crawl of the
+        same site takes the same pages, and each page has its true depth.
+        """
+        order, frontier = self.order, self.frontier
+        for failure in await self._begin():
+            yield failure
+            await self.database.run(frontier.claim, failure.route[0])
+            await self.database.run(
+                frontier.finish, failure.route, "refused", failure.error, (), None
+            )
+        window = deque[asyncio.Task[Visited]]()
+        most_links = max(_LINKS_AT_LEAST, _LINKS_PER_PAGE * (order.max_pages or 0))
+        try:
+            while True:
+                room = min(order.max_concurrent, (order.max_pages or 0) - self.fetched) - len(
+                    window
+                )
+                for link in await self.database.run(frontier.take, room) if room > 0 else ():
+                    window.append(asyncio.create_task(self._visit(link)))
+                if not window:
+                    return
+                visited = await window.popleft()
+                self._drop_if_copy(visited)
+                yield visited
+                links = visited.links if frontier.counts["waiting"] < most_links else ()
+                is_kept = visited.result and order.mode == "persist"
+                document = (visited.result or {}, order.keywords) if is_kept else None
+                await self.database.run(
+                    frontier.finish, visited.route, visited.end, visited.error, links, document
+                )
+        finally:
+            for task in window:
+                task.cancel()
+            await asyncio.gather(*window, return_exceptions=True)
+
+    async def _begin(self) -> list[Visited]:
+        """Fill the frontier, unless it is resumed. Returns each sitemap that has failed."""
+        await self._reader.open()
+        for url in await self.database.run(self.frontier.roots):
+            self._scope.adopt(url)
+        if self.frontier.counts.total():
+            return []
+        urls = [without_credentials(url).partition("#")[0] for url in self.order.urls]
+        links, faults = (
+            await compute(lambda: list(map(self._scope.start, urls))),
+            dict[str, PollError](),
+        )
+        if self.order.scrape_method == "sitemap":
+            links = [link for start in links for link in await self._of_sitemap(start, faults)]
+        await self.database.run(self.frontier.add, links)
+        return [
+            Visited([self._scope.start(url)], "refused", secrets.hide(str(e)), e)
+            for url, e in faults.items()
+        ]
+
+    async def _of_sitemap(self, start: Link, faults: dict[str, PollError]) -> list[Link]:
+        """A site's own address stands for the sitemaps that it has."""
+        fetcher, urls = self._reader.fetcher(start.url, follows=True), list[str]()
+        try:
+            if refusal := self._scope.refusal(start.url):
+                raise PollError(refusal)
+            is_site = urlsplit(start.url)[2:4] in (("", ""), ("/", ""))
+            sitemaps = (await discover(fetcher))["sitemap"] if is_site else []
+            for sitemap in sitemaps or [start.url]:
+                listing = await walk_sitemap(fetcher, sitemap)
+                urls += (entry.url for entry in listing.entries)
+                faults |= {
+                    url: PollError(f"{url}: {error}") for url, error in listing.errors.items()
+                }
+        except PollError as error:
+            faults[start.url] = error
+        return await compute(self._scope.links, start, ((u, "") for u in map(clean_url, urls) if u))
+
+    async def _visit(self, link: Link) -> Visited:
+        visited = Visited([link])
+        try:
+            if found := await self._follow(visited):
+                await self._take_in(visited, found)
+        except PollError as error:
+            if (error.retry_after or 0) > LONGEST_HOLD and self._scope.is_ours(visited.url):
+                why = f"{error}, which asks for a wait of {duration(error.retry_after or 0)}"
+                raise Halted(secrets.hide(f"{visited.url}: {why}")) from None
+            is_refusal = isinstance(error, Skipped | EgressRefused)
+            visited.end, visited.fault = "refused" if is_refusal else "failed", error
+            # That robots.txt closes part of a site is no error, unless the page was asked for.
+            if not isinstance(error, Skipped) or link.depth == 0 or error.retry_after:
+                visited.error = secrets.hide(str(error))
+        return visited
+
+    async def _follow(self, visited: Visited) -> Found | None:
+        """None if it leads out of the crawl, or to a page that another link has had."""
+        route, url = visited.route, visited.url
+        for _ in range(self._options.max_redirects + 1):
+            if refusal := self._scope.refusal(url):
+                raise Skipped(refusal)
+            try:
+                return await self._reader.read(url)
+            except Moved as moved:
+                if not (clean_url(moved.location) or "").startswith("http"):
+                    raise PollError("it redirects to what is no web address") from None
+                url = without_credentials(moved.location).partition("#")[0]
+            link = route[-1]._replace(key=page_key(url), url=url)
+            if link.depth == 0:
+                self._scope.adopt(url)
+            elif not self._scope.admits(url):
+                return None
+            # Back to itself, as with a slash or a cookie more.
+            is_ours = any(link.key == step.key for step in route)
+            if not (is_ours or await self.database.run(self.frontier.claim, link)):
+                return None
+            route[:] = [*(step for step in route if step.key != link.key), link]
+        raise PollError(f"more than {self._options.max_redirects} redirects (UJIN_MAX_REDIRECTS)")
+
+    async def _take_in(self, visited: Visited, found: Found) -> None:
+        link, notes = visited.route[-1], [extract.note for extract in found.extracts.values()]
+        if found.extracts["outline"].kind == "error":
+            raise PollError(str(found.extracts["outline"].note))
+        for extract in found.extracts.values():
+            visited.fields |= await compute(json.loads, extract.fields)
+        outline, article = visited.fields["outline"], visited.fields.get("article") or {}
+        first = visited.route[0].key
+        visited.end, visited.page = "stored", found.page
+        visited.result = result = {
+            "url": secrets.hide(link.url),
+            "title": self._titles.get(first) or article.get("title") or outline["title"],
+            "author": self._authors.get(first) or article.get("byline"),
+            "date": article.get("published"),
+            "content": article.get("text", ""),
+            "summary": None,
+            "depth": link.depth,
+            "parent_url": link.parent and secrets.hide(link.parent),
+            "score": link.score,
+        }
+        if self.order.follows_links:
+            obeys = self.order.respect_robots
+            links = [(u, words) for u, words, closed in outline["links"] if not (closed and obeys)]
+            text = f"{result['title']} {result['content'][:5000]}"
+            visited.links = await compute(self._scope.links, link, links, text)
+        if self._summariser and result["content"]:
+            result["summary"], fault = await self._summariser.summarise(result["content"])
+            notes.append(fault)
+        visited.error = secrets.hide("; ".join(dict.fromkeys(filter(None, notes)))) or None
+
+    def _drop_if_copy(self, visited: Visited) -> None:
+        """The same text under another query is one page, with a tracker that we do not know."""
+        if visited.result and self.order.follows_links:
+            text = visited.fields["outline"]["fingerprint"]
+            name = short_hash(visited.route[-1].key.partition("?")[0], text)
+            if name in self._texts:
+                visited.end, visited.result = "copy", None
+            self._texts.add(name)

@@ -1,0 +1,148 @@
+"""Which links a crawl takes, and in what order. It does no I/O."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from urllib.parse import unquote, urlsplit
+
+from scrapy.linkextractors import IGNORED_EXTENSIONS
+
+from ujin.crawl.order import CrawlOptions, Order
+from ujin.extract.profile import search
+from ujin.extract.urls import page_key, site_of
+from ujin.handlers.guard import HostList
+from ujin.handlers.visit import host_of
+from ujin.store.crawls import Link
+
+ORDINARY, EXTERNAL = 0.5, 0.3
+
+_LONGEST_URL = 2000
+_NO_PAGES = tuple(
+    f".{e}"
+    for e in {*IGNORED_EXTENSIONS, "gz", "tgz", "whl", "epub", "woff", "woff2", "rss", "atom"}
+    - {"pdf"}
+)
+# With a cookie, to follow one would end the very login that the crawl relies on.
+_LEAVING = re.compile(r"[/=](?:log|sign)[-_]?(?:out|off)(?:\.\w+)?(?:[/?&]|$)", re.IGNORECASE)
+_MONTH = re.compile(r"(?<!\d)(\d{4})[-/](?:0?[1-9]|1[0-2])(?!\d)|[?&](?:year|y)=(\d{4})(?!\d)")
+_CALENDAR = re.compile(r"calendar|agenda|[?&](?:month|date|day|week|year)=", re.IGNORECASE)
+_WORDS = re.compile(r"[\W_]+")
+
+
+class Scope:
+    def __init__(self, order: Order, options: CrawlOptions, regex_secs: float, year: int) -> None:
+        """`order` is settled, and `year` is this year."""
+        self._order, self._regex_secs, self._year = order, regex_secs, year
+        self._sites = set(map(site_of, order.urls))
+        lists = {
+            "WEB_CRAWL_ALLOWED_DOMAINS": options.allowed_domains,
+            "allowed_domains": order.allowed_domains,
+        }
+        self._allowed = [_domains(name, listed) for name, listed in lists.items() if listed]
+        self._blocked = _domains(
+            "blocked_domains", (*options.blocked_domains, *order.blocked_domains)
+        )
+        weights = options.domain_map | (order.domain_map or {})
+        # The longest name is the nearest domain.
+        self._weights = [
+            (_domains("domain_map", [name]), weights[name])
+            for name in sorted(weights, key=len, reverse=True)
+        ]
+        self._keywords = {_folded(word) for word in (*options.keywords, *order.keywords)} - {" "}
+
+    def adopt(self, url: str) -> None:
+        """Count as its own the site that a start URL has led to."""
+        self._sites.add(site_of(url))
+
+    def is_ours(self, url: str) -> bool:
+        return site_of(url) in self._sites
+
+    def refusal(self, url: str) -> str | None:
+        """What keeps even a listed URL from being fetched."""
+        host = host_of(url)
+        if self._blocked.includes(host):
+            return f"{host} is one of the blocked domains"
+        if not all(allowed.includes(host) for allowed in self._allowed):
+            return f"{host} is not one of the allowed domains"
+        return None
+
+    def start(self, url: str) -> Link:
+        return Link(page_key(url), url, 0, None, 1.0, 2.0)
+
+    def links(self, parent: Link, found: Iterable[Sequence[str]], text: str = "") -> list[Link]:
+        """Those that are wanted of the `(url, words)` on a page that says `text`."""
+        order, depth = self._order, parent.depth + 1
+        if order.follows_links and depth > (order.max_depth or 0):
+            return []
+        # Pages on a subject lead to more of them, also where the link only says "next".
+        lift = 0.15 * bool(self._keywords and self._relevance(text))
+        links = []
+        for url, words in found:
+            if self.admits(url) and (score := self.score(url, words)) >= (
+                order.score_threshold or 0
+            ):
+                rank = score + lift if order.crawl_strategy == "best_first" else -depth
+                links.append(Link(page_key(url), url, depth, parent.url, score, rank))
+        return links
+
+    def admits(self, url: str) -> bool:
+        order = self._order
+        try:
+            path, host_is_refused = urlsplit(url).path, self.refusal(url)
+            is_ours = self.is_ours(url)
+        except ValueError:
+            return False
+        if host_is_refused or path.lower().endswith(_NO_PAGES) or _LEAVING.search(url):
+            return False
+        if order.follows_links and (not (is_ours or order.include_external) or self._is_trap(url)):
+            return False
+        if order.scrape_method == "url_level" and len(_steps(path)) > (order.url_level or 0):
+            return False
+        if any(search(pattern, url, self._regex_secs) for pattern in order.exclude_patterns):
+            return False
+        wanted = (search(pattern, url, self._regex_secs) for pattern in order.include_patterns)
+        return not order.include_patterns or any(wanted)
+
+    def score(self, url: str, words: str = "") -> float:
+        parts, host = urlsplit(url), host_of(url)
+        usual = ORDINARY if self.is_ours(url) else EXTERNAL
+        score = next((weight for hosts, weight in self._weights if hosts.includes(host)), usual)
+        score -= min(0.2, 0.03 * max(0, len(_steps(parts.path)) - 2))
+        score -= 0.15 * bool(_CALENDAR.search(url) and _MONTH.search(url))
+        if self._keywords and (
+            share := self._relevance(f"{words} {unquote(parts.path)} {unquote(parts.query)}")
+        ):
+            score += 0.3 + 0.2 * share
+        return round(min(1.0, max(0.0, score)), 3)
+
+    def _relevance(self, text: str) -> float:
+        """The share of the keywords with which a word of the text begins."""
+        folded = _folded(text)
+        found = (
+            word in folded or (not word.isascii() and word[1:] in folded) for word in self._keywords
+        )
+        return sum(found) / len(self._keywords)
+
+    def _is_trap(self, url: str) -> bool:
+        """A relative link that nests for ever, or a calendar that has run years ahead."""
+        steps = Counter(step for step in _steps(urlsplit(url).path) if not step.isdecimal())
+        if len(url) > _LONGEST_URL or max(steps.values(), default=0) > 3:
+            return True
+        month = _CALENDAR.search(url) and _MONTH.search(url)
+        return bool(month and not -30 <= int(month[1] or month[2]) - self._year <= 3)
+
+
+def _domains(name: str, entries: Iterable[str]) -> HostList:
+    """A domain stands for its subdomains too."""
+    return HostList(
+        name,
+        [f".{e}" if e[:1].isalnum() and e[-1].isalpha() and ":" not in e else e for e in entries],
+    )
+
+
+def _steps(path: str) -> list[str]:
+    return [step for step in path.split("/") if step]
+
+
+def _folded(text: str) -> str:
+    return " " + _WORDS.sub(" ", text.casefold()).strip()

@@ -1,0 +1,104 @@
+"""The `crawl` source kind: a whole site's new, gone and edited pages."""
+
+import json
+from collections.abc import Sequence
+from contextlib import aclosing
+from dataclasses import replace
+from typing import Any
+
+from ujin.baseline import Page, Validators
+from ujin.crawl.opening import opened
+from ujin.crawl.order import Knobs, Manners, Order
+from ujin.diff import Diff, diff_json
+from ujin.diff.data import json_fingerprint, label
+from ujin.errors import Broken, PollError
+from ujin.extract.urls import page_key
+from ujin.options import Options
+from ujin.poll.source import Reading
+from ujin.poll.web import WebConfig, WebSource
+from ujin.runtime import Session
+
+_GONE = (404, 410)
+
+
+class CrawlConfig(Knobs, Manners, WebConfig):
+    pass
+
+
+class CrawlPollable(WebSource[CrawlConfig]):
+    """Its one page is JSON: the records, the URLs that are gone, and whether that is all."""
+
+    Config = CrawlConfig
+
+    def default_key(self) -> str:
+        return f"crawl:{self.url}"
+
+    def origin(self) -> list[Any]:
+        # No page is kept to read again, so other knobs have to be another baseline.
+        knobs = self.config.model_dump(include=set(Knobs.model_fields), exclude_defaults=True)
+        return ["crawl", self.url, knobs]
+
+    async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
+        keys = self.config.model_dump(exclude={"url"})
+        order = Order.parse(keys | {"urls": [self.config.url], "mode": "ephemeral"})
+        records, gone, faults = [], [], []
+        async with opened(session, order, modes=()) as crawl, aclosing(crawl.visits()) as visits:
+            async for visited in visits:
+                if visited.result:
+                    outline = visited.fields["outline"]
+                    records.append(
+                        {"url": visited.result["url"]}
+                        | {k: outline[k] for k in ("title", "fingerprint")}
+                    )
+                elif visited.fault and visited.route[0].depth == 0:
+                    raise visited.fault
+                elif visited.fault and visited.fault.status in _GONE:
+                    gone.append(visited.route[0].key)
+                elif visited.end == "failed" and not isinstance(visited.fault, Broken):
+                    faults.append(f"{visited.url}: {visited.error}")
+            is_whole = not crawl.frontier.counts["waiting"]
+        if not records:
+            raise PollError(faults[0]) if faults else Broken("the crawl found no page")
+        body = {"records": records, "gone": sorted(gone), "is_whole": is_whole and not faults}
+        return [Page(json.dumps(body).encode(), status=200, gaps=tuple(faults[:100]))]
+
+    def validators(self, pages: Sequence[Page]) -> Validators | None:
+        return None
+
+    def caveat(self, pages: Sequence[Page]) -> str | None:
+        faults = pages[0].gaps
+        return (
+            f"{len(faults)} page(s) failed, and stand as they were: {faults[0]}" if faults else None
+        )
+
+    def mend(self, old: Sequence[Page], new: Sequence[Page]) -> Sequence[Page]:
+        """If it did not get everywhere, only a page that says that it is gone is."""
+        found = json.loads(new[0].body)
+        if old and not found["is_whole"]:
+            known = {*found["gone"], *(page_key(record["url"]) for record in found["records"])}
+            before = json.loads(old[0].body)["records"]
+            found["records"] += [
+                record for record in before if page_key(record["url"]) not in known
+            ]
+        return [replace(new[0], body=json.dumps(found).encode(), gaps=())]
+
+    def read(self, pages: Sequence[Page], options: Options) -> Reading:
+        records = json.loads(pages[0].body)["records"]
+        return Reading(json_fingerprint(records), records, records)
+
+    def diff(self, old: Any, new: Any) -> Diff:
+        """A hash tells a reader nothing, so the summary names the pages."""
+        diff = diff_json(old or [], new, item_key="url")
+        urls = {change["key"] for change in diff["changed"]}
+        groups = {
+            "edited": [r for r in new if r["url"] in urls],
+            "added": diff["added"],
+            "removed": diff["removed"],
+        }
+        diff["summary"] = "; ".join(_named(how, pages) for how, pages in groups.items() if pages)
+        return diff
+
+
+def _named(how: str, pages: list[dict[str, Any]]) -> str:
+    names = [label(page, page["url"]) for page in pages[:3]] + ["…"] * (len(pages) > 3)
+    return f"{len(pages)} {how}: {', '.join(names)}"

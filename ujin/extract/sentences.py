@@ -1,0 +1,35 @@
+"""Cuts a text into chunks of whole sentences."""
+
+import re
+from collections.abc import Iterator
+
+CHUNK_CHARS = 800
+
+# After a line; after a stop that a capital follows; and after a stop that needs no space.
+_END = re.compile(
+    r"(?<=\n)|(?<=[\u3002\uff01\uff1f\u0964])"
+    r"|(?<=[.!?] )(?<!\b[A-Z]\. )(?<!\b(?:Mr|Ms|Dr|St|vs|No)\. )"
+    r"(?<!\b(?:Mrs|e\.g|i\.e|Fig)\. )(?![a-z])"
+)
+
+
+def chunks(text: str, size: int = CHUNK_CHARS) -> Iterator[str]:
+    """Joined again, they are the text. Only a sentence that is over `size` is cut."""
+    chunk = ""
+    for sentence in _END.split(text):
+        for part in _parts(sentence, size):
+            if chunk and len(chunk) + len(part) > size:
+                yield chunk
+                chunk = ""
+            chunk += part
+    if chunk:
+        yield chunk
+
+
+def _parts(sentence: str, size: int) -> Iterator[str]:
+    start = 0
+    while len(sentence) - start > size:
+        end = sentence.rfind(" ", start, start + size) + 1 or start + size
+        yield sentence[start:end]
+        start = end
+    yield sentence[start:]

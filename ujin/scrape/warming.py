@@ -1,0 +1,18 @@
+"""Starts ahead of time what would otherwise start with the first page."""
+
+import asyncio
+
+from ujin.extract.modes import Terms
+from ujin.extract.reply import read_reply
+from ujin.runtime import Resources
+from ujin.scrape.rendering import RenderService
+from ujin.workers import CORES, Limits, workers
+
+
+async def warm(resources: Resources, *, browser: bool) -> None:
+    trial = read_reply, b"<p>Warm</p>", "text/html", "", ["article"], Terms()
+    await asyncio.gather(*(workers.run(Limits.of(resources.options), *trial) for _ in range(CORES)))
+    if browser:
+        service = RenderService(resources)
+        if not any(service.stats()["counts"].values()):
+            await service.scale({"size": 1})

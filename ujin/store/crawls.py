@@ -1,0 +1,190 @@
+"""Crawls, each with its frontier. That is on disk, so a crawl resumes, and needs little memory."""
+
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from ujin.store.database import Database, as_dicts
+from ujin.store.documents import RESULT, put_document
+from ujin.store.queries import storable
+
+#: How a link has ended. One that is `passed` only led on, and a `copy` had another's text.
+End = Literal["stored", "copy", "failed", "refused", "passed"]
+
+_KEPT_CRAWLS = 100
+
+
+class Link(NamedTuple):
+    #: The same for all the URLs of one page.
+    key: str
+    url: str
+    depth: int
+    parent: str | None
+    score: float
+    #: The highest is fetched first.
+    rank: float
+
+
+class CrawlRecord(NamedTuple):
+    id: int
+    name: str
+    #: What was asked for, as JSON. It may hold cookies, and so goes once the crawl has ended.
+    terms: str | None
+    operator: bool
+    status: str
+    started_at: float
+    error: str | None
+
+
+class CrawlStore:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def get(self, name: str) -> CrawlRecord | None:
+        return next(iter(self._select("name = ?", name)), None)
+
+    def unfinished_of_callers(self) -> list[CrawlRecord]:
+        return self._select("terms IS NOT NULL AND operator = ?", False)
+
+    def _select(self, condition: str, value: object) -> list[CrawlRecord]:
+        with self._db.reading() as db:
+            query = f"SELECT {', '.join(CrawlRecord._fields)} FROM crawls WHERE {condition}"
+            return list(map(CrawlRecord._make, db.execute(query, [value])))
+
+    def open(self, name: str, terms: str, *, operator: bool, resume: bool = True) -> "Frontier":
+        """That of the unfinished crawl of this name, or else a new one."""
+        with self._db.writing() as db:
+            db.execute(
+                "DELETE FROM crawls WHERE name = ? AND (terms IS NULL OR ?)", (name, not resume)
+            )
+            db.execute(
+                "INSERT INTO crawls (name, terms, operator, status, started_at)"
+                " VALUES (?, ?, ?, 'running', ?)"
+                " ON CONFLICT (name) DO UPDATE SET status = 'running', error = NULL",
+                (name, terms, operator, time.time()),
+            )
+            (crawl,) = db.execute("SELECT id FROM crawls WHERE name = ?", [name]).fetchone()
+            db.execute(
+                "UPDATE frontier SET state = 'waiting' WHERE crawl = ? AND state = 'taken'", [crawl]
+            )
+        return Frontier(self._db, crawl)
+
+
+class Frontier:
+    """Every link that one crawl has met, and what became of it."""
+
+    def __init__(self, database: Database, crawl: int) -> None:
+        self._db, self._crawl = database, crawl
+        with database.reading() as db:
+            query = "SELECT state, count(*) FROM frontier WHERE crawl = ? GROUP BY state"
+            #: By state.
+            self.counts = Counter[str](dict(db.execute(query, [crawl])))
+
+    def add(self, links: Sequence[Link]) -> None:
+        with self._db.writing() as db:
+            self._add(db, links)
+
+    def _add(self, db: sqlite3.Connection, links: Sequence[Link]) -> None:
+        self.counts["waiting"] += db.executemany(
+            "INSERT OR IGNORE INTO frontier (crawl, key, url, depth, parent, score, rank)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [(self._crawl, *link) for link in links],
+        ).rowcount
+        # A link that is met again, nearer or with better words, moves up.
+        db.executemany(
+            "UPDATE frontier SET parent = iif(:depth < depth, :parent, parent),"
+            " depth = min(depth, :depth), score = max(score, :score), rank = max(rank, :rank)"
+            " WHERE crawl = :crawl AND key = :key AND state = 'waiting'"
+            " AND (rank < :rank OR depth > :depth)",
+            [link._asdict() | {"crawl": self._crawl} for link in links],
+        )
+
+    def take(self, count: int) -> list[Link]:
+        with self._db.writing() as db:
+            rows = db.execute(
+                f"SELECT {', '.join(Link._fields)} FROM frontier"
+                " WHERE crawl = ? AND state = 'waiting' ORDER BY rank DESC, number LIMIT ?",
+                (self._crawl, count),
+            )
+            links = list(map(Link._make, rows))
+            for link in links:
+                self._move(db, link, "waiting", "taken")
+        return links
+
+    def claim(self, link: Link) -> bool:
+        """Take a link out of turn, as for a redirect, unless it has been taken."""
+        with self._db.writing() as db:
+            self._add(db, [link])
+            return self._move(db, link, "waiting", "taken")
+
+    def finish(
+        self,
+        route: Sequence[Link],
+        end: End,
+        error: str | None,
+        links: Sequence[Link],
+        document: tuple[dict[str, Any], Sequence[str]] | None,
+    ) -> None:
+        """`route` is a link and its redirects. All is stored at once, so a kill loses no link."""
+        with self._db.writing() as db:
+            for link in route:
+                self._move(db, link, "taken", end if link is route[-1] else "passed")
+            db.execute(
+                "UPDATE frontier SET error = ?, document = ? WHERE crawl = ? AND key = ?",
+                (
+                    error and storable(error),
+                    document and put_document(db, *document),
+                    self._crawl,
+                    route[-1].key,
+                ),
+            )
+            self._add(db, links)
+
+    def _move(self, db: sqlite3.Connection, link: Link, old: str, new: str) -> bool:
+        query = "UPDATE frontier SET state = ? WHERE crawl = ? AND key = ? AND state = ?"
+        moved = db.execute(query, (new, self._crawl, link.key, old)).rowcount
+        self.counts.update({old: -moved, new: moved})
+        return bool(moved)
+
+    def close(self, status: str, error: str | None = None, *, resumable: bool = False) -> None:
+        with self._db.writing() as db:
+            db.execute(
+                "UPDATE crawls SET status = ?, error = ?, terms = iif(?, terms, NULL) WHERE id = ?",
+                (status, error, resumable, self._crawl),
+            )
+            if not resumable:
+                left = "state IN ('waiting', 'taken', 'passed')"
+                db.execute(f"DELETE FROM frontier WHERE crawl = ? AND {left}", [self._crawl])
+            db.execute(
+                "DELETE FROM crawls WHERE id IN"
+                " (SELECT id FROM crawls WHERE terms IS NULL ORDER BY id DESC LIMIT -1 OFFSET ?)",
+                [_KEPT_CRAWLS],
+            )
+
+    def roots(self) -> list[str]:
+        """The URLs that it began with, and those that they led to."""
+        with self._db.reading() as db:
+            query = "SELECT url FROM frontier WHERE crawl = ? AND depth = 0"
+            return [url for (url,) in db.execute(query, [self._crawl])]
+
+    def errors(self) -> list[dict[str, Any]]:
+        with self._db.reading() as db:
+            query = "SELECT url, error FROM frontier WHERE crawl = ? AND error IS NOT NULL"
+            return as_dicts(db.execute(f"{query} ORDER BY number", [self._crawl]))
+
+    def results(self) -> Iterator[list[dict[str, Any]]]:
+        """Its stored pages, a few at a time."""
+        columns, last = ", ".join(f"documents.{name}" for name in RESULT), 0
+        while True:
+            with self._db.reading() as db:
+                query = (
+                    f"SELECT number, {columns} FROM frontier JOIN documents ON id = document"
+                    " WHERE +crawl = ? AND number > ? ORDER BY number LIMIT 50"
+                )
+                rows = as_dicts(db.execute(query, (self._crawl, last)))
+            if not rows:
+                return
+            last = [row.pop("number") for row in rows][-1]
+            yield rows

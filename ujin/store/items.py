@@ -1,0 +1,161 @@
+"""What sources have published.
+
+Each entry has one original row, which is what the reader shows. The first watchlist job to take
+it makes that row its own, and any other job gets a copy, since each has its own filters and runs.
+"""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ujin.errors import NotFound
+from ujin.store.database import Database, as_dicts, row_id
+from ujin.store.queries import storable
+
+Item = dict[str, Any]
+
+CONTENT = ("url", "title", "summary", "author", "published")
+FLAGS = ("flagged", "reviewed", "queued_for_briefing", "bookmarked")
+
+_SHOWN = ("id", "source_id", "job_id", "run_id", *CONTENT, "status", *FLAGS, "created_at")
+_SELECT = (
+    f"SELECT {', '.join(f'items.{name}' for name in _SHOWN)}, sources.name AS source"
+    " FROM items LEFT JOIN sources ON sources.id = source_id"
+)
+#: What is true of an entry, whichever job's copy it is said of.
+_OF_THE_ENTRY = ("reviewed", "bookmarked")
+#: A new job takes this many of the entries that a source had before it.
+_BACKLOG = 100
+
+
+class Match(NamedTuple):
+    """Any of these columns has the text in it, or with `whole` is the text. Case does not count."""
+
+    columns: Sequence[str]
+    text: str
+    whole: bool = False
+
+
+class Items:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def add(self, source: int | None, entries: Mapping[str, Item]) -> int:
+        """`entries` are by name, the newest first. Returns how many were not there yet."""
+        rows = [
+            (
+                source,
+                name,
+                *(entry.get(key) and storable(str(entry[key])) for key in CONTENT),
+                time.time(),
+            )
+            for name, entry in reversed(list(entries.items()))
+        ]
+        with self._db.writing() as db:
+            if source and not db.execute("SELECT 1 FROM sources WHERE id = ?", [source]).fetchone():
+                return 0  # it was deleted while it was fetched
+            return db.executemany(
+                f"INSERT INTO items (source_id, name, {', '.join(CONTENT)}, created_at)"
+                " SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8 WHERE NOT EXISTS"
+                " (SELECT 1 FROM items WHERE source_id IS ?1 AND name = ?2 AND original IS NULL)",
+                rows,
+            ).rowcount
+
+    def get(self, item: int) -> Item:
+        for found in self.find({"id": item}):
+            return found
+        raise NotFound(f"there is no item {item}")
+
+    def find(
+        self,
+        equal: Mapping[str, Any],
+        matches: Sequence[Match] = (),
+        limit: int = -1,
+        offset: int = 0,
+        *,
+        originals: bool = False,
+    ) -> list[Item]:
+        """The newest first. A value of None in `equal` is no condition."""
+        given = {name: value for name, value in equal.items() if value is not None}
+        conditions = [f"items.{name} = ?" for name in given] + ["original IS NULL"] * originals
+        values = [row_id(value) if isinstance(value, int) else value for value in given.values()]
+        for match in matches:
+            test = "fold({}) = ?" if match.whole else "instr(fold({}), ?)"
+            conditions.append(f"({' OR '.join(map(test.format, match.columns))})")
+            values += [storable(match.text).casefold()] * len(match.columns)
+        where = " AND ".join(conditions) or "1"
+        # To a reader, the newest is what was published last, whichever source was fetched first.
+        order = "coalesce(0 + strftime('%s', published), items.created_at) DESC, " * originals
+        return self._select(
+            f"WHERE {where} ORDER BY {order}items.id DESC LIMIT ? OFFSET ?", *values, limit, offset
+        )
+
+    def _select(self, rest: str, *values: object) -> list[Item]:
+        with self._db.reading() as db:
+            db.create_function("fold", 1, lambda text: text and text.casefold(), deterministic=True)
+            rows = as_dicts(db.execute(f"{_SELECT} {rest}", values))
+        return [row | {flag: bool(row[flag]) for flag in FLAGS} for row in rows]
+
+    def update(self, items: Sequence[int], values: Mapping[str, Any]) -> None:
+        with self._db.writing() as db:
+            for name, value in values.items():
+                where = "id = :id"
+                if name in _OF_THE_ENTRY:
+                    entry = "(SELECT coalesce(original, id) FROM items WHERE id = :id)"
+                    where = f"id = {entry} OR original = {entry}"
+                rows = [{"id": row_id(item), "value": value} for item in items]
+                db.executemany(f"UPDATE items SET {name} = :value WHERE {where}", rows)
+
+    def untaken(self, job: int, source: int) -> list[Item]:
+        """The entries of a source that have come since a job last took any, the oldest first."""
+        return self._select(
+            "WHERE source_id = ?2 AND original IS NULL AND items.id > coalesce("
+            " (SELECT max(coalesce(original, id)) FROM items WHERE job_id = ?1 AND source_id = ?2),"
+            " (SELECT id FROM items WHERE source_id = ?2 AND original IS NULL"
+            "  AND created_at < (SELECT created_at FROM watchlists WHERE id = ?1)"
+            "  ORDER BY id DESC LIMIT 1 OFFSET ?3), 0) ORDER BY items.id",
+            job,
+            source,
+            _BACKLOG,
+        )
+
+    def take(self, job: int, run: int, judged: Sequence[Item]) -> None:
+        """Each has its `status` and `flagged` for this job."""
+        copied = ", ".join(["source_id", "name", *CONTENT, *_OF_THE_ENTRY, "created_at"])
+        with self._db.writing() as db:
+            for item in judged:
+                values = item | {"job": job, "run": run}
+                db.execute(
+                    "UPDATE items SET job_id = :job, run_id = :run, status = :status,"
+                    " flagged = :flagged WHERE id = :id AND job_id IS NULL",
+                    values,
+                )
+                db.execute(
+                    f"INSERT OR IGNORE INTO items (original, job_id, run_id, status, flagged,"
+                    f" {copied})"
+                    f" SELECT id, :job, :run, :status, :flagged, {copied} FROM items"
+                    " WHERE id = :id AND job_id != :job",
+                    values,
+                )
+
+    def ingested_since(self, job: int, run: int) -> list[Item]:
+        where = "WHERE job_id = ? AND run_id > ? AND status = 'ingested' ORDER BY items.id DESC"
+        return self._select(where, job, run)
+
+    def counts(self) -> dict[int | None, dict[str, int]]:
+        """Of the entries of each source; under None, of those that have no source."""
+        with self._db.reading() as db:
+            rows = db.execute(
+                "SELECT source_id, count(*) AS entries, sum(NOT reviewed) AS unread,"
+                " sum(bookmarked) AS bookmarks FROM items WHERE original IS NULL GROUP BY source_id"
+            )
+            return {row.pop("source_id"): row for row in as_dicts(rows)}
+
+    def drop_orphans(self) -> int:
+        """Those whose source is gone, unless somebody has marked them to be kept."""
+        with self._db.writing() as db:
+            return db.execute(
+                "DELETE FROM items WHERE source_id IS NULL AND original IS NULL AND id NOT IN"
+                " (SELECT coalesce(original, id) FROM items"
+                "  WHERE bookmarked OR queued_for_briefing)"
+            ).rowcount

@@ -1,0 +1,92 @@
+"""The numbers of watchlist jobs, their runs, and their briefings."""
+
+import json
+import time
+import uuid
+from typing import Any
+
+from ujin.errors import NotFound
+from ujin.store.database import Database, as_dicts, row_id
+
+_BRIEFING = "id, run_id, title, format, item_ids, created_at"
+
+
+class Watchlists:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def numbers(self, *keys: str) -> dict[str, int]:
+        """By key. Each of `keys` gets one, if it has none."""
+        with self._db.reading() as db:
+            known = dict(db.execute("SELECT key, id FROM watchlists"))
+        if not (new := [(key, time.time()) for key in keys if key not in known]):
+            return known
+        with self._db.writing() as db:
+            db.executemany("INSERT OR IGNORE INTO watchlists (key, created_at) VALUES (?, ?)", new)
+        return self.numbers()
+
+    def new_key(self) -> str:
+        """One that has its own number in it."""
+        with self._db.writing() as db:
+            query = "INSERT INTO watchlists (key, created_at) VALUES (?, ?)"
+            number = db.execute(query, (uuid.uuid4().hex, time.time())).lastrowid
+            key = f"watchlist-{number}"
+            db.execute("UPDATE OR IGNORE watchlists SET key = ? WHERE id = ?", (key, number))
+            return str(
+                db.execute("SELECT key FROM watchlists WHERE id = ?", [number]).fetchone()[0]
+            )
+
+    def begin_run(self, job: int) -> int:
+        with self._db.writing() as db:
+            query = "UPDATE watchlist_runs SET status = ? WHERE job_id = ? AND status = 'running'"
+            db.execute(query, ("interrupted", job))
+            query = "INSERT INTO watchlist_runs (job_id, started_at) VALUES (?, ?)"
+            return db.execute(query, (job, time.time())).lastrowid or 0
+
+    def end_run(self, run: int, status: str, stats: dict[str, int], errors: list[Any]) -> None:
+        with self._db.writing() as db:
+            db.execute(
+                "UPDATE watchlist_runs SET status = ?, finished_at = ?, stats = ?, errors = ?"
+                " WHERE id = ?",
+                (status, time.time(), json.dumps(stats), json.dumps(errors), run),
+            )
+
+    def runs(self, job: int | None, limit: int = 50) -> list[dict[str, Any]]:
+        where = "1" if job is None else "job_id = ?2"
+        return self._runs(
+            f"{where} ORDER BY id DESC LIMIT ?1", limit, *([] if job is None else [row_id(job)])
+        )
+
+    def run(self, run: int) -> dict[str, Any]:
+        for found in self._runs("id = ?", row_id(run)):
+            return found
+        raise NotFound(f"there is no run {run}")
+
+    def _runs(self, condition: str, *values: object) -> list[dict[str, Any]]:
+        with self._db.reading() as db:
+            rows = db.execute(f"SELECT * FROM watchlist_runs WHERE {condition}", values)
+            return as_dicts(rows, "stats", "errors")
+
+    def add_briefing(self, run: int, title: str, format: str, items: list[int], text: str) -> int:
+        with self._db.writing() as db:
+            query = f"INSERT INTO briefings ({_BRIEFING}, content) VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+            return (
+                db.execute(
+                    query, (run, title, format, json.dumps(items), time.time(), text)
+                ).lastrowid
+                or 0
+            )
+
+    def briefings(self, limit: int = 50) -> list[dict[str, Any]]:
+        with self._db.reading() as db:
+            rows = db.execute(
+                f"SELECT {_BRIEFING} FROM briefings ORDER BY id DESC LIMIT ?", [limit]
+            )
+            return as_dicts(rows, "item_ids")
+
+    def briefing(self, briefing: int) -> dict[str, Any]:
+        with self._db.reading() as db:
+            rows = db.execute("SELECT * FROM briefings WHERE id = ?", [row_id(briefing)])
+            for found in as_dicts(rows, "item_ids"):
+                return found
+        raise NotFound(f"there is no output {briefing}")

@@ -1,0 +1,178 @@
+"""The `watchlist` source kind, which makes a watchlist an ordinary job."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from ujin.config import Config, Text, Texts, listed, section
+from ujin.crawl.fetch import Reader, Shared
+from ujin.crawl.order import Order
+from ujin.diff import diff_json
+from ujin.errors import ConfigError, PollError
+from ujin.poll.base import PollResult
+from ujin.registry import Kind
+from ujin.runtime import Session, any_session
+from ujin.secrets import secrets
+from ujin.store import Documents
+from ujin.store.items import CONTENT, Item, Items
+from ujin.store.sources import Followed, Sources
+from ujin.store.watchlists import Watchlists
+from ujin.threads import compute
+from ujin.values import fingerprint
+from ujin.watchlists.filters import Filters
+from ujin.watchlists.following import each, level_of, peek, refresh
+
+_STATS = ["sources", "sources_failed", "documents"]
+_STATS += [f"items_{how}" for how in ("found", "ingested", "filtered", "flagged")]
+
+
+class Scope(Config):
+    """The sources with these ids or any of these tags. With neither, all."""
+
+    sources: Annotated[tuple[int, ...], BeforeValidator(listed)] = ()
+    tags: Texts = ()
+
+    def holds(self, source: Followed) -> bool:
+        tags = {tag.casefold() for tag in self.tags}
+        is_named = source.id in self.sources or any(tag.casefold() in tags for tag in source.tags)
+        return source.active and (is_named or not (self.sources or tags))
+
+
+class IngestPrefs(Config):
+    persist_to_media_db: bool = False
+
+
+class WatchlistConfig(Config):
+    #: Names its runs and its items.
+    key: Text = "watchlist"
+    scope: Annotated[Scope, section(Scope)] = Scope()
+    job_filters: Annotated[Filters, section(Filters)] = Filters()
+    ingest_prefs: Annotated[IngestPrefs, section(IngestPrefs)] = IngestPrefs()
+    #: For one with no schedule, whose job is paused either way.
+    active: bool = True
+
+
+class WatchlistPollable(Kind[WatchlistConfig]):
+    """Its payload is the items that it has ingested since its last event."""
+
+    Config = WatchlistConfig
+
+    def _configure(self, config: WatchlistConfig) -> None:
+        super()._configure(config)
+        self.key = config.key
+
+    async def poll(self, prev: PollResult | None = None) -> PollResult:
+        async with any_session() as session:
+            run = _Run(session, self.config)
+            items = await run.carry_out(prev.memory["run"] if prev and prev.memory else None)
+        if run.has_failed:
+            return PollResult.failure(run.errors[0]["error"])
+        payload = [
+            {key: item[key] for key in ("id", "source", *CONTENT, "flagged")} for item in items
+        ]
+        return PollResult(
+            changed=bool(items),
+            fingerprint=fingerprint(payload) if items else None,
+            payload=payload or None,
+            diff=diff_json([], payload) if prev and items else None,
+            memory={"run": run.number},
+        )
+
+    async def preview(self, session: Session) -> dict[str, Any]:
+        """What its sources have now, as its filters would judge it."""
+        run = _Run(session, self.config)
+        items = [item for found in await each(await run.sources(), run.look) for item in found]
+        counts = Counter(item["status"] for item in items)
+        return {"items": items, "errors": run.errors} | {
+            k: counts[k] for k in ("ingested", "filtered")
+        }
+
+
+class _Run:
+    def __init__(self, session: Session, config: WatchlistConfig) -> None:
+        self._session, self._config, self._db = session, config, session.resources.database
+        self._items, self._stats = Items(self._db), Counter(dict.fromkeys(_STATS, 0))
+        self._job = self.number = 0
+        self.errors: list[dict[str, Any]] = []
+        self.has_failed = False
+
+    async def sources(self) -> list[Followed]:
+        return list(filter(self._config.scope.holds, await self._db.run(Sources(self._db).all)))
+
+    async def carry_out(self, announced: int | None) -> list[Item]:
+        """Returns what was ingested after the run `announced`, so that a kill loses nothing."""
+        lists, key, stats = Watchlists(self._db), self._config.key, self._stats
+        self._job = (await self._db.run(lists.numbers, key))[key]
+        self.number = await self._db.run(lists.begin_run, self._job)
+        await each(sources := await self.sources(), self._take)
+        items = await self._db.run(
+            self._items.ingested_since, self._job, announced or self.number - 1
+        )
+        if self._config.ingest_prefs.persist_to_media_db:
+            stats["documents"] = await self._persist(sources, items)
+        stats.update(sources=len(sources), sources_failed=len(self.errors))
+        self.has_failed = len(self.errors) == len(sources) and not items
+        if not sources:
+            self.errors.append({"source_id": None, "error": "no active source is in its scope"})
+        status = "failed" if self.has_failed else "succeeded"
+        await self._db.run(lists.end_run, self.number, status, stats, self.errors)
+        return items
+
+    async def look(self, source: Followed) -> list[Item]:
+        try:
+            found = await peek(self._session, source)
+            return await self._judge(
+                [{k: e.get(k) for k in CONTENT} | {"source_id": source.id} for e in found]
+            )
+        except (PollError, ConfigError) as error:
+            self._note(source, str(error))
+            return []
+
+    async def _take(self, source: Followed) -> None:
+        """What a source that fails has had before is still taken."""
+        try:
+            error = (await refresh(self._session, source)).error
+            judged = await self._judge(
+                await self._db.run(self._items.untaken, self._job, source.id)
+            )
+        except (PollError, ConfigError) as fault:
+            error, judged = str(fault), []
+        if error:
+            self._note(source, error)
+        await self._db.run(self._items.take, self._job, self.number, judged)
+        self._stats.update(f"items_{item['status']}" for item in judged)
+        self._stats.update(items_found=len(judged), items_flagged=sum(i["flagged"] for i in judged))
+
+    def _note(self, source: Followed, error: str) -> None:
+        self.errors.append({"source_id": source.id, "error": secrets.hide(error)})
+
+    async def _judge(self, items: list[Item]) -> list[Item]:
+        seconds = self._session.resources.options.regex_timeout_secs
+        return await compute(self._config.job_filters.judge, items, time.time(), seconds)
+
+    async def _persist(self, sources: Sequence[Followed], items: Sequence[Item]) -> int:
+        """Store each item's page as a document; or its summary, if the page cannot be had."""
+        by_id, options = {s.id: s for s in sources}, Shared.of(self._session.resources).options
+
+        async def store(item: Item) -> None:
+            source = by_id[item["source_id"]]
+            order = Order.parse({"urls": [source.url]}).settled(options)
+            reader = Reader(level_of(self._session, source), order, ("article",))
+            page = item | {
+                "date": item["published"],
+                "content": item["summary"] or "",
+                "summary": None,
+            }
+            with suppress(PollError, ConfigError):
+                if article := await reader.article(item["url"]):
+                    page |= {
+                        "content": article["text"],
+                        "author": item["author"] or article["byline"],
+                    }
+            await self._db.run(Documents(self._db).put, page, source.tags)
+
+        return len(await each([i for i in items if i["url"] and i["source_id"] in by_id], store))

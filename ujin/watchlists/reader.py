@@ -1,0 +1,139 @@
+"""What the feed reader fetches: by itself, or through another ujin's scrape service."""
+
+import re
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Protocol
+
+from ujin.baseline import Page
+from ujin.errors import ConfigError, UjinError
+from ujin.extract import extract_metadata
+from ujin.extract.decode import decode
+from ujin.handlers.visit import host_of
+from ujin.jobs.client import call_service
+from ujin.poll.web import Route, WebConfig
+from ujin.runtime import Resources, Session, embedded
+from ujin.scrape.fetcher import Fetcher
+from ujin.scrape.sites import discover
+from ujin.secrets import secrets
+from ujin.sources.discovery import feeds_of_reply, recognise
+from ujin.sources.feed import feed_title
+from ujin.store.items import Item, Items, Match
+from ujin.store.sources import Followed, Sources
+from ujin.threads import block, compute
+from ujin.watchlists import following
+from ujin.watchlists.following import Refreshed
+
+_COLUMNS = {name: name for name in ("title", "summary", "author", "published")}
+_COLUMNS |= {"link": "items.url", "url": "items.url", "source": "sources.name"}
+_COLUMNS |= {"description": "summary", "date": "published"}
+_TERM = re.compile(r"\s*(\w+)\s*(==?)(.*)", re.DOTALL)
+
+
+class Way(Protocol):
+    async def page(self, url: str) -> Page: ...
+
+    async def feeds(self, url: str) -> list[str]: ...
+
+    async def refresh(self, source: Followed, *, if_due: bool) -> Refreshed: ...
+
+
+class Direct:
+    def __init__(self, session: Session, timeout: float) -> None:
+        self._session, self._keys = session, {"timeout_secs": timeout}
+
+    def _fetcher(self, url: str) -> Fetcher:
+        return Fetcher(self._session, Route(WebConfig.parse({"url": url, **self._keys})))
+
+    async def page(self, url: str) -> Page:
+        fetcher = self._fetcher(url)
+        return await fetcher.get(fetcher.route.url)
+
+    async def feeds(self, url: str) -> list[str]:
+        return (await discover(self._fetcher(url)))["rss"]
+
+    async def refresh(self, source: Followed, *, if_due: bool) -> Refreshed:
+        return await following.refresh(self._session, source, if_due=if_due, **self._keys)
+
+
+class Remote:
+    """It keeps no baseline, so each source is fetched whole, and at most every few minutes."""
+
+    def __init__(self, resources: Resources, address: str, timeout: float) -> None:
+        self._resources, self._address, self._timeout = resources, address, timeout
+
+    async def _post(self, path: str, **body: Any) -> Any:
+        key = {"X-API-Key": self._resources.options.api_key}
+        return await block(call_service, self._address, "POST", path, body, key, self._timeout)
+
+    async def page(self, url: str) -> Page:
+        found = await self._post("/scrape", url=url, mode="html", render="http", force_refresh=True)
+        return Page((found["html"] or "").encode("utf-8-sig", "replace"), found["final_url"])
+
+    async def feeds(self, url: str) -> list[str]:
+        return list((await self._post("/discover", homepage=url))["rss"])
+
+    async def refresh(self, source: Followed, *, if_due: bool) -> Refreshed:
+        if if_due and time.time() - (source.checked_at or 0) < following.SCHEDULE.minimum:
+            return Refreshed(source, fetched=False)
+        database, new, error = self._resources.database, 0, None
+        try:
+            entries = following.entries_of(source, await self._payload(source))
+            new = await database.run(Items(database).add, source.id, entries)
+        except UjinError as fault:
+            error = secrets.hide(str(fault))
+        await database.run(Sources(database).note, source.id, error)
+        return Refreshed(source, new, error)
+
+    async def _payload(self, source: Followed) -> Any:
+        is_site = source.source_type == "site"
+        rules = (is_site and (source.settings or {}).get("scrape_rules")) or {}
+        if is_site and not rules:
+            return await self._post("/scrape", url=source.url, render="http", force_refresh=True)
+        page = await self.page(rules.get("list_url") or source.url)
+        read = following.pollable_of(source).read
+        payload = (await compute(read, [page], self._resources.options)).payload
+        return payload if is_site else {"new_items": payload["items"]}
+
+
+@asynccontextmanager
+async def way(resources: Resources, remote: str | None, timeout: float) -> AsyncIterator[Way]:
+    if remote:
+        yield Remote(resources, remote, timeout)
+        return
+    async with embedded(resources) as session:
+        yield Direct(session, timeout)
+
+
+async def source_at(way: Way, url: str, *, as_site: bool) -> Followed:
+    """The feed at an address, or else the one that the page there has."""
+    page = await way.page(url)
+    if as_site:
+        return Followed(entry_of(page)["title"], url, "site")
+    if recognise(page.body) != "rss":
+        feeds = feeds_of_reply(page.body, page.content_type, page.url) or await way.feeds(url)
+        if not feeds:
+            raise ConfigError("it is no feed, and has none; --site follows the page's headlines")
+        page = await way.page(url := feeds[0])
+    return Followed(await compute(feed_title, page.body, page.content_type) or host_of(url), url)
+
+
+def entry_of(page: Page) -> Item:
+    facts = extract_metadata(decode(page.body, page.content_type), page.url)
+    title, summary = facts.get("title") or host_of(page.url), facts.get("description")
+    return {"title": title, "summary": summary} | {k: facts.get(k) for k in ("author", "published")}
+
+
+def matches_of(query: str) -> list[Match]:
+    """`title=tide & author==Ann`: `=` has it within, `==` is it, and bare words are anywhere."""
+    matches: list[Match] = []
+    for term in filter(str.strip, re.split(r"&(?=\s|\w+\s*=)", query)):
+        if (found := _TERM.fullmatch(term)) is None:
+            matches += (Match(("title", "summary"), word) for word in term.split())
+        elif (name := found[1].lower()) in _COLUMNS:
+            matches.append(Match([_COLUMNS[name]], found[3].strip().strip("\"'"), found[2] == "=="))
+        else:
+            known = ", ".join(sorted(_COLUMNS))
+            raise ConfigError(f"entries have no field {name!r}; they have {known}")
+    return matches[:50]

@@ -1,0 +1,86 @@
+"""Items as a report, in Markdown or in HTML. What a source wrote stays text in both."""
+
+import re
+from collections.abc import Sequence
+from html import escape
+from urllib.parse import quote
+
+from ujin.diff.report import clip
+from ujin.store.items import Item
+
+_STYLE = """\
+:root { color-scheme: light dark }
+body { font: 1rem/1.5 system-ui, sans-serif; max-width: 44rem; margin: 2rem auto; padding: 0 1rem }
+h2 { font-size: 1.15rem; margin: 1.8rem 0 0 }
+p { margin: .3rem 0; overflow-wrap: anywhere }
+small { opacity: .7 }
+nav a { margin-right: 1rem }"""
+_MARKUP = re.compile(r"[\\`*_\[\]|~]|^[-+#=]|#$")
+_NUMBERED = re.compile(r"^(\d+)([.)] )")
+_LONGEST_SUMMARY = 1200
+
+
+def markdown(title: str, items: Sequence[Item]) -> str:
+    parts = [f"# {_plain(title)}"]
+    for item in items:
+        name, url = _plain(_name(item)), _link(item)
+        parts += [
+            f"## [{name}]({url})" if url else f"## {name}",
+            _plain(_facts(item)),
+            _plain(_summary(item)),
+        ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def html(title: str, items: Sequence[Item], links: Sequence[tuple[str, str]] = ()) -> str:
+    """`links` are the `(href, text)` of other pages."""
+    nav = " ".join(f'<a href="{escape(href)}">{escape(text)}</a>' for href, text in links)
+    return "\n".join(
+        [
+            '<!doctype html>\n<meta charset="utf-8">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f"<title>{escape(title)}</title>\n<style>\n{_STYLE}\n</style>",
+            f"<h1>{escape(title)}</h1>",
+            *([f"<nav>{nav}</nav>"] if nav else []),
+            *map(_article, items),
+            "",
+        ]
+    )
+
+
+def _article(item: Item) -> str:
+    name, url = escape(_name(item)), _link(item)
+    head = f'<a href="{escape(url)}" rel="noreferrer">{name}</a>' if url else name
+    facts, summary = escape(_facts(item)), escape(_summary(item))
+    return f"<article><h2>{head}</h2><p><small>{facts}</small></p><p>{summary}</p></article>"
+
+
+def _name(item: Item) -> str:
+    return str(item["title"] or item["url"] or "(no title)")
+
+
+def _facts(item: Item) -> str:
+    facts = (
+        item["source"],
+        item["author"],
+        (item["published"] or "")[:10],
+        item["flagged"] and "flagged",
+    )
+    return " · ".join(filter(None, facts))
+
+
+def _summary(item: Item) -> str:
+    return clip(item["summary"], _LONGEST_SUMMARY) if item["summary"] else ""
+
+
+def _link(item: Item) -> str | None:
+    url = item["url"] or ""
+    is_web = url.lower().startswith(("http://", "https://"))
+    return quote(url, safe="%/:?#@!$&'*+,;=~[]") if is_web else None
+
+
+def _plain(text: str) -> str:
+    """With entities for `<`, since not every Markdown takes a backslash before one."""
+    text = _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+    text = re.sub(r"&(?=#?\w+;)", "&amp;", text).replace("<", "&lt;").replace(">", "&gt;")
+    return _NUMBERED.sub(r"\1\\\2", text)

@@ -1,0 +1,250 @@
+"""The routes that crawl, and those of the documents that crawls have stored."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Body, Query
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
+
+from ujin.callers import CallerRules
+from ujin.crawl import cookies
+from ujin.crawl.order import Method, Order, Share, Strategy, Temperature, cookie_map
+from ujin.crawl.tasks import Tasks
+from ujin.errors import ConfigError
+from ujin.runtime import Resources
+from ujin.scrape.backends import Backend, backends
+from ujin.scrape.warming import warm
+from ujin.store import Documents
+from ujin.threads import block, compute
+from ujin.web import models
+from ujin.web.app import Json
+from ujin.web.monitoring import Limit, Offset
+
+_Long = Annotated[str, Field(max_length=2**20)]
+
+
+class _Knobs(models.Request):
+    url_level: NonNegativeInt | None = None
+    max_pages: PositiveInt | None = Field(None, description="Default: 100.")
+    max_depth: NonNegativeInt | None = Field(None, description="Default: 3.")
+    crawl_strategy: Strategy | None = None
+    include_external: bool | None = None
+    score_threshold: Share | None = None
+    keywords: str | list[str] | None = Field(None, description="Tags, which also score links.")
+    domain_map: dict[str, Share] | None = None
+    allowed_domains: str | list[str] | None = None
+    blocked_domains: str | list[str] | None = None
+    include_patterns: list[str] | None = None
+    exclude_patterns: list[str] | None = None
+    user_agent: str | None = None
+    custom_prompt: str | None = None
+    system_prompt: str | None = None
+    api_name: str | None = None
+    temperature: Temperature = 0.7
+    custom_headers: dict[str, str] | None = None
+    wait: bool = True
+
+    def order(self) -> dict[str, Any]:
+        ours = self.model_dump(include=_Knobs.model_fields.keys() - {"custom_headers", "wait"})
+        return {key: value for key, value in ours.items() if value != ""} | {
+            "headers": self.custom_headers
+        }
+
+
+class Scraping(_Knobs):
+    scrape_method: Method
+    url_input: _Long = Field(description="One URL per line.")
+    mode: Literal["persist", "ephemeral"] = "persist"
+    custom_titles: _Long | list[str] | None = Field(None, description="One per line.")
+    custom_cookies: str | list[dict[str, Any]] | dict[str, str] | None = None
+    summarize_checkbox: bool = False
+
+    def order(self) -> dict[str, Any]:
+        titles = self.custom_titles
+        return super().order() | {
+            "urls": [url for line in self.url_input.splitlines() if (url := line.strip())],
+            "scrape_method": self.scrape_method,
+            "mode": self.mode,
+            "titles": titles.splitlines() if isinstance(titles, str) else titles,
+            "cookies": cookie_map(self.custom_cookies),
+            "summarize": self.summarize_checkbox,
+        }
+
+
+class Ingestion(_Knobs):
+    urls: list[str]
+    scrape_method: Method = "individual"
+    titles: list[str] | None = None
+    authors: list[str] | None = None
+    perform_analysis: bool = False
+    use_cookies: bool = False
+    cookies: str | None = Field(None, description="JSON. It counts only with `use_cookies`.")
+
+    def order(self) -> dict[str, Any]:
+        return super().order() | {
+            "urls": self.urls if self.scrape_method == "individual" else self.urls[:1],
+            "scrape_method": self.scrape_method,
+            "mode": "ephemeral",
+            "titles": self.titles,
+            "authors": self.authors,
+            "cookies": cookie_map(self.cookies) if self.use_cookies else None,
+            "summarize": self.perform_analysis,
+        }
+
+
+class _Placed(BaseModel):
+    url: str
+    title: str | None
+    author: str | None
+    date: str | None
+    summary: str | None
+    depth: int | None
+    parent_url: str | None
+    score: float | None
+
+
+class CrawledPage(_Placed):
+    content: str
+
+
+class _Stored(_Placed):
+    id: int
+    tags: list[str]
+    updated_at: float
+
+
+class Document(_Stored):
+    content: str
+
+
+class Hit(_Stored):
+    snippet: str
+
+
+class PageError(BaseModel):
+    url: str | None
+    error: str
+
+
+class Crawled(BaseModel):
+    task_id: str
+    results: list[CrawledPage] | None = Field(None, description="Unless `wait` is false.")
+    errors: list[PageError] | None = None
+
+
+class Progress(Crawled):
+    status: Literal["running", "completed", "interrupted", "failed", "cancelled"]
+    pages: int
+    failed: int
+    refused: int
+    waiting: int
+
+
+class CrawlStatus(BaseModel):
+    status: Literal["ok"]
+    running: list[str] = Field(description="The id of each task.")
+    backends: dict[str, Backend]
+
+
+class Cookie(models.Request):
+    name: str
+    value: str
+    domain: str | None = None
+    path: str = "/"
+    expires: float | None = None
+
+
+class NewCookies(models.Request):
+    cookies: list[Cookie]
+
+
+class Cookies(NewCookies):
+    domain: str
+
+
+def crawl_routes(resources: Resources, tasks: Tasks) -> APIRouter:
+    router, database = APIRouter(prefix="/api/v1"), resources.database
+
+    async def crawl(asked: _Knobs) -> Json:
+        order = await block(_checked, asked.order(), resources)
+        name = await tasks.start(order)
+        if not asked.wait:
+            return Json({"task_id": name})
+        await tasks.wait(name)
+        found = await tasks.progress(name, with_results=True)
+        return await compute(Json, {key: found[key] for key in Crawled.model_fields})
+
+    @router.post("/media/process-web-scraping", response_model=Crawled)
+    async def process_web_scraping(asked: Scraping) -> Any:
+        """Crawl, and by default store each page for `GET /documents`."""
+        return await crawl(asked)
+
+    @router.post("/media/ingest-web-content", response_model=Crawled)
+    async def ingest_web_content(asked: Ingestion) -> Any:
+        """Crawl, and store nothing."""
+        return await crawl(asked)
+
+    @router.get("/web-scraping/status", response_model=CrawlStatus)
+    async def crawl_status() -> Any:
+        found = backends(resources.concurrency, resources.options)
+        return {"status": "ok", "running": tasks.running, "backends": found}
+
+    @router.post("/web-scraping/service/initialize", response_model=CrawlStatus)
+    async def initialize() -> Any:
+        """Start the extraction processes, and a browser if crawls are to use one."""
+        await warm(resources, browser=tasks.settings.backend == "playwright")
+        return await crawl_status()
+
+    @router.get("/web-scraping/progress/{task_id}", response_model=Progress)
+    async def progress(task_id: str, results: bool = True) -> Any:
+        """It has the results once the crawl has ended."""
+        return await compute(Json, await tasks.progress(task_id, with_results=results))
+
+    @router.delete("/web-scraping/progress/{task_id}", response_model=Progress)
+    async def cancel(task_id: str) -> Any:
+        """Stop a crawl for good. What it has stored stays."""
+        await tasks.cancel(task_id)
+        return await progress(task_id, results=False)
+
+    @router.get("/web-scraping/cookies/{domain}", response_model=Cookies)
+    async def get_cookies(domain: str) -> Any:
+        """With their values masked."""
+        return {"domain": domain, "cookies": await database.run(cookies.listed, database, domain)}
+
+    @router.post("/web-scraping/cookies/{domain}", response_model=Cookies)
+    async def set_cookies(domain: str, given: Annotated[list[Cookie] | NewCookies, Body()]) -> Any:
+        """Replace the cookies that crawls send to a domain and its subdomains."""
+        new = [one.model_dump() for one in (given if isinstance(given, list) else given.cookies)]
+        await database.run(cookies.replace, database, domain, new)
+        return await get_cookies(domain)
+
+    return router
+
+
+def document_routes(resources: Resources) -> APIRouter:
+    router, database = APIRouter(prefix="/documents"), resources.database
+    documents = Documents(database)
+
+    @router.get("", response_model=list[Hit])
+    async def search_documents(
+        q: Annotated[str, Query(max_length=2000)] = "", limit: Limit = 50, offset: Offset = 0
+    ) -> Any:
+        """Stored pages by full-text rank; with no `q`, the newest."""
+        return Json(await database.run(documents.search, q, limit, offset))
+
+    @router.get("/{id}", response_model=Document)
+    async def get_document(id: int) -> Any:
+        return Json(await database.run(documents.get, id))
+
+    return router
+
+
+def _checked(order: dict[str, Any], resources: Resources) -> Order:
+    if not order["urls"]:
+        raise ConfigError("give at least one URL")
+    # A long list is not looked up name by name. Each is checked again as it is connected to.
+    rules = CallerRules(resources.options, None, look_up=len(order["urls"]) == 1)
+    try:
+        rules.check_pages(len(order["urls"]))
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+    return Order.parse(order, rules)
