@@ -10,7 +10,7 @@ from scrapy.exceptions import CloseSpider
 from scrapy.http import Response
 
 from ujin import internals
-from ujin.config import listed
+from ujin.config import Config, listed
 from ujin.crawl.opening import name_of, opened
 from ujin.crawl.order import Order
 from ujin.crawl.run import Crawl, Visited
@@ -23,7 +23,12 @@ from ujin.scrape.ask import listed_urls
 from .base import BaseSpider, structured
 
 _URL_ARGUMENTS = ("url", "urls", "url_input")
+_NO_KNOBS = ("db", "resume")
 _NEVER_JSON = ("custom_prompt", "system_prompt", "user_agent")
+
+
+class _Resuming(Config):
+    resume: bool | None = None
 
 
 class SiteCrawlSpider(BaseSpider):
@@ -31,6 +36,10 @@ class SiteCrawlSpider(BaseSpider):
 
     `parse` gets each page with its result, a dict, as `response.meta["result"]`.
     """
+
+    #: Whether it goes on where an interrupted run was. By default only with our own `parse`,
+    #: since another's items are not kept, and a kill loses those that a feed has not flushed.
+    resume: bool | str | None = None
 
     def parse(self, response: Response, **kwargs: Any) -> Any:
         yield response.meta["result"]
@@ -40,13 +49,18 @@ class SiteCrawlSpider(BaseSpider):
         # A subclass may have arguments of its own, but ours has none to spare.
         given = arguments | given if type(self).__module__ == __name__ else given
         keys = {
-            k: v if k in _NEVER_JSON else structured(k, v) for k, v in given.items() if k != "db"
+            k: v if k in _NEVER_JSON else structured(k, v)
+            for k, v in given.items()
+            if k not in _NO_KNOBS
         }
         texts = [text for name in _URL_ARGUMENTS for text in listed(keys.pop(name) or ())]
         urls = [*listed_urls(texts, self.options)] or self.start_urls
         if not urls or isinstance(urls, str):
             raise ConfigError("missing required config key 'url' (or a list in start_urls)")
         self._order = Order.parse(keys | {"urls": urls})
+        resume = _Resuming.parse({"resume": self.resume}).resume
+        self._keeps_items = type(self).parse is SiteCrawlSpider.parse
+        self._resumes = self._keeps_items if resume is None else resume
         self.allowed_domains = list(self._order.allowed_domains)  # Scrapy reads it too
         return getattr(self, "db", None)
 
@@ -57,7 +71,8 @@ class SiteCrawlSpider(BaseSpider):
                     self._order.max_concurrent,
                     False,
                 )
-                opening = opened(session, self._order, name_of(self._order, self.name))
+                name = name_of(self._order, self.name)
+                opening = opened(session, self._order, name, resume=self._resumes)
                 async with opening as crawl, aclosing(self._outputs(crawl)) as outputs:
                     async for output in outputs:
                         yield output
@@ -69,8 +84,7 @@ class SiteCrawlSpider(BaseSpider):
     async def _outputs(self, crawl: Crawl) -> AsyncGenerator[Any]:
         if crawl.fetched:
             self.logger.info("Resuming after %d page(s)", crawl.fetched)
-        # A `parse` of one's own would need their responses, which are not kept.
-        if type(self).parse is SiteCrawlSpider.parse:
+        if self._keeps_items:
             async for result in crawl.earlier():
                 yield result
         async with aclosing(crawl.visits()) as visits:

@@ -34,6 +34,7 @@ from ujin.errors import ConfigError
 from ujin.extract.urls import page_key
 from ujin.options import Options
 from ujin.runtime import Resources, embedded
+from ujin.store import Database, Documents
 
 
 def page(text, *links):
@@ -159,6 +160,41 @@ async def test_failures_are_retried_or_listed_and_cost_no_other_page(site):
     ]
 
 
+async def test_redirects_are_bounded_too(site):
+    site["/"] = page("Home", *(f"/{n}" for n in range(300)))
+    site["*"] = Reply(status=302, headers={"Location": "/"})
+    await crawl(site(), max_pages=2, respect_robots=False)
+    assert len(site.hits) == 21
+
+
+async def test_no_listed_url_vanishes(site):
+    site["*"] = lambda hit: page(hit.path)
+    site["/a"], site["/b"] = (Reply(status=302, headers={"Location": to}) for to in ("/b", "/a"))
+    paths = ["/a", "/b", "/f?ref=main", "/f?ref=dev", "/s?session=2023", "/s?session=2024"]
+    _, errors = await crawl(*map(site, paths), scrape_method="individual")
+    assert list(errors) == [site("/a"), site("/b")]
+    titles = [row["title"] for row in Documents(Database("state.db")).search("")]
+    assert titles[::-1] == paths[2:]
+
+
+async def test_a_slow_pattern_costs_its_own_link_and_only_so_much_time(site, monkeypatch):
+    monkeypatch.setenv("UJIN_REGEX_TIMEOUT_SECS", "0.1")
+    slow = [f"/{'a' * (60 + n)}b" for n in range(500)]
+    site["/"], site["/Node.js"] = page("Home", slow[0], "/Node.js"), page("Node", *slow)
+    results, errors = await crawl(site(), exclude_patterns="/(a|aa)+$")
+    assert list(results) == ["/", "/Node.js"]
+    assert ("passed over" in errors[site()], "too long" in errors[site("/Node.js")]) == (True, True)
+
+
+async def test_a_sitemap_keeps_to_the_scope(site, other, monkeypatch):
+    monkeypatch.setenv("UJIN_TRUSTED_HOSTS", other.host)
+    site["/map"] = sitemap(other("/1"), "/moved", "/2", root="sitemapindex")
+    site["/moved"], site["/2"] = Reply(status=302, headers={"Location": other()}), sitemap(other())
+    _, errors = await crawl(site("/map"), scrape_method="sitemap", blocked_domains=other.host)
+    assert (list(errors), other.hits) == ([other("/1"), site("/moved"), site("/map")], [])
+    assert "include_external" in (await crawl(site("/2"), scrape_method="sitemap"))[1][site("/2")]
+
+
 async def test_a_long_hold_halts_it_to_be_resumed(site):
     site["/"], site["/a"] = page("Home", "/a"), Reply(status=429, headers={"Retry-After": "9999"})
     with pytest.raises(Halted, match="a wait of 3h"):
@@ -248,7 +284,7 @@ def test_the_spellings_of_one_page_and_a_bad_order():
 @given(st.lists(st.text("aA/.%2eF?\\ é", max_size=12), min_size=2, max_size=2))
 def test_each_page_has_a_file_of_its_own_inside_the_folder(paths):
     urls = [f"http://a.test:81/{path}" for path in paths]
-    files = [path_of(url) for url in urls]
+    files = [path_of(page_key(url)) for url in urls]
     assert all(Path("/out", file).resolve().is_relative_to("/out/a.test_81") for file in files)
     assert (str(files[0]).lower() == str(files[1]).lower()) == (
         page_key(urls[0]) == page_key(urls[1])
@@ -270,6 +306,8 @@ async def test_the_source_kind_tells_new_gone_and_edited_pages_but_no_outage(sit
         site["/a"] = Reply(status=503)
         down = await engine.poll_once(target)
         assert (down.outcome, "503" in down.error) == ("unchanged", True)
+        site["/a"] = Reply(b"\0\1", type="application/zip")
+        assert (await engine.poll_once(target)).outcome == "unchanged"
         site["/a"], site["/b"], site["/d"] = page("A", "/c", "/d"), Reply(status=404), page("D")
         site["/c"] = page("C").replace("</p>", ", edited</p>")
         assert (await engine.poll_once(target)).diff[
@@ -305,28 +343,35 @@ def test_the_command_resumes_after_a_kill_and_writes_each_page_once(site, spawn)
         )
         <= 4
     )
-    assert len(json.loads(ujin("search", "about", "--limit", 99, "--json").stdout)) == 30
+    assert len(json.loads(ujin("search", "about", "-hail", "--limit", 99, "--json").stdout)) == 30
     assert not list(Path().glob("*crawl*.lock"))
+    site["/gone"] = Reply(status=404)
+    ujin("crawl", site("/gone"), "-o", "pages.jsonl", code=3)
+    assert len(read_lines("pages.jsonl")) == 30
 
 
-def test_a_folder_of_markdown_and_nothing_stored(site):
+def test_a_folder_of_markdown_and_nothing_stored(site, other, monkeypatch):
     site["/"] = page("Home", "/guide/a.html", "/guide/a")
     site["/guide/a.html"], site["/guide/a"] = (
         "<h1>A: b<a href=#a>¶</a></h1><p>Some <b>text</b>",
         page("Other"),
     )
-    done = ujin("crawl", site(), site("/gone"), "-o", "out", "--mode", "ephemeral", code=3)
-    [folder] = Path("out").iterdir()
+    other["/"] = page("Picked") + "<main>Not this</main>"
+    rules = {"hosts": {other.host: {"schema_rules": {"content_selector": "p"}}}}
+    monkeypatch.setenv("PER_HOST_CONFIG_PATH", write("rules.yaml", rules))
+    done = ujin("crawl", site(), site("/gone"), other(), "-o", "out", "--mode", "ephemeral", code=3)
+    folder, picked = sorted(Path("out").iterdir())
+    assert (picked / "index.md").read_text().endswith("---\n\nPicked\n")
     text = (folder / "guide" / "a.md").read_text()
     assert ('title: "A: b"\n' in text, text.endswith("---\n\n# A: b\n\nSome **text**\n")) == (
         True,
         True,
     )
     assert (len(list(folder.rglob("*.md"))), list(Path().glob("*.db"))) == (3, [])
-    assert "crawled 3 page(s); 1 failed" in done.stderr
+    assert "crawled 4 page(s); 1 failed" in done.stderr
 
 
-def test_the_spider_and_a_subclass(site):
+def test_the_spider_and_a_subclass(site, spawn):
     site["/"], site["/a"], site["/b"] = page("Home", "/a"), page("A", "/b"), page("B")
     write("scrapy.cfg", (ROOT / "scrapy.cfg").read_text())
     run(
@@ -350,12 +395,18 @@ def test_the_spider_and_a_subclass(site):
 from ujin.spiders import SiteCrawlSpider
 
 class Mine(SiteCrawlSpider):
-    name, start_urls, mode = "mine", ["{site()}"], "ephemeral"
+    name, start_urls = "mine", ["{site()}"]
 
     def parse(self, response):
         yield {{"text": response.css("p::text").get(), "depth": response.meta["result"]["depth"]}}
 """
-    run("scrapy", "runspider", write("mine.py", code), "-O", "b.jsonl")
+    command = "scrapy", "runspider", write("mine.py", code), "-O", "b.jsonl"
+    site["/b"] = lambda hit: Reply(page("B"), delay=60 * (len(site.got("/b")) == 1))
+    killed = spawn(*command)
+    until(lambda: site.got("/b"), killed.log)
+    killed.kill()
+    killed.wait()
+    run(*command)
     assert [tuple(row.values()) for row in read_lines("b.jsonl")] == [
         ("Home", 0),
         ("A", 1),

@@ -215,6 +215,7 @@ async def test_the_llm_strategy_and_its_fallback(site, other, model, scraper):
 
 async def test_the_cluster_strategy_takes_the_repeated_block(site, monkeypatch):
     posts = [f"Post {n} says something of some length" for n in range(4)]
+    posts.insert(2, "+1")
     menu = "".join(f"<li><a href=#{n}>A rather long entry of the menu</a>" for n in range(5))
     cards = "".join(f"<div class='post n{n}'><p>{post}</p></div>" for n, post in enumerate(posts))
     site["/"] = (

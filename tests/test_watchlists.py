@@ -10,7 +10,7 @@ from lxml import html
 from markdown_it import MarkdownIt
 from typer.testing import CliRunner
 
-from tests.support import DATA, Reply, feed, headlines, part, until
+from tests.support import DATA, Reply, feed, headlines, job, part, until
 from tests.test_history import cli
 from ujin.cli import app
 from ujin.errors import ConfigError, UjinError
@@ -58,17 +58,17 @@ def test_from_a_feed_and_a_list_page_to_a_briefing_of_two_items(site, other, ser
         "job_filters": {"filters": filters},
     }
     spec |= {"ingest_prefs": {"persist_to_media_db": True}, "sinks": [part("webhook", url=other())]}
-    job = ask("POST", "jobs", spec)
-    assert (job["active"], service.get(f"/jobs/{job['job_id']}")["name"]) == (True, "Morning")
+    made = ask("POST", "jobs", spec)
+    assert (made["active"], service.get(f"/jobs/{made['job_id']}")["name"]) == (True, "Morning")
 
-    preview = ask("POST", f"jobs/{job['id']}/preview")
+    preview = ask("POST", f"jobs/{made['id']}/preview")
     assert (preview["ingested"], preview["filtered"], ask("GET", "items"), ask("GET", "runs")) == (
         14,
         1,
         [],
         [],
     )
-    run = ask("POST", f"jobs/{job['id']}/run")
+    run = ask("POST", f"jobs/{made['id']}/run")
     assert (run == ask("GET", f"runs/{run['id']}"), run["status"], len(run["errors"])) == (
         True,
         "succeeded",
@@ -96,7 +96,7 @@ def test_from_a_feed_and_a_list_page_to_a_briefing_of_two_items(site, other, ser
         assert links == {"Neap tide": site("/Neap-tide"), "Notice 3 <b>": site("/n3")}
 
     site["/feed"] = feed(entry(site, "King tide"), *entries)
-    second = ask("POST", f"jobs/{job['id']}/run")
+    second = ask("POST", f"jobs/{made['id']}/run")
     assert [item["title"] for item in ask("GET", f"items?run_id={second['id']}")] == ["King tide"]
     ask("POST", "outputs", {"run_id": second["id"], "item_ids": chosen}, status=400)
 
@@ -119,15 +119,15 @@ def test_from_a_feed_and_a_list_page_to_a_briefing_of_two_items(site, other, ser
     assert len(ask("GET", "items?reviewed=true")) == 2
 
     timed = ask(
-        "PATCH", f"jobs/{job['id']}", {"schedule_expr": "0 7 * * *", "timezone": "Europe/Paris"}
+        "PATCH", f"jobs/{made['id']}", {"schedule_expr": "0 7 * * *", "timezone": "Europe/Paris"}
     )
-    assert (timed["job_filters"], timed["sinks"]) == (job["job_filters"], job["sinks"])
+    assert (timed["job_filters"], timed["sinks"]) == (made["job_filters"], made["sinks"])
     assert (
         time.time()
-        < service.get(f"/jobs/{job['job_id']}/why")["next_due"]
+        < service.get(f"/jobs/{made['job_id']}/why")["next_due"]
         < time.time() + 26 * 3600
     )
-    assert ask("PUT", f"jobs/{job['id']}", {"active": False})["active"] is False
+    assert ask("PUT", f"jobs/{made['id']}", {"active": False})["active"] is False
     for path, body in (
         ("jobs", {"name": "a", "scope": {"sources": [99]}}),
         ("jobs", {"name": "a", "schedule_expr": "daily"}),
@@ -150,7 +150,7 @@ def test_from_a_feed_and_a_list_page_to_a_briefing_of_two_items(site, other, ser
         ),
     ):
         ask("POST", path, body, status=400)
-    for path in (f"jobs/{job['id']}", f"sources/{sources[0]}"):
+    for path in (f"jobs/{made['id']}", f"sources/{sources[0]}"):
         ask("DELETE", path)
         ask("GET", path, status=404)
     assert (len(ask("GET", "jobs")), ask("GET", f"items/{chosen[0]}")["source"]) == (1, None)
@@ -170,8 +170,45 @@ def test_a_caller_runs_the_operators_source_but_cannot_point_it_elsewhere(site, 
         "loopback"
         in service("PATCH", "/watchlists/sources/1", {"url": site("/admin")}, status=400)["detail"]
     )
-    job = service.post("/watchlists/jobs", {"name": "all"})
-    assert service.post(f"/watchlists/jobs/{job['id']}/run")["stats"]["items_ingested"] == 1
+    made = service.post("/watchlists/jobs", {"name": "all"})
+    assert service.post(f"/watchlists/jobs/{made['id']}/run")["stats"]["items_ingested"] == 1
+
+
+def test_jobs_keep_their_own_items_and_a_bad_link_spoils_nothing(site, serve, loopback):
+    site["/feed"] = feed(entry(site, "a"), "<title>b</title><link>http://[bad/</link>")
+    service = serve("jobs-serve", UJIN_MAX_CRAWL_PAGES="1")
+    source = {"name": "a", "url": site("/feed"), "source_type": "rss"}
+    service.post("/watchlists/sources", source)
+    service.post("/watchlists/sources", source, status=409)
+    site["/a"] = "<p>The whole page</p><a href=/more>.</a>"
+    body = {"scrape_method": "recursive", "url_input": site("/a"), "temperature": None}
+    assert service.post("/api/v1/media/process-web-scraping", body)["errors"] == []
+    site["/a"] = Reply(status=404)
+    for _ in range(2):
+        service.post("/jobs", job(part("watchlist", ingest_prefs={"persist_to_media_db": True})))
+    runs = [
+        service.post(f"/watchlists/jobs/{j['id']}/run") for j in service.get("/watchlists/jobs")
+    ]
+    assert [run["stats"]["items_ingested"] for run in runs] == [2, 2]
+    assert [page["depth"] for page in service.get("/documents?q=whole")] == [0]
+    service.post("/jobs", job(part("crawl", url=site(), respect_robots=False)), status=400)
+    service.post("/api/v1/web-scraping/cookies/%5B", "[]", status=400)
+
+
+def test_a_source_that_is_followed_again_has_its_entries_back(site):
+    site["/"] = feed("a", "b")
+    for step in (["follow", site()], ["refresh"], ["mark-read", "--source", 1], ["unfollow", 1]):
+        cli("feeds", *step)
+    cli("feeds", "follow", site())
+    cli("feeds", "refresh")
+    assert [item["reviewed"] for item in cli("feeds", "entries", "--json")] == [True, True]
+
+
+def test_a_page_cannot_lend_the_operators_trust_to_another_host(site, other):
+    site["/"] = f"<link rel=alternate type=application/rss+xml href={other()}><p>Text"
+    other["/"] = feed("a")
+    refusal = CliRunner().invoke(app, ["feeds", "follow", site()]).exception
+    assert ("loopback" in str(refusal), other.hits) == (True, [])
 
 
 ITEM = {

@@ -43,7 +43,6 @@ for command in (
     scraping.scrape,
     scraping.scrape_serve,
     crawling.crawl,
-    crawling.search,
     rendering.html,
     rendering.markdown,
     rendering.screenshot,
@@ -56,6 +55,10 @@ for command in (
     reports.outbox,
 ):
     app.command()(command)
+# A word with a minus is one to leave out, even if it begins with an h.
+app.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})(
+    crawling.search
+)
 app.command("import")(authoring.import_)
 app.add_typer(feeds.app, name="feeds")
 app.add_typer(serving.plan_app, name="plan")

@@ -5,9 +5,10 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import aclosing, contextmanager, nullcontext
+from contextlib import ExitStack, aclosing, contextmanager
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
@@ -26,8 +27,10 @@ from ujin.threads import block
 
 logger = logging.getLogger(__name__)
 
-_Write = Callable[[dict[str, Any], str], None]
+#: It takes the key of a page, its result and its Markdown.
+_Write = Callable[[str, dict[str, Any], str], None]
 _REPORT_SECS = 10.0
+_OTHER_FORMATS = (".csv", ".tsv", ".txt", ".md", ".xml", ".html", ".xlsx")
 
 
 def run(order: Order, db: Path, options: Options, output: Path | None, *, resume: bool) -> int:
@@ -36,6 +39,8 @@ def run(order: Order, db: Path, options: Options, output: Path | None, *, resume
     is_folder = output is not None and (
         output.is_dir() or output.suffix.lower() not in (".jsonl", ".json", ".jl", ".ndjson")
     )
+    if output and not output.is_dir() and output.suffix.lower() in _OTHER_FORMATS:
+        raise ConfigError(f"--output is a .jsonl file or a folder, and not {output.suffix}")
     is_kept = order.mode == "persist"
     resources = Resources.learning(db if is_kept else MEMORY, options)
     resources.concurrency, resources.delivers = order.max_concurrent, False
@@ -56,7 +61,7 @@ def run(order: Order, db: Path, options: Options, output: Path | None, *, resume
                     logger.info("resuming after %d page(s); --restart starts afresh", crawl.fetched)
                 if not is_folder:
                     async for result in crawl.earlier():
-                        await block(write, result, "")
+                        await block(write, "", result, "")
                 failed.append(await _follow(crawl, write))
 
     again = "; the same command resumes it" if is_kept else ""
@@ -89,7 +94,7 @@ async def _follow(crawl: Crawl, write: _Write) -> bool:
             async for visited in visits:
                 if visited.result:
                     markdown = visited.fields.get("markdown") or visited.result["content"]
-                    await block(write, visited.result, markdown)
+                    await block(write, visited.route[-1].key, visited.result, markdown)
                 if visited.error:
                     logger.warning("%s: %s", visited.url, visited.error)
                 failed |= visited.fault is not None and visited.route[0].depth == 0
@@ -119,10 +124,19 @@ def _writer(output: Path | None, *, is_folder: bool) -> Iterator[_Write]:
     try:
         if output and is_folder:
             output.mkdir(parents=True, exist_ok=True)
-            yield lambda result, markdown: write_page(output, result, markdown)
+            yield partial(write_page, output)
             return
-        with output.open("w", encoding="utf-8") if output else nullcontext(sys.stdout) as file:
-            yield lambda result, _: print(json.dumps(result), file=file, flush=True)
+        with ExitStack() as stack:
+
+            @cache
+            def file() -> TextIO:
+                """Opened for the first page, so that a crawl with none spoils no earlier output."""
+                if output is None:
+                    return sys.stdout
+                output.parent.mkdir(parents=True, exist_ok=True)
+                return stack.enter_context(output.open("w", encoding="utf-8"))
+
+            yield lambda key, result, _: print(json.dumps(result), file=file(), flush=True)
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -36,7 +36,7 @@ def crawl(
     method: Annotated[
         str | None,
         _option(
-            "recursive, url_level, sitemap or individual. [default: recursive]",
+            "recursive, url_level, sitemap or individual. [default: recursive; sitemap for .xml]",
             "--method",
             "--scrape-method",
             metavar="HOW",
@@ -110,6 +110,8 @@ def crawl(
         raise ConfigError(f"{len(bad)} --header is not of the form 'NAME: VALUE'")
     if not (urls := list(listed_urls(urls, options))):
         raise ConfigError("the file of URLs is empty")
+    if method is None and urls[0].lower().endswith((".xml", ".xml.gz")):
+        method = "sitemap"
     order = {
         "urls": urls,
         "scrape_method": method or (None if url_level is None else "url_level"),
@@ -157,6 +159,8 @@ def search(
     from ujin.options import Options
     from ujin.store import Database, Documents
 
+    if flags := [word for word in words if word.startswith("--") or word == "-h"]:
+        raise ConfigError(f"there is no option {flags[0]}; see `ujin search --help`")
     database = Database(existing(db or Options.load().jobs_db))
     rows = Documents(database).search(" ".join(words), limit)
     database.close()

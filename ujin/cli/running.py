@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import math
 import os
 import signal
 import sys
@@ -194,7 +195,8 @@ def _equip(resources: Resources) -> None:
 
 
 def log_result(target: Target, result: PollResult) -> None:
-    out.print(report(target.key, result, max(0.0, target.next_due - time.time())))
+    wait = max(0.0, target.next_due - time.time()) if target.scheduled else math.inf
+    out.print(report(target.key, result, wait))
 
 
 def log_news(target: Target, result: PollResult) -> None:

@@ -69,6 +69,6 @@ def replace(database: Database, domain: str, given: Sequence[dict[str, Any]]) ->
 def _dotted(domain: str) -> str:
     """Cookies know no ports."""
     name = re.sub(r"^\.|:\d+$", "", domain.strip())
-    if not HostList("the domain", [name]) or "*" in name or "/" in name:
+    if re.search(r"[*/\[\]@?#]", name) or not HostList("the domain", [name]):
         raise ConfigError(f"{domain!r} is not a domain")
     return f".{host_of(f'http://{name}/')}" if ":" not in name else f".{name}"

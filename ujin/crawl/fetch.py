@@ -4,20 +4,21 @@ import asyncio
 import itertools
 import json
 import string
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from scrapy import Request
 from scrapy.http import Response
 
-from ujin.baseline import Page
+from ujin.baseline import Page, Validators
 from ujin.crawl import cookies
 from ujin.crawl.caps import RateCaps
 from ujin.crawl.order import CrawlOptions, Order
 from ujin.errors import ConfigError, PollError
 from ujin.extract.reply import forwards_to
 from ujin.extract.text import absolute
+from ujin.extract.urls import clean_url
 from ujin.handlers.jars import new_jar
 from ujin.handlers.render import Render
 from ujin.handlers.visit import VISIT, Visit
@@ -84,9 +85,18 @@ class Reader:
             database = self.session.resources.database
             self.stored_cookies = await database.run(cookies.stored, database)
 
-    def fetcher(self, url: str, *, follows: bool = False) -> Fetcher:
-        route = self._routes.get(_origin(url)) or self._routes[_origin(self.order.urls[0])]
-        return _CrawlFetcher(self, route, url, follows=follows)
+    def fetcher(self, url: str) -> Fetcher:
+        return _CrawlFetcher(self, self._route(url), url)
+
+    def follower(self, url: str, check: Callable[[str], None]) -> Fetcher:
+        """One that follows redirects. `check` may refuse each address."""
+        return _Follower(self, self._route(url), url, check)
+
+    def _route(self, url: str) -> Route:
+        try:
+            return self._routes.get(_origin(url)) or self._routes[_origin(self.order.urls[0])]
+        except ValueError:
+            raise PollError("it is not a valid URL") from None
 
     async def read(self, url: str) -> Found:
         """Raises `Moved` for a redirect, and any other `PollError` once its retries are spent."""
@@ -147,10 +157,10 @@ class Reader:
 
 
 class _CrawlFetcher(Fetcher):
-    def __init__(self, reader: Reader, route: Route, url: str, *, follows: bool) -> None:
+    def __init__(self, reader: Reader, route: Route, url: str) -> None:
         super().__init__(reader.session, route)
         self.rule = reader.session.resources.rules.get(url)
-        self._reader, self._follows = reader, follows
+        self._reader = reader
 
     async def send(self, request: Request) -> Response:
         reader, options, rule = self._reader, self._reader.shared.options, self.rule
@@ -160,7 +170,7 @@ class _CrawlFetcher(Fetcher):
             # The later win, and those are the crawl's own.
             visit.cookies = {request.url: stored} | visit.cookies
             visit.cookies[request.url] = stored | visit.cookies[request.url]
-        request.meta.update(dont_redirect=not self._follows, allow_offsite=True)
+        request.meta.update(dont_redirect=True, allow_offsite=True)
         if rule is None or rule.respect_robots is None:
             request.meta["obey_robotstxt"] = reader.order.respect_robots
         if options.backend == "curl" and (
@@ -179,6 +189,31 @@ class _CrawlFetcher(Fetcher):
         if response.status in _REDIRECTS and (location := response.headers.get("Location")):
             raise Moved(absolute(quote(location, safe=string.punctuation), request.url))
         return response
+
+
+class _Follower(_CrawlFetcher):
+    def __init__(
+        self, reader: Reader, route: Route, url: str, check: Callable[[str], None]
+    ) -> None:
+        super().__init__(reader, route, url)
+        self._check = check
+
+    async def get(
+        self, url: str, validators: Validators | None = None, most_bytes: int | None = None
+    ) -> Page:
+        for _ in range(self.options.max_redirects + 1):
+            if not (clean_url(url) or "").startswith("http"):
+                raise PollError("it leads to what is no web address")
+            self._check(url)
+            try:
+                return await super().get(url, validators, most_bytes)
+            except Moved as moved:
+                url = moved.location
+        raise too_many_redirects(self.options.max_redirects)
+
+
+def too_many_redirects(most: int) -> PollError:
+    return PollError(f"more than {most} redirects (UJIN_MAX_REDIRECTS)")
 
 
 def _origin(url: str) -> tuple[str, str]:

@@ -5,15 +5,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from ujin.extract.urls import page_key
 from ujin.values import json_line, short_hash
 
 _DEEPEST, _LONGEST = 10, 60
 
 
-def path_of(url: str) -> Path:
+def path_of(key: str) -> Path:
     """One for each page, on a disk that ignores case too, and never outside the folder."""
-    key = page_key(url)
     site, *steps = key.partition("?")[0].split("/")
     stems = [*steps[:-1], re.sub(r"\.html$", "", steps[-1])] if steps else ["index"]
     safe = [re.sub(r"[^\w.-]+|^\.|\.md$", "_", unquote(stem))[:_LONGEST] or "_" for stem in stems][
@@ -24,13 +22,13 @@ def path_of(url: str) -> Path:
     return Path(re.sub(r"[^\w.-]|^\.", "_", site), *safe[:-1], f"{safe[-1]}{mark}.md")
 
 
-def write_page(folder: Path, result: dict[str, Any], markdown: str) -> None:
-    path = folder / path_of(result["url"])
+def write_page(folder: Path, key: str, result: dict[str, Any], markdown: str) -> None:
+    path = folder / path_of(key)
     # `/a` and `/a.html` would share a name.
     if path.exists() and f"url: {json_line(result['url'])}" not in path.read_text(
         "utf-8", "replace"
     ).split("\n", 2):
-        path = path.with_stem(f"{path.stem}-{short_hash(page_key(result['url']))[:8]}")
+        path = path.with_stem(f"{path.stem}-{short_hash(key)[:8]}")
     facts = (
         f"{name}: {json_line(value)}\n"
         for name, value in result.items()

@@ -6,8 +6,9 @@ from functools import partial
 
 from ujin.crawl.order import Order
 from ujin.crawl.run import Crawl
-from ujin.errors import Conflict, UjinError
+from ujin.errors import Conflict, describe
 from ujin.runtime import Session
+from ujin.secrets import secrets
 from ujin.store import Database, Lease
 from ujin.store.crawls import CrawlStore
 from ujin.values import short_hash
@@ -46,7 +47,8 @@ async def opened(
         )
         try:
             yield Crawl(session, order, database, frontier, modes)
-        except UjinError as error:
-            await database.run(partial(frontier.close, "interrupted", str(error), resumable=True))
+        except Exception as error:
+            why = secrets.hide(describe(error))
+            await database.run(partial(frontier.close, "interrupted", why, resumable=True))
             raise
         await database.run(frontier.close, "completed")

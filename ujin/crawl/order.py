@@ -56,6 +56,12 @@ def _pages(count: int, info: ValidationInfo) -> int:
     return count
 
 
+def _obedient(obeys: bool, info: ValidationInfo) -> bool:
+    if info.context and not obeys:
+        raise ValueError("callers cannot turn robots.txt off")
+    return obeys
+
+
 Method = Annotated[
     Literal["individual", "sitemap", "url_level", "recursive_scraping"],
     _spelled({"individual_urls": "individual", "recursive": "recursive_scraping"}),
@@ -113,13 +119,13 @@ class Knobs(Config):
     blocked_domains: Hosts = ()
     include_patterns: Patterns = ()
     exclude_patterns: Patterns = ()
-    respect_robots: bool | None = None
+    respect_robots: Annotated[bool, AfterValidator(_obedient)] | None = None
     render: Annotated[Render, BeforeValidator(_renderer)] = "auto"
 
     @model_validator(mode="after")
     def _has_its_level(self) -> Self:
         if self.scrape_method == "url_level" and self.url_level is None:
-            raise ValueError("the method url_level needs 'url_level', the deepest path to fetch")
+            raise ValueError("the method url_level needs 'url_level' (--url-level), a path's depth")
         return self
 
 

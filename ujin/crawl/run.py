@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ujin.baseline import Page
-from ujin.crawl.fetch import LONGEST_HOLD, Moved, Reader, Shared
+from ujin.crawl.fetch import LONGEST_HOLD, Moved, Reader, Shared, too_many_redirects
 from ujin.crawl.order import Order
 from ujin.crawl.scope import Scope
 from ujin.crawl.summaries import Summariser
@@ -28,6 +28,8 @@ from ujin.values import duration, short_hash
 
 # Far more than a crawl could ever take, and all that a hostile site can make it keep.
 _LINKS_PER_PAGE, _LINKS_AT_LEAST = 50, 200_000
+# Redirects are no pages, but they are requests.
+_REDIRECTS_PER_PAGE = 10
 
 
 class Halted(UjinError):
@@ -65,7 +67,10 @@ class Crawl:
     ) -> None:
         """`database` is that of the frontier."""
         options, shared = session.resources.options, Shared.of(session.resources)
-        self.order = order = order.settled(shared.options)
+        order = order.settled(shared.options)
+        if not session.operator and (order.max_pages or 0) > options.max_crawl_pages:
+            order = order.model_copy(update={"max_pages": options.max_crawl_pages})
+        self.order, self._rules = order, session.resources.rules
         self.frontier, self.database, self._options = frontier, database, options
         self._scope = Scope(
             order, shared.options, options.regex_timeout_secs, time.gmtime().tm_year
@@ -103,12 +108,12 @@ class Crawl:
                 frontier.finish, failure.route, "refused", failure.error, (), None
             )
         window = deque[asyncio.Task[Visited]]()
-        most_links = max(_LINKS_AT_LEAST, _LINKS_PER_PAGE * (order.max_pages or 0))
+        budget = order.max_pages or 0
+        most_links = max(_LINKS_AT_LEAST, _LINKS_PER_PAGE * budget)
         try:
             while True:
-                room = min(order.max_concurrent, (order.max_pages or 0) - self.fetched) - len(
-                    window
-                )
+                room = min(order.max_concurrent, budget - self.fetched) - len(window)
+                room *= frontier.counts["passed"] < _REDIRECTS_PER_PAGE * budget
                 for link in await self.database.run(frontier.take, room) if room > 0 else ():
                     window.append(asyncio.create_task(self._visit(link)))
                 if not window:
@@ -149,10 +154,9 @@ class Crawl:
 
     async def _of_sitemap(self, start: Link, faults: dict[str, PollError]) -> list[Link]:
         """A site's own address stands for the sitemaps that it has."""
-        fetcher, urls = self._reader.fetcher(start.url, follows=True), list[str]()
+        scope, urls = self._scope, list[str]()
+        fetcher = self._reader.follower(start.url, scope.check)
         try:
-            if refusal := self._scope.refusal(start.url):
-                raise PollError(refusal)
             is_site = urlsplit(start.url)[2:4] in (("", ""), ("/", ""))
             sitemaps = (await discover(fetcher))["sitemap"] if is_site else []
             for sitemap in sitemaps or [start.url]:
@@ -163,7 +167,15 @@ class Crawl:
                 }
         except PollError as error:
             faults[start.url] = error
-        return await compute(self._scope.links, start, ((u, "") for u in map(clean_url, urls) if u))
+        links, fault = await compute(
+            scope.links, start, ((u, "") for u in map(clean_url, urls) if u)
+        )
+        if urls and not links:
+            why = "" if scope.is_ours(urls[0]) else "; for another site's, set include_external"
+            fault = fault or f"none of its {len(urls)} page(s) is in the crawl's scope{why}"
+        if fault:
+            faults[start.url] = PollError(fault)
+        return links
 
     async def _visit(self, link: Link) -> Visited:
         visited = Visited([link])
@@ -185,8 +197,7 @@ class Crawl:
         """None if it leads out of the crawl, or to a page that another link has had."""
         route, url = visited.route, visited.url
         for _ in range(self._options.max_redirects + 1):
-            if refusal := self._scope.refusal(url):
-                raise Skipped(refusal)
+            self._scope.check(url)
             try:
                 return await self._reader.read(url)
             except Moved as moved:
@@ -196,14 +207,17 @@ class Crawl:
             link = route[-1]._replace(key=page_key(url), url=url)
             if link.depth == 0:
                 self._scope.adopt(url)
-            elif not self._scope.admits(url):
+            elif not await compute(self._scope.admits, url):
                 return None
             # Back to itself, as with a slash or a cookie more.
             is_ours = any(link.key == step.key for step in route)
             if not (is_ours or await self.database.run(self.frontier.claim, link)):
+                if link.depth == 0:  # it was asked for by name, so it does not just vanish
+                    visited.end = "refused"
+                    visited.error = secrets.hide(f"it redirects to {url}, which is listed too")
                 return None
             route[:] = [*(step for step in route if step.key != link.key), link]
-        raise PollError(f"more than {self._options.max_redirects} redirects (UJIN_MAX_REDIRECTS)")
+        raise too_many_redirects(self._options.max_redirects)
 
     async def _take_in(self, visited: Visited, found: Found) -> None:
         link, notes = visited.route[-1], [extract.note for extract in found.extracts.values()]
@@ -212,6 +226,8 @@ class Crawl:
         for extract in found.extracts.values():
             visited.fields |= await compute(json.loads, extract.fields)
         outline, article = visited.fields["outline"], visited.fields.get("article") or {}
+        if (rule := self._rules.get(link.url)) and rule.picks_content:
+            visited.fields.pop("markdown", None)  # which is of the whole page
         first = visited.route[0].key
         visited.end, visited.page = "stored", found.page
         visited.result = result = {
@@ -229,7 +245,8 @@ class Crawl:
             obeys = self.order.respect_robots
             links = [(u, words) for u, words, closed in outline["links"] if not (closed and obeys)]
             text = f"{result['title']} {result['content'][:5000]}"
-            visited.links = await compute(self._scope.links, link, links, text)
+            visited.links, fault = await compute(self._scope.links, link, links, text)
+            notes.append(fault)
         if self._summariser and result["content"]:
             result["summary"], fault = await self._summariser.summarise(result["content"])
             notes.append(fault)

@@ -1,6 +1,7 @@
 """Which links a crawl takes, and in what order. It does no I/O."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from urllib.parse import unquote, urlsplit
@@ -8,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 from scrapy.linkextractors import IGNORED_EXTENSIONS
 
 from ujin.crawl.order import CrawlOptions, Order
+from ujin.errors import PollError, Skipped
 from ujin.extract.profile import search
 from ujin.extract.urls import page_key, site_of
 from ujin.handlers.guard import HostList
@@ -17,10 +19,11 @@ from ujin.store.crawls import Link
 ORDINARY, EXTERNAL = 0.5, 0.3
 
 _LONGEST_URL = 2000
+_SECS_PER_LINK = 0.001
 _NO_PAGES = tuple(
     f".{e}"
     for e in {*IGNORED_EXTENSIONS, "gz", "tgz", "whl", "epub", "woff", "woff2", "rss", "atom"}
-    - {"pdf"}
+    - {"pdf", "js", "py", "rb", "sh", "ai"}  # as in /wiki/Node.js
 )
 # With a cookie, to follow one would end the very login that the crawl relies on.
 _LEAVING = re.compile(r"[/=](?:log|sign)[-_]?(?:out|off)(?:\.\w+)?(?:[/?&]|$)", re.IGNORECASE)
@@ -66,24 +69,35 @@ class Scope:
             return f"{host} is not one of the allowed domains"
         return None
 
+    def check(self, url: str) -> None:
+        if refusal := self.refusal(url):
+            raise Skipped(refusal)
+
     def start(self, url: str) -> Link:
         return Link(page_key(url), url, 0, None, 1.0, 2.0)
 
-    def links(self, parent: Link, found: Iterable[Sequence[str]], text: str = "") -> list[Link]:
-        """Those that are wanted of the `(url, words)` on a page that says `text`."""
+    def links(
+        self, parent: Link, found: Iterable[Sequence[str]], text: str = ""
+    ) -> tuple[list[Link], str | None]:
+        """Those that are wanted of the `(url, words)` on a page that says `text`, and any fault."""
         order, depth = self._order, parent.depth + 1
         if order.follows_links and depth > (order.max_depth or 0):
-            return []
+            return [], None
         # Pages on a subject lead to more of them, also where the link only says "next".
         lift = 0.15 * bool(self._keywords and self._relevance(text))
-        links = []
+        links, fault = list[Link](), None
+        deadline = time.thread_time() + 3 * self._regex_secs
         for url, words in found:
-            if self.admits(url) and (score := self.score(url, words)) >= (
-                order.score_threshold or 0
-            ):
+            if time.thread_time() > (deadline := deadline + _SECS_PER_LINK):
+                return links, "the patterns took too long on its links (UJIN_REGEX_TIMEOUT_SECS)"
+            try:
+                is_wanted = self.admits(url)
+            except PollError as error:
+                is_wanted, fault = False, f"a link was passed over: {error}"
+            if is_wanted and (score := self.score(url, words)) >= (order.score_threshold or 0):
                 rank = score + lift if order.crawl_strategy == "best_first" else -depth
                 links.append(Link(page_key(url), url, depth, parent.url, score, rank))
-        return links
+        return links, fault
 
     def admits(self, url: str) -> bool:
         order = self._order
@@ -92,9 +106,9 @@ class Scope:
             is_ours = self.is_ours(url)
         except ValueError:
             return False
-        if host_is_refused or path.lower().endswith(_NO_PAGES) or _LEAVING.search(url):
+        if host_is_refused or not (is_ours or order.include_external) or _LEAVING.search(url):
             return False
-        if order.follows_links and (not (is_ours or order.include_external) or self._is_trap(url)):
+        if order.follows_links and (path.lower().endswith(_NO_PAGES) or self._is_trap(url)):
             return False
         if order.scrape_method == "url_level" and len(_steps(path)) > (order.url_level or 0):
             return False

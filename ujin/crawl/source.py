@@ -41,7 +41,7 @@ class CrawlPollable(WebSource[CrawlConfig]):
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
         keys = self.config.model_dump(exclude={"url"})
         order = Order.parse(keys | {"urls": [self.config.url], "mode": "ephemeral"})
-        records, gone, faults = [], [], []
+        records, gone, unread, faults = [], [], [], []
         async with opened(session, order, modes=()) as crawl, aclosing(crawl.visits()) as visits:
             async for visited in visits:
                 if visited.result:
@@ -54,12 +54,15 @@ class CrawlPollable(WebSource[CrawlConfig]):
                     raise visited.fault
                 elif visited.fault and visited.fault.status in _GONE:
                     gone.append(visited.route[0].key)
-                elif visited.end == "failed" and not isinstance(visited.fault, Broken):
+                elif isinstance(visited.fault, Broken):  # a download, unless it has been a page
+                    unread.append(visited.route[-1].key)
+                elif visited.end == "failed":
                     faults.append(f"{visited.url}: {visited.error}")
             is_whole = not crawl.frontier.counts["waiting"]
         if not records:
             raise PollError(faults[0]) if faults else Broken("the crawl found no page")
-        body = {"records": records, "gone": sorted(gone), "is_whole": is_whole and not faults}
+        body: dict[str, Any] = {"records": records, "gone": sorted(gone), "unread": sorted(unread)}
+        body["is_whole"] = is_whole and not faults
         return [Page(json.dumps(body).encode(), status=200, gaps=tuple(faults[:100]))]
 
     def validators(self, pages: Sequence[Page]) -> Validators | None:
@@ -74,12 +77,10 @@ class CrawlPollable(WebSource[CrawlConfig]):
     def mend(self, old: Sequence[Page], new: Sequence[Page]) -> Sequence[Page]:
         """If it did not get everywhere, only a page that says that it is gone is."""
         found = json.loads(new[0].body)
-        if old and not found["is_whole"]:
+        before = [(page_key(r["url"]), r) for page in old for r in json.loads(page.body)["records"]]
+        if not found["is_whole"] or dict(before).keys() & found["unread"]:
             known = {*found["gone"], *(page_key(record["url"]) for record in found["records"])}
-            before = json.loads(old[0].body)["records"]
-            found["records"] += [
-                record for record in before if page_key(record["url"]) not in known
-            ]
+            found["records"] += [record for key, record in before if key not in known]
         return [replace(new[0], body=json.dumps(found).encode(), gaps=())]
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:

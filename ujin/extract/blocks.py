@@ -16,13 +16,14 @@ def repeated_blocks(root: Element, least_blocks: int, least_chars: int) -> list[
     for parent in weights:
         alike = defaultdict(list)
         for child in parent.iterchildren("*"):
-            if weights.get(child, 0) >= least_chars:
+            if child in weights:
                 # The later classes tell one of a kind from the next, as in `post odd post-17`.
                 alike[child.tag, *child.get("class", "").split()[:1]].append(child)
-        for blocks in (blocks for blocks in alike.values() if len(blocks) >= least_blocks):
+        for blocks in alike.values():
+            # The short ones do not count towards a run, but they belong to it.
+            sizes = [weights[block] for block in blocks if weights[block] >= least_chars]
             # Without its heaviest, so that the columns of a layout lose to the cards within one.
-            sizes = [weights[block] for block in blocks]
-            if (weight := sum(sizes) - max(sizes)) > most:
+            if len(sizes) >= least_blocks and (weight := sum(sizes) - max(sizes)) > most:
                 best, most = blocks, weight
     return [text for block in best if is_shown(block) and (text := text_of(block, left_out))]
 

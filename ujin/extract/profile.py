@@ -108,3 +108,9 @@ class Reading(Config):
     regex_settings: RegexSettings = RegexSettings()
     llm_settings: LlmSettings = LlmSettings()
     cluster_settings: ClusterSettings = ClusterSettings()
+
+    @property
+    def picks_content(self) -> bool:
+        schema = self.schema_rules
+        selectors = self.extract.article.body + schema.content_xpath + schema.content_selector
+        return bool(self.strategy_order or selectors or self.regex_settings.content)

@@ -14,6 +14,7 @@ _TRACKER = re.compile(
 _SESSION = re.compile(
     r"(?:jsessionid|phpsessid|sessionid|session_id|aspsessionid\w*)=|sid=\w{16}", re.IGNORECASE
 )
+_REF = re.compile(r"(?<=[?&])ref=[^&]+")
 _IN_PATH = re.compile(r";jsessionid=[^/?]*", re.IGNORECASE)
 _INDEX = re.compile(r"/index\.(?:html?|php)$")
 
@@ -49,5 +50,7 @@ def page_key(url: str) -> str:
     with suppress(ValueError):
         cleaned = canonicalize_url(cleaned)
     address, _, query = _IN_PATH.sub("", cleaned).partition("://")[2].partition("?")
-    query = "&".join(pair for pair in query.split("&") if not _SESSION.match(pair))
+    # Links lose their `ref` before this. In a URL that somebody has listed, it may name a branch.
+    pairs = [*query.split("&"), *_REF.findall(url.partition("#")[0])]
+    query = "&".join(pair for pair in pairs if pair and not _SESSION.match(pair))
     return _INDEX.sub("", address).removeprefix("www.").rstrip("/") + (query and f"?{query}")

@@ -80,6 +80,7 @@ class Job:
         if not isinstance(self.source, Recipe):
             return self.source
         source: Pollable = SOURCES.get(self.source.kind).from_config(json.loads(self.source.config))
+        source.key = self.key
         return source
 
     def reader(self) -> tuple[str, dict[str, Any]] | None:

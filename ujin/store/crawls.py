@@ -135,7 +135,7 @@ class Frontier:
                 "UPDATE frontier SET error = ?, document = ? WHERE crawl = ? AND key = ?",
                 (
                     error and storable(error),
-                    document and put_document(db, *document),
+                    document and put_document(db, route[-1].key, *document),
                     self._crawl,
                     route[-1].key,
                 ),

@@ -17,6 +17,9 @@ RESULT = ("url", "title", "author", "date", "content", "summary", "depth", "pare
 
 # A chunk's rowid is its document's id and then its position, so that no scan is needed for either.
 _SHIFT = 20
+# Indexing holds the write lock, for about a second at this length.
+_MOST_INDEXED = 2_000_000
+_POSITION = ("depth", "parent_url", "score")
 _LISTED = ", ".join(["id", *(name for name in RESULT if name != "content"), "tags", "updated_at"])
 _OF_CHUNKS = f"SELECT rowid >> {_SHIFT} FROM chunks WHERE chunks MATCH ?"
 
@@ -25,9 +28,11 @@ class Documents:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def put(self, page: dict[str, Any], tags: Sequence[str]) -> int:
+    def put(self, page: dict[str, Any], tags: Sequence[str], *, replace: bool = True) -> None:
+        key = page_key(page["url"])
         with self._db.writing() as db:
-            return put_document(db, page, tags)
+            if replace or not db.execute("SELECT 1 FROM documents WHERE key = ?", [key]).fetchone():
+                put_document(db, key, page, tags)
 
     def get(self, document: int) -> dict[str, Any]:
         with self._db.reading() as db:
@@ -61,28 +66,36 @@ class Documents:
                 f" GROUP BY chunk >> {_SHIFT} ORDER BY total, chunk LIMIT ? OFFSET ?",
                 (any_term, *wanted, *unwanted, limit, offset),
             ).fetchall()
-            return [_hit(db, chunk, any_term) for chunk, _ in best]
+            return _hits(db, [chunk for chunk, _ in best], any_term)
 
 
-def _hit(db: sqlite3.Connection, chunk: int, terms: str) -> dict[str, Any]:
+def _hits(db: sqlite3.Connection, best: list[int], terms: str) -> list[dict[str, Any]]:
+    # The plus makes it one search for all the rows, and not a search for each.
     query = (
-        "SELECT snippet(chunks, 1, '', '', '…', 40) FROM chunks WHERE chunks MATCH ? AND rowid = ?"
+        "SELECT rowid, snippet(chunks, 1, '', '', '…', 40) FROM chunks"
+        " WHERE chunks MATCH ? AND +rowid IN (SELECT value FROM json_each(?))"
     )
-    (snippet,) = db.execute(query, (terms, chunk)).fetchone()
-    [row] = as_dicts(
-        db.execute(f"SELECT {_LISTED} FROM documents WHERE id = ?", [chunk >> _SHIFT]), "tags"
-    )
-    return row | {"snippet": " ".join(snippet.replace(GAP, "").split())}
+    snippets = dict(db.execute(query, (terms, json.dumps(best))))
+    query = f"SELECT {_LISTED} FROM documents WHERE id = ?"
+    return [
+        row | {"snippet": " ".join(snippets[chunk].replace(GAP, "").split())}
+        for chunk in best
+        for row in as_dicts(db.execute(query, [chunk >> _SHIFT]), "tags")
+    ]
 
 
-def put_document(db: sqlite3.Connection, page: dict[str, Any], tags: Sequence[str]) -> int:
+def put_document(
+    db: sqlite3.Connection, key: str, page: dict[str, Any], tags: Sequence[str]
+) -> int:
     """A page that is there already is updated. It keeps its tags, and a summary that fits."""
     row: dict[str, Any] = {
         k: storable(v) if isinstance(v, str) else v for k, v in ((k, page.get(k)) for k in RESULT)
     }
-    key = page_key(row["url"])
-    query = "SELECT id, title, content, summary, tags FROM documents WHERE key = ?"
-    document, title, content, summary, old_tags = db.execute(query, [key]).fetchone() or [None] * 5
+    query = f"SELECT id, title, content, summary, tags, {', '.join(_POSITION)} FROM documents"
+    old = db.execute(f"{query} WHERE key = ?", [key]).fetchone() or [None] * 8
+    document, title, content, summary, old_tags, *position = old
+    if row["depth"] is None:  # it has not come by a crawl this time
+        row |= zip(_POSITION, position, strict=True)
     row["summary"] = row["summary"] or (summary if content == row["content"] else None)
     all_tags = json.dumps([*dict.fromkeys([*json.loads(old_tags or "[]"), *tags])])
     row |= {"id": document, "key": key, "tags": all_tags, "updated_at": time.time()}
@@ -96,8 +109,8 @@ def put_document(db: sqlite3.Connection, page: dict[str, Any], tags: Sequence[st
         db.execute(
             "DELETE FROM chunks WHERE rowid BETWEEN ? AND ?", (first, first + (1 << _SHIFT) - 1)
         )
-        for position, chunk in enumerate([*chunks(row["content"])][: 1 << _SHIFT] or [""]):
-            heading = "" if position else indexable(row["title"] or "")
+        for number, chunk in enumerate([*chunks(row["content"][:_MOST_INDEXED])] or [""]):
+            heading = "" if number else indexable(row["title"] or "")
             query = "INSERT INTO chunks (rowid, title, text) VALUES (?, ?, ?)"
-            db.execute(query, (first + position, heading, indexable(chunk)))
+            db.execute(query, (first + number, heading, indexable(chunk)))
     return document

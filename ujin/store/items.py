@@ -54,6 +54,9 @@ class Items:
         with self._db.writing() as db:
             if source and not db.execute("SELECT 1 FROM sources WHERE id = ?", [source]).fetchone():
                 return 0  # it was deleted while it was fetched
+            # A source that is followed again gets back what it had.
+            query = "UPDATE items SET source_id = ? WHERE source_id IS NULL AND name = ?"
+            db.executemany(query, [row[:2] for row in rows])
             return db.executemany(
                 f"INSERT INTO items (source_id, name, {', '.join(CONTENT)}, created_at)"
                 " SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8 WHERE NOT EXISTS"

@@ -8,6 +8,8 @@ _TERM = re.compile(r'(-?)(?:["\u201c]([^"\u201d]*)["\u201d]?|([^\s"\u201c]+))(\*
 # Scripts with no spaces, where FTS5 would take a whole sentence for one word.
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
 _UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
+# A shorter prefix stands for much of the index, and would hold up all other work.
+_STEM = re.compile(r"[^\W_]{3}[\W_]*$")
 GAP = "\u200b"
 
 
@@ -36,7 +38,8 @@ def parse_query(text: str) -> Query:
             continue
         if not re.search(r"[^\W_]", words := phrase or word):
             continue
-        term = f'"{indexable(words)}"{"*" if star or word.endswith("*") else ""}'
+        is_prefix = (star or word.endswith("*")) and _STEM.search(words)
+        term = f'"{indexable(words)}"{"*" if is_prefix else ""}'
         if (minus and not word.startswith("-")) or operator == "NOT":
             query.unwanted.append(term)
         elif operator == "OR" and query.wanted:

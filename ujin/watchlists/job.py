@@ -12,7 +12,7 @@ from ujin.config import Config, Text, Texts, listed, section
 from ujin.crawl.fetch import Reader, Shared
 from ujin.crawl.order import Order
 from ujin.diff import diff_json
-from ujin.errors import ConfigError, PollError
+from ujin.errors import ConfigError, PollError, describe
 from ujin.poll.base import PollResult
 from ujin.registry import Kind
 from ujin.runtime import Session, any_session
@@ -47,7 +47,6 @@ class IngestPrefs(Config):
 
 
 class WatchlistConfig(Config):
-    #: Names its runs and its items.
     key: Text = "watchlist"
     scope: Annotated[Scope, section(Scope)] = Scope()
     job_filters: Annotated[Filters, section(Filters)] = Filters()
@@ -67,7 +66,7 @@ class WatchlistPollable(Kind[WatchlistConfig]):
 
     async def poll(self, prev: PollResult | None = None) -> PollResult:
         async with any_session() as session:
-            run = _Run(session, self.config)
+            run = _Run(session, self)
             items = await run.carry_out(prev.memory["run"] if prev and prev.memory else None)
         if run.has_failed:
             return PollResult.failure(run.errors[0]["error"])
@@ -84,7 +83,7 @@ class WatchlistPollable(Kind[WatchlistConfig]):
 
     async def preview(self, session: Session) -> dict[str, Any]:
         """What its sources have now, as its filters would judge it."""
-        run = _Run(session, self.config)
+        run = _Run(session, self)
         items = [item for found in await each(await run.sources(), run.look) for item in found]
         counts = Counter(item["status"] for item in items)
         return {"items": items, "errors": run.errors} | {
@@ -93,8 +92,10 @@ class WatchlistPollable(Kind[WatchlistConfig]):
 
 
 class _Run:
-    def __init__(self, session: Session, config: WatchlistConfig) -> None:
-        self._session, self._config, self._db = session, config, session.resources.database
+    def __init__(self, session: Session, watchlist: WatchlistPollable) -> None:
+        self._session, self._db = session, session.resources.database
+        # The key is its job's id, and so no other job's.
+        self._key, self._config = watchlist.key, watchlist.config
         self._items, self._stats = Items(self._db), Counter(dict.fromkeys(_STATS, 0))
         self._job = self.number = 0
         self.errors: list[dict[str, Any]] = []
@@ -105,9 +106,21 @@ class _Run:
 
     async def carry_out(self, announced: int | None) -> list[Item]:
         """Returns what was ingested after the run `announced`, so that a kill loses nothing."""
-        lists, key, stats = Watchlists(self._db), self._config.key, self._stats
-        self._job = (await self._db.run(lists.numbers, key))[key]
+        lists = Watchlists(self._db)
+        self._job = (await self._db.run(lists.numbers, self._key))[self._key]
         self.number = await self._db.run(lists.begin_run, self._job)
+        try:
+            items = await self._ingest(announced)
+        except Exception as error:
+            self.errors.append({"source_id": None, "error": secrets.hide(describe(error))})
+            await self._db.run(lists.end_run, self.number, "failed", self._stats, self.errors)
+            raise
+        status = "failed" if self.has_failed else "succeeded"
+        await self._db.run(lists.end_run, self.number, status, self._stats, self.errors)
+        return items
+
+    async def _ingest(self, announced: int | None) -> list[Item]:
+        stats = self._stats
         await each(sources := await self.sources(), self._take)
         items = await self._db.run(
             self._items.ingested_since, self._job, announced or self.number - 1
@@ -118,8 +131,6 @@ class _Run:
         self.has_failed = len(self.errors) == len(sources) and not items
         if not sources:
             self.errors.append({"source_id": None, "error": "no active source is in its scope"})
-        status = "failed" if self.has_failed else "succeeded"
-        await self._db.run(lists.end_run, self.number, status, stats, self.errors)
         return items
 
     async def look(self, source: Followed) -> list[Item]:
@@ -155,7 +166,7 @@ class _Run:
         return await compute(self._config.job_filters.judge, items, time.time(), seconds)
 
     async def _persist(self, sources: Sequence[Followed], items: Sequence[Item]) -> int:
-        """Store each item's page as a document; or its summary, if the page cannot be had."""
+        """Store each item's page as a document; or its summary, if the page was never had."""
         by_id, options = {s.id: s for s in sources}, Shared.of(self._session.resources).options
 
         async def store(item: Item) -> None:
@@ -167,12 +178,12 @@ class _Run:
                 "content": item["summary"] or "",
                 "summary": None,
             }
+            article = None
             with suppress(PollError, ConfigError):
-                if article := await reader.article(item["url"]):
-                    page |= {
-                        "content": article["text"],
-                        "author": item["author"] or article["byline"],
-                    }
-            await self._db.run(Documents(self._db).put, page, source.tags)
+                article = await reader.article(item["url"])
+            if article:
+                page |= {"content": article["text"], "author": item["author"] or article["byline"]}
+            documents = Documents(self._db)
+            await self._db.run(lambda: documents.put(page, source.tags, replace=bool(article)))
 
         return len(await each([i for i in items if i["url"] and i["source_id"] in by_id], store))

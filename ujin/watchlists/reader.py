@@ -32,7 +32,8 @@ _TERM = re.compile(r"\s*(\w+)\s*(==?)(.*)", re.DOTALL)
 
 
 class Way(Protocol):
-    async def page(self, url: str) -> Page: ...
+    async def page(self, url: str, found_at: str | None = None) -> Page:
+        """An address that was found on a page has the operator's trust only on that page's host."""
 
     async def feeds(self, url: str) -> list[str]: ...
 
@@ -46,9 +47,9 @@ class Direct:
     def _fetcher(self, url: str) -> Fetcher:
         return Fetcher(self._session, Route(WebConfig.parse({"url": url, **self._keys})))
 
-    async def page(self, url: str) -> Page:
-        fetcher = self._fetcher(url)
-        return await fetcher.get(fetcher.route.url)
+    async def page(self, url: str, found_at: str | None = None) -> Page:
+        fetcher = self._fetcher(found_at or url)
+        return await fetcher.get(url if found_at else fetcher.route.url)
 
     async def feeds(self, url: str) -> list[str]:
         return (await discover(self._fetcher(url)))["rss"]
@@ -67,7 +68,7 @@ class Remote:
         key = {"X-API-Key": self._resources.options.api_key}
         return await block(call_service, self._address, "POST", path, body, key, self._timeout)
 
-    async def page(self, url: str) -> Page:
+    async def page(self, url: str, found_at: str | None = None) -> Page:
         found = await self._post("/scrape", url=url, mode="html", render="http", force_refresh=True)
         return Page((found["html"] or "").encode("utf-8-sig", "replace"), found["final_url"])
 
@@ -108,15 +109,19 @@ async def way(resources: Resources, remote: str | None, timeout: float) -> Async
 
 async def source_at(way: Way, url: str, *, as_site: bool) -> Followed:
     """The feed at an address, or else the one that the page there has."""
-    page = await way.page(url)
+    page, written = await way.page(url), url
     if as_site:
         return Followed(entry_of(page)["title"], url, "site")
     if recognise(page.body) != "rss":
         feeds = feeds_of_reply(page.body, page.content_type, page.url) or await way.feeds(url)
         if not feeds:
             raise ConfigError("it is no feed, and has none; --site follows the page's headlines")
-        page = await way.page(url := feeds[0])
-    return Followed(await compute(feed_title, page.body, page.content_type) or host_of(url), url)
+        page = await way.page(url := feeds[0], written)
+    return Followed(
+        await compute(feed_title, page.body, page.content_type) or host_of(url),
+        url,
+        operator=host_of(url) == host_of(written),
+    )
 
 
 def entry_of(page: Page) -> Item:
@@ -127,6 +132,8 @@ def entry_of(page: Page) -> Item:
 
 def matches_of(query: str) -> list[Match]:
     """`title=tide & author==Ann`: `=` has it within, `==` is it, and bare words are anywhere."""
+    if re.search(r"\|\s*\w+\s*=", query):
+        raise ConfigError("a search has & for 'and', but no 'or'")
     matches: list[Match] = []
     for term in filter(str.strip, re.split(r"&(?=\s|\w+\s*=)", query)):
         if (found := _TERM.fullmatch(term)) is None:

@@ -34,13 +34,13 @@ class WatchlistJobs:
         await self._check_sources(given)
         while (key := await self._db.run(self._store.new_key)) in self._catalog.definitions:
             pass  # it is the id of somebody's own job
-        await self._catalog.create(_spec(key, given) | {"id": key})
+        await self._catalog.create(_spec(given) | {"id": key})
         return await self.get((await self._db.run(self._store.numbers))[key])
 
     async def update(self, number: int, given: Mapping[str, Any]) -> dict[str, Any]:
         await self._check_sources(given)
         old = await self._definition(number)
-        spec = _spec(_pollable(old).config.key, self._shown(number, old) | dict(given))
+        spec = _spec(self._shown(number, old) | dict(given))
         await self._catalog.replace(old.job.key, {**(old.spec or {}), **spec})
         return await self.get(number)
 
@@ -60,7 +60,7 @@ class WatchlistJobs:
 
     async def _numbered(self) -> dict[int, Definition]:
         ours = {
-            _pollable(one).config.key: one
+            one.job.key: one
             for one in self._catalog.definitions.values()
             if isinstance(one.job.source, Recipe) and one.job.source.kind == "watchlist"
         }
@@ -98,14 +98,14 @@ def _pollable(definition: Definition) -> WatchlistPollable:
     return pollable
 
 
-def _spec(key: str, given: Mapping[str, Any]) -> dict[str, Any]:
+def _spec(given: Mapping[str, Any]) -> dict[str, Any]:
     """With no cron line, it runs only when it is asked to."""
     cron = given["schedule_expr"] or None
     config = {name: given[name] for name in _OWN if given[name] is not None}
     return {
         "name": given["name"],
         "enabled": bool(cron and given["active"]),
-        "source": {"kind": "watchlist", "config": config | {"key": key}},
+        "source": {"kind": "watchlist", "config": config},
         "schedule": {"timezone": given["timezone"]} | ({"cron": cron} if cron else {}),
         "sinks": given["sinks"],
     }

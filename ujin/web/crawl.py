@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, Query
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_validator
 
 from ujin.callers import CallerRules
 from ujin.crawl import cookies
@@ -43,11 +43,17 @@ class _Knobs(models.Request):
     custom_headers: dict[str, str] | None = None
     wait: bool = True
 
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: Any) -> Any:
+        """A form sends an empty value for what was left alone."""
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if value not in (None, "")}
+
     def order(self) -> dict[str, Any]:
         ours = self.model_dump(include=_Knobs.model_fields.keys() - {"custom_headers", "wait"})
-        return {key: value for key, value in ours.items() if value != ""} | {
-            "headers": self.custom_headers
-        }
+        return ours | {"headers": self.custom_headers}
 
 
 class Scraping(_Knobs):
@@ -150,7 +156,7 @@ class Cookie(models.Request):
     value: str
     domain: str | None = None
     path: str = "/"
-    expires: float | None = None
+    expires: float | None = Field(None, description="In seconds since 1970.")
 
 
 class NewCookies(models.Request):
@@ -247,4 +253,7 @@ def _checked(order: dict[str, Any], resources: Resources) -> Order:
         rules.check_pages(len(order["urls"]))
     except ValueError as error:
         raise ConfigError(str(error)) from None
+    for url in order["urls"]:
+        if not url.strip().lower().startswith(("http://", "https://")):
+            raise ConfigError(f"{url[:80]!r} should start with http:// or https://")
     return Order.parse(order, rules)

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from ujin.callers import CallerRules
 from ujin.engine.catalog import Catalog
+from ujin.errors import Conflict
 from ujin.runtime import Resources
 from ujin.secrets import hide_in_urls, without_credentials
 from ujin.store.items import Items, Match
@@ -166,6 +167,10 @@ def _source_routes(resources: Resources) -> APIRouter:
 
     @router.post("", response_model=Source)
     async def create_source(source: NewSource) -> Any:
+        asked = source.url, source.source_type, source.settings or {}
+        for known in await database.run(sources.all):
+            if (known.url, known.source_type, known.settings or {}) == asked:
+                raise Conflict(f"the source {known.id} is the same")
         return await put(Followed(**source.model_dump(exclude_none=True), operator=False))
 
     @router.get("", response_model=list[Source])
@@ -285,6 +290,10 @@ def _item_routes(resources: Resources) -> APIRouter:
     @router.get("/outputs", response_model=list[Output])
     async def list_outputs(limit: Limit = 50) -> Any:
         return await database.run(store.briefings, limit)
+
+    @router.get("/outputs/{id}", response_model=Output)
+    async def get_output(id: int) -> Any:
+        return await database.run(store.briefing, id)
 
     files: dict[int | str, Any] = {200: {"content": {name: {} for name in _MEDIA_TYPES.values()}}}
 
