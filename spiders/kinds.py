@@ -82,3 +82,23 @@ class SpiderKindSpider(KindSpider):
 
 class WatchlistSpider(KindSpider):
     name, kind = "ujin.watchlist", "watchlist"
+
+
+class MastodonSpider(KindSpider):
+    name, kind = "ujin.mastodon", "mastodon"
+
+
+class TruthSpider(KindSpider):
+    name, kind = "ujin.truth", "truth"
+
+
+class TwitterSpider(KindSpider):
+    name, kind = "ujin.twitter", "twitter"
+
+
+class XSpider(KindSpider):
+    name, kind = "ujin.x", "x"
+
+
+class TrendsSpider(KindSpider):
+    name, kind = "ujin.x_trends", "x_trends"

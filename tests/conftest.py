@@ -27,6 +27,7 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pattern = r"UJIN_|SCRAPPY_|SCRAPY_|SENTRY_|EGRESS_|PER_HOST_|LOG_LEVEL|\w*PROXY|\w*COLOR"
     pattern += r"|CACHE_|DISK_CACHE|BATCH_|HOST_COOLDOWN|BROWSER_POOL_|R2_|WEB_CRAWL_|WEB_SCRAPER_"
+    pattern += r"|SEARCH_API|NITTER_|X_ALLOW_|BREAKING_|CORROBORATION_|TIER_W_"
     for name in list(os.environ):
         if re.match(pattern, name, re.IGNORECASE):
             monkeypatch.delenv(name)

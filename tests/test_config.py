@@ -76,7 +76,7 @@ def test_a_legacy_encoding_is_named_and_not_guessed():
         ("rate: 0", "bad value for 'rate'"),
         ("defaults: {bsae: 1}", "defaults: unknown config key 'bsae'; did you mean 'base'?"),
         ("targets: {http: {}}", "should be a list"),
-        ("targets: [x: {}]", "unknown source kind 'x'; available: amazon_search, api, browser"),
+        ("targets: [q: {}]", "unknown source kind 'q'; available: amazon_search, api, browser"),
         ("targets:\n- http:", "target 1 (line 2): missing required config key 'url'"),
         ("targets:\n- http:\n  url: http://a", "keys indented under it"),
         ("targets: [http: 'http://a']", "the config should be a mapping"),
@@ -222,7 +222,7 @@ def test_the_example_and_the_files_in_the_docs_are_valid(caplog):
             assert "skipped" not in caplog.text
         else:
             counts.append(len(jobs(text)))
-    assert sorted(counts) == [0, *[1] * 14, 2, 2, 4, 8]
+    assert sorted(counts) == [0, *[1] * 15, 2, 2, 4, 8]
 
 
 def test_the_names_under_which_state_is_stored_stay_the_same():

@@ -23,7 +23,7 @@ from tests.support import (
     until,
     write,
 )
-from ujin.crawl.caps import RateCaps
+from ujin.adapt.caps import RateCaps
 from ujin.crawl.folder import path_of
 from ujin.crawl.opening import opened
 from ujin.crawl.order import CrawlOptions, Order

@@ -245,10 +245,11 @@ def test_every_route_is_typed_in_the_openapi_document(serve, command):
     routes = {
         f"{method.upper()} {path}": paths[path][method] for path in paths for method in paths[path]
     }
-    names = "services", "scraping", "rendering", "crawling", "watchlists"
+    names = "services", "scraping", "rendering", "crawling", "watchlists", "pages", "platforms"
     pages = [(ROOT / "docs" / f"{name}.md").read_text() for name in names]
     sections = {part.partition("\n")[0]: part for part in "".join(pages).split("\n## ")}
-    shared = {"scrape-serve": ["Routes and commands", "Crawl routes"], "api": ["On both"]}
+    scraping = ["Routes and commands", "Crawl routes", "Page routes", "Social routes"]
+    shared = {"scrape-serve": scraping, "api": ["On both"]}
     shared["jobs-serve"] = [
         "On both",
         "`ujin scrape-serve`",
@@ -263,6 +264,8 @@ def test_every_route_is_typed_in_the_openapi_document(serve, command):
             "image/*",
             "application/atom+xml",
             "text/markdown",
+            "text/html",
+            "*/*",
         } or "$ref" in str(content["application/json"])
     assert "swagger" in service.get("/docs")
 

@@ -9,12 +9,12 @@ from tests.support import ROOT
 
 LAYERS = [
     "errors values config options secrets baseline threads registry signals adapt diff extract"
-    " workers yamlfile variables transforms patterns hub plugins reporting programs extras",
+    " workers yamlfile variables transforms patterns hub plugins reporting programs extras trends",
     "store handlers robots internals items rules callers outputs runtime addon settings"
     " outgoing llm",
     "poll sources sinks",
-    "engine jobs scrape history crawl watchlists",
-    "cli web __main__ spiders middlewares pipelines",
+    "engine jobs scrape history crawl watchlists social properties client",
+    "cli web mcp __main__ spiders middlewares pipelines",
 ]
 RANK = {part: rank for rank, parts in enumerate(LAYERS) for part in parts.split()}
 FOLDERS = ["spiders", "middlewares", "pipelines"]

@@ -86,7 +86,7 @@ def test_what_cannot_be_used_is_named_and_the_rest_applies(caplog):
         "tire": "wire",
         "ua_profile": "netscape",
         "handler": "os:system",
-        "strategy_order": ["llm", "jsonld"],
+        "strategy_order": ["guess", "jsonld"],
         "extract": {
             "title_deny_patterns": ["(", "ok"],
             "link_selectors": "a[",
@@ -101,7 +101,7 @@ def test_what_cannot_be_used_is_named_and_the_rest_applies(caplog):
         "'tire'; did you mean 'tier'",
         "'ua_profile'",
         "'handler'",
-        "'llm'",
+        "'guess'",
         "'('",
         "'a['",
         "'*'",

@@ -280,6 +280,7 @@ def test_every_kind_and_mode_has_a_spider():
     listed = set(run("scrapy", "list").stdout.split()) - {"price", "paged", "stock", "titles"}
     assert listed == {
         "poll",
+        "crawl",
         "scrape",
         *(f"ujin.{name}" for name in (*SOURCES.names(), *get_args(Mode))),
     }

@@ -24,6 +24,10 @@ class Conflict(UjinError):
     """The request does not fit how things stand, as an edit of a job that a file defines."""
 
 
+class Unavailable(UjinError):
+    """It needs a key that is not set."""
+
+
 class StoreError(UjinError):
     """The database cannot be opened, read or written."""
 

@@ -21,6 +21,7 @@ EXTRAS = {
     ),
     "scrape": ("the HTTP services", ["fastapi", "uvicorn", "websockets", "prometheus-client"]),
     "browser": ("rendering in Chromium", ["scrapy-playwright", "playwright", "selenium", "boto3"]),
+    "mcp": ("the MCP server", ["mcp"]),
     "sentry": ("reporting errors to Sentry", ["sentry-sdk"]),
     "scrapyd": ("running on scrapyd", ["scrapyd", "scrapyd-client"]),
 }

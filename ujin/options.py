@@ -63,6 +63,8 @@ class Options(FetchOptions):
     workflows_dir: Path = Field(Path("workflows"), alias="UJIN_WORKFLOWS_DIR")
     ingest_plan: Path | None = Field(None, alias="UJIN_INGEST_PLAN")
     plugins_dir: Path | None = Field(None, alias="UJIN_PLUGINS_DIR")
+    history_length: int = Field(200, ge=0, alias="UJIN_HISTORY_LENGTH")
+    mcp_page_chars: int = Field(30_000, ge=1000, alias="UJIN_MCP_PAGE_CHARS")
     sentry_dsn: str = Field("", alias="SENTRY_DSN", repr=False)
 
     obscura_bin: str = Field("obscura", alias="OBSCURA_BIN")

@@ -18,9 +18,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 PLUGIN = "plugin:"
 # Plugins may have had these names before ujin did, and go on answering to them.
-_YIELDING = frozenset(
-    ["crawl", "list", "notify", "product", "sitemap", "spider", "summarize", "watchlist", "when"]
-)
+_YIELDING = {"crawl", "list", "product", "sitemap", "spider", "watchlist", "notify", "summarize"}
+_YIELDING |= {"when", "mastodon", "truth", "twitter", "x", "x_trends"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +144,11 @@ SOURCES = Kinds(
         "sitemap": "ujin.poll.sitemap:SitemapPollable",
         "spider": "ujin.poll.spider:SpiderPollable",
         "watchlist": "ujin.watchlists.job:WatchlistPollable",
+        "mastodon": "ujin.social.kinds:MastodonPollable",
+        "truth": "ujin.social.kinds:TruthPollable",
+        "twitter": "ujin.social.kinds:TwitterPollable",
+        "x": "ujin.social.kinds:XPollable",
+        "x_trends": "ujin.social.kinds:TrendsPollable",
     },
 )
 

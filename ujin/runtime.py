@@ -16,6 +16,7 @@ from scrapy.utils.misc import load_object
 from scrapy.utils.reactor import is_reactor_installed
 
 from ujin import internals
+from ujin.adapt.caps import RateCaps
 from ujin.adapt.limiter import LearnedRateLimiter, RateLimiter
 from ujin.addon import per_host_concurrency
 from ujin.errors import PollError, UjinError, Unreachable, describe
@@ -63,6 +64,8 @@ class Resources:
     scraping: Any = None
     #: The same for `ujin.crawl`.
     crawling: Any = None
+    #: By third party, what keeps its requests apart.
+    gaps: dict[str, RateCaps] = field(default_factory=dict)
     rules: Rules = field(init=False)
 
     def __post_init__(self) -> None:

@@ -9,7 +9,7 @@ import typer
 from ujin.cli import flags
 from ujin.cli.output import diff_lines, err, inert, out
 from ujin.cli.reports import AsJson
-from ujin.errors import ConfigError, UjinError
+from ujin.errors import ConfigError
 
 _MOST_LINES = 60
 
@@ -37,25 +37,18 @@ def preview(
     from ujin.cli import running
     from ujin.history import preview
     from ujin.poll.site import SitePollable
-    from ujin.runtime import Resources, embedded
-    from ujin.secrets import secrets
-    from ujin.store import MEMORY
+    from ujin.runtime import Resources
 
-    options, found = running.start(), dict[str, Any]()
     keys = {"exclude": exclude, "ignore": ignore, "compare": compare, "render": render}
     source = SitePollable(
         url, selectors, ignore_order=ignore_order, allow_empty=allow_empty, **keys
     )
 
-    async def main() -> None:
-        async with embedded(Resources.learning(MEMORY, options)) as session:
-            found.update(await preview.preview(session, source, wait, fetches))
+    async def work(resources: Resources) -> dict[str, Any]:
+        assert resources.session
+        return await preview.preview(resources.session, source, wait, fetches)
 
-    try:
-        if number := running.run(main, graceful=None):
-            raise typer.Exit(128 + number)
-    except UjinError as error:
-        raise UjinError(secrets.hide(f"{source.url}: {error}")) from None
+    found = running.once(work)
     if as_json:
         print(json.dumps(found, indent=2))
     else:

@@ -7,8 +7,6 @@ from typing import Annotated, Any
 
 import typer
 
-from ujin.errors import PollError, UjinError
-
 Url = Annotated[str | None, typer.Argument(metavar="URL", help="The page.")]
 UrlFlag = Annotated[str | None, typer.Option("--url", hidden=True)]
 Width = Annotated[
@@ -194,24 +192,11 @@ def _run(
 
 def _here(name: str, body: dict[str, Any] | None) -> Any:
     from ujin.cli import running
-    from ujin.runtime import Resources, embedded
+    from ujin.runtime import Resources
     from ujin.scrape.rendering import RenderService
-    from ujin.secrets import secrets
-    from ujin.store import MEMORY
 
-    options, replies = running.start(), []
-    # The cookies of a rule's sites are all that is worth a database.
-    db = options.default_db("scrape") if options.per_host_config_path else MEMORY
-    resources = Resources.learning(db, options)
-    resources.delivers, service = False, RenderService(resources)
+    async def work(resources: Resources) -> Any:
+        service = RenderService(resources)
+        return service.stats() if body is None else await getattr(service, name)(body)
 
-    async def main() -> None:
-        async with embedded(resources):
-            replies.append(service.stats() if body is None else await getattr(service, name)(body))
-
-    try:
-        if number := running.run(main, graceful=None):
-            raise typer.Exit(128 + number)
-    except PollError as error:
-        raise UjinError(secrets.hide(str(error))) from None
-    return replies[0]
+    return running.once(work)

@@ -8,9 +8,10 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
@@ -20,7 +21,7 @@ from ujin.engine import daemon
 from ujin.engine.catalog import Catalog
 from ujin.engine.poller import Poller
 from ujin.engine.target import Target
-from ujin.errors import ConfigError
+from ujin.errors import ConfigError, PollError, UjinError
 from ujin.extras import need
 from ujin.jobs.files import Files
 from ujin.jobs.targets import Plan
@@ -31,11 +32,13 @@ from ujin.registry import BuildContext
 from ujin.reporting import report_errors
 from ujin.runtime import Resources, embedded
 from ujin.secrets import secrets
-from ujin.store import History, Outbox
+from ujin.store import MEMORY, History, Outbox
 from ujin.values import plain
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
+
+T = TypeVar("T")
 
 _ROW = ("outcome", "ok", "changed", "first", "status", "fingerprint", "error", "retry_after")
 
@@ -47,7 +50,8 @@ class _Handler(logging.Handler):
             err.print(inert(line, style))
 
 
-def start() -> Options:
+def start(**flags: object) -> Options:
+    """Each of `flags` that is not None beats the option of its name."""
     level = (os.environ.get("LOG_LEVEL") or "INFO").upper()
     if level not in logging.getLevelNamesMapping():
         raise ConfigError("LOG_LEVEL should be DEBUG, INFO, WARNING or ERROR")
@@ -58,7 +62,8 @@ def start() -> Options:
     secrets.guard_logs()
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")  # a locale that lacks a character loses no alert
-    options = Options.load()
+    given = {name: value for name, value in flags.items() if value is not None}
+    options = Options.load().model_copy(update=given)
     report_errors(options)
     plugins.load(options.plugins_dir)
     return options
@@ -145,33 +150,66 @@ def service(
 ) -> None:
     from ujin.web.server import Server
 
-    engine, stop = poller(db, files.options), asyncio.Event()
-    _equip(engine.resources)
-    engine.listeners.append(log_result if verbose else log_news)
-    catalog = Catalog(engine, files)
-    server = Server(make_app(catalog), host, port, files.options)
+    jobs, stop = catalog(files, db), asyncio.Event()
+    jobs.poller.listeners.append(log_result if verbose else log_news)
+    server = Server(make_app(jobs), host, port, files.options)
 
     async def main() -> None:
-        async with engine.open():
-            await catalog.load()
-            count = len(catalog.definitions)
+        async with polling(jobs, stop):
+            count = len(jobs.definitions)
             err.print(f"ujin: {count} loaded; serving on {server.url}; Ctrl-C stops", style="dim")
-            async with asyncio.TaskGroup() as tasks:
-                following = tasks.create_task(catalog.follow())
-                tasks.create_task(engine.run(stop))
-                await server.serve(stop)
-                following.cancel()
+            await server.serve(stop)
 
     run(main, graceful=stop.set)
-    _show_backlog(engine)
+    _show_backlog(jobs.poller)
 
 
-def scrape_service(db: Path | None, host: str, port: int) -> None:
+def catalog(files: Files, db: Path) -> Catalog:
+    engine = poller(db, files.options)
+    _equip(engine.resources)
+    return Catalog(engine, files)
+
+
+@asynccontextmanager
+async def polling(jobs: Catalog, stop: asyncio.Event | None = None) -> AsyncIterator[None]:
+    """Poll the jobs, and follow their files, until `stop` or the end of the block."""
+    stop = stop or asyncio.Event()
+    async with jobs.poller.open():
+        await jobs.load()
+        async with asyncio.TaskGroup() as tasks:
+            following = tasks.create_task(jobs.follow())
+            tasks.create_task(jobs.poller.run(stop))
+            yield
+            stop.set()
+            following.cancel()
+
+
+def once(work: Callable[[Resources], Awaitable[T]]) -> T:
+    """Do one thing that needs a crawler, and no state."""
+    options, results = start(), list[T]()
+    # The cookies of a rule's sites are all that is worth a database.
+    db = options.default_db("scrape") if options.per_host_config_path else MEMORY
+    resources = Resources.learning(db, options)
+    resources.delivers = False
+
+    async def main() -> None:
+        async with embedded(resources):
+            results.append(await work(resources))
+
+    try:
+        if number := run(main, graceful=None):
+            raise typer.Exit(128 + number)
+    except PollError as error:
+        raise UjinError(secrets.hide(str(error))) from None
+    return results[0]
+
+
+def scrape_service(db: Path | None, host: str, port: int, history_length: int | None) -> None:
     from ujin.scrape.service import CONCURRENCY
     from ujin.web.scrape import scrape_app
     from ujin.web.server import Server
 
-    options, stop = start(), asyncio.Event()
+    options, stop = start(history_length=history_length), asyncio.Event()
     resources = poller(db or options.jobs_db, options).resources
     # The database may be that of a jobs service, whose events are that service's to deliver.
     resources.concurrency, resources.delivers = CONCURRENCY, False

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ujin.cli.serving import Host, Port
+from ujin.cli.serving import HistoryLength, Host, Port
 from ujin.errors import ConfigError
 
 
@@ -98,6 +98,7 @@ def scrape_serve(
             metavar="PATH", help="The database. [default: UJIN_JOBS_DB, or ./ujin-jobs.db]"
         ),
     ] = None,
+    history_length: HistoryLength = None,
 ) -> None:
     """Scrape over HTTP, until stopped. The routes are at /docs.
 
@@ -109,4 +110,4 @@ def scrape_serve(
     from ujin.cli import running
 
     running.need_extra("scrape", "scrape-serve")
-    running.scrape_service(db, host, port)
+    running.scrape_service(db, host, port, history_length)

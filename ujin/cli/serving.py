@@ -13,6 +13,16 @@ Host = Annotated[
     str, typer.Option(metavar="ADDRESS", help="Any but loopback needs UJIN_API_KEY to be set.")
 ]
 Port = Annotated[int, typer.Option(min=0, max=65535, metavar="PORT", help="0 takes a free one.")]
+HistoryLength = Annotated[
+    int | None,
+    typer.Option(
+        "--history-length",
+        "-l",
+        min=0,
+        metavar="N",
+        help="Pages that /historyj keeps. [default: 200]",
+    ),
+]
 
 plan_app = typer.Typer(no_args_is_help=True)
 
@@ -44,6 +54,7 @@ def jobs_serve(
     respect_robots: Annotated[
         bool, typer.Option("--respect-robots", help="Obey robots.txt.")
     ] = False,
+    history_length: HistoryLength = None,
     verbose: Verbose = False,
 ) -> None:
     """Run jobs from files, and take more over HTTP, until stopped.
@@ -63,8 +74,7 @@ def jobs_serve(
     running.need_extra("scrape", "jobs-serve")
     from ujin.web.jobs import jobs_app
 
-    options = running.start()
-    options = options.model_copy(update={"workflows_dir": workflows or options.workflows_dir})
+    options = running.start(workflows_dir=workflows, history_length=history_length)
     if workflows and not workflows.exists():
         typer.echo(f"ujin: there is no folder {workflows} yet", err=True)
     limits = {"rate": rate, "burst": max(rate, 1), "concurrency": concurrency}

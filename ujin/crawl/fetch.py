@@ -11,9 +11,9 @@ from urllib.parse import quote, urlsplit
 from scrapy import Request
 from scrapy.http import Response
 
+from ujin.adapt.caps import RateCaps
 from ujin.baseline import Page, Validators
 from ujin.crawl import cookies
-from ujin.crawl.caps import RateCaps
 from ujin.crawl.order import CrawlOptions, Order
 from ujin.errors import ConfigError, PollError
 from ujin.extract.reply import forwards_to

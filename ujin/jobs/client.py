@@ -25,7 +25,7 @@ class JobsClient:
     """Each call is a connection of its own, so threads may share a client."""
 
     def __init__(self, base_url: str, *, api_key: str | None = None, timeout: float = 30) -> None:
-        self._url, self._timeout = _address(base_url).geturl(), timeout
+        self._url, self._timeout = address_of(base_url).geturl(), timeout
         self._tokens = {"X-API-Key": api_key}
 
     def create(self, spec: Mapping[str, Any]) -> str:
@@ -109,7 +109,7 @@ def call_service(
     tokens: Mapping[str, str | None],
     timeout: float,
 ) -> Any:
-    url = _address(base_url)
+    url = address_of(base_url)
     kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
     connection = kind(url.hostname or "", url.port or kind.default_port, timeout=timeout)
     data = None if body is None else json.dumps(body).encode()
@@ -135,7 +135,7 @@ def call_service(
     return reply
 
 
-def _address(base_url: str) -> SplitResult:
+def address_of(base_url: str) -> SplitResult:
     with suppress(ValueError):
         url = urlsplit(base_url)
         if url.scheme in ("http", "https") and url.hostname and url.port != 0:

@@ -5,13 +5,16 @@ from typing import Any
 
 from scrapy import Request
 
-from ujin.baseline import Page
+from ujin.baseline import Page, Validators
 from ujin.diff import diff_json
 from ujin.diff.entries import Trace, sift
+from ujin.handlers.visit import host_of
 from ujin.options import Options
 from ujin.poll.source import Comparison, Past, Reading
 from ujin.poll.web import WebConfig, WebSource
+from ujin.runtime import Session
 from ujin.sources import FeedEntry, parse_feed
+from ujin.sources.platforms import PlatformPage
 from ujin.values import fingerprint
 
 _ACCEPT = "application/atom+xml, application/rss+xml, application/feed+json, */*;q=0.8"
@@ -25,6 +28,14 @@ class RssPollable(WebSource[WebConfig]):
 
     def request(self) -> Request:
         return Request(self.url, headers={"Accept": _ACCEPT})
+
+    async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
+        """A channel's, a subreddit's or a repository's address stands for its first feed."""
+        if not ((platform := PlatformPage.of(self.url)) and platform.has_feeds):
+            return await super().fetch(session, validators)
+        feed, visit = (await platform.feeds(session))[0], self.visit(session, validators)
+        visit.trusted |= {host_of(feed)}  # which is the platform's, or else the operator has set it
+        return [await self.follow(session, visit, feed, (), {})]
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         entries = parse_feed(pages[0].body, pages[0].url, pages[0].content_type)

@@ -5,6 +5,7 @@ import inspect
 import json
 import logging
 import time
+from functools import partial
 from typing import Any
 
 from ujin.extract.reply import Extract
@@ -19,6 +20,7 @@ from ujin.scrape.scorer import NullScorer, Scorer
 from ujin.secrets import secrets, without_credentials
 from ujin.store import MEMORY, StrategyFeedback
 from ujin.threads import compute
+from ujin.trends import BreakingScorer
 
 logger = logging.getLogger(__name__)
 
@@ -35,9 +37,13 @@ class Components:
         self.learner = Learner(store)
         if scorer is None and config.scorer:
             scorer = SCORERS.build(config.scorer, {}, resources.context)[1]
+        elif scorer is None and config.enable_breaking_scorer:
+            scorer = config.breaking_scorer()
         self.scorer: Scorer = scorer or NullScorer()
         #: The fetches that are under way, for identical requests to wait on.
         self.flights: dict[object, asyncio.Task[Any]] = {}
+        #: Each Nitter mirror's failures in a row, and the time of the last.
+        self.mirrors: dict[str, tuple[int, float]] = {}
         resources.scraping = self
 
     @classmethod
@@ -84,7 +90,9 @@ class Components:
     async def _score(self, result: ScrapeResult) -> None:
         url = result.final_url
         try:
-            scored: Any = self.scorer.score_links(result.links, base_url=url)
+            score = partial(self.scorer.score_links, result.links, base_url=url)
+            # Ours is slow and takes any thread. A plugin's may need the loop.
+            scored: Any = compute(score) if isinstance(self.scorer, BreakingScorer) else score()
             scored = await scored if inspect.isawaitable(scored) else scored
             links = result.links if scored is None else list(scored)
             hint = self.scorer.poll_hint(links, base_url=url, prior_unchanged=result.cached)

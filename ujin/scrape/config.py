@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from ujin.config import Duration
 from ujin.options import FetchOptions, OptionalPath
+from ujin.trends import WEIGHTS, BreakingScorer, Corroboration
 
 
 class ScrapeConfig(FetchOptions):
@@ -26,6 +27,38 @@ class ScrapeConfig(FetchOptions):
     #: For obscura, and for a browser, to load a page.
     fetch_timeout_secs: Duration = Field(30.0, alias="FETCH_TIMEOUT_SECS")
     browser_timeout_secs: Duration = Field(30.0, alias="UJIN_BROWSER_TIMEOUT_SECS")
+
+    brave_api_key: str = Field("", alias="SEARCH_API_KEY", repr=False)
+    nitter_pool_path: OptionalPath = Field(None, alias="NITTER_POOL_PATH")
+    x_allow_brave: bool = Field(True, alias="X_ALLOW_BRAVE")
+
+    enable_breaking_scorer: bool = Field(False, alias="UJIN_BREAKING_SCORER")
+    breaking_threshold: NonNegativeFloat = Field(0.4, alias="BREAKING_THRESHOLD")
+    corroboration_window_secs: Duration = Field(1800.0, alias="CORROBORATION_WINDOW_SECS")
+    corroboration_min_hosts: PositiveInt = Field(3, alias="CORROBORATION_MIN_HOSTS")
+    corroboration_max_hosts_for_full_score: PositiveInt = Field(5, alias="CORROBORATION_MAX_HOSTS")
+    headline_ring_max: PositiveInt = Field(8192, alias="HEADLINE_RING_MAX")
+    tier_weight_source_rank: NonNegativeFloat = Field(
+        WEIGHTS["source_rank"], alias="TIER_W_SOURCE_RANK"
+    )
+    tier_weight_lede_marker: NonNegativeFloat = Field(
+        WEIGHTS["lede_marker"], alias="TIER_W_LEDE_MARKER"
+    )
+    tier_weight_recency: NonNegativeFloat = Field(WEIGHTS["recency"], alias="TIER_W_RECENCY")
+    tier_weight_corroboration: NonNegativeFloat = Field(
+        WEIGHTS["corroboration"], alias="TIER_W_CORROBORATION"
+    )
+    tier_weight_trend_overlap: NonNegativeFloat = Field(
+        WEIGHTS["trend_overlap"], alias="TIER_W_TREND_OVERLAP"
+    )
+
+    def breaking_scorer(self) -> BreakingScorer:
+        hosts = self.corroboration_min_hosts, self.corroboration_max_hosts_for_full_score
+        return BreakingScorer(
+            Corroboration(self.corroboration_window_secs, *hosts, self.headline_ring_max),
+            weights={name: getattr(self, f"tier_weight_{name}") for name in WEIGHTS},
+            threshold=self.breaking_threshold,
+        )
 
     @classmethod
     def from_env(cls) -> Self:

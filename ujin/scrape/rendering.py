@@ -1,6 +1,7 @@
 """A page as Chromium shows it: its HTML, its Markdown or its picture. None of it is cached."""
 
 import time
+from base64 import b64encode
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field, PositiveInt
@@ -105,7 +106,9 @@ class RenderService:
             fetcher, began, markdown=await fetcher.read(page, rendered_markdown, page.url)
         )
 
-    async def screenshot(self, body: Any, service_url: str | None = None) -> Reply:
+    async def screenshot(
+        self, body: Any, service_url: str | None = None, *, inline: bool = False
+    ) -> Reply:
         began, asked = time.monotonic(), ScreenshotRequest.parse(body, self._caller)
         fetcher, limits = self._fetcher(asked), self._limits
         format = asked.format or limits.default_format
@@ -121,7 +124,8 @@ class RenderService:
             "width": round(terms.width * terms.scale),
             "height": round(terms.height * terms.scale),
         }
-        return _reply(fetcher, began, **kept._asdict(), bytes=len(image), format=format, **size)
+        reply = _reply(fetcher, began, **kept._asdict(), bytes=len(image), format=format, **size)
+        return reply | ({"image_base64": b64encode(image).decode()} if inline else {})
 
     def stats(self) -> Reply:
         return self._pool().stats()

@@ -12,6 +12,7 @@ from ujin.scrape.fetcher import Fetcher
 from ujin.secrets import secrets
 from ujin.sources import SitemapEntry, find_sitemaps
 from ujin.sources.discovery import feeds_of_reply, recognise
+from ujin.sources.platforms import PlatformPage
 from ujin.sources.sitemap import over_limit
 
 _FEED_PATHS = ("/feed", "/feed/", "/rss", "/rss.xml", "/index.xml")
@@ -72,6 +73,8 @@ async def walk_sitemap(fetcher: Fetcher, url: str, most_files: int | None = None
 async def discover(fetcher: Fetcher) -> dict[str, list[str]]:
     """The feeds and sitemaps that a site declares, and those at the usual addresses."""
     home, failure = fetcher.route.url, None
+    if (platform := PlatformPage.of(home)) and platform.has_feeds:
+        return {"rss": await platform.feeds(fetcher.session), "sitemap": []}
     found: dict[str, dict[str, str]] = {"rss": {}, "sitemap": {}}
     try:
         page = await fetcher.get(home)

@@ -1,7 +1,7 @@
 """RSS, Atom, RDF and JSON Feed, as one list of entries."""
 
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import feedparser
@@ -27,6 +27,9 @@ class FeedEntry:
     #: ISO 8601, in UTC.
     published: str
     author: str = field(default="", compare=False)
+    language: str = field(default="", compare=False)
+    thumbnail: str = field(default="", compare=False)
+    tags: tuple[str, ...] = field(default=(), compare=False)
 
 
 def parse_feed(body: bytes, base_url: str = "", content_type: str = "") -> list[FeedEntry]:
@@ -37,12 +40,16 @@ def parse_feed(body: bytes, base_url: str = "", content_type: str = "") -> list[
     return [_xml_entry(entry, base_url) for entry in _parsed(text).entries]
 
 
-def feed_title(body: bytes, content_type: str = "") -> str:
-    """Raises `Broken` for what is no feed."""
+def feed_head(body: bytes, base_url: str = "", content_type: str = "") -> FeedEntry:
+    """What a feed says of itself, in the fields of an entry. Raises `Broken` for no feed."""
     text = decode(body, content_type).lstrip()
     if text.startswith("{"):
-        return _first(parse_json(text), "title")
-    return _text(_parsed(text).feed.get("title_detail"))
+        feed = parse_json(text)
+        return _json_entry(
+            feed | {"summary": feed.get("description"), "image": feed.get("icon")}, base_url
+        )
+    head = _parsed(text).feed
+    return replace(_xml_entry(head, base_url), summary=_text(head.get("subtitle_detail")))
 
 
 def _parsed(text: str) -> Any:
@@ -74,12 +81,17 @@ def _xml_entry(entry: Any, base_url: str) -> FeedEntry:
     enclosure = next((e["href"] for e in entry.get("enclosures", ()) if e.get("href")), "")
     summary = fields.get("summary_detail") or next(iter(fields.get("content", ())), None)
     moment = fields.get("published_parsed") or fields.get("updated_parsed")
+    images = [image.get("url") for image in fields.get("media_thumbnail", ())]
+    images += [fields.get("image", {}).get("href"), fields.get("logo"), fields.get("icon")]
     return FeedEntry(
         guid=fields.get("id", "").strip(),
         url=_link(link or enclosure, base_url),
         title=_text(fields.get("title_detail")),
         summary=_text(summary),
         published="{:04}-{:02}-{:02}T{:02}:{:02}:{:02}Z".format(*moment) if moment else "",
+        language=fields.get("language") or "",
+        thumbnail=_link(next(filter(None, images), ""), base_url),
+        tags=tuple(tag["term"] for tag in fields.get("tags", ()) if tag.get("term")),
         author=html_to_text(
             fields.get("author_detail", {}).get("name") or fields.get("author", "")
         ),
@@ -109,6 +121,9 @@ def _json_entry(item: dict[str, Any], base_url: str) -> FeedEntry:
         summary=_first(item, "summary", "content_text")
         or html_to_text(_first(item, "content_html")),
         published=utc(_first(item, "date_published", "date_modified")) or "",
+        language=_first(item, "language"),
+        thumbnail=_link(_first(item, "image", "banner_image"), base_url),
+        tags=tuple(names_in(item.get("tags"))),
         author=", ".join(names_in(item.get("authors") or item.get("author"))),
     )
 

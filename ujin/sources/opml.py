@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from lxml import etree
 
 from ujin.errors import Broken
+from ujin.extract.dates import utc
 from ujin.extract.decode import decode_file
 from ujin.extract.tree import Element, parse_xml, printable
+from ujin.sources.feed import FeedEntry
 from ujin.sources.sitemap import with_escaped_ampersands
 
 
@@ -41,6 +43,16 @@ def parse_opml(body: bytes, content_type: str = "") -> list[Outline]:
             url = f"http{url.removeprefix('feed')}" if url.startswith("feed://") else url
             found.append(Outline(url, titles[element], is_feed, tuple(filter(None, folders))))
     return found
+
+
+def opml_head(body: bytes, content_type: str = "") -> FeedEntry:
+    """What the list says of itself, in the fields of a feed's entry."""
+    root = parse_xml(with_escaped_ampersands(decode_file(body, content_type)))
+    names = "title", "ownerName", "dateModified", "dateCreated"
+    title, owner, modified, created = (
+        " ".join(root.findtext(f"head/{n}", "").split()) for n in names
+    )
+    return FeedEntry("", "", title, "", utc(modified or created) or "", author=owner)
 
 
 def write_opml(outlines: Iterable[Outline]) -> bytes:

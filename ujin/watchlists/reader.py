@@ -18,7 +18,8 @@ from ujin.scrape.fetcher import Fetcher
 from ujin.scrape.sites import discover
 from ujin.secrets import secrets
 from ujin.sources.discovery import feeds_of_reply, recognise
-from ujin.sources.feed import feed_title
+from ujin.sources.feed import feed_head
+from ujin.sources.platforms import PlatformPage
 from ujin.store.items import Item, Items, Match
 from ujin.store.sources import Followed, Sources
 from ujin.threads import block, compute
@@ -109,6 +110,9 @@ async def way(resources: Resources, remote: str | None, timeout: float) -> Async
 
 async def source_at(way: Way, url: str, *, as_site: bool) -> Followed:
     """The feed at an address, or else the one that the page there has."""
+    platform = None if as_site else PlatformPage.of(url)
+    if platform and platform.has_feeds:
+        url = (await way.feeds(url))[0]
     page, written = await way.page(url), url
     if as_site:
         return Followed(entry_of(page)["title"], url, "site")
@@ -117,11 +121,8 @@ async def source_at(way: Way, url: str, *, as_site: bool) -> Followed:
         if not feeds:
             raise ConfigError("it is no feed, and has none; --site follows the page's headlines")
         page = await way.page(url := feeds[0], written)
-    return Followed(
-        await compute(feed_title, page.body, page.content_type) or host_of(url),
-        url,
-        operator=host_of(url) == host_of(written),
-    )
+    head = await compute(feed_head, page.body, url, page.content_type)
+    return Followed(head.title or host_of(url), url, operator=host_of(url) == host_of(written))
 
 
 def entry_of(page: Page) -> Item:

@@ -6,12 +6,12 @@ import math
 from contextlib import suppress
 from typing import Any
 
-from fastapi import FastAPI, Request, Response, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, FastAPI, Request, Response, WebSocket, WebSocketDisconnect
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 
 from ujin import __version__
-from ujin.errors import Conflict, NotFound, StoreError, UjinError
+from ujin.errors import Conflict, NotFound, StoreError, UjinError, Unavailable
 from ujin.hub import Hub
 from ujin.scrape import HostCooldown, ScrapeError
 from ujin.secrets import secrets
@@ -20,6 +20,7 @@ _STATUSES: dict[type, int] = {
     NotFound: 404,
     Conflict: 409,
     StoreError: 503,
+    Unavailable: 503,
     ScrapeError: 502,
     HostCooldown: 429,
 }
@@ -50,6 +51,8 @@ def make_app(title: str, summary: str) -> FastAPI:
     )
     #: Each makes an async context, which the server is within for as long as it serves.
     app.state.duties = []
+    #: False for one that only its own process calls, whose address would lead nowhere.
+    app.state.is_reachable = True
 
     @app.exception_handler(UjinError)
     async def refused(request: Request, error: UjinError) -> Response:
@@ -71,6 +74,12 @@ def make_app(title: str, summary: str) -> FastAPI:
         return Json({"detail": "internal error; the service's log has the cause"}, 500)
 
     return app
+
+
+def add_versioned(app: FastAPI, router: APIRouter) -> None:
+    """Under /api/v1, and for short without that."""
+    app.include_router(router, prefix="/api/v1")
+    app.include_router(router, include_in_schema=False)
 
 
 def add_stream(app: FastAPI, path: str, hub: Hub) -> None:

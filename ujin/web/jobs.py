@@ -1,9 +1,9 @@
 """`ujin jobs-serve`: jobs over HTTP."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter, FastAPI, Query
 
 from ujin.engine.catalog import Catalog
 from ujin.engine.roster import stats
@@ -14,7 +14,7 @@ from ujin.plugins import plugins
 from ujin.poll.base import PollResult
 from ujin.registry import SINKS, SOURCES, TRANSFORMS
 from ujin.web import models
-from ujin.web.app import Json, add_stream, make_app
+from ujin.web.app import Json, add_stream, add_versioned, make_app
 from ujin.web.history import history_routes, preview_route
 from ujin.web.monitoring import ALSO_TEXT, WantsPrometheus, add_outbox, prometheus
 from ujin.web.scrape import add_scraping
@@ -37,7 +37,7 @@ def jobs_app(catalog: Catalog, files: JobFiles) -> FastAPI:
     app.include_router(history_routes(catalog))
     app.include_router(_job_routes(catalog))
     app.include_router(preview_route(catalog.resources))
-    app.include_router(watchlist_routes(catalog))
+    add_versioned(app, watchlist_routes(catalog))
     add_scraping(app, catalog.resources)
     add_outbox(app, catalog.resources.database)
     return app
@@ -116,8 +116,9 @@ def _job_routes(catalog: Catalog) -> APIRouter:
     router = APIRouter(prefix="/jobs")
 
     @router.post("", response_model=models.Id)
-    async def create_job(job: models.NewJob) -> Any:
-        return {"id": await catalog.create(_spec(job))}
+    async def create_job(job: models.NewJob, id: Annotated[str, Query(max_length=200)] = "") -> Any:
+        """With no `id`, it gets a random one. A stored job that has the `id` is replaced."""
+        return {"id": await catalog.create(_spec(job) | {"id": id})}
 
     @router.get("", response_model=list[models.Summary])
     async def list_jobs() -> Any:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -79,9 +80,12 @@ def rendering_routes(resources: Resources) -> APIRouter:
         return await _answer(request, service.markdown)
 
     @router.post("/screenshot", response_model=Screenshot, openapi_extra=_takes(ScreenshotRequest))
-    async def screenshot(request: Request) -> Response:
-        """Of the viewport."""
-        return await _answer(request, lambda body: service.screenshot(body, str(request.base_url)))
+    async def screenshot(request: Request, inline: bool = False) -> Response:
+        """A picture of the viewport. With `inline`, the reply also has it as `image_base64`."""
+        address = str(request.base_url) if request.app.state.is_reachable else None
+        return await _answer(
+            request, partial(service.screenshot, service_url=address, inline=inline)
+        )
 
     @router.get("/screenshots/{name:path}", response_class=FileResponse, responses=_IMAGE)
     def stored_screenshot(name: str) -> Response:

@@ -18,10 +18,12 @@ from ujin.scrape.paging import Cursor, paged
 from ujin.sources import SitemapEntry
 from ujin.threads import compute
 from ujin.web import models
-from ujin.web.app import Json, make_app
+from ujin.web.app import Json, add_versioned, make_app
 from ujin.web.crawl import crawl_routes, document_routes
 from ujin.web.monitoring import ALSO_TEXT, WantsPrometheus, prometheus_of_hosts
+from ujin.web.properties import property_routes
 from ujin.web.rendering import rendering_routes
+from ujin.web.social import search_route, social_routes
 
 
 class ScrapeRequest(models.Request):
@@ -118,11 +120,7 @@ def scrape_app(resources: Resources) -> FastAPI:
         obscura = find_obscura(resources.options) is not None
         return head | {"obscura_available": obscura, "cache": parts.cache.stats()}
 
-    @app.get("/metrics", response_model=ScrapeMetrics, responses=ALSO_TEXT)
-    async def metrics(as_text: WantsPrometheus) -> Any:
-        snapshot = parts.metrics.snapshot()
-        return await prometheus_of_hosts(snapshot["hosts"]) if as_text else snapshot
-
+    app.include_router(_metrics_route(resources, "/metrics"))
     add_scraping(app, resources)
     return app
 
@@ -134,7 +132,24 @@ def add_scraping(app: FastAPI, resources: Resources) -> None:
     app.include_router(_scrape_routes(resources))
     app.include_router(rendering_routes(resources))
     app.include_router(crawl_routes(resources, crawls))
+    app.include_router(_metrics_route(resources, "/scrape/metrics"))
+    app.include_router(property_routes(resources))
+    app.include_router(social_routes(resources))
+    add_versioned(app, search_route(resources))
     app.include_router(document_routes(resources))
+
+
+def _metrics_route(resources: Resources, path: str) -> APIRouter:
+    router, parts = APIRouter(), ScrapeService(resources).components
+
+    @router.get(
+        path, response_model=ScrapeMetrics, responses=ALSO_TEXT, name=path[1:].replace("/", "_")
+    )
+    async def metrics(as_text: WantsPrometheus) -> Any:
+        snapshot = parts.metrics.snapshot()
+        return await prometheus_of_hosts(snapshot["hosts"]) if as_text else snapshot
+
+    return router
 
 
 def _scrape_routes(resources: Resources) -> APIRouter:

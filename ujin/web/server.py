@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.applications import Starlette
 
 from ujin.errors import ConfigError
 from ujin.options import Options
@@ -26,7 +26,7 @@ class _Uvicorn(uvicorn.Server):
 class Server:
     """Binds at once, so that a bad address is known before any work is done."""
 
-    def __init__(self, app: FastAPI, host: str, port: int, options: Options) -> None:
+    def __init__(self, app: Starlette, host: str, port: int, options: Options) -> None:
         check_exposure(host, options)
         config = uvicorn.Config(
             Gate(app, options),

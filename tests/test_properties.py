@@ -1,0 +1,121 @@
+"""Page properties, through the service, the client and the command."""
+
+import hashlib
+from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlencode
+
+import pytest
+from lxml import html
+
+from tests.support import Reply, free_port, ujin, until
+from ujin.client import RemoteServer, ServiceError
+from ujin.properties.reading import read_body
+
+TITLE, ABOUT = "Marées à Brest", "Les horaires"
+FORMS = {
+    "html": f"<html lang=fr><head><title>{TITLE}</title><meta name=description content='{ABOUT}'><meta name=author content=Ann>",
+    "rss": f"<rss version='2.0'><channel><title>{TITLE}</title><description>{ABOUT}</description><language>fr</language><managingEditor>Ann</managingEditor><item><title>É</title><link>/1</link></item></channel></rss>",
+    "atom": f"<feed xmlns='http://www.w3.org/2005/Atom' xml:lang='fr'><title>{TITLE}</title><subtitle>{ABOUT}</subtitle><author><name>Ann</name></author><entry><title>É</title><link href='/1'/></entry></feed>",
+    "opml": f"<opml version='2.0'><head><title>{TITLE}</title><ownerName>Ann</ownerName></head><body><outline text='É' xmlUrl='http://a.test/1'/></body></opml>",
+}
+SHARED = {
+    "title",
+    "description",
+    "author",
+    "album",
+    "thumbnail",
+    "language",
+    "date_published",
+    "tags",
+    "page_rating",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_every_form_has_the_same_fields_in_any_encoding(form, encoding):
+    declared = "text/html; charset=cp1252" if encoding == "cp1252" else ""
+    read = read_body(FORMS[form].encode(encoding), declared, "http://a.test/")
+    assert (read.properties.keys() >= SHARED, read.text) == (True, FORMS[form])
+    assert (read.properties["title"], read.properties["author"]) == (TITLE, "Ann")
+    assert [(entry.keys() - SHARED, entry["title"], entry["link"]) for entry in read.entries] == [
+        ({"link", "source", "bookmarked"}, "É", "http://a.test/1")
+    ] * (form != "html")
+
+
+def test_the_body_hash_is_of_what_is_seen():
+    def hashed(text):
+        return read_body(text.encode(), "text/html", "http://a.test/").body_hash
+
+    assert hashed("<p>a</p><script>1</script>") == hashed("<p>a</p>") != hashed("<p>b</p>")
+    dated = FORMS["rss"].replace("<language>", "<lastBuildDate>today</lastBuildDate><language>")
+    assert hashed(dated) == hashed(FORMS["rss"]) != hashed(FORMS["rss"].replace("É", "E"))
+
+
+def test_the_routes_the_client_and_the_command(site, serve, loopback):
+    text = (
+        FORMS["html"]
+        + "<link rel=canonical href=/c><link rel=alternate type=application/rss+xml href=/rss></head><p>Texte</p>"
+    )
+    site["*"] = Reply(
+        text.encode("cp1252"), type="text/html; charset=windows-1252", headers={"x-lower": "1"}
+    )
+    site["/slow"], site["/shared"] = Reply("a", delay=5), Reply("<p>a</p>", delay=1)
+    site["/gone"], site["/zip"] = (
+        Reply("<p>No</p>", 404),
+        Reply(b"PK\3\4\0\0", type="application/zip"),
+    )
+    site["/large"], site["/js"] = "a" * 6000, "<p id=a></p><script>a.innerText = 6 * 7</script>"
+    service = serve("scrape-serve", "-l", 12, UJIN_MAX_RESPONSE_BYTES="5000")
+    remote, url = RemoteServer(service.url), site("/?utm_source=<b>")
+
+    def get(url, **query):
+        return {section["name"]: section["data"] for section in remote.get_getj(url=url, **query)}
+
+    first = get(url)
+    assert list(first) == ["Properties", "Contents", "Options", "Response", "Headers", "Entries"]
+    assert (first["Contents"], first["Headers"]["X-Lower"]) == ({"Contents": text}, "1")
+    assert first["Response"]["hash"] == b64encode(hashlib.md5(text.encode()).digest()).decode()
+    assert remote.get_linkj(url) == {
+        "link": site(),
+        "link_request": url,
+        "link_canonical": site("/c"),
+    }
+    assert remote.get_feedsj(url) == {"feeds": [site("/rss")]}
+    assert (remote.get_findj(url), len(site.hits)) == (remote.get_findj(index=1), 1)
+    get(url, force=True)
+    data = '{"name": "CurlCffiCrawler", "settings": {"timeout_s": 7, "script": "ignored"}}'
+    assert get(url, crawler_data=data)["Options"]["settings"]["timeout_s"] == 7
+    assert ["Chrome" in hit.headers["User-Agent"] for hit in site.hits] == [False, False, True]
+    assert "&lt;b&gt;" in service.get("/history")
+
+    with ThreadPoolExecutor() as pool:
+        shared = [pool.submit(get, site("/shared")) for _ in range(3)]
+        until(lambda: "/shared" in service.get("/queue"))
+    assert (
+        {one.result()["Response"]["status_code"] for one in shared},
+        len(site.got("/shared")),
+    ) == ({200}, 1)
+    assert ">42<" in get(site("/js"), name="PlaywrightScript", delay_s=0.1)["Contents"]["Contents"]
+
+    assert service.ask("GET", "/proxy?" + urlencode({"url": site("/gone")})) == (404, "<p>No</p>")
+    failing = {site("/gone"): 404, site("/zip"): 613, site("/large"): 612, site("/slow"): 604}
+    failing[f"http://127.0.0.4:{free_port()}/"] = 603
+    for address, status in failing.items():
+        facts = get(address, name="RequestsCrawler", timeout_s=0.5)["Response"]
+        assert (facts["status_code"], facts["is_valid"], len(facts["errors"])) == (status, False, 1)
+    assert [past["id"] for past in remote.get_historyj()] == list(range(11, 0, -1))
+
+    for path, error in {"/getj": "No url provided", "/findj?url=a": "No properties found"}.items():
+        assert service.get(path, status=400) == {"success": False, "error": error}
+    with pytest.raises(ServiceError, match="did you mean 'HttpxCrawler'"):
+        get(url, name="httpxcrawler")
+    assert service.get("/info") == remote.get_infoj()
+    for path in ("/", "/get", "/find", "/info?format=html"):
+        assert html.fromstring(service.get(path)).xpath("//form | //table")
+    assert set(remote.get_socialj(url).values()) == {None}
+    there = ujin("page", site(), "--remote-server", service.url, "-v").stdout
+    assert (f"title: {TITLE}" in there, "<p>Texte" in there) == (True, True)
+    assert "status_code: 404" in ujin("page", site("/gone"), code=3).stdout
+    service.stop()

@@ -1,0 +1,1 @@
+"""Posts, trends and searches, from third parties."""

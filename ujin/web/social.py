@@ -1,0 +1,213 @@
+"""The routes of social posts, trends, and web and board search."""
+
+from collections.abc import Awaitable
+from typing import Annotated, Any, Literal, TypeVar
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from ujin.errors import ConfigError, PollError
+from ujin.runtime import Resources, Session
+from ujin.scrape.components import Components
+from ujin.scrape.service import scrape_error
+from ujin.social import posts, trending
+from ujin.social.boards import Boards, Findings
+from ujin.social.search import search_web
+from ujin.threads import compute
+from ujin.trends import BreakingScorer
+from ujin.web import models
+from ujin.web.app import Json
+
+T = TypeVar("T")
+
+
+class Searched(models.Request):
+    username: str
+    count: int = Field(10, ge=1, le=20)
+
+
+class User(models.Request):
+    username: str
+    count: int = Field(20, ge=1, le=100)
+
+
+class XUser(User):
+    allow_brave: bool = True
+
+
+class Account(models.Request):
+    account: str = Field(description="user@host")
+    count: int = Field(20, ge=1, le=40)
+
+
+class Region(models.Request):
+    region: str = "united-states"
+    count: int = Field(20, ge=1, le=100)
+
+
+class Post(BaseModel):
+    url: str
+    text: str
+
+
+class Posts(BaseModel):
+    posts: list[Post]
+
+
+class XPosts(Posts):
+    leg: Literal["nitter", "syndication", "brave", "empty"]
+    error: str | None = Field(None, description="Only if no leg worked, and one failed.")
+
+
+class Trend(BaseModel):
+    rank: int
+    tag: str
+    url: str
+    volume: int | None
+
+
+class Trends(BaseModel):
+    region: str
+    source: Literal["trends24", "getdaytrends", "empty"]
+    items: list[Trend]
+    error: str | None = Field(None, description="Only if neither site worked.")
+
+
+class Cluster(BaseModel):
+    representative: str
+    hosts: list[str]
+    member_count: int
+    first_seen_ts: float
+    last_seen_ts: float
+    velocity_per_min: float
+    breaking_score_floor: float
+
+
+class Clusters(BaseModel):
+    window_secs: float
+    clusters: list[Cluster]
+
+
+class Search(models.Request):
+    query: str = Field(max_length=400)
+    engine: Literal["brave", "4chan"] = "brave"
+    result_count: int = Field(10, ge=1, le=1000)
+    boards: list[Annotated[str, Field(pattern=r"^/?[a-z0-9]{1,10}/?$")]] = Field(
+        ["g", "tv", "pol"], min_length=1, max_length=20
+    )
+    max_threads_per_board: int = Field(250, ge=1, le=1000)
+    include_archived: bool = False
+    max_archived_threads_per_board: int | None = Field(None, ge=1, le=500)
+
+
+class SearchHit(BaseModel):
+    title: str
+    url: str
+    content: str
+    board: str | None = None
+    thread_no: int | None = None
+    archived: bool | None = None
+
+
+class _Troubles(BaseModel):
+    warnings: list[str]
+    error: str | None
+
+
+class SearchResults(_Troubles):
+    results: list[SearchHit]
+    total_results_found: int
+
+
+class SearchReply(_Troubles):
+    web_search_results_dict: SearchResults
+
+
+def _caller(resources: Resources) -> Session:
+    assert resources.session
+    return resources.session.at_level(operator=False)
+
+
+async def _upstream(work: Awaitable[T]) -> T:
+    try:
+        return await work
+    except PollError as error:
+        raise scrape_error(error) from None
+
+
+def social_routes(resources: Resources) -> APIRouter:
+    router, parts = APIRouter(), Components.of(resources)
+
+    @router.post("/social/twitter", response_model=Posts)
+    async def twitter(asked: Searched) -> Any:
+        """The posts on X that a web search knows."""
+        found = posts.searched_posts(
+            _caller(resources), posts.username(asked.username), asked.count
+        )
+        return Json({"posts": await _upstream(found)})
+
+    @router.post("/social/x", response_model=XPosts)
+    async def x(asked: XUser) -> Any:
+        """By the first leg that works."""
+        user = posts.username(asked.username)
+        leg, found, error = await posts.x_posts(
+            _caller(resources), user, asked.count, allow_brave=asked.allow_brave
+        )
+        return Json({"leg": leg, "posts": found} | ({"error": error} if error else {}))
+
+    @router.post("/social/mastodon", response_model=Posts)
+    async def mastodon(asked: Account) -> Any:
+        found = posts.mastodon_posts(_caller(resources), posts.account(asked.account), asked.count)
+        return Json({"posts": await _upstream(found)})
+
+    @router.post("/social/truth", response_model=Posts)
+    async def truth(asked: User) -> Any:
+        found = posts.truth_posts(_caller(resources), posts.username(asked.username), asked.count)
+        return Json({"posts": await _upstream(found)})
+
+    @router.post("/trends/x", response_model=Trends)
+    async def x_trends(asked: Region) -> Any:
+        region = trending.region_of(asked.region)
+        source, items, error = await trending.x_trends(_caller(resources), region, asked.count)
+        if items and isinstance(parts.scorer, BreakingScorer):
+            parts.scorer.set_trends(item["tag"] for item in items)
+        return Json(
+            {"region": region, "source": source, "items": items}
+            | ({"error": error} if error else {})
+        )
+
+    @router.get("/trends/corroborated", response_model=Clusters)
+    async def corroborated() -> Any:
+        """The stories that several of the scraped sites have. It needs UJIN_BREAKING_SCORER."""
+        scorer = parts.scorer
+        clusters = await compute(scorer.clusters) if isinstance(scorer, BreakingScorer) else []
+        return Json({"window_secs": parts.config.corroboration_window_secs, "clusters": clusters})
+
+    return router
+
+
+def search_route(resources: Resources) -> APIRouter:
+    router, boards = APIRouter(), Boards()
+
+    @router.post("/research/websearch", response_model=SearchReply)
+    async def websearch(asked: Search) -> Any:
+        """Find URLs, on the web or on 4chan's boards. Nothing is stored."""
+        session, most = _caller(resources), asked.max_threads_per_board
+        if not asked.query.strip():
+            raise ConfigError("the query is empty")
+        if asked.engine == "brave":
+            found = Findings(await _upstream(search_web(session, asked.query, asked.result_count)))
+        else:
+            archived = (
+                asked.max_archived_threads_per_board or min(most, 50)
+            ) * asked.include_archived
+            names = [board.strip("/") for board in asked.boards]
+            found = await boards.search(session, asked.query, names, most, archived)
+        troubles = {"warnings": found.warnings, "error": found.error}
+        results = {
+            "results": found.hits[: asked.result_count],
+            "total_results_found": len(found.hits),
+        }
+        return Json({"web_search_results_dict": results | troubles} | troubles)
+
+    return router
