@@ -16,7 +16,7 @@ upstreams:
   4chan: {url: "https://a.4cdn.org", gap: 1}
 
 # The first page whose `match` is all of an address counts. That is without its scheme, its
-# fragment, a last slash, and `www.`, `m.` or `old.`. Its groups fill the { } of the rest.
+# fragment, its path's last slash, and `www.`, `m.` or `old.`. Its groups fill the { } of the rest.
 #   feeds:  each an upstream and a path
 #   lookup: a page, and the regexes that find in it a group which the address lacks
 #   counts: a JSON reply, and the dotted path in it of each count
@@ -60,13 +60,13 @@ pages:
       reply: [reddit, "/r/{sub}/.json"]
       paths: {followers_count: data.children.0.data.subreddit_subscribers}
 
-  - match: 'github\.com/(?P<owner>[\w-]+)/(?P<repo>[\w.-]+)/(releases|tags)(\?.*)?'
+  - match: 'github\.com/(?P<owner>[\w-]+)/(?P<repo>[\w.-]+)/(releases|releases/latest|tags)(\?.*)?'
     feeds: [[github, "/{owner}/{repo}/releases.atom"], [github, "/{owner}/{repo}/commits.atom"]]
     counts: &repository
       reply: [github_api, "/repos/{owner}/{repo}"]
       paths: {stars: stargazers_count}
 
-  - match: 'github\.com/(?!(orgs|topics|sponsors|settings|marketplace|features)/)(?P<owner>[\w-]+)/(?P<repo>\.?\w[\w.-]*?)(?<!\.atom)(\.git|/commits)?(\?.*)?'
+  - match: 'github\.com/(?!(apps|collections|features|marketplace|orgs|settings|sponsors|topics|trending|users)/)(?P<owner>[\w-]+)/(?P<repo>\.?\w[\w.-]*?)(?<!\.atom)(\.git|/commits|/(commits|tree)/(main|master))?(\?.*)?'
     feeds: [[github, "/{owner}/{repo}/commits.atom"], [github, "/{owner}/{repo}/releases.atom"]]
     counts: *repository
 

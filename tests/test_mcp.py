@@ -44,16 +44,20 @@ async def test_a_model_scrapes_looks_and_watches(site, serve, loopback, transpor
         assert b64decode(picture[1].data)[:4] == b"\x89PNG"
 
         # What the stdout sink prints must not get onto the wire.
-        spec = {"id": "a/b", "source": part("site", url=site()), "sinks": ["stdout"]}
+        spec = {"id": "a b#", "source": part("site", url=site()), "sinks": ["stdout"]}
         spec["schedule"] = {"base": 0.2, "min": 0.2, "max": 0.2}
-        assert (await call(client, "create_job", spec=spec))["id"] == "a/b"
+        assert (await call(client, "create_job", spec=spec))["id"] == "a b#"
         async with asyncio.timeout(30):
-            while len(changes := await call(client, "get_changes", job_id="a/b")) < 2:
+            while len(changes := await call(client, "get_changes", job_id="a b#")) < 2:
                 if changes:
                     site["/"] = "<main><p>Kettle: 17.49</p></main>"
                 await asyncio.sleep(0.1)
         assert changes[0]["diff"]["added"] == ["Kettle: 17.49"]
-        assert await call(client, "pause_job", job_id="a/b") == {"paused": True}
+        assert await call(client, "pause_job", job_id="a b#") == {"paused": True}
+
+        for bad in ({"id": "a/changes"}, {"transform": []}):
+            assert (await client.call_tool("create_job", {"spec": spec | bad})).is_error
+        assert len(await call(client, "list_jobs")) == 1
 
         command = {"source": part("command", argv=["id"])}
         refusal = await client.call_tool("create_job", {"spec": command})

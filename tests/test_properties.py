@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import pytest
 from lxml import html
 
-from tests.support import Reply, free_port, ujin, until
+from tests.support import Reply, free_port, ujin, until, write
 from ujin.client import RemoteServer, ServiceError
 from ujin.properties.reading import read_body
 
@@ -44,6 +44,15 @@ def test_every_form_has_the_same_fields_in_any_encoding(form, encoding):
     ] * (form != "html")
 
 
+@pytest.mark.parametrize("form", ["rss", "opml"])
+def test_a_long_comment_hides_no_feed(form):
+    text = f"<?xml version='1.0'?><!-- by Ann <ann@a.test> {'.' * 5000} -->{FORMS[form]}"
+    text = text.replace("http://a.test/1'/>", "/1'/><outline xmlUrl='javascript:a'/>")
+    assert [e["link"] for e in read_body(text.encode(), "", "http://a.test/").entries] == [
+        "http://a.test/1"
+    ]
+
+
 def test_the_body_hash_is_of_what_is_seen():
     def hashed(text):
         return read_body(text.encode(), "text/html", "http://a.test/").body_hash
@@ -53,7 +62,7 @@ def test_the_body_hash_is_of_what_is_seen():
     assert hashed(dated) == hashed(FORMS["rss"]) != hashed(FORMS["rss"].replace("É", "E"))
 
 
-def test_the_routes_the_client_and_the_command(site, serve, loopback):
+def test_the_routes_the_client_and_the_command(site, other, serve, loopback):
     text = (
         FORMS["html"]
         + "<link rel=canonical href=/c><link rel=alternate type=application/rss+xml href=/rss></head><p>Texte</p>"
@@ -67,7 +76,14 @@ def test_the_routes_the_client_and_the_command(site, serve, loopback):
         Reply(b"PK\3\4\0\0", type="application/zip"),
     )
     site["/large"], site["/js"] = "a" * 6000, "<p id=a></p><script>a.innerText = 6 * 7</script>"
-    service = serve("scrape-serve", "-l", 12, UJIN_MAX_RESPONSE_BYTES="5000")
+    rules = write("rules.yaml", {"hosts": {other.host: {"cookies": {"sid": "operator"}}}})
+    site["/hop"], other["/"] = (
+        Reply(status=302, headers={"Location": other()}),
+        Reply("a", headers={"Set-Cookie": "sid=next"}),
+    )
+    service = serve(
+        "scrape-serve", "-l", 12, PER_HOST_CONFIG_PATH=rules, UJIN_MAX_RESPONSE_BYTES="5000"
+    )
     remote, url = RemoteServer(service.url), site("/?utm_source=<b>")
 
     def get(url, **query):
@@ -109,6 +125,7 @@ def test_the_routes_the_client_and_the_command(site, serve, loopback):
 
     for path, error in {"/getj": "No url provided", "/findj?url=a": "No properties found"}.items():
         assert service.get(path, status=400) == {"success": False, "error": error}
+    assert get(site("/hop"))["Headers"]["Set-Cookie"] == "***"
     with pytest.raises(ServiceError, match="did you mean 'HttpxCrawler'"):
         get(url, name="httpxcrawler")
     assert service.get("/info") == remote.get_infoj()

@@ -71,7 +71,7 @@ async def test_the_feeds_and_the_counts_of_each_platform(site, session):
     for address, feeds, counts in [
         *(
             (f"www.youtube.com/{path}", [CHANNEL], {})
-            for path in ("channel/UCa-1", "@x/videos", "@x", "user/x/")
+            for path in ("channel/UCa-1", "@x/videos", "@x/?si=1", "user/x/")
         ),
         *(
             (address, [CHANNEL], votes)
@@ -88,6 +88,7 @@ async def test_the_feeds_and_the_counts_of_each_platform(site, session):
             {"upvote_ratio": 0.9, "rating": 5},
         ),
         ("github.com/o/r.js.git", repository, {"stars": 0}),
+        ("github.com/o/r.js/tree/main/?tab=readme", repository, {"stars": 0}),
         ("github.com/o/r.js/releases", repository[::-1], {"stars": 0}),
         ("news.ycombinator.com/item?id=8", [], {"upvote_diff": 111}),
     ]:
@@ -104,6 +105,8 @@ async def test_the_feeds_and_the_counts_of_each_platform(site, session):
         "github.com/o/r/commits.atom",
         "github.com/o/r/releases.atom",
         "github.com/orgs/x",
+        "github.com/trending/python",
+        "github.com/o/r/commits/main.atom",
         "reddit.com/r/sea/.rss",
         "reddit.com/r/sea.rss",
         "youtube.com" + CHANNEL,
@@ -148,6 +151,7 @@ ASKS = {
         Reply("null"),
         Reply({}),
         Reply([1]),
+        Reply({"body": "<p>Something went wrong"}),
         Reply("<h1>Wait"),
         Reply('{"a": '),
         Reply(status=404),
@@ -269,6 +273,20 @@ async def test_x_takes_the_next_leg_and_announces_no_old_post(site, other, monke
     assert len(other.hits) == 4  # then it rests
 
 
+async def test_posts_that_a_search_has_missed_are_announced_later(site, other, monkeypatch):
+    monkeypatch.setenv("NITTER_POOL_PATH", write("pool.yaml", {"mirrors": [other.url]}))
+    found = [{"url": f"https://x.com/ann/status/{n}", "title": f"Post {n}"} for n in (104, 5)]
+    site["*"], told = {"type": "search", "web": {"results": found}}, []
+    async with make_engine() as engine:
+        target = engine.add(XPollable.from_config({"username": "ann"}))
+        for reply in (nitter(101, 100), Reply(status=404), nitter(104, 103, 102, 101)):
+            other["/ann/rss"] = reply
+            told.append(
+                [post["text"] for post in (await engine.poll_once(target)).payload["new_posts"]]
+            )
+    assert told[1:] == [["Post 104"], ["Post 103", "Post 102"]]
+
+
 def trends24(*tags):
     rows = "".join(
         f"<li><a href=#>{tag}</a><span class=tweet-count>12K</span></li>" for tag in tags
@@ -350,6 +368,8 @@ def test_the_routes(site, make_site, serve):
         cluster["breaking_score_floor"],
         result["next_poll_hint_secs"],
     ) == (3, 0.225, 20)
+    site["*"] = Reply(status=429, headers={"Retry-After": "60"})
+    service.post("/social/truth", {"username": "bob"}, status=429)
     service.stop()
 
 

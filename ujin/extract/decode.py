@@ -20,9 +20,13 @@ _HIGH_BYTE_RUN = re.compile(rb"[\x80-\xff]{3}")
 
 
 def decode(body: bytes, content_type: str = "") -> str:
-    """Decode in a browser's order: the BOM, the header, the meta tag, then a guess."""
-    declared = http_content_type_encoding(content_type) or html_body_declared_encoding(body)
-    return html_to_unicode(f"charset={declared or read_bom(body)[0] or _guess(body)}", body)[1]
+    return html_to_unicode(f"charset={encoding_of(body, content_type)}", body)[1]
+
+
+def encoding_of(body: bytes, content_type: str = "") -> str:
+    """In a browser's order: the BOM, the header, the meta tag, then a guess."""
+    declared = read_bom(body)[0] or http_content_type_encoding(content_type)
+    return declared or html_body_declared_encoding(body) or _guess(body)
 
 
 def decode_file(body: bytes, content_type: str = "") -> str:

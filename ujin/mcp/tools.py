@@ -6,11 +6,13 @@ from urllib.parse import quote
 from mcp.server.mcpserver import Context
 from pydantic import Field
 
+from ujin.config import unknown_key
 from ujin.errors import ConfigError
 from ujin.jobs.client import ServiceError
 from ujin.jobs.parse import part, parts
 from ujin.mcp.client import Routes
 from ujin.scrape.ask import Mode, Render
+from ujin.web.models import NewJob
 
 Url = Annotated[str, Field(description="An absolute http(s) URL.")]
 JobId = Annotated[str, Field(description="An id from list_jobs or create_job.")]
@@ -26,6 +28,7 @@ Wait = Annotated[
 UNPAGED = {"get_capabilities", "screenshot", "pool_scale"}
 UNPAGED |= {"create_job", "get_job", "run_job", "pause_job", "resume_job"}
 CHANGING = ("create_job", "run_job", "pause_job", "resume_job", "pool_scale", "crawl_site")
+_JOB_KEYS = {"id", "created_at", *NewJob.model_fields}
 
 
 class Tools:
@@ -36,12 +39,13 @@ class Tools:
     async def scrape_url(
         self, url: Url, mode: Mode = "links", render: Render = "auto", force_refresh: bool = False
     ) -> Any:
-        """Fetch one page and extract from it. Start here to read a page.
+        """Fetch one page and extract from it. To read a page, give the mode `markdown`.
 
         Modes: `markdown` (the content, to read), `article` (plain text with title, author and
-        date), `links` (only its headlines), `auto` (article or links), `tables`, `structured`
-        (JSON-LD, as of products), `metadata`, `images`, `feeds`, `contacts`, `html`. The data is
-        in the field of the mode's name. A browser is used by itself when the page needs one.
+        date), `links` (the default: only its headlines),
+        `auto` (article or links), `tables`, `structured` (JSON-LD, as of products), `metadata`,
+        `images`, `feeds`, `contacts`, `html`. The data is in the field of the mode's name.
+        A browser is used by itself when the page needs one.
         """
         body = {"url": url, "mode": mode, "render": render, "force_refresh": force_refresh}
         return await self._call("POST", "/scrape", body)
@@ -64,9 +68,10 @@ class Tools:
         force: bool = False,
     ) -> Any:
         """All about one URL, as sections: its Properties (title, thumbnail, canonical link, feeds),
-        raw Contents, HTTP Response and Headers, and a feed's Entries. Use it to see why a page
+        HTTP Response and Headers, a feed's Entries, and raw Contents. Use it to see why a page
         fails; a status_code of 600 or more means that there was no usable reply."""
-        return await self._call("GET", "/getj", query={"url": url, "name": name, "force": force})
+        found = await self._call("GET", "/getj", query={"url": url, "name": name, "force": force})
+        return sorted(found, key=lambda section: section["name"] == "Contents")  # it is long
 
     async def get_capabilities(self) -> Any:
         """List the ways of fetching (plain HTTP, browsers), and which are available here."""
@@ -181,6 +186,9 @@ class Tools:
         Optional: "transforms": [{"kind": "when", "config": {"field": "price", "dropped_by":
         "10%"}}] and "sinks": [{"kind": "webhook", "config": {"url": "https://…"}}].
         """
+        # The route would pass over a misspelt key, and the job would then run unfiltered.
+        for name in spec.keys() - _JOB_KEYS:
+            raise unknown_key(name, _JOB_KEYS)
         if "source" not in spec:
             raise ConfigError("the spec needs a 'source': {kind, config}")
         body = (

@@ -7,9 +7,9 @@ from typing import Any
 from scrapy import Request
 from scrapy.exceptions import DownloadTimeoutError
 from scrapy.http import Response
-from w3lib.encoding import html_body_declared_encoding, http_content_type_encoding, read_bom
 
 from ujin.errors import ConfigError, PollError, Skipped, Unreachable
+from ujin.extract.decode import encoding_of
 from ujin.extract.urls import clean_url
 from ujin.handlers.guard import EgressRefused
 from ujin.handlers.render import NoBrowserFree, Render
@@ -23,6 +23,7 @@ from ujin.scrape.components import Components
 from ujin.scrape.fetcher import Fetcher
 from ujin.secrets import MASK, secrets
 from ujin.sources.platforms import PlatformPage
+from ujin.threads import compute
 
 Sections = list[dict[str, Any]]
 
@@ -79,15 +80,18 @@ async def inspect_page(session: Session, route: Route, asked: Asked) -> Inspecti
                 [f"the body is not text, but {page.content_type or 'binary data'}"],
             )
     errors += filter(None, [read.fault])
-    facts = {"status_code": status, "is_valid": not errors} | _facts(route.url, response, read)
+    facts = {"status_code": status, "is_valid": not errors}
+    facts |= await compute(_facts, route.url, response, read)
     facts["crawl_time_s"] = round(time.monotonic() - began, 3)
     properties = await _properties(session, route.url, asked, read, errors)
+    rules = session.resources.rules
+    has_login = any(rules.get(url) for url in (route.url, *(r.url for r in fetcher.replies)))
     data = {
         "Properties": properties,
         "Contents": {"Contents": read.text},
         "Options": described(asked, session.resources.options),
         "Response": facts | ({"errors": list(map(secrets.hide, errors))} if errors else {}),
-        "Headers": _headers(response, has_login=fetcher.rule is not None),
+        "Headers": _headers(response, has_login=has_login),
         "Entries": list(read.entries),
     }
     return Inspection(asked, [{"name": name, "data": data[name]} for name in data], response)
@@ -124,17 +128,13 @@ def _status_of(error: Exception) -> int:
 def _facts(url: str, response: Response | None, read: Read) -> dict[str, Any]:
     page = page_of(response) if response is not None else None
     body, content_type = (page.body, page.content_type) if page else (b"", "")
-    charset = (
-        read_bom(body)[0]
-        or http_content_type_encoding(content_type)
-        or html_body_declared_encoding(body)
-    )
+    body_is_text = read.text and read.media_type != "application/pdf"
     return {
         "url": secrets.hide(page.url if page else url),
         "request_url": secrets.hide(url),
         "Content-Type": content_type or read.media_type,
         "Content-Length": page and len(body),
-        "Charset": charset or ("utf-8" if read.text else None),
+        "Charset": encoding_of(body, content_type) if body_is_text else None,
         "Last-Modified": page and page.last_modified,
         "hash": read.body_hash and md5(read.text),
         "body_hash": read.body_hash,

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from base64 import b64encode
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ujin.errors import Broken
@@ -11,7 +12,7 @@ from ujin.extract.document import Document
 from ujin.extract.jsonld import names_in
 from ujin.extract.metadata import declared_feeds, extract_metadata
 from ujin.extract.pdf import pdf_lines
-from ujin.extract.text import text_of
+from ujin.extract.text import absolute, text_of
 from ujin.sources import FeedEntry, parse_feed, parse_opml
 from ujin.sources.discovery import recognise
 from ujin.sources.feed import feed_head
@@ -23,7 +24,7 @@ _WORTH = {"title": 30, "description": 20, "author": 10, "album": 0, "thumbnail":
 _WORTH |= {"language": 10, "date_published": 10, "tags": 5}
 _METAS = ("title", "description", "keywords")
 _OPEN_GRAPH = ("og:title", "og:description", "og:image", "og:site_name")
-_OPML = re.compile(r"\s*(?:<[?!][^>]*>\s*)*<opml[\s>]", re.IGNORECASE)
+_PROLOG = re.compile(r"\A(?:\s+|<!--.*?-->|<\?[^>]*>|<!doctype (?!html)[^>]*>)*+", re.I | re.S)
 
 
 class Read(NamedTuple):
@@ -55,13 +56,15 @@ def read_body(body: bytes, content_type: str, url: str) -> Read:
         text = encodable_text("\n".join(pdf_lines(body)))
         return Read(rated(), text, (), md5(text), "application/pdf")
     text = encodable_text(decode_file(body, content_type))
+    start = _PROLOG.sub("", text, 1)[:4096]
     try:
-        if _OPML.match(text[:4096]):
-            outlines = parse_opml(body, content_type)
+        if re.match(r"<opml[\s>]", start, re.IGNORECASE):
+            listed = (replace(o, url=absolute(o.url, url)) for o in parse_opml(body, content_type))
+            outlines = [o for o in listed if o.url.lower().startswith(("http://", "https://"))]
             entries = [FeedEntry("", o.url, o.title, "", "", tags=o.folders) for o in outlines]
             feeds = [outline.url for outline in outlines if outline.is_feed]
             return _of_feed(opml_head(body, content_type), entries, feeds, url, text, "text/x-opml")
-        if recognise(text[:4096].encode()) == "rss":
+        if recognise(start.encode()) == "rss":
             media = "application/feed+json" if text.lstrip().startswith("{") else "application/xml"
             return _of_feed(
                 feed_head(body, url, content_type),

@@ -76,14 +76,16 @@ class _Posts(_Social[C]):
         return Reading(fingerprint(sorted(map(_name, found))), payload, found)
 
     def compare(self, past: Past | None, new: Reading) -> Comparison:
-        seen: list[str] = past.baseline.memory if past else []
+        names, leg = [*map(_name, new.value)], new.payload["leg"]
+        # Ids rise with time, so the first poll's highest tells what was there before the watch.
+        floor, seen = past.baseline.memory if past else (max(map(_number, names), default=0), [])
         known = set(seen)
         fresh = [post for post in new.value if _name(post) not in known]
-        if past and (not past.same_rule or past.baseline.payload["leg"] != new.payload["leg"]):
-            # Another leg, or a higher count, reaches further back. Ids rise with time.
-            latest = max(map(_number, seen), default=0)
-            fresh = [post for post in fresh if not 0 < _number(_name(post)) <= latest]
-        memory = list(dict.fromkeys([*map(_name, new.value), *seen]))[:_REMEMBERED]
+        # A search, another leg or a higher count reaches further back. Otherwise an old id is
+        # that of a post which has just been boosted.
+        if past and (leg == "brave" or leg != past.baseline.payload["leg"] or not past.same_rule):
+            fresh = [post for post in fresh if not 0 < _number(_name(post)) <= floor]
+        memory = [floor, list(dict.fromkeys([*names, *seen]))[:_REMEMBERED]]
         diff = self.diff([], fresh) if past and fresh else None
         return Comparison(
             past is None or bool(fresh), new.payload | {"new_posts": fresh}, diff, memory

@@ -130,9 +130,10 @@ async def _by_syndication(session: Session, user: str, count: int) -> list[Post]
     """The reply of X's old embedded timeline, whose `body` is its HTML."""
     upstream = Upstream(session, "syndication")
     body = dig(await upstream.json(f"/timeline/profile?screen_name={user}"), "body")
-    if not isinstance(body, str):
+    root = await compute(parse_html, body if isinstance(body, str) else "<p>")
+    tweets = select(root, ".timeline-Tweet[data-tweet-id]")
+    if not (tweets or select(root, ".timeline-TweetList")):
         raise upstream.unreadable("has no timeline")
-    tweets = select(await compute(parse_html, body), ".timeline-Tweet[data-tweet-id]")
     texts = ((tweet, select(tweet, ".timeline-Tweet-text")) for tweet in tweets)
     return _of_x(
         (f"/{user}/status/{t.get('data-tweet-id')}", text_of(text[0])) for t, text in texts if text

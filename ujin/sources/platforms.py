@@ -25,7 +25,9 @@ COUNTS = (
     "followers_count",
 )
 
-_ADDRESS = re.compile(r"https?://(?:(?:www|m|old)\.)?([^/?#]*)([^#]*?)/?(?:#.*)?", re.IGNORECASE)
+_ADDRESS = re.compile(
+    r"https?://(?:(?:www|m|old)\.)?([^/?#]*)([^?#]*?)/?(\?[^#]*)?(?:#.*)?", re.IGNORECASE
+)
 _KEPT_SECS = 30 * 86400
 
 
@@ -38,7 +40,9 @@ class PlatformPage:
     def of(cls, url: str) -> "PlatformPage | None":
         if len(url) < 2000 and (parts := _ADDRESS.fullmatch(url.strip())):
             for data in platform_data()["pages"]:
-                if found := re.fullmatch(data["match"], parts[1].lower() + parts[2]):
+                if found := re.fullmatch(
+                    data["match"], parts[1].lower() + parts[2] + (parts[3] or "")
+                ):
                     return cls(data, found.groupdict())
         return None
 

@@ -71,7 +71,7 @@ def history_routes(catalog: Catalog) -> APIRouter:
             await database.run(lambda: why.why(database, target.id, id, time.time(), paused=paused))
         )
 
-    @router.get("/feed.atom", response_class=_Atom)
+    @router.get("/feed.atom", response_class=_Atom, name="job_feed")
     async def feed(id: str, request: Request, limit: Limit = 50) -> Any:
         """The same changes, for a feed reader."""
         [target] = await catalog.targets(id)

@@ -8,6 +8,7 @@ from fastapi import APIRouter, FastAPI, Query
 from ujin.engine.catalog import Catalog
 from ujin.engine.roster import stats
 from ujin.engine.target import Target
+from ujin.errors import ConfigError
 from ujin.jobs.drafts import Failure
 from ujin.jobs.files import JobFiles
 from ujin.plugins import plugins
@@ -118,6 +119,10 @@ def _job_routes(catalog: Catalog) -> APIRouter:
     @router.post("", response_model=models.Id)
     async def create_job(job: models.NewJob, id: Annotated[str, Query(max_length=200)] = "") -> Any:
         """With no `id`, it gets a random one. A stored job that has the `id` is replaced."""
+        if "/" in id or id in (".", ".."):
+            raise ConfigError("an id is a step in a path, so it may have no / and not be . or ..")
+        if id in catalog.definitions:
+            return {"id": await catalog.replace(id, {"enabled": True} | _spec(job))}
         return {"id": await catalog.create(_spec(job) | {"id": id})}
 
     @router.get("", response_model=list[models.Summary])

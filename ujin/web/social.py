@@ -8,8 +8,10 @@ from pydantic import BaseModel, Field
 
 from ujin.errors import ConfigError, PollError
 from ujin.runtime import Resources, Session
+from ujin.scrape import HostCooldown
 from ujin.scrape.components import Components
 from ujin.scrape.service import scrape_error
+from ujin.secrets import secrets
 from ujin.social import posts, trending
 from ujin.social.boards import Boards, Findings
 from ujin.social.search import search_web
@@ -132,6 +134,8 @@ async def _upstream(work: Awaitable[T]) -> T:
     try:
         return await work
     except PollError as error:
+        if error.retry_after:
+            raise HostCooldown(secrets.hide(str(error)), error.retry_after) from None
         raise scrape_error(error) from None
 
 
