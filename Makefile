@@ -5,8 +5,11 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # One more than the cores, since the tests also wait.
 WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 PACKAGING := pyproject.toml setup.py constraints.txt
+apt = command -v apt-get >/dev/null || { echo "install these first: $(1)"; exit 1; }; \
+  $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
+  apt-get install -qq --no-install-recommends $(1) >/dev/null
 
-.PHONY: run install-dev test cov lint bench constraints chromium
+.PHONY: run install-dev test cov lint bench constraints chromium servers
 
 ## Run the demo, or with TARGETS=file follow those targets.
 run: .venv/.base
@@ -15,11 +18,11 @@ run: .venv/.base
 install-dev: .venv/.dev
 
 ## The tests start ujin some hundred times, which is slow where Python may not write bytecode.
-test: .venv/.dev chromium
+test: .venv/.dev servers
 	$(BIN)/python -m compileall -q ujin spiders middlewares pipelines
 	$(BIN)/pytest -n $(WORKERS)
 
-cov: .venv/.dev chromium
+cov: .venv/.dev servers
 	$(BIN)/pytest -n $(WORKERS) --cov
 
 lint: .venv/.dev
@@ -31,6 +34,7 @@ lint: .venv/.dev
 bench: .venv/.dev chromium
 	$(BIN)/python -m benchmarks.sweep
 	$(BIN)/python -m benchmarks.pacing
+	$(BIN)/python -m benchmarks.sizing
 	$(BIN)/python -m benchmarks.diffs
 	$(BIN)/python -m benchmarks.extraction $(if $(PAGES),"$(PAGES)")
 	$(if $(PAGES),$(if $(wildcard $(PAGES)/truth.json),$(BIN)/python -m benchmarks.content "$(PAGES)"))
@@ -42,9 +46,13 @@ bench: .venv/.dev chromium
 chromium:
 	@{ [ -n "$$UJIN_CHROME_BIN" ] || command -v chromium || command -v google-chrome; } >/dev/null \
 	  && command -v chromedriver >/dev/null || { \
-	  command -v apt-get >/dev/null || { echo "install Chromium and chromedriver first"; exit 1; }; \
-	  $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
-	    apt-get install -qq --no-install-recommends chromium chromium-driver >/dev/null; }
+	  $(call apt,chromium chromium-driver); }
+
+## The same for Redis, and for Compose, which checks its file without a Docker engine.
+servers: chromium
+	@command -v redis-server >/dev/null || { $(call apt,redis-server); }
+	@{ docker compose version || command -v docker-compose; } >/dev/null 2>&1 || { \
+	  $(call apt,docker-compose); }
 
 ## Record the installed versions as the tested ones.
 constraints: .venv/.dev

@@ -3,6 +3,8 @@
 import asyncio
 import multiprocessing
 import socket
+import ssl
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,7 +18,7 @@ ALLOWANCE = 5
 _PAGE = "<html><body>" + "<p>A paragraph of a page that does not change.</p>" * 1000
 
 
-async def _serve(port: int, ready) -> None:
+async def _serve(port: int, ready, certificate: str | None) -> None:
     bucket = TokenBucket(ALLOWANCE, ALLOWANCE)
 
     async def answer(request: web.BaseRequest) -> web.Response:
@@ -24,27 +26,38 @@ async def _serve(port: int, ready) -> None:
             return web.Response(text="ok", status=200 if bucket.try_acquire() else 429)
         if request.path.startswith("/plain"):
             return web.Response(text=_PAGE, content_type="text/html")
+        if request.path.startswith("/changing"):
+            return web.Response(text=f"{_PAGE}<p>{time.time()}", content_type="text/html")
         if "If-None-Match" in request.headers:
             return web.Response(status=304)
         return web.Response(text="<p>Small", content_type="text/html", headers={"ETag": '"1"'})
 
     loop = asyncio.get_running_loop()
-    server = await loop.create_server(web.Server(answer, access_log=None), HOSTS, port)
+    tls = None
+    if certificate:
+        (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate)
+
+    async def answer_once(request: web.BaseRequest) -> web.Response:
+        (response := await answer(request)).force_close()
+        return response
+
+    handler = web.Server(answer_once if tls else answer, access_log=None)
+    server = await loop.create_server(handler, HOSTS, port, ssl=tls)
     ready.set()
     await server.serve_forever()
 
 
-def _main(port: int, ready) -> None:
-    asyncio.run(_serve(port, ready))
+def _main(*args) -> None:
+    asyncio.run(_serve(*args))
 
 
 @contextmanager
-def site() -> Iterator[int]:
-    """Serve on each of HOSTS, and yield the port."""
+def site(certificate: str | None = None) -> Iterator[int]:
+    """Serve on each of HOSTS, and yield the port. With TLS, a connection has one request."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     ready = multiprocessing.Event()
-    process = multiprocessing.Process(target=_main, args=(port, ready), daemon=True)
+    process = multiprocessing.Process(target=_main, args=(port, ready, certificate), daemon=True)
     process.start()
     try:
         if not ready.wait(30):

@@ -24,7 +24,7 @@ from .base import BaseSpider, structured
 
 _URL_ARGUMENTS = ("url", "urls", "url_input")
 _NO_KNOBS = ("db", "resume")
-_NEVER_JSON = ("custom_prompt", "system_prompt", "user_agent")
+_NEVER_JSON = ("custom_prompt", "system_prompt", "user_agent", "crawl_id")
 
 
 class _Resuming(Config):
@@ -60,7 +60,8 @@ class SiteCrawlSpider(BaseSpider):
         self._order = Order.parse(keys | {"urls": urls})
         resume = _Resuming.parse({"resume": self.resume}).resume
         self._keeps_items = type(self).parse is SiteCrawlSpider.parse
-        self._resumes = self._keeps_items if resume is None else resume
+        is_shared = bool(self._order.redis_url)  # what it had in hand, no other node will fetch
+        self._resumes = is_shared or (self._keeps_items if resume is None else resume)
         self.allowed_domains = list(self._order.allowed_domains)  # Scrapy reads it too
         return getattr(self, "db", None)
 

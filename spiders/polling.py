@@ -17,6 +17,7 @@ from ujin.jobs.parse import Defaults
 from ujin.jobs.targets import Plan, default_db
 from ujin.poll.base import PollResult
 from ujin.store import Outbox
+from ujin.threads import compute
 
 from .base import BaseSpider
 
@@ -42,6 +43,13 @@ class PollingSpider(BaseSpider):
         """What to poll. Raises `ConfigError` for bad arguments."""
         raise NotImplementedError
 
+    def _share(self, plan: Plan) -> Plan:
+        """The part of it that this process polls. Runs on a thread."""
+        return plan
+
+    async def _stop_when_due(self, stop: asyncio.Event) -> None:
+        """For a daemon that has a reason of its own to stop."""
+
     def defaults(self) -> Defaults:
         return Defaults(quiet_first=self.run_arguments.quiet_first)
 
@@ -59,7 +67,7 @@ class PollingSpider(BaseSpider):
     async def start(self) -> AsyncIterator[Any]:
         """Yields nothing: the engine waits on each item that it puts through the pipelines."""
         # A task of its own, which outlives this method for long enough to save its state.
-        if polling := self.begin(lambda: asyncio.create_task(self._poll(self._plan))):
+        if polling := self.begin(lambda: asyncio.create_task(self._poll())):
             self._polling = polling
             try:
                 await asyncio.wait([polling])
@@ -70,13 +78,14 @@ class PollingSpider(BaseSpider):
         return
         yield
 
-    async def _poll(self, plan: Plan) -> None:
+    async def _poll(self) -> None:
         database, poller = self.resources.database, Poller(self.resources)
         poller.listeners.append(self._log_result)
         try:
             async with poller.open(self.crawler):
+                plan = self._plan = await compute(self._share, self._plan)
                 if self.run_arguments.daemon:
-                    await serve(poller, plan, self.plan, asyncio.Event())
+                    await self._serve(poller, plan)
                     return
                 await poller.load(plan)
                 targets = poller.due() if self.run_arguments.due else poller.roster.targets.values()
@@ -89,6 +98,13 @@ class PollingSpider(BaseSpider):
         except Exception as error:
             self.logger.exception("Polling has stopped")
             self.fail(UjinError(describe(error)))
+
+    async def _serve(self, poller: Poller, plan: Plan) -> None:
+        watching = asyncio.create_task(self._stop_when_due(stop := asyncio.Event()))
+        try:
+            await serve(poller, plan, lambda: self._share(self.plan()), stop)
+        finally:
+            watching.cancel()
 
     def _log_result(self, target: Target, result: PollResult) -> None:
         if result.changed:

@@ -1,15 +1,24 @@
 """The `poll` spider."""
 
+import asyncio
+import os
+from functools import cached_property
 from pathlib import Path
 
 from ujin.config import Text, absolute
+from ujin.errors import ConfigError
+from ujin.fleet.shard import PACKED, Shard, unpacked
+from ujin.jobs.shards import share_of
 from ujin.jobs.targets import Plan, load_targets, parse_targets
 
 from .polling import PollingSpider, RunArguments
 
+_PARENT = os.getppid()
+
 
 class _Arguments(RunArguments):
     targets: Text
+    shard: Text | None = None
 
 
 class TargetsSpider(PollingSpider):
@@ -20,9 +29,42 @@ class TargetsSpider(PollingSpider):
 
     name = "poll"
 
+    @cached_property
+    def _given(self) -> tuple[str, Shard | None]:
+        parts = {name: text for name, text in self.arguments.items() if name.startswith(PACKED)}
+        given = _Arguments.parse({k: v for k, v in self.arguments.items() if k not in parts})
+        shard = None if given.shard is None else Shard.parse(given.shard)
+        return self._save(given.targets, unpacked(parts)) if parts else given.targets, shard
+
     def plan(self) -> Plan:
-        targets = _Arguments.parse(self.arguments).targets
+        targets = self._given[0]
         if "\n" in targets or ": " in targets or targets.lstrip().startswith("{"):
             return parse_targets(targets, "the targets argument", self.options, self.defaults())
         path = absolute(targets) if targets.startswith("~") else Path(targets)
         return load_targets(path, self.options, self.defaults())
+
+    def _share(self, plan: Plan) -> Plan:
+        if (shard := self._given[1]) is None:
+            return plan
+        return share_of(plan, shard, self.resources.database, quiet=self.run_arguments.quiet_first)
+
+    async def _stop_when_due(self, stop: asyncio.Event) -> None:
+        """A scrapyd that is killed leaves its jobs running, where nothing can see or stop them."""
+        if not (self._given[1] and hasattr(self, "_job")):
+            return
+        while os.getppid() == _PARENT:  # noqa: ASYNC110
+            await asyncio.sleep(0.5)
+        self.logger.warning("scrapyd has ended, so this shard stops too")
+        stop.set()
+
+    def _save(self, name: str, contents: bytes) -> str:
+        """As a file, its targets keep their state through edits."""
+        path = self.options.data_dir / Path(name).name
+        draft = path.with_name(f"{path.name}.{os.getpid()}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.touch(0o600)
+            draft.write_bytes(contents)
+            return str(draft.replace(path))
+        except OSError as error:
+            raise ConfigError(f"cannot write {path}: {error.strerror}") from None

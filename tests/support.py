@@ -2,12 +2,13 @@
 
 import json
 import re
+import selectors
 import socket
 import subprocess
 import sys
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -123,6 +124,29 @@ class Site:
         self._closing.set()
         self._server.shutdown()
         self._server.server_close()
+
+
+@contextmanager
+def many_sites(count):
+    """Each on a host of its own. One thread listens for them all."""
+    sites, stop = [Site(f"127.0.1.{n + 1}") for n in range(count)], threading.Event()
+
+    def listen():
+        with selectors.DefaultSelector() as selector:
+            for site in sites:
+                selector.register(site._server, selectors.EVENT_READ)
+            while not stop.is_set():
+                for key, _ in selector.select(0.05):
+                    key.fileobj.handle_request()
+
+    (thread := threading.Thread(target=listen)).start()
+    try:
+        yield sites
+    finally:
+        stop.set()
+        thread.join()
+        for site in sites:
+            site._server.server_close()
 
 
 class Process(subprocess.Popen):

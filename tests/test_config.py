@@ -222,7 +222,7 @@ def test_the_example_and_the_files_in_the_docs_are_valid(caplog):
             assert "skipped" not in caplog.text
         else:
             counts.append(len(jobs(text)))
-    assert sorted(counts) == [0, *[1] * 15, 2, 2, 4, 8]
+    assert sorted(counts) == [0, *[1] * 16, 2, 2, 4, 8]
 
 
 def test_the_names_under_which_state_is_stored_stay_the_same():

@@ -12,7 +12,7 @@ LAYERS = [
     " workers yamlfile variables transforms patterns hub plugins reporting programs extras trends",
     "store handlers robots internals items rules callers outputs runtime addon settings"
     " outgoing llm",
-    "poll sources sinks",
+    "poll sources sinks fleet",
     "engine jobs scrape history crawl watchlists social properties client",
     "cli web mcp __main__ spiders middlewares pipelines",
 ]

@@ -23,7 +23,7 @@ EXTRAS = {
     "browser": ("rendering in Chromium", ["scrapy-playwright", "playwright", "selenium", "boto3"]),
     "mcp": ("the MCP server", ["mcp"]),
     "sentry": ("reporting errors to Sentry", ["sentry-sdk"]),
-    "scrapyd": ("running on scrapyd", ["scrapyd", "scrapyd-client"]),
+    "scrapyd": ("running on several machines", ["scrapyd", "scrapyd-client", "scrapy-redis"]),
 }
 
 

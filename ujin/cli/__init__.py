@@ -10,6 +10,7 @@ from ujin.cli import (
     authoring,
     crawling,
     feeds,
+    fleet,
     history,
     mcp,
     page,
@@ -65,6 +66,7 @@ app.command(context_settings={"ignore_unknown_options": True, "help_option_names
 )
 app.command("import")(authoring.import_)
 app.add_typer(feeds.app, name="feeds")
+app.add_typer(fleet.app, name="fleet")
 app.add_typer(serving.plan_app, name="plan")
 
 

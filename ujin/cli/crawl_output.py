@@ -116,7 +116,7 @@ async def _follow(crawl: Crawl, write: _Write) -> bool:
         counts["refused"],
         left,
     )
-    return failed or not counts["stored"]
+    return failed or not (counts["stored"] or crawl.frontier.is_shared)
 
 
 @contextmanager

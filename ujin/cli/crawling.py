@@ -89,6 +89,12 @@ def crawl(
         str | None, _option("persist, or ephemeral to store nothing.", "--mode", metavar="MODE")
     ] = None,
     restart: Annotated[bool, _option("Do not resume an interrupted crawl.", "--restart")] = False,
+    redis_url: Annotated[
+        str | None, _option("Share the crawl with other machines.", metavar="URL")
+    ] = None,
+    crawl_id: Annotated[
+        str | None, _option("Tells a shared crawl from an earlier one.", metavar="TEXT")
+    ] = None,
     db: JobsDb = None,
 ) -> None:
     """Crawl a site, print each page as a line of JSON, and store it for `ujin search`.
@@ -110,6 +116,8 @@ def crawl(
         raise ConfigError(f"{len(bad)} --header is not of the form 'NAME: VALUE'")
     if not (urls := list(listed_urls(urls, options))):
         raise ConfigError("the file of URLs is empty")
+    if restart and redis_url:
+        raise ConfigError("to start a shared crawl afresh, give each node a new --crawl-id")
     if method is None and urls[0].lower().endswith((".xml", ".xml.gz")):
         method = "sitemap"
     order = {
@@ -136,6 +144,8 @@ def crawl(
         "api_name": api_name,
         "custom_prompt": custom_prompt,
         "mode": mode,
+        "redis_url": redis_url,
+        "crawl_id": crawl_id,
     }
     code = crawl_output.run(
         Order.parse(order), db or options.jobs_db, options, output, resume=not restart

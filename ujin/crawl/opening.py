@@ -1,21 +1,26 @@
 """Opens a crawl in the database that its mode calls for, and closes it however it ends."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 
-from ujin.crawl.order import Order
+from ujin.crawl.fetch import Shared
+from ujin.crawl.order import Asking, Order
 from ujin.crawl.run import Crawl
 from ujin.errors import Conflict, describe
+from ujin.extras import need
 from ujin.runtime import Session
 from ujin.secrets import secrets
 from ujin.store import Database, Lease
-from ujin.store.crawls import CrawlStore
+from ujin.store.crawls import CrawlStore, Frontier
 from ujin.values import short_hash
 
 # To mend one of these is the usual reason to stop a crawl, and no reason to start it afresh.
 _NOT_ITS_NAME = {"headers", "cookies", "proxy", "timeout_secs", "user_agent", "max_concurrent"}
 _NOT_ITS_NAME |= {"max_rps", "max_rpm", "max_rph"}
+# Each node may have its own of these.
+_NOT_SHARED = {"redis_url", "mode", "summarize", *Asking.model_fields}
 
 
 def name_of(order: Order, *more: object) -> str:
@@ -42,9 +47,13 @@ async def opened(
         # Only a caller's is resumed from what is stored. The operator gives the order again.
         terms = "{}" if session.operator else order.model_dump_json(exclude_defaults=True)
         store = CrawlStore(database)
-        frontier = await database.run(
+        number = await database.run(
             lambda: store.open(name, terms, operator=session.operator, resume=resume)
         )
+        if order.redis_url:
+            frontier = await _shared(session, order, database, number, stack)
+        else:
+            frontier = await database.run(Frontier, database, number)
         try:
             yield Crawl(session, order, database, frontier, modes)
         except Exception as error:
@@ -52,3 +61,18 @@ async def opened(
             await database.run(partial(frontier.close, "interrupted", why, resumable=True))
             raise
         await database.run(frontier.close, "completed")
+
+
+async def _shared(
+    session: Session, order: Order, database: Database, number: int, stack: ExitStack
+) -> Frontier:
+    need("scrapyd", "a crawl with a redis_url", "scrapy-redis")
+    from ujin.crawl.shared import SharedFrontier
+
+    terms = order.model_dump_json(exclude=_NOT_ITS_NAME | _NOT_SHARED, exclude_defaults=True)
+    budget = order.settled(Shared.of(session.resources).options).max_pages or 0
+    frontier = await database.run(
+        SharedFrontier, database, number, order.redis_url, short_hash(terms), budget
+    )
+    stack.callback(asyncio.create_task(frontier.pulse()).cancel)
+    return frontier

@@ -155,6 +155,10 @@ class Order(Knobs, Manners, Asking):
     titles: tuple[Text, ...] = ()
     authors: tuple[Text, ...] = ()
     summarize: bool = False
+    #: The nodes that are given the same order and the same Redis share one frontier.
+    redis_url: Text | None = Field(None, repr=False)
+    #: It tells a crawl from an earlier one with the same order.
+    crawl_id: Text | None = None
 
     def settled(self, options: CrawlOptions) -> Self:
         """With no knob left open. A list of pages is fetched whole, unless it says otherwise."""

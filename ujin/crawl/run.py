@@ -30,6 +30,7 @@ from ujin.values import duration, short_hash
 _LINKS_PER_PAGE, _LINKS_AT_LEAST = 50, 200_000
 # Redirects are no pages, but they are requests.
 _REDIRECTS_PER_PAGE = 10
+_LOOK_SECS = 0.1
 
 
 class Halted(UjinError):
@@ -113,11 +114,13 @@ class Crawl:
         try:
             while True:
                 room = min(order.max_concurrent, budget - self.fetched) - len(window)
-                room *= frontier.counts["passed"] < _REDIRECTS_PER_PAGE * budget
-                for link in await self.database.run(frontier.take, room) if room > 0 else ():
+                for link in await self.database.run(self._take, room) if room > 0 else ():
                     window.append(asyncio.create_task(self._visit(link)))
                 if not window:
-                    return
+                    if not await self.database.run(frontier.may_get_more):
+                        return
+                    await asyncio.sleep(_LOOK_SECS)
+                    continue
                 visited = await window.popleft()
                 self._drop_if_copy(visited)
                 yield visited
@@ -131,6 +134,15 @@ class Crawl:
             for task in window:
                 task.cancel()
             await asyncio.gather(*window, return_exceptions=True)
+
+    def _take(self, count: int) -> list[Link]:
+        if self.frontier.redirects() >= _REDIRECTS_PER_PAGE * (self.order.max_pages or 0):
+            return []
+        links = self.frontier.take(count)
+        if self.frontier.is_shared and not self.order.include_external:
+            for link in links:  # another node may have been redirected to its site
+                self._scope.adopt(link.url)
+        return links
 
     async def _begin(self) -> list[Visited]:
         """Fill the frontier, unless it is resumed. Returns each sitemap that has failed."""

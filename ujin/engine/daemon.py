@@ -18,9 +18,10 @@ logger = logging.getLogger(__name__)
 LOOK_SECS = 0.5
 
 
-def lease_on(database: Database, paths: list[Path]) -> Lease:
+def lease_on(database: Database, paths: list[Path], shard: int | None = None) -> Lease:
     """The duty of polling what these files list."""
-    return Lease(database, short_hash(*map(database.name_of, paths))[:8])
+    duty = short_hash(*map(database.name_of, paths))[:8]
+    return Lease(database, f"{duty}-{shard}" if shard else duty)
 
 
 async def serve(
@@ -32,7 +33,7 @@ async def serve(
         await poller.run(stop)
         return
     database = poller.resources.database
-    lease = lease_on(database, [plan.path])
+    lease = lease_on(database, [plan.path], plan.shard)
     if not lease.take():
         logger.warning("another process is serving %s; this one takes over when it ends", plan.path)
     while not lease.take():

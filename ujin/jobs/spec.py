@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, NonNegativeInt
 
@@ -31,6 +31,7 @@ class _Keys(Config):
     transforms: Any = ()
     sinks: Any = ()
     schedule: Any = None
+    runner: Literal["local", "scrapyd"] | None = None
     quiet_first: bool = False
     notify_failures: NonNegativeInt = 0
     keep: NonNegativeInt | None = None
@@ -63,7 +64,12 @@ def define(
         raise ConfigError(f"a job's {name!r} belongs under its 'schedule'")
     keys = _Keys.parse(spec)
     source_part = part("source", keys.source)
-    recipe, source = build_source(source_part["kind"], source_part["config"], defaults)
+    config = source_part["config"]
+    if keys.runner == "scrapyd" and isinstance(config, Mapping):
+        if source_part["kind"] != "spider":
+            raise ConfigError("runner: scrapyd runs a spider, so the source's kind has to be that")
+        config = {**config, "runner": keys.runner}
+    recipe, source = build_source(source_part["kind"], config, defaults)
     name = keys.id or _public(source.key)
     rename(source, name)
     try:
@@ -83,6 +89,7 @@ def define(
     claim = job.claim._replace(origin=short_hash(job.claim.origin, name, job.operator), named=True)
     job = replace(job, claim=claim, url=job.url and hide(job.url))
     head = {"id": name, "name": title, "enabled": keys.enabled}
+    head |= {"runner": keys.runner} if keys.runner else {}
     whole = head | masked(_parts(shown or spec)) | {"schedule": _schedule(schedule)} | flags
     return Definition(job, title, keys.enabled, spec, whole)
 

@@ -50,6 +50,8 @@ class Plan:
     #: The targets file, if it came from one, and that file's `stamp` when it was read.
     path: Path | None = None
     stamp: object = None
+    #: The number of the shard, if it is only that part of the file.
+    shard: int | None = None
 
 
 def default_db(targets: Path) -> Path:

@@ -1,4 +1,4 @@
-"""The `spider` kind: the items of any Scrapy spider, run as it is, in a process of its own."""
+"""The `spider` kind: the items of any Scrapy spider, run as it is, here or on a scrapyd node."""
 
 import json
 import logging
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
@@ -17,6 +17,7 @@ from ujin.config import Duration, Json, Program, Text, Texts, absolute
 from ujin.diff import Diff, diff_records
 from ujin.diff.data import json_fingerprint
 from ujin.errors import Broken, PollError
+from ujin.extras import need
 from ujin.options import Options
 from ujin.poll.source import Reading, Source, SourceConfig
 from ujin.programs import run_program
@@ -37,7 +38,10 @@ def _argument(value: Any) -> Any:
 
 class SpiderConfig(SourceConfig):
     spider_name: Program
+    runner: Literal["local", "scrapyd"] = "local"
+    #: A folder; on scrapyd, a name.
     project: Text | None = None
+    node: Text | None = None
     file: Text | None = None
     args: dict[Text, Annotated[Json, AfterValidator(_argument)]] | None = None
     item_key: Text | None = None
@@ -47,7 +51,12 @@ class SpiderConfig(SourceConfig):
 
     @model_validator(mode="after")
     def _says_where(self) -> Self:
-        if (self.project is None) == (self.file is None):
+        if self.runner == "scrapyd":
+            if self.file is not None:
+                raise ValueError("scrapyd runs the spiders of a deployed 'project', and no 'file'")
+        elif self.node is not None:
+            raise ValueError("'node' needs runner: scrapyd")
+        elif (self.project is None) == (self.file is None):
             raise ValueError("give either 'project', the folder with scrapy.cfg, or 'file'")
         return self
 
@@ -68,8 +77,32 @@ class SpiderPollable(Source[SpiderConfig]):
         return ["spider", config.spider_name, config.project, config.file, config.args]
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
-        config, limit = self.config, session.resources.options.max_result_bytes
-        folder, file = self._home()
+        run = self._run_here if self.config.runner == "local" else self._run_on_a_node
+        page = await run(session.resources.options.max_result_bytes)
+        if caveat := self.caveat([page]):
+            logger.warning("%s: %s", self.key, secrets.hide(caveat))
+        return [page]
+
+    async def _run_on_a_node(self, limit: int) -> Page:
+        need("scrapyd", "runner: scrapyd", "scrapyd-client")
+        from ujin.fleet.runs import run_on_a_node
+
+        config = self.config
+        args = {
+            k: v if isinstance(v, str) else json.dumps(v) for k, v in (config.args or {}).items()
+        }
+        items, errors = await run_on_a_node(
+            config.spider_name,
+            args,
+            project=config.project,
+            node_name=config.node,
+            seconds=config.timeout_secs,
+            most_bytes=limit,
+        )
+        return await compute(_page_of, items, errors)
+
+    async def _run_here(self, limit: int) -> Page:
+        config, (folder, file) = self.config, self._home()
         order = {"name": config.spider_name, "file": file and str(file), "args": config.args or {}}
         # As text, since under scrapyd ujin may be an egg that the child cannot import.
         script = files("ujin.poll").joinpath("spider_runner.py").read_text()
@@ -83,10 +116,7 @@ class SpiderPollable(Source[SpiderConfig]):
             raise PollError(f"timed out after {config.timeout_secs:g} s") from None
         if ended.code is None:
             raise PollError(f"its items are over {limit} bytes (UJIN_MAX_RESULT_BYTES)")
-        page = await compute(_page_of, ended.stdout, ended.code)
-        if caveat := self.caveat([page]):
-            logger.warning("%s: %s", self.key, secrets.hide(caveat))
-        return [page]
+        return await compute(_page_of_output, ended.stdout, ended.code)
 
     def _home(self) -> tuple[Path, Path | None]:
         if self.config.file is not None:
@@ -136,14 +166,17 @@ class SpiderPollable(Source[SpiderConfig]):
         return {key: value for key, value in item.items() if key not in self.config.ignore_fields}
 
 
-def _page_of(output: bytes, code: int) -> Page:
+def _page_of_output(output: bytes, code: int) -> Page:
     """The output is a line of JSON for each item, and then one for the list of errors."""
-    *lines, last = output.decode().splitlines() or [""]
-    if not (last.startswith("[") and last.endswith("]")):
+    items, _, last = output.rstrip(b"\n").rpartition(b"\n")
+    if not (last.startswith(b"[") and last.endswith(b"]")):
         how = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
         raise PollError(f"the spider {how} before it had finished")
-    errors = parse_json(last)
-    if errors and not lines:
+    return _page_of(items, parse_json(last.decode()))
+
+
+def _page_of(lines: bytes, errors: list[str]) -> Page:
+    items = [parse_json(line.decode(errors="replace")) for line in lines.splitlines() if line]
+    if errors and not items:
         raise PollError(errors[0])
-    body = json.dumps([parse_json(line) for line in lines]).encode()
-    return Page(body, content_type="application/json", gaps=tuple(errors))
+    return Page(json.dumps(items).encode(), content_type="application/json", gaps=tuple(errors))

@@ -80,7 +80,7 @@ async def inspect_page(session: Session, route: Route, asked: Asked) -> Inspecti
                 [f"the body is not text, but {page.content_type or 'binary data'}"],
             )
     errors += filter(None, [read.fault])
-    facts = {"status_code": status, "is_valid": not errors}
+    facts: dict[str, Any] = {"status_code": status, "is_valid": not errors}
     facts |= await compute(_facts, route.url, response, read)
     facts["crawl_time_s"] = round(time.monotonic() - began, 3)
     properties = await _properties(session, route.url, asked, read, errors)

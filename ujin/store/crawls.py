@@ -53,8 +53,8 @@ class CrawlStore:
             query = f"SELECT {', '.join(CrawlRecord._fields)} FROM crawls WHERE {condition}"
             return list(map(CrawlRecord._make, db.execute(query, [value])))
 
-    def open(self, name: str, terms: str, *, operator: bool, resume: bool = True) -> "Frontier":
-        """That of the unfinished crawl of this name, or else a new one."""
+    def open(self, name: str, terms: str, *, operator: bool, resume: bool = True) -> int:
+        """The id of the unfinished crawl of this name, or else a new one."""
         with self._db.writing() as db:
             db.execute(
                 "DELETE FROM crawls WHERE name = ? AND (terms IS NULL OR ?)", (name, not resume)
@@ -69,11 +69,13 @@ class CrawlStore:
             db.execute(
                 "UPDATE frontier SET state = 'waiting' WHERE crawl = ? AND state = 'taken'", [crawl]
             )
-        return Frontier(self._db, crawl)
+        return int(crawl)
 
 
 class Frontier:
     """Every link that one crawl has met, and what became of it."""
+
+    is_shared = False
 
     def __init__(self, database: Database, crawl: int) -> None:
         self._db, self._crawl = database, crawl
@@ -118,6 +120,17 @@ class Frontier:
         with self._db.writing() as db:
             self._add(db, [link])
             return self._move(db, link, "waiting", "taken")
+
+    def retake(self, link: Link) -> bool:
+        with self._db.writing() as db:
+            return self._move(db, link, "waiting", "taken")
+
+    def redirects(self) -> int:
+        return self.counts["passed"]
+
+    def may_get_more(self) -> bool:
+        """Asked when it has nothing to give and nothing in hand: may others add to it?"""
+        return False
 
     def finish(
         self,

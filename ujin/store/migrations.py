@@ -286,6 +286,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
             created_at REAL NOT NULL,
             content TEXT NOT NULL
         )""",
+        "CREATE TABLE splits (owner TEXT PRIMARY KEY, total INTEGER NOT NULL, quiet_for TEXT)",
     ),
 ]
 

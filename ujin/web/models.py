@@ -67,6 +67,7 @@ class NewJob(Request):
     transforms: list[Part] = []
     sinks: list[Part] = []
     schedule: Schedule = Schedule()
+    runner: Literal["local", "scrapyd"] | None = Field(None, description="Of a `spider` source.")
     quiet_first: bool = False
     notify_failures: NonNegativeInt | None = None
     keep: NonNegativeInt | None = Field(None, description="Snapshots. Default: 50.")

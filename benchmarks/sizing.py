@@ -1,0 +1,93 @@
+"""What a node's daemon takes: CPU for each poll, and memory for each target. Linux only.
+
+Each poll of the first table opens a TLS connection, as it does at real intervals.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import trustme
+
+from benchmarks.server import HOSTS, site
+from tests.processes import megabytes
+from ujin.store import Database
+
+TARGETS, SECONDS = 300, 20
+PAGES = {"304": "tagged", "50 KB, unchanged": "plain", "50 KB, changed": "changing"}
+
+
+class Daemon:
+    def __init__(self, pid: int, database: Database) -> None:
+        self.pid, self._db = pid, database
+
+    def polls(self) -> int:
+        with self._db.reading() as db:
+            query = "SELECT total(polls), total(failures) FROM targets"
+            polls, failures = db.execute(query).fetchone()
+        assert not failures
+        return int(polls)
+
+    def cpu(self) -> float:
+        ticks = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+@contextmanager
+def daemon(urls: list[str], interval: float, shard: str = "1/1") -> Iterator[Daemon]:
+    """Once it has polled each of its targets."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "targets.yaml")
+        keys = {"rate": 1e6, "burst": 1e6, "concurrency": 32, "quiet_first": True}
+        keys |= {"defaults": dict.fromkeys(["base", "min", "max"], interval)}
+        keys |= {"sinks": [{"jsonl": {"path": f"{folder}/events.jsonl"}}]}
+        file.write_text(json.dumps(keys | {"targets": [{"site": {"url": url}} for url in urls]}))
+        arguments = [f"-a{pair}" for pair in (f"targets={file}", "daemon=1", f"shard={shard}")]
+        command = [sys.executable, "-m", "scrapy", "crawl", "poll", "-L", "ERROR", *arguments]
+        with subprocess.Popen(command) as process:
+            try:
+                running = Daemon(process.pid, Database(file.with_suffix(".db")))
+                while running.polls() < len(urls):
+                    assert process.poll() is None
+                    time.sleep(1)
+                yield running
+            finally:
+                process.terminate()
+
+
+def urls_of(scheme: str, port: int, path: str, count: int) -> list[str]:
+    return [f"{scheme}://{HOSTS[n % len(HOSTS)]}:{port}/{path}/{n}" for n in range(count)]
+
+
+def main() -> None:
+    authority = trustme.CA()
+    with (
+        authority.issue_cert(*HOSTS).private_key_and_cert_chain_pem.tempfile() as certificate,
+        authority.cert_pem.tempfile() as os.environ["SSL_CERT_FILE"],
+        site(certificate) as port,
+    ):
+        print(f"{'':18}{'CPU per poll':>14}{'polls a second on one core':>30}")
+        for label, path in PAGES.items():
+            with daemon(urls_of("https", port, path, TARGETS), 3) as running:
+                cpu, polls = running.cpu(), running.polls()
+                time.sleep(SECONDS)
+                cost = (running.cpu() - cpu) / (running.polls() - polls)
+            print(f"{label:18}{cost * 1000:11.1f} ms{1 / cost:30.0f}")
+    sizes = {}
+    with site() as port:
+        for count in (2000, 20_000):
+            with daemon(urls_of("http", port, "tagged", count), 86400) as running:
+                sizes[count] = megabytes([running.pid])
+            print(f"{count:6} targets: {sizes[count]:.0f} MB")
+    each = (sizes[20_000] - sizes[2000]) / 18_000
+    print(f"{each * 1024:.1f} KB a target, or {(1024 - sizes[2000]) / each:.0f} in 1 GB")
+
+
+if __name__ == "__main__":
+    main()

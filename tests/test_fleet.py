@@ -1,0 +1,260 @@
+"""Real scrapyd nodes: a fleet of bare ones with our egg, and a thin egg over an installed ujin."""
+
+import json
+import re
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+from tests.installs import Scrapyd, bare_python, checkout, list_nodes
+from tests.support import Reply, job, many_sites, part, read_lines, until, write, write_targets
+from ujin.cli import app
+from ujin.errors import ConfigError
+from ujin.fleet.nodes import read_nodes
+from ujin.fleet.shard import Shard, packed, unpacked
+from ujin.jobs.shards import share_of
+from ujin.jobs.targets import load_targets
+from ujin.options import Options
+from ujin.store import Database, TargetStore
+
+
+def fleet(*args, code=0):
+    done = CliRunner().invoke(app, ["fleet", *args, "--json"], catch_exceptions=False)
+    assert done.exit_code == code, done.output
+    return json.loads(done.stdout)
+
+
+def states(*args, code=0):
+    return [row["state"] for row in fleet(*args, code=code)]
+
+
+@pytest.mark.timeout(400)
+def test_three_nodes_poll_3000_targets_through_a_kill_and_a_move(tmp_path, monkeypatch):
+    python = bare_python(tmp_path)
+    monkeypatch.chdir(checkout(tmp_path))
+    with ExitStack() as stack:
+        a, b, c = nodes = [stack.enter_context(Scrapyd(name, python=python)) for name in "abc"]
+        sites = stack.enter_context(many_sites(100))
+        for site in sites:
+            site["*"] = Reply("old", headers={"ETag": '"1"'})
+        targets = {site(f"/{n}"): {"url": site(f"/{n}")} for site in sites for n in range(30)}
+        quick = next(site for site in sites if Shard(2, 3).has(site.host))
+        targets[quick("/0")] |= {"base": 0.5, "min": 0.5, "max": 0.5}
+        keys = {"defaults": {"base": "1d", "min": "1d", "max": "1d"}, "burst": 1000}
+        keys["sinks"] = [{"jsonl": {"path": "events.jsonl"}}]
+        write_targets(*({"http": target} for target in targets.values()), **keys)
+
+        def events(*nodes):
+            """An event that a kill has made a sink take twice has the same id both times."""
+            found = (event for node in nodes for event in read_lines(node.home / "events.jsonl"))
+            return list({event["id"]: event for event in found}.values())
+
+        def pollers(site):
+            return {hit.headers["User-Agent"] for hit in site.hits}
+
+        list_nodes(*nodes)
+        for node in nodes:
+            node.wait()
+        assert "not found" in fleet("up", code=3)[0]["detail"]
+        assert (states("deploy"), states("up")) == (["deployed"] * 3, ["started"] * 3)
+        until(lambda: quick("/0") in {event["url"] for event in events(b)})
+        b.kill()
+        assert len(events(b)) < sum(30 for site in sites if Shard(2, 3).has(site.host))
+        assert states("status", code=3) == states("up", code=3) == ["running", "DEAD", "running"]
+        quick["/0"] = "new"
+        b.start()
+        b.wait()
+        assert states("status", code=3)[1] == "stopped"
+        assert states("up") == ["running", "started", "running"]
+        until(lambda: len(events(*nodes)) > 3000, timeout=200)
+        told = Counter(event["url"] for event in events(*nodes))
+        assert told == dict.fromkeys(targets, 1) | {quick("/0"): 2}
+        assert {len(pollers(site)) for site in sites} == {1}
+        assert min(Counter(min(pollers(site)) for site in sites).values()) > 20
+
+        # One node leaves, and only its scrapyd is killed. Then a new one joins.
+        moving = [site for site in sites if pollers(site) == {"c"}]
+        running = c.api.get("listjobs")["running"][0]["id"]
+        c.process.kill()
+        until(lambda: "Spider closed" in c.log("poll", running))
+        assert ".egg/ujin" in c.log("poll", running)
+        list_nodes(a, b)
+        assert states("status", code=3) == ["outdated"] * 2
+        write_targets(*({"http": {"url": site("/1")}} for site in sites), **keys)
+        assert states("up") == ["restarted"] * 2
+        until(lambda: all(len(pollers(site)) == 2 for site in moving))
+        d = stack.enter_context(Scrapyd("d", python=python))
+        list_nodes(d)
+        d.wait()
+        assert states("deploy", "--egg", str(next(a.home.glob("eggs/*/*.egg")))) == ["deployed"]
+        list_nodes(a, b, d)
+        assert states("up") == ["restarted", "restarted", "started"]
+        until(lambda: all("d" in pollers(site) for site in moving))
+        assert states("down") == ["stopped"] * 3
+        assert len(events(*nodes, d)) == 3001
+        assert sum(len(pollers(site)) > 1 for site in sites) == len(moving)
+        for log in Path().glob("[ad]/logs/ujin/poll/*.log"):
+            assert re.findall(r"ERROR|Spider closed \(\w+", log.read_text()) == [
+                "Spider closed (shutdown"
+            ]
+
+        # Extraction runs in processes of its own, which have to find the egg too.
+        quick["/page"] = "<title>Title</title><p>Text"
+        [item] = a.items(*a.schedule("ujin.markdown", urls=quick("/page")))
+        assert item["markdown"] == "Text"
+
+
+MINE = """
+import scrapy
+from ujin.spiders import PollSpider
+
+class Shop(scrapy.Spider):
+    name = "shop"
+
+    async def start(self):
+        for page in "12":
+            yield scrapy.Request(f"{self.site}/{page}")
+
+    def parse(self, response):
+        yield {"name": response.url[-1], "price": response.text}
+
+class Watch(PollSpider):
+    name = "watch"
+
+    def parse(self, response):
+        yield {"price": response.text}
+
+    def __init__(self, url, **arguments):
+        super().__init__(start_urls=[url], **arguments)
+"""
+
+
+@pytest.fixture
+def node():
+    settings = 'ADDONS = {"ujin.Addon": 0}\nSPIDER_MODULES = ["ujin.spiders", "mine.spiders"]\n'
+    write("mine/__init__.py", "")
+    write("mine/settings.py", settings + "REMOTE_CONTROL_ENABLED = TELNETCONSOLE_ENABLED = False")
+    write("mine/spiders.py", MINE)
+    with Scrapyd("node", project="mine") as started:
+        list_nodes(started, settings="mine.settings")
+        started.wait()
+        assert states("deploy") == ["deployed"]
+        yield started
+
+
+def test_a_thin_egg_keeps_its_state_through_a_deploy_and_stops_cleanly(node, site, other):
+    site["/"], other["/"] = "1", "ok"
+    arguments = {"url": site(), "sinks": json.dumps([{"webhook": {"url": other()}}])}
+    assert [item["first"] for item in node.items(*node.schedule("watch", **arguments))] == [True]
+    site["/"], site["/slow"] = "2", Reply("<a href=/>.</a>", delay=100)
+    fleet("deploy", "--version", "9" * 11)
+    jobs = [
+        node.schedule("watch", daemon="1", base="0.2", min="0.2", max="0.2", **arguments),
+        node.schedule("crawl", url=site("/slow"), max_pages="5", respect_robots="false"),
+        node.schedule("scrape", urls=site("/slow") + "," + other(), mode="html"),
+    ]
+    until(
+        lambda: len(site.got("/slow")) == 2 and sum(hit.method == "POST" for hit in other.hits) == 2
+    )
+    for _, name in jobs:
+        node.api.post("cancel", {"job": name})
+    changes, pages, _ = (node.items(*one) for one in jobs)
+    assert ([change["diff"]["summary"] for change in changes], pages) == (["price 1 → 2"], [])
+
+
+def test_a_job_with_the_runner_scrapyd(node, site, serve):
+    site["/1"], site["/2"] = "5", "7"
+    config = {"spider_name": "shop", "args": {"site": site.url}}
+    spec = {"id": "shop", "runner": "scrapyd", "source": {"spider": config}}
+    spec |= {"sinks": [{"jsonl": {"path": "out.jsonl"}}], "schedule": {"base": 3600}}
+    service = serve("jobs-serve", write("job.yaml", spec), UJIN_ALLOW_COMMANDS="1")
+    assert len(until(lambda: read_lines("out.jsonl"), service.process.log)[0]["payload"]) == 2
+    site["/1"], site["/2"] = "4", Reply(status=403)
+    assert "403" in service.post("/jobs/shop/run")["error"]
+    assert until(lambda: read_lines("out.jsonl")[1:])[0]["diff"]["summary"] == "1: price 5 → 4"
+    assert [hit.headers["User-Agent"][:6] for hit in site.hits] == ["Scrapy"] * 4
+
+    def error(**config):
+        made = service.post("/jobs", job(part("spider", **config), runner="scrapyd"))
+        return service.post(f"/jobs/{made['id']}/run")["error"]
+
+    assert error(spider_name="none") == "the node node: spider 'none' not found"
+    assert "Error while reading start" in error(spider_name="shop")
+    service.post("/jobs", job(part("rss", url="http://a.test/"), runner="scrapyd"), status=400)
+    node.kill()
+    assert error(spider_name="shop") == "the node node: no answer: Connection refused"
+    service.stop()
+
+
+@pytest.mark.parametrize("total", [1, 2, 4, 9])
+def test_a_new_node_takes_its_share_of_the_hosts_and_no_other_moves(total):
+    def numbers(total):
+        hosts = (f"host-{n}.test" for n in range(2000))
+        return [[n for n in range(1, total + 1) if Shard(n, total).has(host)] for host in hosts]
+
+    pairs = list(zip(numbers(total), numbers(total + 1), strict=True))
+    assert all(len(old) == 1 and new in (old, [total + 1]) for old, new in pairs)
+    share = sum(old != new for old, new in pairs) / len(pairs)
+    assert share == pytest.approx(1 / (total + 1), rel=0.15)
+
+
+def test_the_hash_stays_the_same_from_release_to_release():
+    assert [next(n for n in range(1, 6) if Shard(n, 5).has(f"{x}.test")) for x in "abcdefgh"] == [
+        1,
+        4,
+        4,
+        5,
+        4,
+        5,
+        1,
+        5,
+    ]
+
+
+def test_after_a_move_first_polls_stay_quiet_until_the_list_is_edited():
+    database = Database("state.db")
+
+    def share(shard, hosts=40):
+        write_targets(*({"http": {"url": f"http://{n}.test/"}} for n in range(hosts)))
+        plan = load_targets(Path("targets.yaml"), Options.load())
+        jobs = share_of(plan, Shard.parse(shard), database, quiet=False).jobs
+        rows = TargetStore(database).claim([job.claim for job in jobs], "targets.yaml")
+        return {job.quiet_first for job in jobs}, {row.id for row in rows}
+
+    runs = [share("1/2"), share("1/3"), share("1/3"), share("1/3", 41), share("1/2")]
+    assert [quiet for quiet, _ in runs] == [{False}, {True}, {True}, {False}, {True}]
+    assert runs[0][1] & runs[4][1] == runs[1][1]  # those that came back start afresh
+
+
+@given(st.text())
+def test_a_file_is_unpacked_as_it_was_packed(text):
+    assert unpacked(packed(text)).decode() == text
+
+
+def test_no_part_of_a_large_file_is_too_long_for_a_command_line():
+    text = "".join(f"- http: {{url: 'http://{hash((n, 1))}.test/'}}\n" for n in range(30_000))
+    parts = packed(text)
+    assert (len(parts) > 1, max(map(len, parts.values())) < 128 * 1024) == (True, True)
+    assert unpacked(dict(reversed(parts.items()))).decode() == text
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[settings]", "has a [deploy:NAME] section"),
+        ("[deploy:a]\nurl = a:6800", "a needs a url"),
+        ("[deploy:a]\nurl = http://a/", "a needs a project"),
+        ("[deploy:a]\npassword = 50%x", "in 'password', write each % as %%"),
+        ("[deploy]\nurl = http://a/\nproject = p\n[deploy:a]\n[deploy:b]", "the same url"),
+        ("url = http://a/", "no section headers"),
+    ],
+)
+def test_a_bad_list_of_nodes(text, message):
+    write("scrapy.cfg", text)
+    with pytest.raises(ConfigError, match=re.escape(message)):
+        read_nodes()

@@ -1,0 +1,158 @@
+"""The nodes that scrapy.cfg lists, and scrapyd's API.
+
+scrapyd-client's own client has no timeout, so one dead node would hang it.
+"""
+
+import configparser
+import json
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import quote
+
+import requests
+from scrapy.utils.conf import get_sources
+from scrapyd_client.utils import EnvInterpolation, get_auth
+
+from ujin.errors import ConfigError, UjinError
+from ujin.secrets import secrets, without_credentials
+
+T = TypeVar("T")
+
+_CONNECT_SECS, _QUICK_SECS = 5, 15
+# For these, scrapyd may first run `scrapy list`.
+_SLOW_SECS = 120
+
+
+class NodeError(UjinError):
+    """A node has refused. With no `status`, it has not answered at all."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(secrets.hide(message))
+        self.status = status
+
+
+class Report(NamedTuple):
+    """What there is to say of one node."""
+
+    state: str
+    detail: str = ""
+    ok: bool = True
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    url: str
+    project: str
+    auth: Any = field(default=None, repr=False, compare=False)
+
+    @property
+    def address(self) -> str:
+        return without_credentials(self.url)
+
+    def get(self, route: str, **query: str) -> dict[str, Any]:
+        return _answer(self._send("GET", f"{route}.json", params={"project": self.project} | query))
+
+    def post(self, route: str, form: Mapping[str, Any], egg: bytes | None = None) -> dict[str, Any]:
+        files = egg and {"egg": ("project.egg", egg)}
+        data = {"project": self.project, **form}
+        return _answer(self._send("POST", f"{route}.json", _SLOW_SECS, data=data, files=files))
+
+    def output(self, folder: str, spider: str, file: str, most: int) -> bytes:
+        """A job's file among the `logs` or the `items`. A negative `most` asks for its end."""
+        path = "/".join(quote(step, safe="") for step in (folder, self.project, spider, file))
+        headers = {"Range": f"bytes={most}"} if most < 0 else {}
+        return self._send("GET", path, most=most if most > 0 else None, headers=headers)
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        wait: float = _QUICK_SECS,
+        most: int | None = None,
+        **more: Any,
+    ) -> bytes:
+        url, body = f"{self.url.rstrip('/')}/{path}", bytearray()
+        try:
+            with requests.request(
+                method, url, auth=self.auth, timeout=(_CONNECT_SECS, wait), stream=True, **more
+            ) as reply:
+                if (status := reply.status_code) not in (200, 206):
+                    hint = "; check its username and password" if status == 401 else ""
+                    raise NodeError(f"HTTP {status} for {path}{hint}", status)
+                for chunk in reply.iter_content(1 << 16):
+                    body += chunk
+                    if most and len(body) > most:
+                        raise NodeError(f"{path} is over {most} bytes (UJIN_MAX_RESULT_BYTES)", 200)
+        except (requests.RequestException, UnicodeError) as error:
+            raise NodeError(f"no answer: {_root_cause(error)}") from None
+        return bytes(body)
+
+
+def _answer(body: bytes) -> dict[str, Any]:
+    """scrapyd refuses with a 200 too."""
+    try:
+        reply = dict(json.loads(body))
+    except (ValueError, TypeError):
+        raise NodeError("its answer is not that of scrapyd", 200) from None
+    if reply.get("status") != "ok":
+        # It may be a whole traceback.
+        raise NodeError(str(reply.get("message") or "it refused").strip().rpartition("\n")[2], 200)
+    return reply
+
+
+def _root_cause(error: BaseException) -> str:
+    while error.__context__:
+        error = error.__context__
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def read_nodes(project: str | None = None) -> list[Node]:
+    """The `[deploy:NAME]` sections in their order, or else `[deploy]`, which they inherit."""
+    config = configparser.ConfigParser(interpolation=EnvInterpolation())
+    try:
+        config.read(get_sources(), encoding="utf-8-sig")
+        common = dict(config.items("deploy")) if config.has_section("deploy") else {}
+        names = [name for name in config.sections() if name.startswith("deploy:")]
+        targets = {name.partition(":")[2]: common | dict(config.items(name)) for name in names}
+    except configparser.InterpolationError as error:  # its text would quote a password
+        raise ConfigError(f"scrapy.cfg: in {error.option!r}, write each % as %%") from None
+    except (configparser.Error, UnicodeError) as error:
+        raise ConfigError(f"scrapy.cfg: {str(error).splitlines()[0]}; it should be UTF-8") from None
+    if not (targets := targets or ({"default": common} if "url" in common else {})):
+        raise ConfigError("no scrapy.cfg here or above has a [deploy:NAME] section with a url")
+    nodes = [_node(name, keys, project) for name, keys in targets.items()]
+    if len({node.address.rstrip("/") for node in nodes}) < len(nodes):
+        raise ConfigError("scrapy.cfg: two [deploy:…] sections have the same url")
+    return nodes
+
+
+def _node(name: str, keys: Mapping[str, str], project: str | None) -> Node:
+    if not (url := keys.get("url", "")).startswith(("http://", "https://")):
+        raise ConfigError(f"scrapy.cfg: the node {name} needs a url, such as http://HOST:6800/")
+    if not (project := project or keys.get("project")):
+        raise ConfigError(f"scrapy.cfg: the node {name} needs a project")
+    return Node(name, url, project, get_auth(url, keys.get("username"), keys.get("password", "")))
+
+
+def on_each(nodes: Sequence[Node], work: Callable[[Node], T]) -> dict[Node, T | NodeError]:
+    """All at once, so that the dead ones cost one timeout."""
+
+    def attempt(node: Node) -> T | NodeError:
+        try:
+            return work(node)
+        except NodeError as error:
+            return error
+
+    with ThreadPoolExecutor(32) as threads:
+        return dict(zip(nodes, threads.map(attempt, nodes), strict=True))
+
+
+def reports(nodes: Sequence[Node], work: Callable[[Node], Report]) -> dict[Node, Report]:
+    def failure(error: NodeError) -> Report:
+        return Report("FAILED" if error.status else "DEAD", str(error), ok=False)
+
+    outcomes = on_each(nodes, work).items()
+    return {node: failure(got) if isinstance(got, NodeError) else got for node, got in outcomes}
