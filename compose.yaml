@@ -15,14 +15,11 @@ x-variables: &variables
   UJIN_LLM_API_KEY: ${UJIN_LLM_API_KEY:-}
 
 x-plain: &plain
-  image: ujin
   build: {context: ., target: ujin}
-  pull_policy: build
   restart: unless-stopped
 
 x-browser: &browser
   <<: *plain
-  image: ujin-browser
   build: {context: ., target: ujin-browser}
   profiles: [browser]
   shm_size: 1gb
@@ -79,7 +76,6 @@ services:
 
   ujin-scrape-render:
     <<: [*browser, *scrape]
-    image: ujin-full
     build: {context: ., target: ujin-full}
     profiles: [render]
     ports: ["127.0.0.1:8912:8901"]

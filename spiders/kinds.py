@@ -1,5 +1,6 @@
 """A spider for each source kind, whose arguments are that kind's config keys."""
 
+from ujin.errors import ConfigError
 from ujin.jobs.parse import parse_target
 from ujin.jobs.targets import Plan
 
@@ -77,7 +78,16 @@ class SitemapSpider(KindSpider):
 
 
 class SpiderKindSpider(KindSpider):
+    """scrapyd keeps `project` and `spider_name` for itself, so there give `config`, as JSON."""
+
     name, kind = "ujin.spider", "spider"
+
+    def plan(self) -> Plan:
+        config = structured("config", self.arguments.pop("config", {}))
+        if not isinstance(config, dict):
+            raise ConfigError("the argument 'config' should be a JSON object")
+        self.arguments |= config
+        return super().plan()
 
 
 class WatchlistSpider(KindSpider):

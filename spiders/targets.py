@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import select
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from ujin.config import Text, absolute
 from ujin.errors import ConfigError
@@ -13,12 +15,17 @@ from ujin.jobs.targets import Plan, load_targets, parse_targets
 
 from .polling import PollingSpider, RunArguments
 
-_PARENT = os.getppid()
-
 
 class _Arguments(RunArguments):
     targets: Text
     shard: Text | None = None
+    joined: bool = False
+
+
+class _Given(NamedTuple):
+    targets: str
+    shard: Shard | None
+    joined: bool
 
 
 class TargetsSpider(PollingSpider):
@@ -30,29 +37,31 @@ class TargetsSpider(PollingSpider):
     name = "poll"
 
     @cached_property
-    def _given(self) -> tuple[str, Shard | None]:
+    def _given(self) -> _Given:
         parts = {name: text for name, text in self.arguments.items() if name.startswith(PACKED)}
         given = _Arguments.parse({k: v for k, v in self.arguments.items() if k not in parts})
         shard = None if given.shard is None else Shard.parse(given.shard)
-        return self._save(given.targets, unpacked(parts)) if parts else given.targets, shard
+        targets = self._save(given.targets, unpacked(parts)) if parts else given.targets
+        return _Given(targets, shard, given.joined)
 
     def plan(self) -> Plan:
-        targets = self._given[0]
+        targets = self._given.targets
         if "\n" in targets or ": " in targets or targets.lstrip().startswith("{"):
             return parse_targets(targets, "the targets argument", self.options, self.defaults())
         path = absolute(targets) if targets.startswith("~") else Path(targets)
         return load_targets(path, self.options, self.defaults())
 
     def _share(self, plan: Plan) -> Plan:
-        if (shard := self._given[1]) is None:
+        if (shard := self._given.shard) is None:
             return plan
-        return share_of(plan, shard, self.resources.database, quiet=self.run_arguments.quiet_first)
+        return share_of(plan, shard, self.resources.database, has_joined=self._given.joined)
 
     async def _stop_when_due(self, stop: asyncio.Event) -> None:
         """A scrapyd that is killed leaves its jobs running, where nothing can see or stop them."""
-        if not (self._given[1] and hasattr(self, "_job")):
+        if not (self._given.shard and hasattr(self, "_job")):
             return
-        while os.getppid() == _PARENT:  # noqa: ASYNC110
+        (pipe := select.poll()).register(1, select.POLLERR)  # scrapyd reads our stdout
+        while not pipe.poll(0):  # noqa: ASYNC110
             await asyncio.sleep(0.5)
         self.logger.warning("scrapyd has ended, so this shard stops too")
         stop.set()

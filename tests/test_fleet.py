@@ -83,6 +83,8 @@ def test_three_nodes_poll_3000_targets_through_a_kill_and_a_move(tmp_path, monke
         c.process.kill()
         until(lambda: "Spider closed" in c.log("poll", running))
         assert ".egg/ujin" in c.log("poll", running)
+        list_nodes(a, c, b)
+        assert states("up", code=3) == ["waiting", "DEAD", "waiting"]
         list_nodes(a, b)
         assert states("status", code=3) == ["outdated"] * 2
         write_targets(*({"http": {"url": site("/1")}} for site in sites), **keys)
@@ -166,6 +168,17 @@ def test_a_thin_egg_keeps_its_state_through_a_deploy_and_stops_cleanly(node, sit
     changes, pages, _ = (node.items(*one) for one in jobs)
     assert ([change["diff"]["summary"] for change in changes], pages) == (["price 1 → 2"], [])
 
+    config = json.dumps(
+        {"spider_name": "shop", "project": str(Path.cwd()), "args": {"site": other.url}}
+    )
+    other["/1"] = other["/2"] = "5"
+    assert len(node.items(*node.schedule("ujin.spider", config=config))[0]["payload"]) == 2
+
+    assert states("up", "--on-nodes", "none.yaml") == ["started"]
+    until(lambda: len(node.api.get("listjobs")["finished"]) == 6)
+    for command in (["status"], ["up", "--on-nodes", "none.yaml"]):
+        assert "targets file not found: none.yaml" in fleet(*command, code=3)[0]["detail"]
+
 
 def test_a_job_with_the_runner_scrapyd(node, site, serve):
     site["/1"], site["/2"] = "5", "7"
@@ -184,7 +197,7 @@ def test_a_job_with_the_runner_scrapyd(node, site, serve):
         return service.post(f"/jobs/{made['id']}/run")["error"]
 
     assert error(spider_name="none") == "the node node: spider 'none' not found"
-    assert "Error while reading start" in error(spider_name="shop")
+    assert "object has no attribute 'site'" in error(spider_name="shop")
     service.post("/jobs", job(part("rss", url="http://a.test/"), runner="scrapyd"), status=400)
     node.kill()
     assert error(spider_name="shop") == "the node node: no answer: Connection refused"
@@ -216,19 +229,22 @@ def test_the_hash_stays_the_same_from_release_to_release():
     ]
 
 
-def test_after_a_move_first_polls_stay_quiet_until_the_list_is_edited():
+def test_the_targets_of_a_move_are_quiet_and_no_later_one():
     database = Database("state.db")
 
-    def share(shard, hosts=40):
-        write_targets(*({"http": {"url": f"http://{n}.test/"}} for n in range(hosts)))
+    def share(shard, hosts=40, has_joined=False, **keys):
+        write_targets(*({"http": {"url": f"http://{n}.test/"}} for n in range(hosts)), **keys)
         plan = load_targets(Path("targets.yaml"), Options.load())
-        jobs = share_of(plan, Shard.parse(shard), database, quiet=False).jobs
+        jobs = share_of(plan, Shard.parse(shard), database, has_joined=has_joined).jobs
         rows = TargetStore(database).claim([job.claim for job in jobs], "targets.yaml")
-        return {job.quiet_first for job in jobs}, {row.id for row in rows}
+        return [job.quiet_first for job in jobs], {row.id for row in rows}
 
-    runs = [share("1/2"), share("1/3"), share("1/3"), share("1/3", 41), share("1/2")]
-    assert [quiet for quiet, _ in runs] == [{False}, {True}, {True}, {False}, {True}]
-    assert runs[0][1] & runs[4][1] == runs[1][1]  # those that came back start afresh
+    first, moved = share("1/2"), share("1/3", sinks=["stdout"])
+    assert (set(first[0]), set(moved[0])) == ({False}, {True})
+    grown = share("1/3", 80, has_joined=True)[0]
+    assert grown == moved[0] + [False] * (len(grown) - len(moved[0])) != moved[0]
+    assert first[1] & share("1/2")[1] == moved[1]  # those that have come back start afresh
+    assert set(share("2/2")[0]) == {True}
 
 
 @given(st.text())
@@ -248,9 +264,11 @@ def test_no_part_of_a_large_file_is_too_long_for_a_command_line():
     [
         ("[settings]", "has a [deploy:NAME] section"),
         ("[deploy:a]\nurl = a:6800", "a needs a url"),
+        ("[deploy:a]\nurl = http://me:se#cret@a/", "a needs a url"),
         ("[deploy:a]\nurl = http://a/", "a needs a project"),
         ("[deploy:a]\npassword = 50%x", "in 'password', write each % as %%"),
         ("[deploy]\nurl = http://a/\nproject = p\n[deploy:a]\n[deploy:b]", "the same url"),
+        ("[deploy:a]\npassword = ${UJIN_UNSET}", "${UJIN_UNSET} is not set"),
         ("url = http://a/", "no section headers"),
     ],
 )

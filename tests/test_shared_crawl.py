@@ -2,11 +2,13 @@
 
 import asyncio
 import socket
+import sqlite3
 import subprocess
 from collections import Counter
-from contextlib import aclosing, suppress
+from contextlib import aclosing, closing, suppress
 
 import pytest
+from scrapy_redis import get_redis
 
 from tests.maze import maze
 from tests.support import Reply, free_port, read_lines, until
@@ -77,19 +79,32 @@ async def test_the_bounds_hold_over_all_the_nodes_and_a_late_one_fetches_nothing
     assert 40 < len(other.hits) < 50
 
 
-async def test_a_node_that_stops_holds_nobody_up_and_then_fetches_what_it_had(
-    site, redis, monkeypatch
-):
+@pytest.mark.parametrize("is_killed", [False, True])
+async def test_what_a_node_had_in_hand_is_not_lost(site, redis, monkeypatch, is_killed):
     monkeypatch.setattr(shared, "_SILENCE_SECS", 1)
+    if is_killed:
+        monkeypatch.delattr(shared.SharedFrontier, "leave")
     site["/"], site["/held"] = page("Home", "/held", "/later"), Reply("", delay=1)
     site["/later"], site["/behind"] = page("Later"), page("Behind")
     first = asyncio.create_task(node("a", site(), redis, max_concurrent=1))
     await asyncio.to_thread(until, lambda: site.got("/held"))
     first.cancel()
     await asyncio.wait([first])
-    assert await node("b", site(), redis) == [site("/later")]
     site["/held"] = page("Held", "/behind", "/later")
-    assert await node("a", site(), redis) == [site("/held"), site("/behind")]
+    with closing(sqlite3.connect("a.db")) as stopped:
+        stopped.execute("VACUUM INTO 'copy.db'")
+    other, again = await node("b", site(), redis), await node("a", site(), redis)
+    assert sorted(other + again) == [site("/behind"), site("/held"), site("/later")]
+    assert again == [site("/held"), site("/behind")] * is_killed
+    get_redis(url=redis).flushall()
+    with pytest.raises(Halted, match="forgotten"):
+        await node("copy", site(), redis)
+
+
+async def test_a_crawl_that_got_nothing_can_be_tried_again_at_once(site, redis):
+    assert await node("a", site(), redis) == []
+    site["/"] = page("Home")
+    assert await node("a", site(), redis) == [site()]
 
 
 async def test_a_redis_that_refuses_halts_the_crawl(site, redis):

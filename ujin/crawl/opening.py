@@ -13,7 +13,7 @@ from ujin.extras import need
 from ujin.runtime import Session
 from ujin.secrets import secrets
 from ujin.store import Database, Lease
-from ujin.store.crawls import CrawlStore, Frontier
+from ujin.store.crawls import CrawlRecord, CrawlStore, Frontier
 from ujin.values import short_hash
 
 # To mend one of these is the usual reason to stop a crawl, and no reason to start it afresh.
@@ -47,24 +47,26 @@ async def opened(
         # Only a caller's is resumed from what is stored. The operator gives the order again.
         terms = "{}" if session.operator else order.model_dump_json(exclude_defaults=True)
         store = CrawlStore(database)
-        number = await database.run(
+        record = await database.run(
             lambda: store.open(name, terms, operator=session.operator, resume=resume)
         )
         if order.redis_url:
-            frontier = await _shared(session, order, database, number, stack)
+            frontier = await _shared(session, order, database, record, stack)
         else:
-            frontier = await database.run(Frontier, database, number)
+            frontier = await database.run(Frontier, database, record.id)
         try:
             yield Crawl(session, order, database, frontier, modes)
-        except Exception as error:
-            why = secrets.hide(describe(error))
-            await database.run(partial(frontier.close, "interrupted", why, resumable=True))
+        except BaseException as error:
+            await database.run(frontier.leave)
+            if isinstance(error, Exception):
+                why = secrets.hide(describe(error))
+                await database.run(partial(frontier.close, "interrupted", why, resumable=True))
             raise
         await database.run(frontier.close, "completed")
 
 
 async def _shared(
-    session: Session, order: Order, database: Database, number: int, stack: ExitStack
+    session: Session, order: Order, database: Database, record: CrawlRecord, stack: ExitStack
 ) -> Frontier:
     need("scrapyd", "a crawl with a redis_url", "scrapy-redis")
     from ujin.crawl.shared import SharedFrontier
@@ -72,7 +74,7 @@ async def _shared(
     terms = order.model_dump_json(exclude=_NOT_ITS_NAME | _NOT_SHARED, exclude_defaults=True)
     budget = order.settled(Shared.of(session.resources).options).max_pages or 0
     frontier = await database.run(
-        SharedFrontier, database, number, order.redis_url, short_hash(terms), budget
+        SharedFrontier, database, record, order.redis_url, short_hash(terms), budget
     )
     stack.callback(asyncio.create_task(frontier.pulse()).cancel)
     return frontier

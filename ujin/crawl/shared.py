@@ -7,8 +7,6 @@ node that is killed fetches what it had in hand when it is started again.
 import asyncio
 import json
 import logging
-import socket
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -23,7 +21,7 @@ from ujin.crawl.run import Halted
 from ujin.errors import ConfigError
 from ujin.secrets import secrets
 from ujin.store import Database
-from ujin.store.crawls import End, Frontier, Link
+from ujin.store.crawls import CrawlRecord, End, Frontier, Link
 
 logger = logging.getLogger(__name__)
 
@@ -53,8 +51,10 @@ class _Json:
 class SharedFrontier(Frontier):
     is_shared = True
 
-    def __init__(self, database: Database, crawl: int, url: str, name: str, budget: int) -> None:
-        super().__init__(database, crawl)
+    def __init__(
+        self, database: Database, crawl: CrawlRecord, url: str, name: str, budget: int
+    ) -> None:
+        super().__init__(database, crawl.id)
         try:
             self._redis = get_redis(url=url, socket_timeout=30, socket_connect_timeout=5)
         except ValueError:
@@ -65,22 +65,29 @@ class SharedFrontier(Frontier):
         self._queue = PriorityQueue(self._redis, Spider("ujin"), queue, _Json)
         self._met, self._taken = _Filter(self._redis, met), _Filter(self._redis, taken)
         # The same when it resumes, so that its silence is then forgotten.
-        home = database.path or uuid.uuid4()
-        self._budget, self._node = budget, f"{socket.gethostname()} {home} {crawl}"
+        self._budget, self._node = budget, repr(crawl.started_at)
         #: The links in hand, each of which has been charged to the budget.
         self._charged: set[str] = set()
         # Most links are on every page, and need not cost a round trip each time.
         self._offered: set[str] = set()
+        with _reaching_redis():
+            if self.counts.total() and not self._redis.exists(met):
+                raise Halted("Redis has forgotten this crawl; to start afresh, give a new crawl_id")
 
     def add(self, links: Sequence[Link]) -> None:
         if len(self._offered) > _MOST_REMEMBERED:
             self._offered.clear()
         with _reaching_redis():
             for link in links:
-                if not (link.key in self._offered or self._met.request_seen(link)):
-                    priority = round(link.rank * 1000)
-                    self._queue.push(Request("data:,", priority=priority, meta={"link": link}))
+                if not (
+                    link.key in self._offered or self._redis.sismember(self._met.key, link.key)
+                ):
+                    self._push(link)  # first, since a link that is queued twice is taken once
+                    self._met.request_seen(link)
                 self._offered.add(link.key)
+
+    def _push(self, link: Link) -> None:
+        self._queue.push(Request("data:,", priority=round(link.rank * 1000), meta={"link": link}))
 
     def take(self, count: int) -> list[Link]:
         links = super().take(count)  # those that it had in hand when it was stopped
@@ -92,6 +99,8 @@ class SharedFrontier(Frontier):
             while waiting and len(links) < count and (link := self._pop()):
                 links.append(link)
             self._charged.update(link.key for link in links)
+            if links:
+                self._keep_for(_UNFINISHED_SECS)
             self.counts["waiting"] = len(self._queue)
         return links
 
@@ -137,13 +146,33 @@ class SharedFrontier(Frontier):
             self._redis.zrem(self._busy, self._node)
             return bool(self._redis.zcount(self._busy, self._now() - _SILENCE_SECS, "+inf"))
 
+    def leave(self) -> None:
+        with suppress(RedisError):  # then they stay in hand, as after a kill
+            for link in self.in_hand():
+                self._redis.srem(self._taken.key, link.key)
+                if link.key in self._charged:  # and not only where a redirect has led
+                    self._redis.hincrby(self._totals, "pages", -1)
+                self._push(link)
+                self.forget(link)
+            self._charged.clear()
+            self._redis.zrem(self._busy, self._node)
+
     def close(self, status: str, error: str | None = None, *, resumable: bool = False) -> None:
         super().close(status, error, resumable=resumable)
-        if not (resumable or self.counts["stored"] or self.counts["failed"]):
-            logger.info("other nodes have had every page; to crawl again, give a new crawl_id")
+        if resumable:
+            return
         with suppress(RedisError):
-            # A node that has fallen silent may come back for what it had in hand.
-            if not resumable and not self._redis.zcard(self._busy):
+            if self._redis.zcount(self._busy, "-inf", self._now() - _SILENCE_SECS):
+                logger.warning(
+                    "a node has fallen silent; run it again for the pages it had in hand"
+                )
+            elif not (self.counts["stored"] or self.counts["failed"]):
+                logger.info("other nodes have had every page; to crawl again, give a new crawl_id")
+            if self._redis.zcard(self._busy):
+                return
+            if self.counts["failed"] == self._spent()[0]:  # so a retry repeats no page
+                self._redis.delete(*self._keys)
+            elif not 0 <= self._redis.ttl(self._met.key) <= _FINISHED_SECS:
                 self._keep_for(_FINISHED_SECS)
 
     async def pulse(self) -> None:
@@ -155,7 +184,6 @@ class SharedFrontier(Frontier):
 
     def _say_busy(self) -> None:
         self._redis.zadd(self._busy, {self._node: self._now()})
-        self._keep_for(_UNFINISHED_SECS)
 
     def _keep_for(self, seconds: int) -> None:
         with self._redis.pipeline(transaction=False) as batch:

@@ -4,12 +4,14 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from ujin.fleet.logs import LOG_SETTINGS, errors_in
-from ujin.fleet.nodes import Node, NodeError, Report, on_each, reports
+from ujin.fleet.logs import LOG_SETTINGS, errors_in, finish_reason
+from ujin.fleet.nodes import Node, NodeError, Report, failure, on_each, reports
 from ujin.fleet.shard import Shard
 from ujin.values import short_hash
+
+T = TypeVar("T")
 
 _SPIDER = "poll"
 _ID = re.compile(r"shard-(\d+)-of-(\d+)-(\w+)-\d+")
@@ -42,34 +44,44 @@ def shards_of(nodes: Sequence[Node]) -> dict[Node, Shard]:
 
 def up(nodes: Sequence[Node], arguments: Mapping[str, str], *, quiet: bool) -> dict[Node, Report]:
     """First every daemon that is out of date stops, so that no two nodes poll one host."""
-    shards = shards_of(nodes)
+    shards, listed = shards_of(nodes), on_each(nodes, daemons_on)
+    known = {node: found for node, found in listed.items() if not isinstance(found, NodeError)}
+    has_moved = any(one.shard != shards[node] for node in known for one in known[node])
+    is_moving = any(one.shard != shards[node] for node in known for one in _alive(known[node]))
+    if is_moving and len(known) < len(nodes):  # the silent one may still poll its old shard
+        wait = Report("waiting", "shards move only while every node answers", ok=False)
+        return {
+            n: failure(got) if isinstance(got, NodeError) else wait for n, got in listed.items()
+        }
 
-    def clear(node: Node) -> tuple[str, list[Daemon], Daemon | None]:
-        known, versions = daemons_on(node), node.get("listversions")["versions"]
+    def clear(node: Node) -> tuple[str, Daemon | None]:
+        alive, versions = _alive(_unless_failed(listed[node])), node.get("listversions")["versions"]
         terms = short_hash(str(shards[node]), arguments, versions[-1:])[:10]
-        kept = next((one for one in _alive(known) if one.terms == terms), None)
-        _stop(node, [one for one in _alive(known) if one is not kept])
-        return terms, known, kept
-
-    cleared = on_each(nodes, clear)
-    lists = [found[1] for found in cleared.values() if not isinstance(found, NodeError)]
-    has_grown = any(one.shard.total != len(nodes) for known in lists for one in known)
+        kept = next((one for one in alive if one.terms == terms), None)
+        _stop(node, [one for one in alive if one is not kept])
+        return terms, kept
 
     def start(node: Node) -> Report:
-        if isinstance(found := cleared[node], NodeError):
-            raise found
-        (terms, known, kept), shard = found, shards[node]
+        (terms, kept), shard, before = _unless_failed(cleared[node]), shards[node], known[node]
         if kept:
             return Report(kept.state, "as it was")
-        # A node that has had a shard can tell by itself that hosts have moved. A new one cannot.
-        is_quiet = quiet or (has_grown and not known)
         job = f"shard-{shard.number}-of-{shard.total}-{terms}-{time.time_ns() // 10**6}"
         form: dict[str, Any] = {"spider": _SPIDER, "jobid": job, "setting": LOG_SETTINGS}
-        form |= {"daemon": "1", "shard": str(shard), "quiet_first": str(int(is_quiet))}
+        # A node that has had a shard can tell by itself that hosts have moved. A new one cannot.
+        form |= {"daemon": True, "shard": str(shard), "quiet_first": quiet, "joined": has_moved}
         node.post("schedule", form | dict(arguments))
-        return Report("restarted" if _alive(known) else "started")
+        if before and before[-1].terms == terms and (fault := _fault(node, before[-1])):
+            return Report("restarted", f"its last run failed: {fault}", ok=False)
+        return Report("restarted" if _alive(before) else "started")
 
+    cleared = on_each(nodes, clear)
     return reports(nodes, start)
+
+
+def _unless_failed(outcome: T | NodeError) -> T:
+    if isinstance(outcome, NodeError):
+        raise outcome
+    return outcome
 
 
 def down(nodes: Sequence[Node]) -> dict[Node, Report]:
@@ -86,7 +98,7 @@ def status(nodes: Sequence[Node]) -> dict[Node, Report]:
     def look(node: Node) -> Report:
         known = daemons_on(node)
         if not (alive := _alive(known)):
-            return Report("stopped", _last_words(node, known[-1]) if known else "", ok=False)
+            return Report("stopped", _fault(node, known[-1]) if known else "", ok=False)
         if [one.shard for one in alive] != [shards[node]]:
             has = " and ".join(str(one.shard) for one in alive)
             return Report("outdated", f"it has {has}; run `ujin fleet up`", ok=False)
@@ -114,8 +126,10 @@ def _stop(node: Node, daemons: Sequence[Daemon]) -> None:
         raise NodeError(f"the job {min(ids)} does not stop", 200)
 
 
-def _last_words(node: Node, daemon: Daemon) -> str:
+def _fault(node: Node, daemon: Daemon) -> str:
+    """Why it has given up, if it has."""
     with suppress(NodeError):
-        for error in reversed(errors_in(node.output("logs", _SPIDER, f"{daemon.id}.log", -50_000))):
-            return error
+        log = node.end_of_log(_SPIDER, daemon.id)
+        if finish_reason(log) == "failed":
+            return next(reversed(errors_in(log)), "")
     return ""

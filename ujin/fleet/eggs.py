@@ -1,6 +1,7 @@
 """Builds a project's egg once, and deploys it to each node."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,8 @@ def build_egg() -> bytes:
 def deploy(nodes: Sequence[Node], egg: bytes, version: str) -> dict[Node, Report]:
     def upload(node: Node) -> Report:
         spiders = node.post("addversion", {"version": version}, egg)["spiders"]
+        if (highest := node.get("listversions")["versions"][-1]) != re.sub(r"[^\w-]", "_", version):
+            return Report("deployed", f"but scrapyd runs the higher version {highest}", ok=False)
         return Report("deployed", f"{node.project} {version}, with {spiders} spider(s)")
 
     return reports(nodes, upload)

@@ -12,15 +12,18 @@ LOG_SETTINGS = [
 ]
 
 _HEAD = r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d \[[^\]\n]*\] "
-_ERROR = re.compile(
-    _HEAD + r"(?:(?:ERROR|CRITICAL): (.*)|INFO: Ignoring response (<\d+ \S+>))", re.MULTILINE
-)
+_ERROR = re.compile(r"(?:ERROR|CRITICAL): (.*)|INFO: Ignoring response (<\d+ \S+>)")
+_EXCEPTION = re.compile(r"^Traceback .*\n(?: .*\n)+(.+)", re.MULTILINE)
 _END = re.compile(_HEAD + r"INFO: Spider closed \((.*)\)$", re.MULTILINE)
 
 
 def errors_in(log: bytes) -> list[str]:
-    found = _ERROR.findall(log.decode(errors="replace"))
-    return [(text or f"a bad reply: {reply}")[:500] for text, reply in found]
+    errors = []
+    for record in re.split(_HEAD, log.decode(errors="replace"), flags=re.MULTILINE):
+        if found := _ERROR.match(record):
+            text = found[1] or f"a bad reply: {found[2]}"
+            errors.append(": ".join([text[:300], *_EXCEPTION.findall(record)[-1:]])[:500])
+    return errors
 
 
 def finish_reason(log: bytes) -> str | None:

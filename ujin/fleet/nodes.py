@@ -5,8 +5,10 @@ scrapyd-client's own client has no timeout, so one dead node would hang it.
 
 import configparser
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
@@ -20,9 +22,11 @@ from ujin.secrets import secrets, without_credentials
 
 T = TypeVar("T")
 
+_ADDRESS = re.compile(r"https?://([^\s/?#]*@)?([\w.-]+|\[[\w:]+\])(:\d{1,5})?(/[^\s@]*)?")
 _CONNECT_SECS, _QUICK_SECS = 5, 15
 # For these, scrapyd may first run `scrapy list`.
 _SLOW_SECS = 120
+_TAIL = 50_000
 
 
 class NodeError(UjinError):
@@ -61,10 +65,18 @@ class Node:
         return _answer(self._send("POST", f"{route}.json", _SLOW_SECS, data=data, files=files))
 
     def output(self, folder: str, spider: str, file: str, most: int) -> bytes:
-        """A job's file among the `logs` or the `items`. A negative `most` asks for its end."""
-        path = "/".join(quote(step, safe="") for step in (folder, self.project, spider, file))
-        headers = {"Range": f"bytes={most}"} if most < 0 else {}
-        return self._send("GET", path, most=most if most > 0 else None, headers=headers)
+        """A job's file among the `logs` or the `items`."""
+        return self._send("GET", self._path(folder, spider, file), most=most)
+
+    def end_of_log(self, spider: str, job: str) -> bytes:
+        # Twisted fails on a range that is longer than the file.
+        path = self._path("logs", spider, f"{job}.log")
+        with suppress(NodeError):
+            return self._send("GET", path, most=_TAIL)
+        return self._send("GET", path, headers={"Range": f"bytes=-{_TAIL}"})
+
+    def _path(self, folder: str, spider: str, file: str) -> str:
+        return "/".join(quote(step, safe="") for step in (folder, self.project, spider, file))
 
     def _send(
         self,
@@ -130,7 +142,9 @@ def read_nodes(project: str | None = None) -> list[Node]:
 
 
 def _node(name: str, keys: Mapping[str, str], project: str | None) -> Node:
-    if not (url := keys.get("url", "")).startswith(("http://", "https://")):
+    for unset in filter(None, map(re.compile(r"\$\{\w+\}").fullmatch, keys.values())):
+        raise ConfigError(f"scrapy.cfg: {unset[0]} is not set")
+    if not _ADDRESS.fullmatch(url := keys.get("url", "")):
         raise ConfigError(f"scrapy.cfg: the node {name} needs a url, such as http://HOST:6800/")
     if not (project := project or keys.get("project")):
         raise ConfigError(f"scrapy.cfg: the node {name} needs a project")
@@ -150,9 +164,11 @@ def on_each(nodes: Sequence[Node], work: Callable[[Node], T]) -> dict[Node, T | 
         return dict(zip(nodes, threads.map(attempt, nodes), strict=True))
 
 
-def reports(nodes: Sequence[Node], work: Callable[[Node], Report]) -> dict[Node, Report]:
-    def failure(error: NodeError) -> Report:
-        return Report("FAILED" if error.status else "DEAD", str(error), ok=False)
+def failure(error: NodeError) -> Report:
+    hint = "; run `ujin fleet deploy`" * bool(re.fullmatch(r"project '.*' not found", str(error)))
+    return Report("FAILED" if error.status else "DEAD", f"{error}{hint}", ok=False)
 
+
+def reports(nodes: Sequence[Node], work: Callable[[Node], Report]) -> dict[Node, Report]:
     outcomes = on_each(nodes, work).items()
     return {node: failure(got) if isinstance(got, NodeError) else got for node, got in outcomes}

@@ -12,7 +12,7 @@ from ujin.fleet.nodes import Node, NodeError, on_each, read_nodes
 from ujin.threads import block, compute
 
 _SETTINGS = [*LOG_SETTINGS, "HTTPCACHE_ENABLED=0", "FEED_EXPORT_ENCODING=utf-8"]
-_SCRAPYDS_OWN = ("project", "spider", "jobid", "priority", "setting")
+_SCRAPYDS_OWN = ("project", "spider", "spider_name", "jobid", "priority", "setting")
 _LOOK_SECS = 1.0
 
 
@@ -36,8 +36,10 @@ async def run_on_a_node(
                 await block(node.post, "schedule", form)
                 await _follow(node, job)
         except (TimeoutError, asyncio.CancelledError):
-            with suppress(NodeError, TimeoutError):
-                await asyncio.wait_for(block(node.post, "cancel", {"job": job}), 2)
+            with suppress(NodeError, TimeoutError):  # one that is stuck would heed nothing less
+                await asyncio.wait_for(
+                    block(node.post, "cancel", {"job": job, "signal": "KILL"}), 2
+                )
             raise
         log = await _output(node, "logs", spider, f"{job}.log", most_bytes)
         errors, reason = await compute(errors_in, log), await compute(finish_reason, log)
@@ -89,5 +91,7 @@ async def _output(node: Node, folder: str, spider: str, file: str, most: int) ->
     except NodeError as error:
         if error.status != 404:
             raise
-        causes = f"its scrapyd.conf needs a local {folder}_dir, or the spider did not start"
+        causes = (
+            f"it needs a local {folder}_dir and a high jobs_to_keep, or the spider did not start"
+        )
         raise NodeError(f"it has no {folder} of the job: {causes}") from None

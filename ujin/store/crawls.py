@@ -53,8 +53,8 @@ class CrawlStore:
             query = f"SELECT {', '.join(CrawlRecord._fields)} FROM crawls WHERE {condition}"
             return list(map(CrawlRecord._make, db.execute(query, [value])))
 
-    def open(self, name: str, terms: str, *, operator: bool, resume: bool = True) -> int:
-        """The id of the unfinished crawl of this name, or else a new one."""
+    def open(self, name: str, terms: str, *, operator: bool, resume: bool = True) -> CrawlRecord:
+        """The unfinished crawl of this name, or else a new one."""
         with self._db.writing() as db:
             db.execute(
                 "DELETE FROM crawls WHERE name = ? AND (terms IS NULL OR ?)", (name, not resume)
@@ -69,7 +69,7 @@ class CrawlStore:
             db.execute(
                 "UPDATE frontier SET state = 'waiting' WHERE crawl = ? AND state = 'taken'", [crawl]
             )
-        return int(crawl)
+        return self._select("id = ?", crawl)[0]
 
 
 class Frontier:
@@ -124,6 +124,18 @@ class Frontier:
     def retake(self, link: Link) -> bool:
         with self._db.writing() as db:
             return self._move(db, link, "waiting", "taken")
+
+    def in_hand(self) -> list[Link]:
+        with self._db.reading() as db:
+            query = f"SELECT {', '.join(Link._fields)} FROM frontier WHERE crawl = ? AND state = ?"
+            return list(map(Link._make, db.execute(query, (self._crawl, "taken"))))
+
+    def forget(self, link: Link) -> None:
+        with self._db.writing() as db:
+            db.execute("DELETE FROM frontier WHERE crawl = ? AND key = ?", (self._crawl, link.key))
+
+    def leave(self) -> None:
+        """The crawl stops here before its end. What is in hand goes back, if others can take it."""
 
     def redirects(self) -> int:
         return self.counts["passed"]

@@ -279,14 +279,19 @@ MIGRATIONS: list[tuple[str, ...]] = [
         " WHERE original IS NOT NULL",
         """CREATE TABLE briefings (
             id INTEGER PRIMARY KEY AUTOINCREMENT,
-            run_id INTEGER NOT NULL REFERENCES watchlist_runs,
+            run_id INTEGER REFERENCES watchlist_runs,   -- null if its items are of several
             title TEXT NOT NULL,
             format TEXT NOT NULL,
             item_ids TEXT NOT NULL,
             created_at REAL NOT NULL,
             content TEXT NOT NULL
         )""",
-        "CREATE TABLE splits (owner TEXT PRIMARY KEY, total INTEGER NOT NULL, quiet_for TEXT)",
+        """CREATE TABLE splits (
+            owner TEXT PRIMARY KEY,
+            number INTEGER NOT NULL,
+            total INTEGER NOT NULL,
+            quiet TEXT NOT NULL
+        )""",
     ),
 ]
 

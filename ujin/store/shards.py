@@ -1,5 +1,6 @@
-"""Into how many shards each targets file was last split."""
+"""Which shard of each targets file was last polled here."""
 
+import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,9 +8,10 @@ from ujin.store.database import Database
 
 
 class Split(NamedTuple):
+    number: int
     total: int
-    #: A hash of the list of targets at the time that hosts moved, if they have.
-    quiet_for: str | None
+    #: The origins of the targets that another node may have announced.
+    quiet: list[str]
 
 
 class Splits:
@@ -19,17 +21,17 @@ class Splits:
     def get(self, owner: str | None) -> Split | None:
         """A file that has been polled whole was one shard."""
         with self._db.reading() as db:
-            query = "SELECT total, quiet_for FROM splits WHERE owner = ?"
-            whole = "SELECT 1, NULL FROM targets WHERE owner = ?"
-            row = (
-                db.execute(query, [owner or ""]).fetchone() or db.execute(whole, [owner]).fetchone()
+            query = (
+                "SELECT number, total, quiet FROM splits WHERE owner = coalesce(?1, '')"
+                " UNION ALL SELECT 1, 1, '[]' FROM targets WHERE owner = ?1 LIMIT 1"
             )
-            return Split(*row) if row else None
+            row = db.execute(query, [owner]).fetchone()
+        return Split(row[0], row[1], json.loads(row[2])) if row else None
 
     def put(self, owner: str | None, split: Split, gone: Sequence[str]) -> None:
-        """Forget the targets with the signatures `gone`, but for their events that still wait."""
+        """Forget the targets with the origins `gone`, but for their events that still wait."""
         with self._db.writing() as db:
-            db.execute("REPLACE INTO splits VALUES (?, ?, ?)", (owner or "", *split))
-            query, wanted = "SELECT id, signature FROM targets WHERE owner IS ?", set(gone)
-            rows = [[row] for row, signature in db.execute(query, [owner]) if signature in wanted]
-            db.executemany("DELETE FROM targets WHERE id = ?", rows)
+            row = owner or "", split.number, split.total, json.dumps(split.quiet)
+            db.execute("REPLACE INTO splits VALUES (?, ?, ?, ?)", row)
+            query = "DELETE FROM targets WHERE origin = ? AND owner IS ?"
+            db.executemany(query, [(origin, owner) for origin in gone])
