@@ -36,6 +36,7 @@ bench: .venv/.dev chromium
 	$(BIN)/python -m benchmarks.pacing
 	$(BIN)/python -m benchmarks.sizing
 	$(BIN)/python -m benchmarks.diffs
+	$(BIN)/python -m benchmarks.dashboard
 	$(BIN)/python -m benchmarks.extraction $(if $(PAGES),"$(PAGES)")
 	$(if $(PAGES),$(if $(wildcard $(PAGES)/truth.json),$(BIN)/python -m benchmarks.content "$(PAGES)"))
 	$(BIN)/python -m benchmarks.crawling

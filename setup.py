@@ -8,5 +8,9 @@ FOLDERS = ["spiders", "middlewares", "pipelines", "profiles"]
 setup(
     packages=find_packages(include=["ujin", "ujin.*"]) + [f"ujin.{name}" for name in FOLDERS],
     package_dir={"ujin": "ujin"} | {f"ujin.{name}": name for name in FOLDERS},
-    package_data={"ujin": ["py.typed"], "ujin.profiles": ["*.yaml"]},
+    package_data={
+        "ujin": ["py.typed"],
+        "ujin.profiles": ["*.yaml"],
+        "ujin.web.ui": ["static/*", "templates/*"],
+    },
 )

@@ -19,7 +19,10 @@ EXTRAS = {
             "pypdf",
         ],
     ),
-    "scrape": ("the HTTP services", ["fastapi", "uvicorn", "websockets", "prometheus-client"]),
+    "scrape": (
+        "the HTTP services",
+        ["fastapi", "uvicorn", "websockets", "prometheus-client", "jinja2"],
+    ),
     "browser": ("rendering in Chromium", ["scrapy-playwright", "playwright", "selenium", "boto3"]),
     "mcp": ("the MCP server", ["mcp"]),
     "sentry": ("reporting errors to Sentry", ["sentry-sdk"]),

@@ -5,6 +5,8 @@ import json
 import os
 import threading
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -63,34 +65,45 @@ _PAGES = {
 }
 
 
-def _serve_shop(hits: Counter[str]) -> ThreadingHTTPServer:
+@contextmanager
+def serving(answer: Callable[[str], tuple[str, str] | None]) -> Iterator[str]:
+    """Yields the site's origin. `answer` gives the media type and the text at a path, if any."""
+
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            if self.path not in _PAGES:
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if (found := answer(self.path)) is None:
                 self.send_error(404)
                 return
-            hits[self.path] += 1
-            media, page = _PAGES[self.path]
-            body = page(hits[self.path]).encode()
             self.send_response(200)
-            self.send_header("Content-Type", f"{media}; charset=utf-8")
-            self.send_header("Content-Length", str(len(body)))
+            self.send_header("Content-Type", f"{found[0]}; charset=utf-8")
+            self.send_header("Content-Length", str(len(body := found[1].encode())))
             self.end_headers()
             self.wfile.write(body)
+
+        do_POST = do_GET
 
         def log_message(self, *args: Any) -> None:
             pass
 
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-    return server
+    # A proxy could not reach it.
+    os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', '')}"
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def run_demo() -> None:
     options = running.start()
-    os.environ["no_proxy"] = "127.0.0.1"  # a proxy could not reach the shop
     hits: Counter[str] = Counter()
     poller, stop = Poller(Resources.learning(MEMORY, options)), asyncio.Event()
+
+    def answer(path: str) -> tuple[str, str] | None:
+        hits[path] += 1
+        return (_PAGES[path][0], _PAGES[path][1](hits[path])) if path in _PAGES else None
 
     def stop_after_the_script(*_: object) -> None:
         if hits["/shop"] >= 4 and hits["/news"] >= 3 and hits["/about"] >= 3:
@@ -103,11 +116,9 @@ def run_demo() -> None:
             await poller.load(parse_targets(_TARGETS.replace("ORIGIN", origin), "demo", options))
             await poller.run(stop)
 
-    with _serve_shop(hits) as server:
-        origin = f"http://127.0.0.1:{server.server_port}"
+    with serving(answer) as origin:
         out.print(f"Watching a shop at {origin}. Its advert changes on every visit.\n")
         running.run(main, graceful=stop.set)
-        server.shutdown()
     out.print()
     table(
         ["target", "polls", "changes", "first interval", "learned interval"],

@@ -147,7 +147,9 @@ def service(
     port: int,
     *,
     verbose: bool,
+    when_ready: Callable[[str], object] = str,
 ) -> None:
+    """`when_ready` is given the service's address."""
     from ujin.web.server import Server
 
     jobs, stop = catalog(files, db), asyncio.Event()
@@ -158,6 +160,7 @@ def service(
         async with polling(jobs, stop):
             count = len(jobs.definitions)
             err.print(f"ujin: {count} loaded; serving on {server.url}; Ctrl-C stops", style="dim")
+            when_ready(server.url)
             await server.serve(stop)
 
     run(main, graceful=stop.set)

@@ -53,16 +53,28 @@ targets:
 """
 
 
-def demo() -> None:
+def demo(
+    ui: Annotated[bool, typer.Option("--ui", help="Open the dashboard on it instead.")] = False,
+    port: Annotated[int, typer.Option(help="That of the dashboard. [default: a free one]")] = 0,
+) -> None:
     """Watch a small changing site on this machine for a few seconds.
 
     \b
     Examples:
       ujin demo
+      ujin demo --ui
     """
-    from ujin.cli.demo import run_demo
+    from ujin.cli import running
 
-    run_demo()
+    if ui:
+        running.need_extra("scrape", "demo --ui")
+        from ujin.cli.demo_ui import run_dashboard
+
+        run_dashboard(port)
+    else:
+        from ujin.cli.demo import run_demo
+
+        run_demo()
 
 
 def init(

@@ -54,7 +54,7 @@ def _phrases(diff: Diff, payload: Any, most: int) -> Iterator[str]:
     """Each part gets a share of the room, so that many edits do not crowd one new item out."""
     added, removed = diff["added"], diff["removed"]
     changed = diff["changed"][: most - min(len(added) + len(removed), most // 2)]
-    for change, name in zip(changed, _labels(changed, payload), strict=True):
+    for change, name in zip(changed, labels(changed, payload), strict=True):
         parts = name and f"{name}:", change["field"], arrow(change["old"], change["new"])
         yield " ".join(filter(None, parts))
     left = most - len(changed)
@@ -75,7 +75,7 @@ def _same_start(old: str, new: str) -> int:
     return old.rfind(" ", 0, same - _WIDTH // 4) + 1 if same > _WIDTH // 2 else 0
 
 
-def _labels(changes: Sequence[FieldChange], payload: Any) -> list[str]:
+def labels(changes: Sequence[FieldChange], payload: Any) -> list[str]:
     """A record's key may be a URL or a number, which tells a reader nothing."""
     keys = {change["key"] for change in changes} - {None}
     holders: dict[Any, list[Any]] = {key: [] for key in keys}

@@ -51,6 +51,13 @@ class Catalog:
         self._leases = {False: Lease(self._db, self._store.realm[1:])}
         self._leases[True] = lease_on(self._db, files.paths)
         self._lock = asyncio.Lock()
+        #: It rises whenever a job is added, edited, paused or removed.
+        self.revision = 0
+
+    @property
+    def polls_all(self) -> bool:
+        """Whether no other process polls any of the jobs."""
+        return all(lease.held for lease in self._leases.values())
 
     async def load(self, first: Callable[[], None] = lambda: None) -> None:
         """Read the files, and try again the stored jobs that could not be built.
@@ -102,6 +109,14 @@ class Catalog:
         """What pause or resume last said, unless the job's own `enabled` has been edited since."""
         written, record = self.get(name).enabled, self._records.get(name)
         return bool(record.enabled) if record and record.written == written else written
+
+    def is_filed(self, name: str) -> bool:
+        return name in self._filed
+
+    def unloaded(self) -> list[tuple[str, str]]:
+        """The id of each job or file that could not be loaded, and why."""
+        filed = self.files.failures() if isinstance(self.files, JobFiles) else []
+        return [*self.failed.items(), *filed]
 
     def created_at(self, name: str) -> float | None:
         return self._records[name].created_at if name in self._records else None
@@ -240,6 +255,7 @@ class Catalog:
                 await self._roster.update(jobs, self._owner(filed))
             self.definitions |= group
             self._schedule(group)
+        self.revision += bool(self._stale)
         self._stale.clear()
 
     def _owner(self, filed: bool) -> str:

@@ -21,7 +21,7 @@ class Roster:
     def __init__(self, database: Database, clock: Clock) -> None:
         self.targets: dict[str, Target] = {}
         self.store = TargetStore(database)
-        self._db, self._clock = database, clock
+        self._db, self.clock = database, clock
         self._by_id: dict[str, Target] = {}
         self._added: set[str] = set()
         self._unsaved: set[Target] = set()
@@ -84,7 +84,7 @@ class Roster:
 
     def _target(self, job: Job, state: TargetState) -> Target:
         known = self._by_id.get(state.id)
-        return known if known and known.job == job else Target(job, state, self.store, self._clock)
+        return known if known and known.job == job else Target(job, state, self.store, self.clock)
 
     async def refresh(self, targets: Sequence[Target]) -> None:
         """Take in what another process has stored of these targets."""
@@ -92,7 +92,7 @@ class Roster:
         states = await self._db.run(lambda: [self.store.state(target.id) for target in targets])
         for target, state in zip(targets, states, strict=True):
             if state and target not in self._unsaved:
-                target.restore(state, self._clock)
+                target.restore(state, self.clock)
 
     def touch(self, target: Target, run: Run | None = None) -> None:
         self._unsaved.add(target)

@@ -103,9 +103,11 @@ class Worker:
         current_session.set(session)
         if isinstance(source, Source) and type(source).poll is Source.poll:
             store = self._roster.store
-            return await source.examine(
+            verdict = await source.examine(
                 session, target.mark, lambda: self._db.run(store.baseline, target.id)
             )
+            verdict.result.ts = self._roster.clock()
+            return verdict
         return await self._ask(source, target)
 
     async def _ask(self, pollable: Pollable, target: Target) -> Verdict:

@@ -41,10 +41,10 @@ async def preview(
             raise PollError("HTTP 304, though nothing was cached", status=304)
         await compute(source.decide, None, [page], digest([page]), session.resources.options)
         pages.append(page)
-    return await compute(_report, source, pages, session.resources.options)
+    return await compute(report, source, pages, session.resources.options)
 
 
-def _report(source: SitePollable, pages: Sequence[Page], options: Options) -> dict[str, Any]:
+def report(source: SitePollable, pages: Sequence[Page], options: Options) -> dict[str, Any]:
     rules: dict[str, Any] = {"ignore": [], "exclude": []}
     steps: list[_Proposer] = [partial(_exclude, only_adverts=True), _ignore, _exclude, _order]
     for page in pages[1:]:

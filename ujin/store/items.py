@@ -22,6 +22,11 @@ _SELECT = (
     f"SELECT {', '.join(f'items.{name}' for name in _SHOWN)}, sources.name AS source"
     " FROM items LEFT JOIN sources ON sources.id = source_id"
 )
+#: By any of the jobs that have had it.
+_INGESTED = (
+    "(status = 'ingested' OR EXISTS"
+    " (SELECT 1 FROM items AS copy WHERE copy.original = items.id AND copy.status = 'ingested'))"
+)
 #: What is true of an entry, whichever job's copy it is said of.
 _OF_THE_ENTRY = ("reviewed", "bookmarked")
 #: A new job takes this many of the entries that a source had before it.
@@ -77,10 +82,12 @@ class Items:
         offset: int = 0,
         *,
         originals: bool = False,
+        ingested: bool = False,
     ) -> list[Item]:
         """The newest first. A value of None in `equal` is no condition."""
         given = {name: value for name, value in equal.items() if value is not None}
         conditions = [f"items.{name} = ?" for name in given] + ["original IS NULL"] * originals
+        conditions += [_INGESTED] * ingested
         values = [row_id(value) if isinstance(value, int) else value for value in given.values()]
         for match in matches:
             test = "fold({}) = ?" if match.whole else "instr(fold({}), ?)"
@@ -153,6 +160,10 @@ class Items:
                 " sum(bookmarked) AS bookmarks FROM items WHERE original IS NULL GROUP BY source_id"
             )
             return {row.pop("source_id"): row for row in as_dicts(rows)}
+
+    def count_queued(self) -> int:
+        with self._db.reading() as db:
+            return int(db.execute("SELECT total(queued_for_briefing) FROM items").fetchone()[0])
 
     def drop_orphans(self) -> int:
         """Those whose source is gone, unless somebody has marked them to be kept."""

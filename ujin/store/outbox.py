@@ -223,7 +223,7 @@ class Outbox:
             total, parked = db.execute("SELECT count(*), total(parked) FROM outbox").fetchone()
         return total - int(parked), int(parked)
 
-    def listing(self, limit: int = -1) -> list[dict[str, Any]]:
+    def listing(self, limit: int = -1, offset: int = 0) -> list[dict[str, Any]]:
         """The deliveries that wait, newest first."""
         with self._db.reading() as db:
             rows = db.execute(
@@ -234,8 +234,8 @@ class Outbox:
                 " CASE WHEN parked THEN 'parked' ELSE 'pending' END AS state,"
                 " attempts, queued_at, outbox.error FROM outbox"
                 " JOIN sinks ON sinks.id = sink JOIN outbox_events ON number = event"
-                " ORDER BY seq DESC LIMIT ?",
-                [limit],
+                " ORDER BY seq DESC LIMIT ? OFFSET ?",
+                (limit, offset),
             )
             found = as_dicts(rows)
         return [row | {"to": row["to"] and destination(str(row["to"]))} for row in found]

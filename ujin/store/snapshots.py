@@ -15,6 +15,8 @@ from ujin.store.history import LISTING_BYTES, packed, unpacked
 
 KEEP = 50
 
+_PAYLOAD_BYTES = 16 * 1024 * 1024
+
 
 class Shot(NamedTuple):
     """What a change adds to its baseline to make a snapshot."""
@@ -68,14 +70,14 @@ class Snapshots:
         hint = suggest(key, keys) or f"; it has {listed or 'none'}"
         raise NotFound(f"{self._db.name} has no target {key!r}{hint}")
 
-    def changes(self, target: str, limit: int = KEEP) -> list[dict[str, Any]]:
+    def changes(self, target: str, limit: int = KEEP, offset: int = 0) -> list[dict[str, Any]]:
         """Newest first."""
         found, size = list[dict[str, Any]](), 0
         with self._db.reading() as db:
             for version, id, ts, fingerprint, diff in db.execute(
                 "SELECT version, id, ts, fingerprint, diff FROM snapshots WHERE target = ?"
-                " ORDER BY version DESC LIMIT ?",
-                (target, limit),
+                " ORDER BY version DESC LIMIT ? OFFSET ?",
+                (target, limit, offset),
             ):
                 size += len(text := zlib.decompress(diff))
                 if found and size > LISTING_BYTES:
@@ -85,9 +87,24 @@ class Snapshots:
         return found
 
     def versions(self, target: str) -> list[int]:
+        return list(self.times(target))
+
+    def times(self, target: str) -> dict[int, float]:
+        """By version, the oldest first."""
         with self._db.reading() as db:
-            query = "SELECT version FROM snapshots WHERE target = ? ORDER BY version"
-            return [version for (version,) in db.execute(query, [target])]
+            query = "SELECT version, ts FROM snapshots WHERE target = ? ORDER BY version"
+            return dict(db.execute(query, [target]))
+
+    def payloads(self, target: str) -> dict[int, tuple[float, Any]]:
+        """The time and the payload by version, the newest first, for as many as are cheap."""
+        found, size = {}, 0
+        with self._db.reading() as db:
+            query = "SELECT version, ts, payload FROM snapshots WHERE target = ? ORDER BY 1 DESC"
+            for version, ts, payload in db.execute(query, [target]):
+                if (size := size + len(text := zlib.decompress(payload))) > _PAYLOAD_BYTES:
+                    break
+                found[version] = ts, text
+        return {version: (ts, json.loads(text)) for version, (ts, text) in found.items()}
 
     def get(self, target: str, version: int, with_pages: bool = True) -> Snapshot:
         with self._db.reading() as db:

@@ -67,7 +67,9 @@ class Watchlists:
             rows = db.execute(f"SELECT * FROM watchlist_runs WHERE {condition}", values)
             return as_dicts(rows, "stats", "errors")
 
-    def add_briefing(self, run: int, title: str, format: str, items: list[int], text: str) -> int:
+    def add_briefing(
+        self, run: int | None, title: str, format: str, items: list[int], text: str
+    ) -> int:
         with self._db.writing() as db:
             query = f"INSERT INTO briefings ({_BRIEFING}, content) VALUES (NULL, ?, ?, ?, ?, ?, ?)"
             return (

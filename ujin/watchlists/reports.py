@@ -23,7 +23,7 @@ _LONGEST_SUMMARY = 1200
 def markdown(title: str, items: Sequence[Item]) -> str:
     parts = [f"# {_plain(title)}"]
     for item in items:
-        name, url = _plain(_name(item)), _link(item)
+        name, url = _plain(_name(item)), safe_link(item["url"])
         parts += [
             f"## [{name}]({url})" if url else f"## {name}",
             _plain(_facts(item)),
@@ -49,7 +49,7 @@ def html(title: str, items: Sequence[Item], links: Sequence[tuple[str, str]] = (
 
 
 def _article(item: Item) -> str:
-    name, url = escape(_name(item)), _link(item)
+    name, url = escape(_name(item)), safe_link(item["url"])
     head = f'<a href="{escape(url)}" rel="noreferrer">{name}</a>' if url else name
     facts, summary = escape(_facts(item)), escape(_summary(item))
     return f"<article><h2>{head}</h2><p><small>{facts}</small></p><p>{summary}</p></article>"
@@ -73,10 +73,11 @@ def _summary(item: Item) -> str:
     return clip(item["summary"], _LONGEST_SUMMARY) if item["summary"] else ""
 
 
-def _link(item: Item) -> str | None:
-    url = item["url"] or ""
-    is_web = url.lower().startswith(("http://", "https://"))
-    return quote(url, safe="%/:?#@!$&'*+,;=~[]") if is_web else None
+def safe_link(url: str | None) -> str | None:
+    """None for any but a web address, such as `javascript:`."""
+    if not (url and url.lower().startswith(("http://", "https://"))):
+        return None
+    return quote(url, safe="%/:?#@!$&'*+,;=~[]", errors="replace")
 
 
 def _plain(text: str) -> str:

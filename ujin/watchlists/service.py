@@ -9,7 +9,7 @@ from ujin.errors import ConfigError, Conflict, NotFound
 from ujin.jobs.spec import Definition
 from ujin.registry import Recipe
 from ujin.store import Database
-from ujin.store.items import Items
+from ujin.store.items import Item, Items
 from ujin.store.sources import Sources
 from ujin.store.watchlists import Watchlists
 from ujin.watchlists import reports
@@ -129,6 +129,25 @@ def brief(
     day = datetime.fromtimestamp(store.run(run)["started_at"], UTC).date()
     for stray in (item for item in chosen if item["run_id"] != run):
         raise ConfigError(f"the item {stray['id']} is not of the run {run}")
-    title = title or f"Briefing of {day}"
-    text = (reports.html if format == "html" else reports.markdown)(title, chosen)
-    return store.add_briefing(run, title, format, [item["id"] for item in chosen], text)
+    return _report(store, run, chosen, format, title or f"Briefing of {day}")
+
+
+def brief_the_queue(database: Database, format: str, title: str) -> int:
+    """Store the report of all the queued items, whatever their runs, and empty the queue."""
+    items = Items(database)
+    if not (queued := items.find({"queued_for_briefing": True})):
+        raise ConfigError("no article is queued")
+    runs, title = (
+        {item["run_id"] for item in queued},
+        title or f"Briefing of {datetime.now(UTC):%F}",
+    )
+    made = _report(
+        Watchlists(database), None if len(runs) > 1 else runs.pop(), queued, format, title
+    )
+    items.update([item["id"] for item in queued], {"queued_for_briefing": False})
+    return made
+
+
+def _report(store: Watchlists, run: int | None, items: list[Item], format: str, title: str) -> int:
+    text = (reports.html if format == "html" else reports.markdown)(title, items)
+    return store.add_briefing(run, title, format, [item["id"] for item in items], text)

@@ -41,6 +41,10 @@ class Json(Response):
         return json.dumps(content).encode()
 
 
+def status_of(error: UjinError) -> int:
+    return _STATUSES.get(type(error), 400)
+
+
 def make_app(title: str, summary: str) -> FastAPI:
     app = FastAPI(
         title=title,
@@ -61,7 +65,7 @@ def make_app(title: str, summary: str) -> FastAPI:
             if type(error) is HostCooldown
             else None
         )
-        return Json({"detail": secrets.hide(str(error))}, _STATUSES.get(type(error), 400), wait)
+        return Json({"detail": secrets.hide(str(error))}, status_of(error), wait)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:

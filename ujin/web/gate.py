@@ -5,16 +5,18 @@ from base64 import b64decode
 from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
+from starlette.requests import HTTPConnection
+from starlette.responses import JSONResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ujin.errors import ConfigError
 from ujin.handlers.guard import HostList
 from ujin.options import Options
 from ujin.secrets import secrets
+from ujin.web.signin import DOORSTEPS, SIGN_IN, STATIC, UI, is_signed_in
 
 _OPEN = "/health"
 # A feed reader can send a password, but no header.
@@ -33,6 +35,7 @@ class _Refused(Exception):
 class Gate:
     def __init__(self, app: ASGIApp, options: Options) -> None:
         self._app, self._options = app, options
+        self._has_dashboard = getattr(getattr(app, "state", None), "has_dashboard", False)
         self._hosts = HostList("UJIN_ALLOWED_HOSTS", map(_without_port, options.allowed_hosts))
         self._callers = _networks("UJIN_ALLOWED_IPS", options.allowed_ips)
         self._proxies = _networks("UJIN_TRUSTED_PROXY_CIDRS", options.trusted_proxy_cidrs)
@@ -62,11 +65,23 @@ class Gate:
         name = _without_port(host)
         if not (options.api_key or is_local(name) or self._hosts.includes(name)):
             raise _Refused(403, "this Host needs UJIN_API_KEY, or a place in UJIN_ALLOWED_HOSTS")
-        if path != _OPEN:
+        if self._has_dashboard and (path in DOORSTEPS or f"{path}/".startswith(f"{UI}/")):
+            self._check_visitor(scope, headers)
+        elif path != _OPEN:
             is_feed = scope.get("method") == "GET" and path.endswith(_FEED)
             _check_token(options.api_key, "x-api-key", headers, or_password=is_feed)
         if path.rstrip("/") in _ADMIN:
             _check_token(options.admin_token, "x-admin-token", headers)
+
+    def _check_visitor(self, scope: Scope, headers: Headers) -> None:
+        """The cookie opens the dashboard alone, whose forms are proof against other sites."""
+        key, path = self._options.api_key, scope["path"]
+        is_open = path in (SIGN_IN, *DOORSTEPS) or path.startswith(STATIC)
+        if key and not (is_open or is_signed_in(HTTPConnection(scope), key)):
+            try:
+                _check_token(key, "x-api-key", headers)
+            except _Refused:
+                raise _Refused(303, "sign in first") from None
 
     def _caller(self, peer: str, headers: Headers) -> str:
         """The nearest address that is not a trusted proxy's. Any before it may be made up."""
@@ -135,6 +150,11 @@ def _check_token(
 
 
 async def _refuse(refusal: _Refused, scope: Scope, receive: Receive, send: Send) -> None:
+    if scope["type"] == "http" and refusal.status == 303:
+        wanted = quote(scope["path"]).encode() + b"?" + scope["query_string"]
+        address = f"{SIGN_IN}?next={quote(wanted.rstrip(b'?'), safe='')}"
+        await RedirectResponse(address, 303)(scope, receive, send)
+        return
     if scope["type"] == "http":
         how = 'Basic realm="ujin"' if scope["path"].endswith(_FEED) else "Bearer"
         challenge = {"WWW-Authenticate": how} if refusal.status == 401 else None

@@ -19,6 +19,7 @@ from ujin.web.app import Json, add_stream, add_versioned, make_app
 from ujin.web.history import history_routes, preview_route
 from ujin.web.monitoring import ALSO_TEXT, WantsPrometheus, add_outbox, prometheus
 from ujin.web.scrape import add_scraping
+from ujin.web.ui import add_dashboard
 from ujin.web.watchlists import watchlist_routes
 
 
@@ -33,6 +34,7 @@ def jobs_app(catalog: Catalog, files: JobFiles) -> FastAPI:
             hub.publish(job | {"fingerprint": result.fingerprint, "ts": result.ts})
 
     catalog.poller.listeners.append(announce)
+    add_dashboard(app, catalog)
     app.include_router(_service_routes(catalog, files))
     # An id may have slashes, so the longer paths have to be tried first.
     app.include_router(history_routes(catalog))

@@ -137,7 +137,7 @@ class NewOutput(models.Request):
 
 class Output(BaseModel):
     id: int
-    run_id: int
+    run_id: int | None
     title: str
     format: Literal["md", "html"]
     item_ids: list[int]
@@ -299,11 +299,14 @@ def _item_routes(resources: Resources) -> APIRouter:
 
     @router.get("/outputs/{id}/download", response_class=Response, responses=files)
     async def download_output(id: int) -> Response:
-        found = await database.run(store.briefing, id)
-        headers = {
-            "Content-Disposition": f'attachment; filename="briefing-{id}.{found["format"]}"',
-            "Content-Security-Policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'",
-        }
-        return Response(found["content"], headers=headers, media_type=_MEDIA_TYPES[found["format"]])
+        return download(await database.run(store.briefing, id))
 
     return router
+
+
+def download(briefing: dict[str, Any]) -> Response:
+    headers = {
+        "Content-Disposition": "attachment; filename=briefing-{id}.{format}".format_map(briefing),
+        "Content-Security-Policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'",
+    }
+    return Response(briefing["content"], 200, headers, _MEDIA_TYPES[briefing["format"]])

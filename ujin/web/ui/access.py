@@ -1,0 +1,56 @@
+"""Signing in and out, and the files that the sign-in page needs too."""
+
+import hmac
+import re
+import time
+from functools import cache
+from importlib.resources import files
+
+from fastapi import APIRouter, Request, Response
+
+from ujin.engine.catalog import Catalog
+from ujin.errors import NotFound
+from ujin.web.signin import LASTS_SECS, SIGN_IN, UI, cookie_name, ticket
+from ujin.web.ui.pages import Form, render, see, set_cookie
+
+_STATIC = {"ui.css": "text/css", "ui.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_OUR_PATH = re.compile(r"/ui(?:[/?][!-~]*)?")
+
+
+@cache
+def _static(name: str) -> bytes:
+    return files("ujin.web.ui").joinpath("static", name).read_bytes()
+
+
+def add_routes(router: APIRouter, catalog: Catalog) -> None:
+    key = catalog.resources.options.api_key
+
+    @router.get("/static/{name}")
+    async def static(name: str) -> Response:
+        if name not in _STATIC:
+            raise NotFound("there is no such file")
+        return Response(_static(name), 200, {"Cache-Control": "max-age=3600"}, _STATIC[name])
+
+    @router.get("/sign-in")
+    async def sign_in_form(request: Request) -> Response:
+        return render(request, "sign-in", error=None) if key else see(UI)
+
+    @router.post("/sign-in")
+    async def sign_in(request: Request, form: Form, next: str = UI) -> Response:
+        if not hmac.compare_digest(form.get("key", "").encode(), key.encode()):
+            return render(request, "sign-in", 403, error="That is not this service's API key.")
+        response = see(next if _OUR_PATH.fullmatch(next) else UI)
+        signed = ticket(key, int(time.time()) + LASTS_SECS)
+        set_cookie(request, response, cookie_name(request), signed, LASTS_SECS)
+        return response
+
+    @router.post("/sign-out")
+    async def sign_out(request: Request) -> Response:
+        set_cookie(request, response := see(SIGN_IN), cookie_name(request), "", 0)
+        return response
+
+    @router.get("/{rest:path}")
+    async def no_page(rest: str) -> Response:
+        if rest not in ("", "jobs"):
+            raise NotFound("there is no such page")
+        return see(UI)

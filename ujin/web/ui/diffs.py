@@ -1,0 +1,75 @@
+"""A diff or a payload in the shapes that the templates show: marked lines, and tables."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ujin.diff import Diff
+from ujin.diff.phrases import labels
+from ujin.diff.report import clip
+from ujin.diff.words import Piece, word_diff
+from ujin.transforms.base import as_text
+
+_COLUMNS, _CELL, _LINE, _CONTEXT = 6, 200, 20_000, 120
+_FIRST = ("name", "title", "text")
+_UNSHOWN = ("id", "fingerprint", "flagged")
+
+
+class Table(NamedTuple):
+    heads: list[str]
+    rows: list[list[str]]
+
+
+class Shown(NamedTuple):
+    lines: list[list[Piece]]
+    #: The record, the field, and the old and the new value.
+    changed: list[tuple[str, str, str, str]]
+    added: Table | None
+    removed: Table | None
+    left_out: int
+
+
+def shown(diff: Diff, payload: Any, most: int) -> Shown:
+    """`payload` gives the names of the records, where their keys are ids."""
+    added, removed, changed = diff["added"][:most], diff["removed"][:most], diff["changed"][:most]
+    texts = ([as_text(i)[:_LINE] for i in side if type(i) is not dict] for side in (removed, added))
+    edits = [
+        (name, change["field"], _cell(change["old"]), _cell(change["new"]))
+        for change, name in zip(changed, labels(changed, payload), strict=True)
+    ]
+    total = len(diff["added"]) + len(diff["removed"]) + len(diff["changed"])
+    lines = [[_trimmed(piece) for piece in line] for line in word_diff(*texts)]
+    return Shown(
+        lines, edits, table(added), table(removed), total - len(added) - len(removed) - len(changed)
+    )
+
+
+def table(items: Sequence[Any]) -> Table | None:
+    records = [item for item in items if isinstance(item, dict)]
+    counts = Counter(k for record in records for k, v in record.items() if v not in (None, "", []))
+    heads = [name for name in counts if name not in _UNSHOWN] or list(counts)
+    heads = sorted(heads, key=lambda name: name not in _FIRST)[:_COLUMNS]
+    rows = [[_cell(record.get(name)) for name in heads] for record in records]
+    return Table(heads, rows) if records else None
+
+
+def content(payload: Any, most: int) -> Table | list[str]:
+    """All of a version, up to `most` rows or lines."""
+    if isinstance(payload, dict):
+        parts = (payload.get(name) for name in ("text", "body", "items", "posts"))
+        payload = next((part for part in parts if isinstance(part, str | list)), [payload])
+    if isinstance(payload, list):
+        return table(payload[:most]) or [_cell(item) for item in payload[:most]]
+    return [line[:_LINE] for line in as_text(payload).splitlines()[:most]]
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str) and value.startswith(("http://", "https://")):
+        return value[:2000]  # it is a link, and has to stay whole
+    return "" if value in (None, "") else clip(value, _CELL)
+
+
+def _trimmed(piece: Piece) -> Piece:
+    if piece.how != "same" or len(piece.text) < 3 * _CONTEXT:
+        return piece
+    return piece._replace(text=f"{piece.text[:_CONTEXT]} … {piece.text[-_CONTEXT:]}")

@@ -1,0 +1,65 @@
+"""Every job at a glance."""
+
+import math
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from ujin.engine.board import Board
+from ujin.engine.catalog import Catalog
+from ujin.engine.target import Target
+from ujin.secrets import hide_in_urls
+from ujin.store import History, Snapshots
+from ujin.web.ui.pages import ROWS, PageNumber, Search, render
+
+_TICKS = 24
+
+
+def add_routes(router: APIRouter, catalog: Catalog) -> None:
+    board, database = Board(catalog), catalog.resources.database
+    history, snapshots = History(database), Snapshots(database)
+
+    def past(target: Target) -> dict[str, Any]:
+        latest = snapshots.changes(target.id, 1)
+        diff = latest[0]["diff"] if latest else None
+        return {"runs": history.runs(target.key, _TICKS)[::-1], "summary": diff and diff["summary"]}
+
+    @router.get("")
+    async def overview(request: Request, q: Search = "", page: PageNumber = 1) -> Response:
+        targets, tally = await board.page(q, (page - 1) * ROWS, ROWS + 1)
+        jobs = [facts(catalog, target) for target in targets[:ROWS]]
+        await catalog.poller.roster.save()
+        pasts = await database.run(lambda: [past(target) for target in targets[:ROWS]])
+        return render(
+            request,
+            "overview",
+            jobs=[job | more for job, more in zip(jobs, pasts, strict=True)],
+            tally=tally,
+            unloaded=catalog.unloaded(),
+            q=q,
+            page=page,
+            has_more=len(targets) > ROWS,
+        )
+
+
+def facts(catalog: Catalog, target: Target) -> dict[str, Any]:
+    enabled, definition = catalog.is_enabled(target.key), catalog.get(target.key)
+    kind = getattr(target.job.source, "kind", "plugin")
+    is_timed = enabled and target.next_due < math.inf
+    # A watchlist with no cron line is paused only in that it runs when it is asked to.
+    rest = "manual" if kind == "watchlist" and target.job.schedule.mode != "cron" else "paused"
+    outcome = "watching" if target.outcome == "changed" and target.changes == 1 else target.outcome
+    return {
+        "id": target.key,
+        "name": definition.name,
+        "kind": kind,
+        "url": target.job.url and hide_in_urls(target.job.url),
+        "enabled": enabled,
+        "state": (outcome or "new") if enabled else rest,
+        "error": target.error if target.breaker.failures else None,
+        "warning": target.skipped or (None if target.breaker.failures else target.error),
+        "changed_at": target.changed_at if target.changes > 1 else None,
+        "polled_at": target.polled_at,
+        "next_due": target.next_due if is_timed else None,
+        "is_polling": catalog.poller.is_polling(target),
+    }

@@ -1,0 +1,134 @@
+"""What every page shares: its templates, its headers, its forms' token and its errors."""
+
+import hmac
+import time
+from collections.abc import Callable, Coroutine
+from datetime import UTC, datetime
+from secrets import token_urlsafe
+from typing import Annotated, Any
+from urllib.parse import parse_qsl, quote, urlencode
+
+import jinja2
+from fastapi import Depends, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.routing import APIRoute
+
+from ujin import __version__
+from ujin.diff.report import clip
+from ujin.errors import UjinError
+from ujin.secrets import secrets
+from ujin.values import duration, encodable_text
+from ujin.watchlists.reports import safe_link
+from ujin.web.app import status_of
+from ujin.web.signin import UI, cookie_name
+
+#: The rows of one page of any listing.
+ROWS = 50
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self';"
+    " img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none';"
+    " frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    # With none at all, a browser would post its forms from the Origin "null".
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class _Forged(UjinError):
+    pass
+
+
+async def _fields(request: Request) -> dict[str, str]:
+    body = (await request.body()).decode(errors="replace")
+    return dict(parse_qsl(body.replace("%0D%0A", "%0A"), keep_blank_values=True))
+
+
+Form = Annotated[dict[str, str], Depends(_fields)]
+PageNumber = Annotated[int, Query(ge=1, le=10**6)]
+Search = Annotated[str, Query(max_length=200)]
+
+
+class PageRoute(APIRoute):
+    """No handler sees a POST that lacks the token, which another site cannot read."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            known = request.cookies.get(name := cookie_name(request, "csrf"))
+            request.state.csrf = token = known or token_urlsafe(24)
+            try:
+                if request.method == "POST":
+                    given = (await _fields(request)).get("csrf", "")
+                    if not hmac.compare_digest(given.encode(), token.encode()):
+                        raise _Forged("This form has expired. Go back, reload, and try again.")
+                response = await handle(request)
+            except RequestValidationError:
+                response = render(request, "error", 400, error="This address is not valid.")
+            except UjinError as error:
+                status = 403 if isinstance(error, _Forged) else status_of(error)
+                response = render(request, "error", status, error=message(error))
+            for header, value in _HEADERS.items():
+                response.headers.setdefault(header, value)
+            if not known:
+                set_cookie(request, response, name, token)
+            return response
+
+        return guarded
+
+
+def render(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
+    page = _templates.get_template(f"{template}.html")
+    text = page.render(values, request=request, csrf=request.state.csrf, now=time.time())
+    return HTMLResponse(encodable_text(text), status)
+
+
+def see(path: str) -> Response:
+    return RedirectResponse(path, 303)
+
+
+def here(request: Request, **changes: object) -> str:
+    """This page's own address, with some of its query changed."""
+    query = {k: v for k, v in (dict(request.query_params) | changes).items() if v}
+    return quote(request.scope["path"]) + "?" * bool(query) + urlencode(query)
+
+
+def set_cookie(
+    request: Request, response: Response, name: str, value: str, seconds: int | None = None
+) -> None:
+    said = (request.headers.get(header, "") for header in ("origin", "x-forwarded-proto"))
+    is_tls = any(text.startswith("https") for text in said)
+    response.set_cookie(name, value, seconds, path=UI, secure=is_tls, httponly=True)
+
+
+def message(error: Exception) -> str:
+    text = secrets.hide(str(error))
+    return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
+
+
+def job_path(job: str) -> str:
+    return f"{UI}/jobs/{quote(job, safe='')}"
+
+
+def _span(seconds: float) -> str:
+    return duration(seconds if seconds < 1 else round(seconds)).replace(".0", "")
+
+
+def _moment(when: float) -> datetime:
+    return datetime.fromtimestamp(min(when, 2**34), UTC)
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("ujin.web.ui"),
+    autoescape=True,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+)
+_templates.filters |= {"span": _span, "moment": _moment, "clip": clip}
+_templates.filters |= {"safe_link": safe_link, "job_path": job_path}
+_templates.globals |= {"here": here, "version": __version__}

@@ -1,0 +1,147 @@
+"""Adding a watch, and editing one."""
+
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from ujin.callers import CallerRules
+from ujin.diff import diff_text
+from ujin.engine.catalog import Catalog
+from ujin.errors import ConfigError, Conflict, UjinError
+from ujin.jobs.masks import unmasked
+from ujin.jobs.parse import part, parts
+from ujin.registry import SINKS
+from ujin.sinks.base import Attempt
+from ujin.threads import block, compute
+from ujin.values import plain
+from ujin.web.models import storable
+from ujin.web.ui.draft import Draft
+from ujin.web.ui.looks import Looks
+from ujin.web.ui.overview import facts
+from ujin.web.ui.pages import Form, job_path, message, render, see
+from ujin.yamlfile import parse_config
+
+
+def add_routes(router: APIRouter, catalog: Catalog) -> None:
+    editor = _Editor(catalog)
+
+    @router.get("/watch")
+    async def watch_form(request: Request, job: str = "", url: str = "") -> Response:
+        """It fetches nothing, since any site can link here. Its script then posts the form."""
+        draft = Draft.of_spec(editor.shown(job)) if job else Draft(url=url)
+        if draft is None:
+            return see(f"{job_path(job)}?view=spec")
+        return render(request, "watch", **editor.blank(draft, job))
+
+    @router.post("/watch")
+    async def watch(request: Request, form: Form, job: str = "") -> Response:
+        draft, action, said = Draft.of_form(form), form.get("do"), dict[str, Any]()
+        try:
+            if action == "save":
+                return see(job_path(await editor.save(draft, job)))
+            if action == "test":
+                await editor.send_test(draft, job)
+                said = {"sent": True}
+        except UjinError as error:
+            said = {f"{action}_error": message(error)}
+        return render(request, "watch", **await editor.look(draft, job, action) | said)
+
+    @router.post("/spec")
+    async def spec(request: Request, form: Form, job: str) -> Response:
+        [target], text = await catalog.targets(job), form.get("text", "")
+        try:
+            await catalog.replace(job, await compute(editor.parse, text))
+        except UjinError as error:
+            head = {"job": facts(catalog, target), "is_filed": catalog.is_filed(job)}
+            return render(request, "spec", 400, **head, text=text, error=message(error))
+        return see(job_path(job))
+
+
+class _Editor:
+    """`job` is the id of the one that is edited, or "" for a new one."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog, self._resources = catalog, catalog.resources
+        self._looks = Looks(catalog.resources)
+
+    def shown(self, job: str) -> dict[str, Any]:
+        """Its spec with the secrets masked. An edit leaves it paused or not, as it is."""
+        if self._catalog.is_filed(job):
+            raise Conflict("this job is defined in a file, so only that file can change it")
+        return {k: v for k, v in (self._catalog.get(job).shown or {}).items() if k != "enabled"}
+
+    def blank(self, draft: Draft, job: str) -> dict[str, Any]:
+        unsaid = ("sight", "seen", "look_error", "save_error", "test_error", "sent")
+        may_notify = self._resources.options.allow_commands
+        return dict.fromkeys(unsaid) | {"draft": draft, "job": job, "may_notify": may_notify}
+
+    async def look(self, draft: Draft, job: str, action: str | None) -> dict[str, Any]:
+        found, again = self.blank(draft, job), action == "look"
+        try:
+            sight = await self._looks.sight(draft, self._source(draft, job), again=again)
+            if draft.what not in sight.choices and not job:
+                what = "product" if "product" in sight.choices else next(iter(sight.choices))
+                draft = replace(draft, what=what)
+            found |= {
+                "sight": sight,
+                "draft": (draft := replace(draft, name=draft.name or sight.title)),
+            }
+            seen = await self._looks.preview(self._source(draft, job), again=again)
+            if action == "accept" and seen["noise"]:
+                found["draft"] = draft = draft.accepting(seen["noise"])
+                seen = await self._looks.preview(self._source(draft, job))
+            return found | {"seen": seen}
+        except UjinError as error:
+            return found | {"look_error": message(error)}
+
+    async def save(self, draft: Draft, job: str) -> str:
+        if job:
+            return await self._catalog.replace(job, draft.spec(self.shown(job)))
+        return await self._catalog.create(draft.spec())
+
+    async def send_test(self, draft: Draft, job: str) -> None:
+        """At once and not by the outbox, so that the form can say how it went."""
+        if (sink := draft.sink_part(self.shown(job) if job else None)) is None:
+            raise ConfigError("choose where to send its changes first")
+        resources = self._resources
+        [sink] = self._whole({"source": draft.source(), "sinks": [sink]}, job, "sinks")
+        rules = CallerRules(resources.options, resources.database.path, look_up=True)
+        _, built = await block(SINKS.build, sink["kind"], sink["config"], resources.context, rules)
+        assert resources.session
+        session = resources.session.at_level(operator=False)
+        await built.deliver(
+            _test_event(draft, job), Attempt(session, None, lambda *_: None, draft.name)
+        )
+
+    def parse(self, text: str) -> dict[str, Any]:
+        """As for any caller, a `${NAME}` stays text."""
+        spec = parse_config(text, "the job", self._resources.options, expand=False)
+        if not isinstance(spec, Mapping) or "source" not in spec:
+            raise ConfigError("a job should be a mapping with a 'source'")
+        lists = {f"{role}s": parts(role, spec.get(f"{role}s")) for role in ("transform", "sink")}
+        try:
+            return storable(plain({**spec, "source": part("source", spec["source"]), **lists}))
+        except ValueError as error:
+            raise ConfigError(str(error)) from None
+
+    def _source(self, draft: Draft, job: str) -> dict[str, Any]:
+        source = draft.source(self.shown(job)["source"] if job else None)
+        return dict(self._whole({"source": source}, job, "source"))
+
+    def _whole(self, spec: dict[str, Any], job: str, key: str) -> Any:
+        """One part of a spec with its secrets back in, as far as a save would keep them."""
+        old = self._catalog.get(job).spec if job else None
+        return unmasked(spec | ({"source": old["source"]} if old and key != "source" else {}), old)[
+            key
+        ]
+
+
+def _test_event(draft: Draft, job: str) -> dict[str, Any]:
+    text = "This is a test from ujin."
+    head = {"id": uuid.uuid4().hex, "job_id": job or "test", "url": draft.address, "test": True}
+    rest = {"fingerprint": None, "ts": time.time(), "status": 200, "first": False}
+    return head | rest | {"payload": {"text": text}, "regions": {}, "diff": diff_text("", text)}
