@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # One more than the cores, since the tests also wait.
 WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
@@ -8,6 +8,9 @@ PACKAGING := pyproject.toml setup.py constraints.txt
 apt = command -v apt-get >/dev/null || { echo "install these first: $(1)"; exit 1; }; \
   $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
   apt-get install -qq --no-install-recommends $(1) >/dev/null
+
+# Only a tenth of what is installed is ever imported, so it is compiled on first use.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run install-dev test cov lint bench constraints chromium servers
 
@@ -17,9 +20,7 @@ run: .venv/.base
 
 install-dev: .venv/.dev
 
-## The tests start ujin some hundred times, which is slow where Python may not write bytecode.
 test: .venv/.dev servers
-	$(BIN)/python -m compileall -q ujin spiders middlewares pipelines
 	$(BIN)/pytest -n $(WORKERS)
 
 cov: .venv/.dev servers

@@ -2,8 +2,6 @@
 
 import json
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -21,18 +19,11 @@ def measure(port: int, count: int) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         file, log = Path(folder, "jobs.yaml"), Path(folder, "log")
         file.write_text(json.dumps({"defaults": {"schedule": schedule}, "jobs": jobs}))
-        command = [sys.executable, "-u", "-m", "ujin", "jobs-serve", file, "--port=0", "--rate=1e6"]
-        with (
-            log.open("wb") as output,
-            Process(command, cwd=folder, stdout=output, stderr=subprocess.STDOUT) as process,
-        ):
-            try:
-                process.log = log
-                service = Service(process)
-                until(lambda: process.output.count("first poll") == count, timeout=600)
-                return [median_ms(service, path) for path in PAGES.values()]
-            finally:
-                process.terminate()
+        command = "ujin", "jobs-serve", file, "--port=0", "--rate=1e6"
+        with Process(command, log, cwd=folder) as process:
+            service = Service(process)
+            until(lambda: process.output.count("first poll") == count, timeout=600)
+            return [median_ms(service, path) for path in PAGES.values()]
 
 
 def median_ms(service: Service, path: str) -> float:

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import select
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,8 +35,9 @@ class TargetsSpider(PollingSpider):
 
     name = "poll"
 
-    @cached_property
-    def _given(self) -> _Given:
+    _given: _Given | None = None
+
+    def _read_arguments(self) -> _Given:
         parts = {name: text for name, text in self.arguments.items() if name.startswith(PACKED)}
         given = _Arguments.parse({k: v for k, v in self.arguments.items() if k not in parts})
         shard = None if given.shard is None else Shard.parse(given.shard)
@@ -45,6 +45,7 @@ class TargetsSpider(PollingSpider):
         return _Given(targets, shard, given.joined)
 
     def plan(self) -> Plan:
+        self._given = self._given or self._read_arguments()  # an edit of the file calls this again
         targets = self._given.targets
         if "\n" in targets or ": " in targets or targets.lstrip().startswith("{"):
             return parse_targets(targets, "the targets argument", self.options, self.defaults())
@@ -52,13 +53,13 @@ class TargetsSpider(PollingSpider):
         return load_targets(path, self.options, self.defaults())
 
     def _share(self, plan: Plan) -> Plan:
-        if (shard := self._given.shard) is None:
+        if self._given is None or (shard := self._given.shard) is None:
             return plan
         return share_of(plan, shard, self.resources.database, has_joined=self._given.joined)
 
     async def _stop_when_due(self, stop: asyncio.Event) -> None:
         """A scrapyd that is killed leaves its jobs running, where nothing can see or stop them."""
-        if not (self._given.shard and hasattr(self, "_job")):
+        if not (self._given and self._given.shard and hasattr(self, "_job")):
             return
         (pipe := select.poll()).register(1, select.POLLERR)  # scrapyd reads our stdout
         while not pipe.poll(0):  # noqa: ASYNC110

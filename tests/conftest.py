@@ -1,7 +1,5 @@
 import os
 import re
-import subprocess
-import sys
 from contextlib import AsyncExitStack, ExitStack
 
 import pytest
@@ -52,23 +50,15 @@ def other(make_site):
 
 
 @pytest.fixture
-def spawn(tmp_path):
+def spawn(tmp_path_factory):
     """Start `python -m ARGS` in the background. It is killed when the test ends."""
-    started = []
+    with ExitStack() as stack:
 
-    def start(*args, **kwargs):
-        log = tmp_path / f"process-{len(started)}.log"
-        with log.open("wb") as output:
-            command = [sys.executable, "-m", *map(str, args)]
-            process = Process(command, stdout=output, stderr=subprocess.STDOUT, **kwargs)
-        process.log = log
-        started.append(process)
-        return process
+        def start(*args, **options):
+            log = tmp_path_factory.mktemp("process") / "log"
+            return stack.enter_context(Process(args, log, **options))
 
-    yield start
-    for process in started:
-        process.kill()
-        process.wait()
+        yield start
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import selectors
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import closing, contextmanager, suppress
@@ -17,6 +18,7 @@ from typing import Any
 
 from websockets.sync.client import connect
 
+from tests import forks
 from ujin import PollEngine
 from ujin.adapt import TokenBucket
 
@@ -149,8 +151,14 @@ def many_sites(count):
             site._server.server_close()
 
 
-class Process(subprocess.Popen):
-    log: Path
+class Process:
+    """`python -m ARGS` in the background. Its other attributes are those of `Popen`."""
+
+    def __init__(self, args, log, **options):
+        self.log, self._process = log, forks.start(args, log, log, **options)
+
+    def __getattr__(self, name):
+        return getattr(self._process, name)
 
     @property
     def output(self):
@@ -159,6 +167,13 @@ class Process(subprocess.Popen):
     def wait_for(self, text, count=1):
         until(lambda: self.output.count(text) >= count or self.poll() is not None, self.log)
         assert self.output.count(text) >= count, self.output
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.kill()
+        self.wait()
 
 
 class Service:
@@ -244,8 +259,14 @@ def free_port():
 
 def run(*args, code=0, **kwargs):
     """Run `python -m ARGS` to its end."""
-    command = [sys.executable, "-m", *map(str, args)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=100, **kwargs)
+    with tempfile.TemporaryDirectory() as folder:
+        files = Path(folder, "stdout"), Path(folder, "stderr")
+        process = forks.start(args, *files, **kwargs)
+        try:
+            ended = process.wait(100)
+        finally:
+            process.kill()
+        done = subprocess.CompletedProcess(args, ended, *(file.read_text() for file in files))
     assert done.returncode == code, done.stdout + done.stderr
     return done
 

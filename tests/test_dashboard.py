@@ -283,7 +283,7 @@ def test_the_demo_opens_on_lively_data(spawn):
     assert len(visitor.texts("/ui/jobs/kettles", ".plot .dot")) > 8
     assert len(visitor.texts("/ui/articles", ".item")) == 8
     service.stop()
-    assert sorted(map(str, Path().iterdir())) == ["browser", "opened", "process-0.log"]
+    assert sorted(map(str, Path().iterdir())) == ["browser", "opened"]
 
 
 LINES = st.lists(st.text("ab 1.,語", min_size=1, max_size=14), max_size=6)

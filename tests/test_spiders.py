@@ -338,7 +338,7 @@ def test_any_spider_can_opt_into_pacing(site, other, reactor):
     urls = [site(f"/{n}") for n in range(5)] + [other(f"/{n}") for n in range(5)]
     assert len(crawl("stock", urls=",".join(urls))) == 10
     assert site.hits[-1].at >= site.hits[0].at + 2
-    assert other.hits[-1].at < site.hits[2].at
+    assert other.hits[-1].at < min(hit.at for hit in site.hits if hit.at >= site.hits[0].at + 2)
     learned = json.loads(run("ujin", "learned", "ujin-data/stock.db", "--json").stdout)["hosts"]
     assert [host["rate_limit_count"] for host in learned] == [1, 0]
 

@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that help is quick."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -95,6 +97,9 @@ def _ujin(
 
 
 def main() -> None:
+    # At the default of 700, the collector takes a sixth of the start, and much of each poll.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)  # or the exit would walk every object once more
     try:
         app(prog_name="ujin")
     except UjinError as error:
