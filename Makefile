@@ -1,18 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # One more than the cores, since the tests also wait.
 WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 PACKAGING := pyproject.toml setup.py constraints.txt
-apt = command -v apt-get >/dev/null || { echo "install these first: $(1)"; exit 1; }; \
-  $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
-  apt-get install -qq --no-install-recommends $(1) >/dev/null
 
 # Only a tenth of what is installed is ever imported, so it is compiled on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run install-dev test cov lint bench constraints chromium servers
+.PHONY: run install-dev test cov lint bench constraints programs
 
 ## Run the demo, or with TARGETS=file follow those targets.
 run: .venv/.base
@@ -20,10 +17,10 @@ run: .venv/.base
 
 install-dev: .venv/.dev
 
-test: .venv/.dev servers
-	$(BIN)/pytest -n $(WORKERS)
+test: .venv/.dev programs
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal
 
-cov: .venv/.dev servers
+cov: .venv/.dev programs
 	$(BIN)/pytest -n $(WORKERS) --cov
 
 lint: .venv/.dev
@@ -32,7 +29,7 @@ lint: .venv/.dev
 	$(BIN)/mypy --strict ujin spiders middlewares pipelines
 
 ## TRACES=file adds the replay of recorded change times. PAGES=folder gives real pages to extract.
-bench: .venv/.dev chromium
+bench: .venv/.dev programs
 	$(BIN)/python -m benchmarks.sweep
 	$(BIN)/python -m benchmarks.pacing
 	$(BIN)/python -m benchmarks.sizing
@@ -44,17 +41,18 @@ bench: .venv/.dev chromium
 	$(BIN)/python -m benchmarks.rendering
 	$(if $(TRACES),$(BIN)/python -m benchmarks.cadence "$(TRACES)")
 
-## Install Chromium and its driver where they are missing.
-chromium:
-	@{ [ -n "$$UJIN_CHROME_BIN" ] || command -v chromium || command -v google-chrome; } >/dev/null \
-	  && command -v chromedriver >/dev/null || { \
-	  $(call apt,chromium chromium-driver); }
-
-## The same for Redis, and for Compose, which checks its file without a Docker engine.
-servers: chromium
-	@command -v redis-server >/dev/null || { $(call apt,redis-server); }
-	@{ docker compose version || command -v docker-compose; } >/dev/null 2>&1 || { \
-	  $(call apt,docker-compose); }
+## Install what is missing of Chromium, Redis and Compose, which checks its file with no engine.
+programs:
+	@missing=; \
+	{ [ -n "$$UJIN_CHROME_BIN" ] || command -v chromium || command -v google-chrome; } >/dev/null \
+	  && command -v chromedriver >/dev/null || missing="chromium chromium-driver"; \
+	command -v redis-server >/dev/null || missing="$$missing redis-server"; \
+	{ command -v docker-compose || docker compose version; } >/dev/null 2>&1 \
+	  || missing="$$missing docker-compose"; \
+	[ -z "$$missing" ] || { \
+	  command -v apt-get >/dev/null || { echo "install these first: $$missing"; exit 1; }; \
+	  $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
+	    apt-get install -qq --no-install-recommends $$missing >/dev/null; }
 
 ## Record the installed versions as the tested ones.
 constraints: .venv/.dev
@@ -65,9 +63,12 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.base: $(PACKAGING) | $(BIN)/python
-	$(INSTALL) .
+	$(PIP) --editable .
 	@touch $@
 
+# uv takes a sixth of pip's time, but does not read pip's settings, such as a mirror's address.
 .venv/.dev: $(PACKAGING) | $(BIN)/python
-	$(INSTALL) '.[dev]'
+	$(PIP) uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt -e '.[dev]' \
+	  || $(PIP) --editable '.[dev]'
 	@touch $@ .venv/.base

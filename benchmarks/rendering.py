@@ -23,18 +23,11 @@ def service(**variables: str) -> Iterator[tuple[Service, str]]:
     """With the folder that its browsers use, which has to be empty when it has stopped."""
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory(dir="/tmp") as temp:
         env = os.environ | variables | {"TMPDIR": temp, "UJIN_ALLOW_LOOPBACK_TARGETS": "1"}
-        command, log = (
-            [sys.executable, "-m", "ujin", "scrape-serve", "--port", "0"],
-            Path(home, "log"),
-        )
-        with log.open("wb") as out:
-            process = Process(command, stdout=out, stderr=subprocess.STDOUT, cwd=home, env=env)
-        process.log = log
-        try:
+        command = "ujin", "scrape-serve", "--port", 0
+        # With an option for Popen it is no fork, whose memory would be partly another's.
+        with Process(command, Path(home, "log"), cwd=home, env=env, stdin=None) as process:
             yield (running := Service(process)), temp
             running.stop()
-        finally:
-            process.kill()
         until(lambda: not marked(temp), timeout=2)
         if left := list(Path(temp).iterdir()):
             raise SystemExit(f"left behind: {left}")

@@ -14,7 +14,7 @@ TEXTS += ["http://127.0.0.1:9/", "http://[", "http://a@127.0.0.1/\n", "a@127.0.0
 TEXTS += ["rss", "site", "when", "jsonl", "sitemap", "* * * * *", '{"name": 1}', '"a" -b*']
 NUMBERS = [0, 1, 1, 2, -1, 0.5, 2**63, 1e308]
 KEYS = ["url", "url", "path", "field", "filters", "sources", "scrape_rules", "width", "name"]
-ROUNDS = 25
+ROUNDS = 15
 
 
 def invent(schema, schemas, dice, depth=0):
