@@ -300,3 +300,19 @@ async def test_an_on_change_that_waits_for_itself_is_told_so(caplog):
     engine.add(constant(), on_change=lambda *_: engine.sweep())
     assert outcomes(await engine.sweep()) == ["changed"]
     assert "cannot wait for a poll of its own target" in caplog.text
+
+
+async def test_polling_goes_on_when_the_clock_is_set_back():
+    clock, times = Clock(), []
+
+    async def note():
+        times.append(clock.now)
+
+    async def sleep(seconds):
+        clock.now += seconds - 86400 * (len(times) == 2 and clock.now >= times[0])
+
+    engine = make_engine(clock=clock, sleep=sleep)
+    engine.add(CallablePollable(note, key="a"), base=60, min_interval=60, max_interval=60)
+    await engine.run(max_ticks=4)
+    assert -86400 < times[2] - times[1] < -86400 + 100
+    assert times[3] - times[2] == pytest.approx(60)

@@ -25,6 +25,7 @@ from ujin.store import Run
 
 _SAVE_SECS = 1.0
 _GRACE_SECS = 2.0
+_SLEW_SECS = 1.0
 
 
 class Poller:
@@ -153,10 +154,13 @@ class Poller:
         self._unfinished = True
         stopping = asyncio.create_task(stop.wait())
         stopping.add_done_callback(agenda.wake)
-        pending, ticks = self._dispatcher.pending, 0
+        pending, ticks, now = self._dispatcher.pending, 0, self.clock()
         try:
             while not stop.is_set() and (max_ticks is None or ticks < max_ticks):
-                due = [target for target in agenda.pop_due(self.clock()) if target not in pending]
+                before, now = now, self.clock()
+                if now < before - _SLEW_SECS:
+                    await self._set_back(before - now, agenda)
+                due = [target for target in agenda.pop_due(now) if target not in pending]
                 for target in due:
                     self._dispatcher.submit(target)
                 ticks += bool(due)
@@ -170,6 +174,13 @@ class Poller:
         finally:
             self._agenda = None
             stopping.cancel()
+
+    async def _set_back(self, seconds: float, agenda: Agenda) -> None:
+        """The clock has been. Or else nothing would be polled until it had caught up."""
+        for target in self.roster.targets.values():
+            target.set_back(seconds)
+        agenda.rebuild()
+        await self._session.send(signals.sweep_started)  # and the same for deliveries
 
     async def complete(self, target: Target, result: PollResult) -> PollResult:
         """Give an unchanged result the payload that its poll had no need to read."""

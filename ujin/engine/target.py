@@ -125,6 +125,12 @@ class Target:
             self.next_due = now
         self.breaker.open_until = 0.0
 
+    def set_back(self, seconds: float) -> None:
+        """Keep its waits as long as they were. A cron line's next run stays, or it would repeat."""
+        self.breaker.open_until = max(0.0, self.breaker.open_until - seconds)
+        if self.job.schedule.mode != "cron":
+            self.next_due -= seconds
+
     def last_success(self, kept: Baseline) -> dict[str, Any]:
         # After a kill, the baseline may be newer than the times that were saved.
         latest = max(self.succeeded_at, kept.ts)
