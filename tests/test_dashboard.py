@@ -204,6 +204,7 @@ def test_the_pages_with_no_script(site, other, serve, loopback):
     assert visitor.texts(
         f"/ui/spec?job={shop}", "h1", text=text.replace(EVIL, "Stock ${HOME}")
     ) == ["Stock ${HOME}"]
+    assert service.get(f"/jobs/{shop}")["enabled"] is False
     other["*"] = "ok"
     visitor.open("/ui/outbox", do="retry")
     until(
@@ -219,6 +220,14 @@ def test_the_pages_with_no_script(site, other, serve, loopback):
     assert (
         visitor.open("/ui/watch", do="look", url=site("/page")).forms[0].fields["what"] == "product"
     )
+    elsewhere = {
+        "looked_at": site("/old"),
+        "what": f"rss {site('/feed')}",
+        "name": "Old",
+        "title": "Old",
+    }
+    fields = visitor.open("/ui/watch", do="save", url=site("/page"), **elsewhere).forms[0].fields
+    assert (fields["what"], fields["name"]) == ("product", "")
     spec = job(
         part("site", url=site("/page"), headers={"X-Key": "k"}),
         part("sqlite"),
@@ -301,8 +310,8 @@ def test_a_word_diff_has_both_sides_whole(removed, added):
     ("old", "new", "names"),
     [
         (
-            {"text": "Kettle: €1.249,50\nSince 1921", "regions": {}},
-            {"text": "Kettle: €999,00\nSince 1921", "regions": {}},
+            {"text": "Kettle: €1.249,50\nSince 1921", "region_diff": {}},
+            {"text": "Kettle: €999,00\nSince 1921", "region_diff": {}},
             ["Kettle: €…"],
         ),
         (
@@ -317,7 +326,18 @@ def test_a_word_diff_has_both_sides_whole(removed, added):
         ),
         ("5\n6", "7\n8", []),
         (5, 6, ["value"]),
+        ({"regions": ["eu"], "up": 1}, {"regions": ["eu"], "up": 2}, ["up"]),
     ],
 )
 def test_the_numbers_that_have_moved(old, new, names):
     assert list(series_in([(1, old), (2, new)])) == names
+
+
+def test_a_line_is_paired_with_the_one_that_is_most_like_it():
+    lines = word_diff(
+        ["Kettle costs 19.99 today", "Pot costs 5 today"], [*"abcdefghij", "Pot costs 6 today"]
+    )
+    assert [text for line in lines for how, text in line if how == "removed"] == [
+        "Kettle costs 19.99 today",
+        "5",
+    ]

@@ -47,6 +47,10 @@ class PollError(UjinError):
         self.url: str | None = None
 
     @classmethod
+    def uncached(cls) -> Self:
+        return cls("HTTP 304, though nothing was cached", status=304)
+
+    @classmethod
     def held(cls, host: str, wait: float) -> Self:
         return cls(f"{host} is held for another {wait:.0f} s", retry_after=wait)
 

@@ -73,6 +73,11 @@ class Resources:
         # Left to the handler, a bad list would be a traceback and a failure of every download.
         EgressGuard(self.options)
 
+    def running(self, *, operator: bool) -> "Session":
+        """The session of the crawler, for code that is only called while that runs."""
+        assert self.session
+        return self.session.at_level(operator=operator)
+
     @classmethod
     def learning(cls, db: str | os.PathLike[str], options: Options) -> "Resources":
         """Resources that learn the pace of each host, and keep everything in `db`."""

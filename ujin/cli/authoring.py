@@ -45,8 +45,7 @@ def preview(
     )
 
     async def work(resources: Resources) -> dict[str, Any]:
-        assert resources.session
-        return await preview.preview(resources.session, source, wait, fetches)
+        return await preview.preview(resources.running(operator=True), source, wait, fetches)
 
     found = running.once(work)
     if as_json:

@@ -7,13 +7,13 @@ import webbrowser
 from functools import partial
 from pathlib import Path
 
-from ujin.cli import demo_town, running
+from ujin.cli import demo_town, running, services
 from ujin.cli.demo import serving
 from ujin.cli.output import out
 from ujin.engine.catalog import Catalog
 from ujin.engine.poller import Poller
 from ujin.jobs.files import JobFiles
-from ujin.jobs.parse import part, parts
+from ujin.jobs.parse import long_form
 from ujin.jobs.targets import Pace
 from ujin.runtime import Resources
 from ujin.store.sources import Followed, Sources
@@ -51,7 +51,7 @@ def run_dashboard(port: int) -> None:
             threading.Thread(target=webbrowser.open, args=[f"{address}/ui"], daemon=True).start()
 
         app = partial(jobs_app, files=files)
-        running.service(app, files, db, "127.0.0.1", port, verbose=False, when_ready=show)
+        services.service(app, files, db, "127.0.0.1", port, verbose=False, when_ready=show)
 
 
 async def _live_through(catalog: Catalog, clock: _Clock, origin: str) -> None:
@@ -59,11 +59,7 @@ async def _live_through(catalog: Catalog, clock: _Clock, origin: str) -> None:
     async with poller.open():
         await catalog.load()
         for job in parse_config(text, "the demo", catalog.resources.options):
-            lists = {
-                "source": part("source", job["source"]),
-                "sinks": parts("sink", job.get("sinks")),
-            }
-            await catalog.create(job | lists | {"quiet_first": True})
+            await catalog.create(job | long_form(job) | {"quiet_first": True})
         targets = await catalog.targets()
         for target in targets:  # a quick one has only just begun
             target.next_due = max(clock(), time.time() - _MOST_POLLS * target.job.schedule.base)

@@ -265,7 +265,7 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find entries by words, or as in "title=tide & author==Ann"."""
-    from ujin.watchlists.reader import matches_of
+    from ujin.watchlists.search import matches_of
 
     found = _shelf(ctx).entries(None, source, {}, matches_of(" ".join(query)), limit)
     _show(found, as_json=as_json, whole=_shelf(ctx).verbose)

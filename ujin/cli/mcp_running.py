@@ -9,7 +9,7 @@ from typing import Any
 
 from mcp.server.transport_security import TransportSecuritySettings
 
-from ujin.cli import running
+from ujin.cli import running, services
 from ujin.cli.output import err
 from ujin.jobs.client import address_of
 from ujin.jobs.files import JobFiles
@@ -55,13 +55,13 @@ def _own_service(options: Options, db: Path) -> tuple[Routes, _Lifespan]:
     # A client starts us in whatever folder it is in, and the ./workflows there may be anybody's.
     workflows = options.workflows_dir if "workflows_dir" in options.model_fields_set else None
     files = JobFiles(options, workflows=workflows, plan=options.ingest_plan)
-    catalog = running.catalog(files, db)
+    catalog = services.catalog(files, db)
     app = jobs_app(catalog, files)
     app.state.is_reachable = False
 
     @asynccontextmanager
     async def lifespan(_: Any) -> AsyncIterator[None]:
-        async with running.polling(catalog), AsyncExitStack() as stack:
+        async with services.polling(catalog), AsyncExitStack() as stack:
             for duty in app.state.duties:
                 await stack.enter_async_context(duty())
             yield

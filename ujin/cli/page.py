@@ -1,7 +1,6 @@
 """`ujin page`."""
 
 import json
-import os
 from typing import Annotated, Any
 
 import typer
@@ -33,9 +32,10 @@ def page(
     """
     if remote_server:
         from ujin.client import RemoteServer
+        from ujin.options import lookup
 
         server = RemoteServer(
-            remote_server, api_key=os.environ.get("UJIN_API_KEY"), timeout=timeout + 30
+            remote_server, api_key=lookup("UJIN_API_KEY", None), timeout=timeout + 30
         )
         sections = server.get_getj(url, name=crawler, timeout_s=timeout)
     else:

@@ -1,7 +1,6 @@
 """The commands that render: in this process, or by asking a running service."""
 
 import json
-import os
 import sys
 from typing import Annotated, Any
 
@@ -179,8 +178,9 @@ def _run(
 ) -> None:
     if base_url:
         from ujin.jobs.client import call_service
+        from ujin.options import lookup
 
-        tokens = {"X-API-Key": os.environ.get("UJIN_API_KEY"), "X-Admin-Token": admin_token}
+        tokens = {"X-API-Key": lookup("UJIN_API_KEY", None), "X-Admin-Token": admin_token}
         method, path = _ROUTES.get(name, ("POST", f"/{name}"))
         reply = call_service(base_url, method, path, body, tokens, http_timeout_ms / 1000)
     else:

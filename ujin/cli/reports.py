@@ -1,4 +1,4 @@
-"""The commands that read a database."""
+"""The commands about a database's hosts and its outbox."""
 
 import json
 import time

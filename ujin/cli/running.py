@@ -8,8 +8,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -18,25 +17,22 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from ujin.cli.output import err, inert, out, report
 from ujin.engine import daemon
-from ujin.engine.catalog import Catalog
 from ujin.engine.poller import Poller
 from ujin.engine.target import Target
 from ujin.errors import ConfigError, PollError, UjinError
 from ujin.extras import need
-from ujin.jobs.files import Files
 from ujin.jobs.targets import Plan
 from ujin.options import Options
 from ujin.plugins import plugins
 from ujin.poll.base import PollResult
-from ujin.registry import BuildContext
 from ujin.reporting import report_errors
 from ujin.runtime import Resources, embedded
 from ujin.secrets import secrets
-from ujin.store import MEMORY, History, Outbox
+from ujin.store import MEMORY, Outbox
 from ujin.values import plain
 
 if TYPE_CHECKING:
-    from fastapi import FastAPI
+    pass
 
 T = TypeVar("T")
 
@@ -118,7 +114,7 @@ def sweep(poller: Poller, plan: Plan, *, due: bool, as_json: bool, verbose: bool
 
     if number := run(main, graceful=None):
         raise typer.Exit(128 + number)
-    _show_backlog(poller)
+    show_backlog(poller)
     return all(result.ok for result in results.values())
 
 
@@ -132,59 +128,11 @@ def serve(poller: Poller, plan: Plan, reread: Callable[[], Plan], *, verbose: bo
             await daemon.serve(poller, plan, reread, stop)
 
     run(main, graceful=stop.set)
-    _show_backlog(poller)
+    show_backlog(poller)
 
 
 def need_extra(extra: str, command: str) -> None:
     need(extra, f"`ujin {command}`")
-
-
-def service(
-    make_app: Callable[[Catalog], "FastAPI"],
-    files: Files,
-    db: Path,
-    host: str,
-    port: int,
-    *,
-    verbose: bool,
-    when_ready: Callable[[str], object] = str,
-) -> None:
-    """`when_ready` is given the service's address."""
-    from ujin.web.server import Server
-
-    jobs, stop = catalog(files, db), asyncio.Event()
-    jobs.poller.listeners.append(log_result if verbose else log_news)
-    server = Server(make_app(jobs), host, port, files.options)
-
-    async def main() -> None:
-        async with polling(jobs, stop):
-            count = len(jobs.definitions)
-            err.print(f"ujin: {count} loaded; serving on {server.url}; Ctrl-C stops", style="dim")
-            when_ready(server.url)
-            await server.serve(stop)
-
-    run(main, graceful=stop.set)
-    _show_backlog(jobs.poller)
-
-
-def catalog(files: Files, db: Path) -> Catalog:
-    engine = poller(db, files.options)
-    _equip(engine.resources)
-    return Catalog(engine, files)
-
-
-@asynccontextmanager
-async def polling(jobs: Catalog, stop: asyncio.Event | None = None) -> AsyncIterator[None]:
-    """Poll the jobs, and follow their files, until `stop` or the end of the block."""
-    stop = stop or asyncio.Event()
-    async with jobs.poller.open():
-        await jobs.load()
-        async with asyncio.TaskGroup() as tasks:
-            following = tasks.create_task(jobs.follow())
-            tasks.create_task(jobs.poller.run(stop))
-            yield
-            stop.set()
-            following.cancel()
 
 
 def once(work: Callable[[Resources], Awaitable[T]]) -> T:
@@ -205,34 +153,6 @@ def once(work: Callable[[Resources], Awaitable[T]]) -> T:
     except PollError as error:
         raise UjinError(secrets.hide(str(error))) from None
     return results[0]
-
-
-def scrape_service(db: Path | None, host: str, port: int, history_length: int | None) -> None:
-    from ujin.scrape.service import CONCURRENCY
-    from ujin.web.scrape import scrape_app
-    from ujin.web.server import Server
-
-    options, stop = start(history_length=history_length), asyncio.Event()
-    resources = poller(db or options.jobs_db, options).resources
-    # The database may be that of a jobs service, whose events are that service's to deliver.
-    resources.concurrency, resources.delivers = CONCURRENCY, False
-    _equip(resources)
-    server = Server(scrape_app(resources), host, port, options)
-
-    async def main() -> None:
-        async with embedded(resources):
-            err.print(f"ujin: serving on {server.url}; Ctrl-C stops", style="dim")
-            await server.serve(stop)
-
-    run(main, graceful=stop.set)
-
-
-def _equip(resources: Resources) -> None:
-    """Give plugins what only a service has."""
-    from ujin.scrape import ScrapeService
-
-    store = History(resources.database)
-    resources.context = BuildContext(store=store, scrape_service=ScrapeService(resources))
 
 
 def log_result(target: Target, result: PollResult) -> None:
@@ -274,7 +194,7 @@ def _row(key: str, result: PollResult) -> str:
     return json.dumps(plain(row))
 
 
-def _show_backlog(poller: Poller) -> None:
+def show_backlog(poller: Poller) -> None:
     database = poller.resources.database
     pending, parked = Outbox(database).counts()
     database.close()

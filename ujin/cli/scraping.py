@@ -107,7 +107,7 @@ def scrape_serve(
       ujin scrape-serve
       PER_HOST_CONFIG_PATH=rules.yaml ujin scrape-serve --port 9001
     """
-    from ujin.cli import running
+    from ujin.cli import running, services
 
     running.need_extra("scrape", "scrape-serve")
-    running.scrape_service(db, host, port, history_length)
+    services.scrape_service(db, host, port, history_length)

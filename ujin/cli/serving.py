@@ -67,7 +67,7 @@ def jobs_serve(
       ujin jobs-serve --workflows ./workflows --plan ingest-plan.yaml
       UJIN_API_KEY=... ujin jobs-serve --host 0.0.0.0
     """
-    from ujin.cli import running
+    from ujin.cli import running, services
     from ujin.jobs.files import JobFiles
     from ujin.jobs.targets import Pace
 
@@ -82,7 +82,7 @@ def jobs_serve(
     plan = plan or options.ingest_plan
     files = JobFiles(options, pace, file=file, workflows=options.workflows_dir, plan=plan)
     db = db or options.jobs_db
-    running.service(
+    services.service(
         lambda catalog: jobs_app(catalog, files), files, db, host, port, verbose=verbose
     )
 
@@ -110,7 +110,7 @@ def api(
       ujin api
       ujin api targets.yaml --port 9000
     """
-    from ujin.cli import running
+    from ujin.cli import running, services
     from ujin.errors import ConfigError
     from ujin.jobs.files import TargetsFile
     from ujin.jobs.targets import default_db
@@ -122,7 +122,7 @@ def api(
     if file and not file.exists():  # before a database is made beside it
         raise ConfigError(f"targets file not found: {file}")
     db = db or (default_db(file) if file else options.default_db("api"))
-    running.service(poller_app, TargetsFile(file, options), db, host, port, verbose=verbose)
+    services.service(poller_app, TargetsFile(file, options), db, host, port, verbose=verbose)
 
 
 @plan_app.callback()

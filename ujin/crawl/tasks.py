@@ -61,7 +61,8 @@ class Tasks:
             try:
                 self._start(record.name, Order.parse(json.loads(record.terms or "{}"), rules))
             except ConfigError as error:  # the rules for callers have changed
-                await self._db.run(Frontier(self._db, record.id).close, "failed", str(error))
+                frontier = await self._db.run(Frontier, self._db, record.id)
+                await self._db.run(frontier.close, "failed", str(error))
         try:
             yield
         finally:
@@ -125,8 +126,7 @@ class Tasks:
 
     async def _run(self, name: str, task: _Task) -> None:
         try:
-            assert self._resources.session
-            session = self._resources.session.at_level(operator=False)
+            session = self._resources.running(operator=False)
             async with (
                 opened(session, task.order, name) as crawl,
                 aclosing(crawl.visits()) as visits,

@@ -9,8 +9,9 @@ How = Literal["same", "removed", "added"]
 
 # A number stays whole, and a script with no spaces goes by its characters.
 _WORD = re.compile(r"\d+(?:[.,:]\d+)*|[\u3040-\u30ff\u3400-\u9fff]|\w+|\s+|.", re.DOTALL)
-# The matcher is quadratic, so it gets only so many words, and each line only so many suitors.
-_MOST_WORDS, _SUITORS = 600, 8
+# The matcher is quadratic, so it gets only so many words of a line, and of all the lines.
+_MOST_WORDS, _MOST_CELLS = 600, 1_000_000
+_REACH = 20
 _ALIKE = 0.35
 
 
@@ -22,29 +23,40 @@ class Piece(NamedTuple):
 def word_diff(removed: Sequence[str], added: Sequence[str]) -> Iterator[list[Piece]]:
     """The pieces of each line. A removed and an added line that are alike become one."""
     olds, news = ([_WORD.findall(line) for line in side] for side in (removed, added))
-    done = 0
-    for old, line in zip(olds, removed, strict=True):
-        suitors = range(done, min(len(news), done + _SUITORS))
-        best = max(suitors, key=lambda at: _likeness(old, news[at]), default=None)
-        if best is None or _likeness(old, news[best]) < _ALIKE:
+    done, room = 0, _MOST_CELLS
+    partners = _partners(olds, news)
+    for number, (old, line) in enumerate(zip(olds, removed, strict=True)):
+        if (partner := partners.get(number, -1)) < done:
             yield [Piece("removed", line)]
             continue
-        yield from ([Piece("added", text)] for text in added[done:best])
-        yield [piece for piece in _pieces(old, news[best]) if piece.text]
-        done = best + 1
+        yield from ([Piece("added", text)] for text in added[done:partner])
+        room -= min(len(old), _MOST_WORDS) * min(len(news[partner]), _MOST_WORDS)
+        yield [piece for piece in _pieces(old, news[partner], finely=room > 0) if piece.text]
+        done = partner + 1
     yield from ([Piece("added", text)] for text in added[done:])
 
 
-def _likeness(old: list[str], new: list[str]) -> float:
-    a, b = ({word for word in side if not word.isspace()} for side in (old, new))
-    return 2 * len(a & b) / (len(a) + len(b) or 1)
+def _partners(olds: list[list[str]], news: list[list[str]]) -> dict[int, int]:
+    """The most alike pair first, so that a line does not take the partner of a likelier one."""
+    a, b = ([{w for w in line if not w.isspace()} for line in side] for side in (olds, news))
+    likeness = {
+        (i, j): 2 * len(a[i] & b[j]) / (len(a[i]) + len(b[j]) or 1)
+        for i in range(len(a))
+        for j in range(max(0, i - _REACH), min(len(b), i + _REACH))
+    }
+    partners, taken = dict[int, int](), set[int]()
+    for i, j in sorted(likeness, key=lambda pair: (-likeness[pair], abs(pair[0] - pair[1]))):
+        if likeness[i, j] >= _ALIKE and i not in partners and j not in taken:
+            partners[i] = j
+            taken.add(j)
+    return partners
 
 
-def _pieces(old: list[str], new: list[str]) -> Iterator[Piece]:
+def _pieces(old: list[str], new: list[str], *, finely: bool) -> Iterator[Piece]:
     head = _common(old, new)
     tail = _common(old[head:][::-1], new[head:][::-1])
     a, b = old[head : len(old) - tail], new[head : len(new) - tail]
-    is_short = len(a) + len(b) <= _MOST_WORDS
+    is_short = finely and len(a) + len(b) <= _MOST_WORDS
     blocks = SequenceMatcher(None, a, b, False).get_matching_blocks()[:-1] if is_short else []
     yield Piece("same", "".join(old[:head]))
     i = j = 0

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ujin.engine.catalog import Catalog
 from ujin.engine.target import Target
 from ujin.poll.base import PollResult
+from ujin.secrets import hide_in_urls
 
 # Of the polls of another process it hears nothing, and has to look.
 _LOOK_SECS = 10.0
@@ -49,7 +50,9 @@ class Board:
     async def _build(self) -> None:
         catalog = self._catalog
         self._revision, self._built_at = catalog.revision, time.monotonic()
-        targets = sorted(await catalog.targets(), key=lambda one: one.changed_at or float("inf"))
+        targets = sorted(
+            await catalog.targets(), key=lambda one: one.changed_at * (one.changes > 1)
+        )
         self._jobs = {target.key: _text(target, catalog.get(target.key).name) for target in targets}
         self._paused = {name for name in self._jobs if not catalog.is_enabled(name)}
         self._failing = {t.key: None for t in targets if self._is_failing(t)}
@@ -57,7 +60,7 @@ class Board:
     def _note(self, target: Target, result: PollResult) -> None:
         if (name := target.key) not in self._jobs:
             return
-        if result.changed:
+        if result.changed and not result.first:
             self._jobs[name] = self._jobs.pop(name)
         if self._is_failing(target):
             self._failing[name] = None
@@ -70,4 +73,4 @@ class Board:
 
 def _text(target: Target, name: str) -> str:
     kind = getattr(target.job.source, "kind", "")
-    return f"{name} {target.key} {target.job.url or ''} {kind}".casefold()
+    return f"{name} {target.key} {hide_in_urls(target.job.url or '')} {kind}".casefold()

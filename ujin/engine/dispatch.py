@@ -2,15 +2,15 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from ujin.adapt.bucket import Sleep
 from ujin.engine.target import Target
 from ujin.engine.worker import Worker
 from ujin.poll.base import PollResult
 from ujin.runtime import Resources
+from ujin.threads import spawn
 
 
 @dataclass(slots=True)
@@ -94,13 +94,13 @@ class Dispatcher:
                 await self._room.wait()
             if not self._worker.excuse(lane.waiting[0]):
                 if lane.host and (wait := self._limiter.wait_for(lane.host)):
-                    _spawn(self._timers, self._rest(lane, wait))
+                    spawn(self._timers, self._rest(lane, wait))
                     continue
                 await self._take_token()
             self._active += 1
             lane.active += 1
             lane.queued = False
-            _spawn(self._polls, self._poll(lane, lane.waiting.popleft()))
+            spawn(self._polls, self._poll(lane, lane.waiting.popleft()))
             self._offer(lane)
 
     async def _rest(self, lane: _Lane, wait: float) -> None:
@@ -122,9 +122,3 @@ class Dispatcher:
             lane.active -= 1
             self._offer(lane)
             self._room.set()
-
-
-def _spawn(tasks: set[asyncio.Task[None]], work: Coroutine[Any, Any, None]) -> None:
-    task = asyncio.create_task(work)
-    tasks.add(task)
-    task.add_done_callback(tasks.discard)

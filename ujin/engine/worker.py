@@ -20,7 +20,7 @@ from ujin.poll.source import Source, Verdict
 from ujin.runtime import Session, current_session
 from ujin.secrets import secrets
 from ujin.store import Parcel, Shot
-from ujin.threads import compute, is_our_cancellation
+from ujin.threads import compute, is_our_cancellation, spawn
 from ujin.values import plain, short_hash
 
 logger = logging.getLogger(__name__)
@@ -68,10 +68,7 @@ class Worker:
             if mark and mark.version >= (target.mark.version if target.mark else 0):
                 target.mark = mark
             return self._conclude(target, result)
-        task = asyncio.create_task(self._finish(target, result, baseline))
-        self.finishing.add(task)
-        task.add_done_callback(self.finishing.discard)
-        return await asyncio.shield(task)
+        return await asyncio.shield(spawn(self.finishing, self._finish(target, result, baseline)))
 
     async def _notify(self, target: Target, result: PollResult) -> None:
         """Tell the sinks when a target has begun to fail, and when it has recovered."""

@@ -17,15 +17,14 @@ from ujin.extract.fields import each_match, first_matches, words
 from ujin.extract.images import real_address
 from ujin.extract.jsonld import names_in, objects_in, types_of
 from ujin.extract.prices import Price, offered_price, parse_price, price_in
+from ujin.extract.profile import Selectors
 from ujin.extract.text import html_to_text, is_hidden
-from ujin.extract.tree import Element, checked_selector
+from ujin.extract.tree import Element
 from ujin.extract.urls import clean_url
 from ujin.values import encodable_text, short_hash
 
 Product = dict[str, Any]
 ShopEngine = Literal["auto", "http", "obscura", "browser", "selenium"]
-_Selector = Annotated[Text, AfterValidator(checked_selector)]
-_Selectors = Annotated[tuple[_Selector, ...], BeforeValidator(listed)]
 
 _LONGEST_DESCRIPTION = 600
 _MOST_SPECS = 50
@@ -41,17 +40,17 @@ _ANY_PRODUCT = re.compile(r"p|dp|products?|items?|listings?", re.IGNORECASE)
 
 
 class CardSelectors(Config):
-    card: _Selectors
+    card: Selectors
     id_attr: Text | None = None
-    title: _Selectors = ()
-    price: _Selectors = ()
-    image: _Selectors = ("img",)
-    link: _Selectors = ("a[href]",)
+    title: Selectors = ()
+    price: Selectors = ()
+    image: Selectors = ("img",)
+    link: Selectors = ("a[href]",)
 
 
 class DescriptionSelectors(Config):
-    bullets: _Selectors = ()
-    block: _Selectors = ()
+    bullets: Selectors = ()
+    block: Selectors = ()
 
 
 def _has_query(url: str) -> str:

@@ -26,6 +26,7 @@ from yarl import URL
 
 from ujin.handlers.base import Course, ProxyFailed, check_by_lookup, too_large
 from ujin.handlers.guard import Clearance, EgressGuard, EgressRefused
+from ujin.threads import spawn
 
 _LONGEST_HEAD = 256 * 1024
 _MOST_CONNECTIONS = 256
@@ -84,9 +85,7 @@ class CheckingProxy:
         if len(self._tasks) >= _MOST_CONNECTIONS or not self._server.is_serving():
             writer.close()
             return
-        task = asyncio.create_task(self._serve(reader, writer))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        task = spawn(self._tasks, self._serve(reader, writer))
         task.add_done_callback(lambda _: writer.close())
 
     async def _serve(self, reader: StreamReader, writer: StreamWriter) -> None:

@@ -17,6 +17,7 @@ from ujin.handlers.obscura import ObscuraDownloadHandler
 from ujin.handlers.render import Render, choose
 from ujin.handlers.trip import Trip
 from ujin.handlers.visit import visit_of
+from ujin.threads import spawn
 
 logger = logging.getLogger(__name__)
 
@@ -46,8 +47,7 @@ class RenderDownloadHandler(GuardedHandler):
         course = await self.course(request)
         if self._running.get(self.crawler) is not self:
             raise IgnoreRequest("the spider has closed")
-        self._works.add(work := asyncio.create_task(self.fetch(request, course)))
-        work.add_done_callback(self._works.discard)
+        work = spawn(self._works, self.fetch(request, course))
         try:
             # Scrapy waits for every download before it stops, and a recipe may take minutes.
             while not (await asyncio.wait([work], timeout=0.2))[0]:

@@ -38,7 +38,7 @@ async def preview(
         await asyncio.sleep(wait if number else 0)
         [page] = await source.fetch(session, None)
         if page.status == 304:
-            raise PollError("HTTP 304, though nothing was cached", status=304)
+            raise PollError.uncached()
         await compute(source.decide, None, [page], digest([page]), session.resources.options)
         pages.append(page)
     return await compute(report, source, pages, session.resources.options)

@@ -34,7 +34,9 @@ def series_in(versions: Iterable[tuple[float, Any]]) -> dict[str, Series]:
 
 
 def _numbers(payload: Any) -> Iterator[tuple[str, Any]]:
-    text = payload["text"] if isinstance(payload, dict) and "regions" in payload else payload
+    text = (
+        payload.get("text") if isinstance(payload, dict) and "region_diff" in payload else payload
+    )
     if not isinstance(text, str):
         yield from _fields(payload, "", "", _DEEPEST)
         return

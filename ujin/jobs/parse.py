@@ -139,6 +139,12 @@ def _build(kinds: Kinds, entries: Any, defaults: Defaults) -> Iterator[tuple[Rec
             raise ConfigError(f"{part['kind']} {kinds.role}: {error}") from None
 
 
+def long_form(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """The source, the transforms and the sinks of a job, each as `{kind, config}`."""
+    lists = {f"{role}s": parts(role, spec.get(f"{role}s")) for role in ("transform", "sink")}
+    return {"source": part("source", spec["source"])} | lists
+
+
 def parts(role: str, entries: Any) -> list[dict[str, Any]]:
     if not isinstance(entries := listed(entries or ()), list | tuple):
         raise ConfigError(f"'{role}s' should be a list")

@@ -11,7 +11,16 @@ from ujin.config import Config, Text
 from ujin.errors import ConfigError
 from ujin.jobs.masks import masked
 from ujin.jobs.model import Job
-from ujin.jobs.parse import Defaults, build_source, make_job, part, parts, rename, split_target
+from ujin.jobs.parse import (
+    Defaults,
+    build_source,
+    long_form,
+    make_job,
+    part,
+    parts,
+    rename,
+    split_target,
+)
 from ujin.outputs import Outputs
 from ujin.secrets import Secrets, hide_in_urls
 from ujin.values import plain, short_hash
@@ -90,7 +99,9 @@ def define(
     job = replace(job, claim=claim, url=job.url and hide(job.url))
     head = {"id": name, "name": title, "enabled": keys.enabled}
     head |= {"runner": keys.runner} if keys.runner else {}
-    whole = head | masked(_parts(shown or spec)) | {"schedule": _schedule(schedule)} | flags
+    whole = (
+        head | masked(plain(long_form(shown or spec))) | {"schedule": _schedule(schedule)} | flags
+    )
     return Definition(job, title, keys.enabled, spec, whole)
 
 
@@ -106,11 +117,6 @@ def _public(key: str) -> str:
     """A default key is a URL, which may hold a token."""
     hidden = hide_in_urls(key)
     return key if hidden == key else f"{hidden}#{short_hash(key)[:6]}"
-
-
-def _parts(spec: Mapping[str, Any]) -> Any:
-    lists = {f"{role}s": parts(role, spec.get(f"{role}s")) for role in ("transform", "sink")}
-    return plain({"source": part("source", spec["source"])} | lists)
 
 
 def _schedule(schedule: Schedule) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pydantic import Field
 from ujin.config import unknown_key
 from ujin.errors import ConfigError
 from ujin.jobs.client import ServiceError
-from ujin.jobs.parse import part, parts
+from ujin.jobs.parse import long_form
 from ujin.mcp.client import Routes
 from ujin.scrape.ask import Mode, Render
 from ujin.web.models import NewJob
@@ -191,12 +191,7 @@ class Tools:
             raise unknown_key(name, _JOB_KEYS)
         if "source" not in spec:
             raise ConfigError("the spec needs a 'source': {kind, config}")
-        body = (
-            {"name": spec.get("id") or "unnamed"}
-            | spec
-            | {"source": part("source", spec["source"])}
-        )
-        body |= {f"{role}s": parts(role, spec.get(f"{role}s")) for role in ("transform", "sink")}
+        body = {"name": spec.get("id") or "unnamed"} | spec | long_form(spec)
         created = await self._call("POST", "/jobs", body, {"id": spec.get("id")})
         job = await self._call("GET", _job(created["id"]))
         return {name: value for name, value in job.items() if name != "spec"}

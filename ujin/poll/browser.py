@@ -3,9 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated, Any
-
-from pydantic import AfterValidator
+from typing import Any
 
 from ujin.baseline import Page, Validators
 from ujin.config import Text
@@ -13,6 +11,7 @@ from ujin.diff import Diff, diff_json, diff_values
 from ujin.errors import Broken, PollError
 from ujin.extract.harvest import harvest
 from ujin.extract.modes import Terms
+from ujin.extract.profile import Selector
 from ujin.extract.tree import checked_selector
 from ujin.handlers.render import Actions, Render
 from ujin.handlers.visit import Visit
@@ -30,7 +29,7 @@ class BrowserConfig(WebConfig):
     engine: Engine | None = None
     actions: Actions = ()
     extract: Text = "links"
-    results_selector: Annotated[Text, AfterValidator(checked_selector)] | None = None
+    results_selector: Selector | None = None
     headless: bool | None = None
     allow_empty: bool = False
 

@@ -149,7 +149,7 @@ def _output(output: Any) -> Any:
 
 
 def _handled(spider: Spider, request: Request, status: int) -> bool:
-    """Whether the spider has asked for replies with this status, in any of Scrapy's ways."""
+    """Whether the spider has asked for replies with this status, and not for every error."""
     return bool(
         request.meta.get("handle_httpstatus_all")
         or status in request.meta.get("handle_httpstatus_list", ())

@@ -181,7 +181,7 @@ class Source(Kind[C], ABC):
         usable = mark if mark and mark.rule == self.rule else None
         if pages[0].status == 304:
             if usable is None or usable.validators is None:
-                raise PollError("HTTP 304, though nothing was cached", status=304)
+                raise PollError.uncached()
             url, etag, modified = usable.validators
             renewed = Validators(url, pages[0].etag or etag, pages[0].last_modified or modified)
             return _unchanged(usable._replace(validators=renewed), pages)

@@ -3,22 +3,23 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import regex
 from lxml import etree
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import model_validator
 
 from ujin.baseline import Page
-from ujin.config import Config, Text, listed
+from ujin.config import Config
 from ujin.diff.data import json_fingerprint, pretty_json
 from ujin.diff.text import Line
 from ujin.errors import Broken
 from ujin.extract import noise, text, tree
 from ujin.extract.decode import Format, decode, sniff
 from ujin.extract.pdf import pdf_lines
+from ujin.extract.profile import Patterns, Selectors
 from ujin.extract.tree import Element
-from ujin.patterns import Pattern, compiled, limited
+from ujin.patterns import compiled, limited
 from ujin.values import fingerprint, parse_json
 
 #: The name of the one region of a target with no selectors.
@@ -27,14 +28,11 @@ WHOLE = "body"
 _NAMES = {"binary": "binary data", "pdf": "a PDF", "json": "JSON"}
 
 
-_Selector = Annotated[Text, AfterValidator(tree.checked_selector)]
-
-
 class CompareKeys(Config):
     compare: Literal["text", "main", "links", "html", "bytes"] = "text"
-    selectors: Annotated[tuple[_Selector, ...], BeforeValidator(listed)] = ()
-    exclude: Annotated[tuple[_Selector, ...], BeforeValidator(listed)] = ()
-    ignore: Annotated[tuple[Pattern, ...], BeforeValidator(listed)] = ()
+    selectors: Selectors = ()
+    exclude: Selectors = ()
+    ignore: Patterns = ()
     ignore_order: bool = False
     ignore_seen: bool = False
     allow_empty: bool = False

@@ -90,8 +90,7 @@ class PageService:
         )
 
     def _session(self) -> Session:
-        assert self._resources.session
-        return self._resources.session.at_level(operator=self._caller is None)
+        return self._resources.running(operator=self._caller is None)
 
     def _remember(self, entry: Entry) -> None:
         if entry.work.cancelled() or entry.work.exception():

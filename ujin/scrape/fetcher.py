@@ -74,7 +74,7 @@ class Fetcher:
             error.url = visit.reached
             raise
         if response.status == 304 and validators is None:
-            raise PollError("HTTP 304, though nothing was cached", status=304)
+            raise PollError.uncached()
         return response
 
     async def read(self, page: Page, work: Callable[..., T], *args: object) -> T:

@@ -14,6 +14,7 @@ from ujin.sources import SitemapEntry, find_sitemaps
 from ujin.sources.discovery import feeds_of_reply, recognise
 from ujin.sources.platforms import PlatformPage
 from ujin.sources.sitemap import over_limit
+from ujin.threads import compute
 
 _FEED_PATHS = ("/feed", "/feed/", "/rss", "/rss.xml", "/index.xml")
 _SITEMAP_PATHS = ("/sitemap.xml", "/sitemap_news.xml", "/news-sitemap.xml", "/news.xml")
@@ -94,7 +95,7 @@ async def discover(fetcher: Fetcher) -> dict[str, list[str]]:
         except PollError:
             return []
         if path == "/robots.txt":
-            listed = find_sitemaps(decode(page.body[: 512 * 1024]), page.url)
+            listed = await compute(find_sitemaps, decode(page.body[: 512 * 1024]), page.url)
             return [("sitemap", address, address) for address in listed]
         return [(kind, page.url, url)] if (kind := recognise(page.body)) else []
 

@@ -50,7 +50,7 @@ class _Pool(Config):
 
 def username(text: str) -> str:
     if not _NAME.fullmatch(name := text.strip().removeprefix("@")):
-        raise ConfigError("a username should be letters, digits and _ alone")
+        raise ConfigError("a username should be letters, digits and _ . - alone")
     return name
 
 

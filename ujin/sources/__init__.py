@@ -1,4 +1,4 @@
-"""Parsers for the formats that sources publish."""
+"""Feeds, sitemaps, OPML and platforms. What is exported here only parses."""
 
 from ujin.sources.discovery import find_feeds, find_sitemaps
 from ujin.sources.feed import FeedEntry, parse_feed

@@ -1,4 +1,4 @@
-"""What the pages of products have said, so that they are not fetched for every search."""
+"""Facts that expire: the details of products, and the ids of channels."""
 
 from ujin.store.database import Database
 

@@ -1,6 +1,5 @@
 """What the feed reader fetches: by itself, or through another ujin's scrape service."""
 
-import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -20,16 +19,11 @@ from ujin.secrets import secrets
 from ujin.sources.discovery import feeds_of_reply, recognise
 from ujin.sources.feed import feed_head
 from ujin.sources.platforms import PlatformPage
-from ujin.store.items import Item, Items, Match
+from ujin.store.items import Item, Items
 from ujin.store.sources import Followed, Sources
 from ujin.threads import block, compute
 from ujin.watchlists import following
 from ujin.watchlists.following import Refreshed
-
-_COLUMNS = {name: name for name in ("title", "summary", "author", "published")}
-_COLUMNS |= {"link": "items.url", "url": "items.url", "source": "sources.name"}
-_COLUMNS |= {"description": "summary", "date": "published"}
-_TERM = re.compile(r"\s*(\w+)\s*(==?)(.*)", re.DOTALL)
 
 
 class Way(Protocol):
@@ -115,10 +109,10 @@ async def source_at(way: Way, url: str, *, as_site: bool) -> Followed:
         url = (await way.feeds(url))[0]
     page, written = await way.page(url), url
     if as_site:
-        return Followed(entry_of(page)["title"], url, "site")
+        return Followed((await compute(entry_of, page))["title"], url, "site")
     if recognise(page.body) != "rss":
-        feeds = feeds_of_reply(page.body, page.content_type, page.url) or await way.feeds(url)
-        if not feeds:
+        feeds = await compute(feeds_of_reply, page.body, page.content_type, page.url)
+        if not (feeds := feeds or await way.feeds(url)):
             raise ConfigError("it is no feed, and has none; --site follows the page's headlines")
         page = await way.page(url := feeds[0], written)
     head = await compute(feed_head, page.body, url, page.content_type)
@@ -129,19 +123,3 @@ def entry_of(page: Page) -> Item:
     facts = extract_metadata(decode(page.body, page.content_type), page.url)
     title, summary = facts.get("title") or host_of(page.url), facts.get("description")
     return {"title": title, "summary": summary} | {k: facts.get(k) for k in ("author", "published")}
-
-
-def matches_of(query: str) -> list[Match]:
-    """`title=tide & author==Ann`: `=` has it within, `==` is it, and bare words are anywhere."""
-    if re.search(r"\|\s*\w+\s*=", query):
-        raise ConfigError("a search has & for 'and', but no 'or'")
-    matches: list[Match] = []
-    for term in filter(str.strip, re.split(r"&(?=\s|\w+\s*=)", query)):
-        if (found := _TERM.fullmatch(term)) is None:
-            matches += (Match(("title", "summary"), word) for word in term.split())
-        elif (name := found[1].lower()) in _COLUMNS:
-            matches.append(Match([_COLUMNS[name]], found[3].strip().strip("\"'"), found[2] == "=="))
-        else:
-            known = ", ".join(sorted(_COLUMNS))
-            raise ConfigError(f"entries have no field {name!r}; they have {known}")
-    return matches[:50]

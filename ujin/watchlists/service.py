@@ -54,9 +54,8 @@ class WatchlistJobs:
         raise Conflict(f"it could not be run: {result.error}")
 
     async def preview(self, number: int) -> dict[str, Any]:
-        session, definition = self._catalog.resources.session, await self._definition(number)
-        assert session
-        return await _pollable(definition).preview(session)
+        session = self._catalog.resources.running(operator=True)  # each source has its own level
+        return await _pollable(await self._definition(number)).preview(session)
 
     async def _numbered(self) -> dict[int, Definition]:
         ours = {

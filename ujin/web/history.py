@@ -96,8 +96,7 @@ def preview_route(resources: Resources) -> APIRouter:
         rules = CallerRules(resources.options, resources.database.path, look_up=True)
         config = asked.model_dump(exclude={"wait", "fetches"})
         source = await block(SitePollable.from_config, config, rules)
-        assert resources.session
-        session = resources.session.at_level(operator=False)
+        session = resources.running(operator=False)
         try:
             return Json(await preview.preview(session, source, asked.wait, asked.fetches))
         except EgressRefused:

@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from ujin.errors import ConfigError, PollError
-from ujin.runtime import Resources, Session
+from ujin.runtime import Resources
 from ujin.scrape import HostCooldown
 from ujin.scrape.components import Components
 from ujin.scrape.service import scrape_error
@@ -125,11 +125,6 @@ class SearchReply(_Troubles):
     web_search_results_dict: SearchResults
 
 
-def _caller(resources: Resources) -> Session:
-    assert resources.session
-    return resources.session.at_level(operator=False)
-
-
 async def _upstream(work: Awaitable[T]) -> T:
     try:
         return await work
@@ -146,7 +141,7 @@ def social_routes(resources: Resources) -> APIRouter:
     async def twitter(asked: Searched) -> Any:
         """The posts on X that a web search knows."""
         found = posts.searched_posts(
-            _caller(resources), posts.username(asked.username), asked.count
+            resources.running(operator=False), posts.username(asked.username), asked.count
         )
         return Json({"posts": await _upstream(found)})
 
@@ -155,24 +150,30 @@ def social_routes(resources: Resources) -> APIRouter:
         """By the first leg that works."""
         user = posts.username(asked.username)
         leg, found, error = await posts.x_posts(
-            _caller(resources), user, asked.count, allow_brave=asked.allow_brave
+            resources.running(operator=False), user, asked.count, allow_brave=asked.allow_brave
         )
         return Json({"leg": leg, "posts": found} | ({"error": error} if error else {}))
 
     @router.post("/social/mastodon", response_model=Posts)
     async def mastodon(asked: Account) -> Any:
-        found = posts.mastodon_posts(_caller(resources), posts.account(asked.account), asked.count)
+        found = posts.mastodon_posts(
+            resources.running(operator=False), posts.account(asked.account), asked.count
+        )
         return Json({"posts": await _upstream(found)})
 
     @router.post("/social/truth", response_model=Posts)
     async def truth(asked: User) -> Any:
-        found = posts.truth_posts(_caller(resources), posts.username(asked.username), asked.count)
+        found = posts.truth_posts(
+            resources.running(operator=False), posts.username(asked.username), asked.count
+        )
         return Json({"posts": await _upstream(found)})
 
     @router.post("/trends/x", response_model=Trends)
     async def x_trends(asked: Region) -> Any:
         region = trending.region_of(asked.region)
-        source, items, error = await trending.x_trends(_caller(resources), region, asked.count)
+        source, items, error = await trending.x_trends(
+            resources.running(operator=False), region, asked.count
+        )
         if items and isinstance(parts.scorer, BreakingScorer):
             parts.scorer.set_trends(item["tag"] for item in items)
         return Json(
@@ -196,7 +197,7 @@ def search_route(resources: Resources) -> APIRouter:
     @router.post("/research/websearch", response_model=SearchReply)
     async def websearch(asked: Search) -> Any:
         """Find URLs, on the web or on 4chan's boards. Nothing is stored."""
-        session, most = _caller(resources), asked.max_threads_per_board
+        session, most = resources.running(operator=False), asked.max_threads_per_board
         if not asked.query.strip():
             raise ConfigError("the query is empty")
         if asked.engine == "brave":

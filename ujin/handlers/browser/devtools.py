@@ -15,6 +15,7 @@ from ujin.handlers.visit import shares_credentials
 from ujin.options import USER_AGENT
 from ujin.secrets import secrets
 from ujin.store import StoredCookie
+from ujin.threads import spawn
 
 Message = dict[str, Any]
 
@@ -148,8 +149,7 @@ class Traffic:
             self.document, self.coming = self.coming, None
 
     def soon(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
+        spawn(self._tasks, work)
 
     async def _sign(self, trip: Trip, event: Message) -> None:
         """Playwright's own way of adding headers would carry them on through a redirect."""

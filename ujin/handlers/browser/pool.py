@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -19,7 +19,7 @@ from ujin.handlers.browser.chromium import Browser, sweep_folders
 from ujin.handlers.browser.recipe import first_line
 from ujin.handlers.render import NoBrowserFree, RenderFailed
 from ujin.options import Variables
-from ujin.threads import block
+from ujin.threads import block, spawn
 
 logger = logging.getLogger(__name__)
 
@@ -200,18 +200,18 @@ class Pool:
     def _fill(self, size: int) -> None:
         for _ in range(size - len(self._instances)):
             self._instances.append(instance := Instance(f"browser-{next(self._ids)}", self._make()))
-            _keep(self._starts, self._start(instance))
+            spawn(self._starts, self._start(instance))
 
     def _replace(self, instance: Instance) -> None:
-        _keep(self._stops, instance.browser.close())
+        spawn(self._stops, instance.browser.close())
         instance.browser, instance.status, instance.uses = self._make(), "starting", 0
         instance.restarts += 1
-        _keep(self._starts, self._start(instance))
+        spawn(self._starts, self._start(instance))
 
     def _retire(self, instance: Instance, why: str) -> None:
         self._instances.remove(instance)
         self._note("retired", why, instance)
-        _keep(self._stops, instance.browser.close())
+        spawn(self._stops, instance.browser.close())
 
     def _retire_extras(self, idle_since: float) -> None:
         for instance in sorted(self._with("idle"), key=lambda one: one.last_used_at):
@@ -259,7 +259,7 @@ class Pool:
             yield browser
         finally:
             self._one_offs.release()
-            await asyncio.shield(_keep(self._stops, browser.close()))
+            await asyncio.shield(spawn(self._stops, browser.close()))
 
     async def _supervise(self) -> None:
         swept_at = 0.0
@@ -298,12 +298,6 @@ class Pool:
         logger.debug("%s %s: %s", name or "the pool", kind, message)
         event = {"id": next(self._event_ids), "kind": kind, "message": message, "instance_id": name}
         self._events.append(event | {"at": _when(time.time()), "level": level})
-
-
-def _keep(tasks: set[asyncio.Task[None]], work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-    tasks.add(task := asyncio.create_task(work))
-    task.add_done_callback(tasks.discard)
-    return task
 
 
 def _none_free(seconds: float) -> NoBrowserFree:

@@ -1,5 +1,6 @@
 """What the followed sources have published, and briefings of it."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
@@ -94,8 +95,7 @@ class _Following:
         await block(
             WebConfig.parse, {"url": url}, CallerRules(resources.options, None, look_up=True)
         )
-        assert resources.session
-        way = Direct(resources.session.at_level(operator=False), 20)
+        way = Direct(resources.running(operator=False), 20)
         source = (await source_at(way, url, as_site=False))._replace(operator=False)
         if source.url not in {known.url for known in await self._db.run(self._sources.all)}:
             await self._db.run(self._sources.put, source)
@@ -113,8 +113,13 @@ class _Following:
 
 
 def _time_of(item: Item) -> float:
-    try:
+    """When it was published, if that can be true, and otherwise when it came."""
+    with suppress(ValueError):
         published = datetime.fromisoformat(item["published"] or "")
-        return published.replace(tzinfo=published.tzinfo or UTC).timestamp()
-    except ValueError:
-        return float(item["created_at"])
+        if (
+            0
+            < (at := published.replace(tzinfo=published.tzinfo or UTC).timestamp())
+            < item["created_at"]
+        ):
+            return at
+    return float(item["created_at"])

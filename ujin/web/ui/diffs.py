@@ -1,5 +1,6 @@
 """A diff or a payload in the shapes that the templates show: marked lines, and tables."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,6 +13,13 @@ from ujin.transforms.base import as_text
 
 _COLUMNS, _CELL, _LINE, _CONTEXT = 6, 200, 20_000, 120
 _FIRST = ("name", "title", "text")
+#: By a key that only one of our own payloads has, the key of what it is about.
+_BODIES = {
+    "region_diff": "text",
+    "last_modified": "body",
+    "new_urls": "items",
+    "new_posts": "posts",
+}
 _UNSHOWN = ("id", "fingerprint", "flagged")
 
 
@@ -56,8 +64,10 @@ def table(items: Sequence[Any]) -> Table | None:
 def content(payload: Any, most: int) -> Table | list[str]:
     """All of a version, up to `most` rows or lines."""
     if isinstance(payload, dict):
-        parts = (payload.get(name) for name in ("text", "body", "items", "posts"))
-        payload = next((part for part in parts if isinstance(part, str | list)), [payload])
+        name = next((name for sign, name in _BODIES.items() if sign in payload), None)
+        payload = (
+            payload[name] if name in payload else json.dumps(payload, indent=2, ensure_ascii=False)
+        )
     if isinstance(payload, list):
         return table(payload[:most]) or [_cell(item) for item in payload[:most]]
     return [line[:_LINE] for line in as_text(payload).splitlines()[:most]]

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from ujin.adapt.schedule import ScheduleConfig
 from ujin.errors import ConfigError
-from ujin.values import duration
+from ujin.poll.web import NetworkConfig
+from ujin.secrets import hide_in_urls
 
 #: The sinks that one line of text is enough for, each with the key that takes it.
 SINKS = {"webhook": "url", "notify": "urls", "jsonl": "path", "csv": "path"}
@@ -19,6 +20,9 @@ _PAGE_KEYS = (*_LISTS, "ignore_order", "compare")
 @dataclass(frozen=True)
 class Draft:
     url: str = ""
+    #: The address that the rest was chosen for, and the title that was found there.
+    looked_at: str = ""
+    title: str = ""
     #: `site`, `product`, or `rss`, with the feed's address after a space if that is another.
     what: str = ""
     compare: str = "text"
@@ -35,8 +39,11 @@ class Draft:
     @classmethod
     def of_form(cls, form: Mapping[str, str]) -> Self:
         draft = cls(**{f.name: form[f.name].strip() for f in fields(cls) if f.name in form})
-        is_bare = draft.url and "://" not in draft.url
-        return replace(draft, url=f"https://{draft.url}") if is_bare else draft
+        if draft.url and "://" not in draft.url:
+            draft = replace(draft, url=f"https://{draft.url}")
+        if draft.looked_at not in ("", draft.url):
+            draft = replace(draft, what="", name="" if draft.name == draft.title else draft.name)
+        return draft
 
     @classmethod
     def of_spec(cls, spec: Mapping[str, Any]) -> Self | None:
@@ -52,7 +59,7 @@ class Draft:
             **{key: "\n".join(_listed(config.get(key))) for key in _LISTS},
             **{key: "on" if config.get(key) else "" for key in ("ignore_order", "render")},
             name=spec["name"],
-            every=duration(schedule["base"]).replace(".0", "") * (schedule["mode"] == "adaptive"),
+            every=_exactly(schedule["base"]) if schedule["mode"] == "adaptive" else "",
             sink=sink["kind"] if sink else "",
             to=_listed(sink["config"][SINKS[sink["kind"]]])[0] if sink else "",
         )
@@ -76,13 +83,16 @@ class Draft:
         """The keys of `old` that the form does not have stay."""
         if self.kind not in KINDS:
             raise ConfigError("choose what to watch")
-        config: dict[str, Any] = dict(old["config"]) if old and old["kind"] == self.kind else {}
+        config: dict[str, Any] = dict(old["config"]) if old else {}
+        if old and old["kind"] != self.kind:
+            config = {k: v for k, v in config.items() if k in NetworkConfig.model_fields}
         config["url"] = self.address
         if self.kind != "rss":
             config["render"] = bool(self.render)
         if self.kind == "site":
-            lines = {key: map(str.strip, getattr(self, key).splitlines()) for key in _LISTS}
-            config |= {key: list(filter(None, lines[key])) for key in _LISTS}
+            for key in _LISTS:
+                if (text := getattr(self, key)) != "\n".join(_listed(config.get(key))).strip():
+                    config[key] = list(filter(None, map(str.strip, text.splitlines())))
             config |= {"ignore_order": bool(self.ignore_order), "compare": self.compare}
         blank = [key for key in (*_PAGE_KEYS, "render") if config.get(key) in (False, [], "text")]
         return {"kind": self.kind, "config": {k: v for k, v in config.items() if k not in blank}}
@@ -107,14 +117,31 @@ class Draft:
         before, replaced = old and self.of_spec(old), _simple_sink(spec)
         sinks = [self.sink_part(old) if sink is replaced else sink for sink in spec["sinks"]]
         sinks += [] if replaced else [self.sink_part(old)]
-        spec |= {"name": self.name or self.address, "source": self.source(spec.get("source"))}
+        spec |= {
+            "name": self.name or hide_in_urls(self.address),
+            "source": self.source(spec.get("source")),
+        }
         if self.every and not (before and before.every == self.every):
             try:
                 base = ScheduleConfig.parse({"base": self.every}).base or 0
             except ConfigError:
                 raise ConfigError("say how often to check, as in 90s, 15m, 2h or 1d") from None
-            spec["schedule"] = {"base": base, "min": base / 4, "max": base * 8}
+            pace = {
+                "mode": "adaptive",
+                "cron": None,
+                "base": base,
+                "min": base / 4,
+                "max": base * 8,
+            }
+            spec["schedule"] = spec.get("schedule", {}) | pace
         return spec | {"sinks": list(filter(None, sinks))}
+
+
+def _exactly(seconds: float) -> str:
+    units = {"d": 86400, "h": 3600, "m": 60}
+    return next(
+        (f"{seconds // n:.0f}{u}" for u, n in units.items() if not seconds % n), f"{seconds:g}s"
+    )
 
 
 def _simple_sink(spec: Mapping[str, Any]) -> Any:

@@ -72,7 +72,8 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
 
 def _as_yaml(spec: Mapping[str, Any]) -> str:
     schedule = {key: value for key, value in spec["schedule"].items() if value is not None}
-    return dump({**spec, "schedule": schedule})
+    # Whether it is enabled is for pause and resume to say.
+    return dump({k: v for k, v in spec.items() if k != "enabled"} | {"schedule": schedule})
 
 
 class _Past:

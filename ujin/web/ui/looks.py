@@ -84,10 +84,9 @@ class Looks:
         return pages
 
     async def _fetch(self, source: Source[Any]) -> Page:
-        assert self._resources.session
-        [page] = await source.fetch(self._resources.session.at_level(operator=False), None)
+        [page] = await source.fetch(self._resources.running(operator=False), None)
         if page.status == 304:
-            raise PollError("HTTP 304, though nothing was cached")
+            raise PollError.uncached()
         return page
 
 

@@ -47,7 +47,8 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
     @router.post("/outbox")
     async def retry() -> Response:
         await database.run(outbox.unpark)
-        assert resources.session
-        await resources.session.send(signals.sweep_started)  # which cuts each backoff short
+        await resources.running(operator=True).send(
+            signals.sweep_started
+        )  # which cuts each backoff short
         await catalog.poller.deliver(1.0)
         return see(f"{UI}/outbox")

@@ -13,7 +13,7 @@ from ujin.diff import diff_text
 from ujin.engine.catalog import Catalog
 from ujin.errors import ConfigError, Conflict, UjinError
 from ujin.jobs.masks import unmasked
-from ujin.jobs.parse import part, parts
+from ujin.jobs.parse import long_form
 from ujin.registry import SINKS
 from ujin.sinks.base import Attempt
 from ujin.threads import block, compute
@@ -41,7 +41,7 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
     async def watch(request: Request, form: Form, job: str = "") -> Response:
         draft, action, said = Draft.of_form(form), form.get("do"), dict[str, Any]()
         try:
-            if action == "save":
+            if action == "save" and draft.what:  # or else its address is new, and is shown first
                 return see(job_path(await editor.save(draft, job)))
             if action == "test":
                 await editor.send_test(draft, job)
@@ -83,12 +83,16 @@ class _Editor:
         found, again = self.blank(draft, job), action == "look"
         try:
             sight = await self._looks.sight(draft, self._source(draft, job), again=again)
-            if draft.what not in sight.choices and not job:
+            if not draft.what or (draft.what not in sight.choices and not job):
                 what = "product" if "product" in sight.choices else next(iter(sight.choices))
                 draft = replace(draft, what=what)
             found |= {
                 "sight": sight,
-                "draft": (draft := replace(draft, name=draft.name or sight.title)),
+                "draft": (
+                    draft := replace(
+                        draft, name=draft.name or sight.title, title=sight.title.strip()
+                    )
+                ),
             }
             seen = await self._looks.preview(self._source(draft, job), again=again)
             if action == "accept" and seen["noise"]:
@@ -96,7 +100,11 @@ class _Editor:
                 seen = await self._looks.preview(self._source(draft, job))
             return found | {"seen": seen}
         except UjinError as error:
-            return found | {"look_error": message(error)}
+            # A page that is down for now may still be watched.
+            return found | {
+                "look_error": message(error),
+                "draft": replace(draft, what=draft.what or "site"),
+            }
 
     async def save(self, draft: Draft, job: str) -> str:
         if job:
@@ -105,14 +113,14 @@ class _Editor:
 
     async def send_test(self, draft: Draft, job: str) -> None:
         """At once and not by the outbox, so that the form can say how it went."""
-        if (sink := draft.sink_part(self.shown(job) if job else None)) is None:
+        old, resources = self.shown(job) if job else None, self._resources
+        if (sink := draft.sink_part(old)) is None:
             raise ConfigError("choose where to send its changes first")
-        resources = self._resources
-        [sink] = self._whole({"source": draft.source(), "sinks": [sink]}, job, "sinks")
+        spec = draft.spec(old)
+        sink = self._whole(spec, job, "sinks")[spec["sinks"].index(sink)]
         rules = CallerRules(resources.options, resources.database.path, look_up=True)
         _, built = await block(SINKS.build, sink["kind"], sink["config"], resources.context, rules)
-        assert resources.session
-        session = resources.session.at_level(operator=False)
+        session = resources.running(operator=False)
         await built.deliver(
             _test_event(draft, job), Attempt(session, None, lambda *_: None, draft.name)
         )
@@ -122,9 +130,8 @@ class _Editor:
         spec = parse_config(text, "the job", self._resources.options, expand=False)
         if not isinstance(spec, Mapping) or "source" not in spec:
             raise ConfigError("a job should be a mapping with a 'source'")
-        lists = {f"{role}s": parts(role, spec.get(f"{role}s")) for role in ("transform", "sink")}
         try:
-            return storable(plain({**spec, "source": part("source", spec["source"]), **lists}))
+            return storable(plain({**spec, **long_form(spec)}))
         except ValueError as error:
             raise ConfigError(str(error)) from None
 

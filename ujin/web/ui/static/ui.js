@@ -32,11 +32,13 @@ function isInUse(region) {
 function swap(region, fresh) {
   if (!fresh || fresh.innerHTML === sent.get(region.id)) return;
   sent.set(region.id, fresh.innerHTML);
-  const stops = () => [...region.querySelectorAll("a, button, [tabindex]")];
+  const stops = () => [...region.querySelectorAll("a, button, input:not([type=hidden]), select, [tabindex]")];
   const name = (stop) => stop.id || stop.getAttribute("href");
   const focused = document.activeElement;
   const position = stops().indexOf(focused);
+  const chosen = [...region.querySelectorAll("select[id]")].filter((one) => !one.selectedOptions[0]?.defaultSelected);
   region.replaceChildren(...fresh.childNodes);
+  for (const {id, value} of chosen) Object.assign(document.getElementById(id) ?? {}, {value});
   localise(region);
   if (position >= 0) {
     const same = name(focused) && stops().find((stop) => name(stop) === name(focused));
@@ -44,25 +46,37 @@ function swap(region, fresh) {
   }
 }
 
-// The page that the server answers with, or null if a later request has overtaken this one.
-async function ask(url, options) {
+function warn(text) {
+  Object.assign(document.getElementById("trouble"), {textContent: text, hidden: !text});
+}
+
+// The page that the server answers with. It is null if that is an error, which goes to `fail`,
+// or if a later request has overtaken this one.
+async function ask(url, options, fail = warn) {
   const number = ++latest;
   try {
     const reply = await fetch(url, options);
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
-    document.getElementById("offline").hidden = true;
     if (new URL(reply.url).pathname === "/ui/sign-in") location.reload();
-    return number === latest ? page : null;
+    warn("");
+    if (reply.ok) return number === latest ? page : null;
+    fail(page.querySelector("main [role=alert]")?.textContent ?? `ujin answered with HTTP ${reply.status}.`);
   } catch {
-    document.getElementById("offline").hidden = false;
-    return null;
+    warn("ujin is not answering, so this page may be out of date.");
+  }
+  return null;
+}
+
+function update(page) {
+  for (const region of page ? document.querySelectorAll("[data-live]") : []) {
+    swap(region, page.getElementById(region.id));
   }
 }
 
-function post(form, action) {
+function post(form, action, fail) {
   const body = new URLSearchParams(new FormData(form));
   body.set("do", action);
-  return ask(form.getAttribute("action") ?? location.href, {method: "POST", body});
+  return ask(form.getAttribute("action") ?? location.href, {method: "POST", body}, fail);
 }
 
 async function refresh() {
@@ -79,15 +93,13 @@ async function submitQuietly(form, button) {
   document.getElementById("failure")?.remove();
   button.ariaBusy = "true";
   posting++;
-  const page = await post(form, button.value);
+  update(await post(form, button.value, (text) => {
+    const notice = Object.assign(document.createElement("p"), {id: "failure", className: "notice bad", role: "alert"});
+    notice.textContent = text;
+    (form.isConnected ? form : document.getElementById("trouble")).after(notice);
+  }));
   posting--;
   button.ariaBusy = null;
-  const failure = page?.querySelector(".empty [role=alert]");
-  if (failure) {
-    form.after(Object.assign(failure, {id: "failure", className: "notice bad"}));
-  } else if (page) {
-    for (const region of document.querySelectorAll("[data-live]")) swap(region, page.getElementById(region.id));
-  }
 }
 
 async function preview(form) {
@@ -121,7 +133,9 @@ document.addEventListener("input", ({target}) => {
   typing = setTimeout(preview, TYPING_MS, target.form);
 });
 document.addEventListener("change", ({target}) => {
-  if (target.matches("[data-auto] select")) target.form.submit();
+  if (!target.matches("[data-auto] select")) return;
+  history.replaceState(null, "", `?${new URLSearchParams(new FormData(target.form))}`);
+  ask(location.href).then(update);
 });
 document.addEventListener("keydown", (event) => {
   const search = document.querySelector("[type=search]");
