@@ -9,7 +9,7 @@ PACKAGING := pyproject.toml setup.py constraints.txt
 # Only a tenth of what is installed is ever imported, so it is compiled on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run install-dev test cov lint bench constraints programs
+.PHONY: run install-dev test cov lint bench soak reference constraints programs
 
 ## Run the demo, or with TARGETS=file follow those targets.
 run: .venv/.base
@@ -29,8 +29,10 @@ lint: .venv/.dev
 	$(BIN)/mypy --strict ujin spiders middlewares pipelines
 
 ## TRACES=file adds the replay of recorded change times. PAGES=folder gives real pages to extract.
-bench: .venv/.dev programs
+bench: .venv/.dev programs .venv/urlwatch
 	$(BIN)/python -m benchmarks.sweep
+	$(BIN)/python -m benchmarks.peers .venv/urlwatch/bin/urlwatch
+	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.pacing
 	$(BIN)/python -m benchmarks.sizing
 	$(BIN)/python -m benchmarks.diffs
@@ -40,6 +42,16 @@ bench: .venv/.dev programs
 	$(BIN)/python -m benchmarks.crawling
 	$(BIN)/python -m benchmarks.rendering
 	$(if $(TRACES),$(BIN)/python -m benchmarks.cadence "$(TRACES)")
+
+## Each limit at its real size, and then ten minutes of faults.
+soak: .venv/.dev
+	$(BIN)/python -m benchmarks.limits
+	$(BIN)/python -m benchmarks.soak
+
+## Write docs/reference.md from the models, and pin any new public name.
+reference: .venv/.dev
+	$(BIN)/python -m tests.reference
+	$(BIN)/python -m tests.surface
 
 ## Install what is missing of Chromium, Redis and Compose, which checks its file with no engine.
 programs:
@@ -61,6 +73,10 @@ constraints: .venv/.dev
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+# An environment of its own, so that it has the versions that it wants.
+.venv/urlwatch:
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet urlwatch==2.29
 
 .venv/.base: $(PACKAGING) | $(BIN)/python
 	$(PIP) --editable .

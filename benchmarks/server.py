@@ -24,7 +24,9 @@ async def _serve(port: int, ready, certificate: str | None) -> None:
     async def answer(request: web.BaseRequest) -> web.Response:
         if request.path.startswith("/limited"):
             return web.Response(text="ok", status=200 if bucket.try_acquire() else 429)
-        if request.path.startswith("/plain"):
+        if request.path.startswith("/slow"):
+            await asyncio.sleep(0.1)
+        if request.path.startswith(("/plain", "/slow")):
             return web.Response(text=_PAGE, content_type="text/html")
         if request.path.startswith("/changing"):
             return web.Response(text=f"{_PAGE}<p>{time.time()}", content_type="text/html")

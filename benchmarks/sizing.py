@@ -16,7 +16,7 @@ from pathlib import Path
 import trustme
 
 from benchmarks.server import HOSTS, site
-from tests.processes import megabytes
+from tests.processes import cpu_seconds, megabytes
 from ujin.store import Database
 
 TARGETS, SECONDS = 300, 20
@@ -33,10 +33,6 @@ class Daemon:
             polls, failures = db.execute(query).fetchone()
         assert not failures
         return int(polls)
-
-    def cpu(self) -> float:
-        ticks = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 @contextmanager
@@ -75,9 +71,9 @@ def main() -> None:
         print(f"{'':18}{'CPU per poll':>14}{'polls a second on one core':>30}")
         for label, path in PAGES.items():
             with daemon(urls_of("https", port, path, TARGETS), 3) as running:
-                cpu, polls = running.cpu(), running.polls()
+                cpu, polls = cpu_seconds(running.pid), running.polls()
                 time.sleep(SECONDS)
-                cost = (running.cpu() - cpu) / (running.polls() - polls)
+                cost = (cpu_seconds(running.pid) - cpu) / (running.polls() - polls)
             print(f"{label:18}{cost * 1000:11.1f} ms{1 / cost:30.0f}")
     sizes = {}
     with site() as port:

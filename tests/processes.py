@@ -1,5 +1,6 @@
 """The processes below one, as Linux shows them."""
 
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -35,3 +36,8 @@ def megabytes(pids):
                 re.search(r"Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1]
             )
     return total / 1024
+
+
+def cpu_seconds(pid):
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")

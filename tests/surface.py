@@ -133,7 +133,9 @@ def variables(model=Variables):
 
 def surface():
     lines = {*python(), *commands(), *routes()}
-    lines |= {f"spider {n}" for n in SpiderLoader(Settings({"SPIDER_MODULES": "ujin.spiders"})).list()}
+    lines |= {
+        f"spider {n}" for n in SpiderLoader(Settings({"SPIDER_MODULES": "ujin.spiders"})).list()
+    }
     for role, name, model in kinds():
         lines |= {f"{role} {name}", *(f"{role} {name} {key}" for key in model.model_fields)}
     aliases = (field.alias for model in variables() for field in model.model_fields.values())
