@@ -31,7 +31,7 @@ lint: .venv/.dev
 ## TRACES=file adds the replay of recorded change times. PAGES=folder gives real pages to extract.
 bench: .venv/.dev programs .venv/urlwatch
 	$(BIN)/python -m benchmarks.sweep
-	$(BIN)/python -m benchmarks.peers .venv/urlwatch/bin/urlwatch
+	$(BIN)/python -m benchmarks.peers .venv/urlwatch/bin/python
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.pacing
 	$(BIN)/python -m benchmarks.sizing

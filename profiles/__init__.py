@@ -1,1 +1,1 @@
-"""Data that ships with ujin. Read it with importlib.resources: an egg stays zipped."""
+"""Data that ships with ujin. `ujin.yamlfile.shipped` reads it."""

@@ -1,7 +1,20 @@
 """ujin's spiders. Add "ujin.spiders" to SPIDER_MODULES to run them in your project."""
 
-from .crawl import SiteCrawlSpider
-from .poll import PollSpider
-from .scrape import ScrapeSpider
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .crawl import SiteCrawlSpider
+    from .poll import PollSpider
+    from .scrape import ScrapeSpider
 
 __all__ = ["PollSpider", "ScrapeSpider", "SiteCrawlSpider"]
+
+# Imported on first use, since a sweep from the command line needs none of them.
+_HOMES = {"PollSpider": ".poll", "ScrapeSpider": ".scrape", "SiteCrawlSpider": ".crawl"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)

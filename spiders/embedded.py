@@ -21,11 +21,13 @@ class EmbeddedSpider(Spider):
     custom_settings = {  # noqa: RUF012
         # No project is there to use these, and each middleware is paid for on every request.
         "EXTENSIONS_BASE": {},
-        "DOWNLOADER_MIDDLEWARES": {
-            _STOCK + "httpauth.HttpAuthMiddleware": None,
-            _STOCK + "offsite.OffsiteMiddleware": None,
+        "SPIDER_MIDDLEWARES_BASE": {},
+        "DOWNLOADER_MIDDLEWARES_BASE": {
+            _STOCK + "defaultheaders.DefaultHeadersMiddleware": 400,
+            _STOCK + "useragent.UserAgentMiddleware": 500,
+            _STOCK + "httpcompression.HttpCompressionMiddleware": 590,
+            _STOCK + "httpproxy.HttpProxyMiddleware": 750,
         },
-        "DOWNLOADER_STATS": False,
         "SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.ScrapyPriorityQueue",
         "STATS_DUMP": False,
     }

@@ -97,6 +97,7 @@ def test_a_list_entry_that_could_never_match_is_an_error(entry):
         ("https://a.test/", "http://a.test/", False),
         ("https://a.test/", "https://a.test:8443/", False),
         ("https://a.test/", "https://b.a.test/", False),
+        ("https://bücher.test/", "https://xn--bcher-kva.test/2", True),
     ],
 )
 def test_where_credentials_may_go(given_for, url, shared):

@@ -2,12 +2,14 @@
 the exit codes and the follow-up requests in test_spiders.py."""
 
 import asyncio
+import threading
 from pathlib import Path
 
-from scrapy import signals
+from scrapy import Request, signals
 
-from tests.support import run
+from tests.support import Reply, run, until
 from ujin import internals
+from ujin.handlers.visit import VISIT
 from ujin.options import Options
 from ujin.runtime import Resources, embedded
 
@@ -31,6 +33,37 @@ async def test_an_item_in_flight_holds_the_closing_spider_open_but_not_for_ever(
         release.set()
         await asyncio.wait_for(asyncio.gather(item, stopping), 30)
     assert internals.is_closing(crawler)
+
+
+async def test_a_guests_download_follows_redirects_and_holds_the_closing_spider_open(site):
+    release = threading.Event()
+    site["/"] = Reply(status=302, headers={"Location": "/late"})
+    site["/late"] = lambda hit: release.wait(30) and "At last"
+    async with embedded(Resources.learning(":memory:", Options.load())) as session:
+        request = Request(site(), meta={VISIT: session.visit(site.host)})
+        download = asyncio.create_task(internals.download(session.crawler, request))
+        await asyncio.to_thread(until, lambda: len(site.hits) == 2)
+        stopping = asyncio.create_task(session.crawler.stop_async())
+        await asyncio.sleep(0.05)
+        assert not stopping.done()
+        release.set()
+        response, _ = await asyncio.wait_for(asyncio.gather(download, stopping), 30)
+    assert (response.text, response.request.url) == ("At last", site("/late"))
+
+
+async def test_a_cancelled_download_gives_its_turn_back(site, monkeypatch):
+    monkeypatch.setenv("PER_HOST_CONCURRENCY", "1")
+    release = threading.Event()
+    site["/late"], site["/"] = lambda hit: release.wait(30) and "Late", "Prompt"
+    async with embedded(Resources.learning(":memory:", Options.load())) as session:
+        late, prompt = (
+            Request(site(path), meta={VISIT: session.visit(site.host)}) for path in ("/late", "/")
+        )
+        download = asyncio.create_task(session.download(late))
+        await asyncio.to_thread(until, lambda: site.hits)
+        download.cancel()
+        assert (await asyncio.wait_for(session.download(prompt), 15)).text == "Prompt"
+        release.set()
 
 
 def test_an_embedded_crawler_leaves_its_hosts_log_handler_alone():

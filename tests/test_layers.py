@@ -11,7 +11,7 @@ LAYERS = [
     "errors values config options secrets baseline threads registry signals adapt diff extract"
     " workers yamlfile variables transforms patterns hub plugins reporting programs extras trends",
     "store handlers robots internals items rules callers outputs runtime addon settings"
-    " outgoing llm",
+    " outgoing llm remote",
     "poll sources sinks fleet",
     "engine jobs scrape history crawl watchlists social properties client",
     "cli web mcp __main__ spiders middlewares pipelines",

@@ -237,7 +237,7 @@ def test_images():
     page = """<img src=a.jpg alt=' A  kettle' width=30px height=50% title=T><img src=a.jpg>
     <img src=blank.gif data-original=b.jpg><img src='data:image/gif;base64,R0' srcset='c1.jpg, c,2.jpg 2x'>
     <picture><source srcset='d.webp 800w'><img src=spacer.gif></picture>
-    <img class=lazy src=loading.gif><img><img src='javascript:x'><img src=google-pixel.jpg>"""
+    <img class=lazy src=loading.gif><img><img src='javascript:x'><img src='//['><img src=google-pixel.jpg>"""
     first, *rest = extract.extract_images(page, "https://example.com/")
     assert first == {
         "src": "https://example.com/a.jpg",

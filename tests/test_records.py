@@ -256,6 +256,16 @@ async def test_a_product_from_microdata_opengraph_or_fields(site, page, fields):
     }
 
 
+@pytest.mark.parametrize("limit", ["UJIN_MAX_SITEMAP_BYTES", "UJIN_MAX_SITEMAP_ENTRIES"])
+@pytest.mark.parametrize("packed", [False, True])
+async def test_a_sitemap_names_the_limit_that_it_is_over(site, monkeypatch, limit, packed):
+    monkeypatch.setenv(limit, "999")
+    body = sitemap(*["/a"] * 1000).body.encode()
+    zipped = Reply(gzip.compress(body), headers={"Content-Encoding": "gzip"})
+    site["/"] = zipped if packed else Reply(body)
+    assert limit in (await SitemapPollable(site()).poll(None)).error
+
+
 async def test_a_sitemap_index_is_followed_and_a_failing_part_removes_nothing(site):
     def dated(day):
         return (

@@ -85,7 +85,7 @@ def test_scrapes_batches_and_cursors(serve, site, loopback):
 
 def test_feeds_and_sitemaps_also_on_the_jobs_service(serve, site, loopback):
     site["/rss"], site["/sitemap.xml"], site["/"] = feed("a"), sitemap("/a"), "<p>Home"
-    service = serve("jobs-serve")
+    service = serve("jobs-serve", BROWSER_POOL_MAX_SIZE="7")
     item = {"url": "https://example.com/a", "title": "a", "summary": "", "published": None}
     assert service.post("/feed", {"url": site("/rss")}) == {"items": [item]}
     entry = {"url": site("/a"), "lastmod": None, "title": None}
@@ -96,6 +96,7 @@ def test_feeds_and_sitemaps_also_on_the_jobs_service(serve, site, loopback):
         assert "is not a" in service.post(route, {"url": site()}, status=502)["detail"]
         service.post(route, {"url": ""}, status=400)
     backends = service.get("/capabilities")["backends"]
+    assert backends["selenium"]["max_concurrency"] == 7
     assert [name for name in backends if backends[name]["available"]] == [
         "http",
         "playwright",

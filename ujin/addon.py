@@ -90,8 +90,10 @@ def configure_polling(settings: BaseSettings, custom: dict[str, Any], options: O
     }
     settings.setdict(_DEFAULTS | limits, "addon")
     for name, components in _COMPONENTS.items():
-        chosen = custom.get(name, {})
-        _add_components(settings, name, {k: v for k, v in components.items() if k not in chosen})
+        chosen, stock = custom.get(name, {}), settings.getdict(f"{name}_BASE")
+        # Scrapy imports a component even to turn it off.
+        needed = {k: v for k, v in components.items() if v or k in stock or k in settings[name]}
+        _add_components(settings, name, {k: v for k, v in needed.items() if k not in chosen})
     _add_slot(settings)
 
 

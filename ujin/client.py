@@ -3,7 +3,7 @@
 from typing import Any
 from urllib.parse import urlencode
 
-from ujin.jobs.client import ServiceError, call_service
+from ujin.remote import ServiceError, call_service
 
 __all__ = ["RemoteServer", "ServiceError"]
 

@@ -59,6 +59,10 @@ class Unreachable(PollError):
     """The host gave no reply."""
 
 
+class TooLarge(PollError):
+    """The reply is over the request's limit on bytes."""
+
+
 class Blocked(PollError):
     """The site turned us away."""
 

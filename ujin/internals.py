@@ -1,11 +1,15 @@
 """Every use of an API that Scrapy does not document. tests/test_internals.py pins each one."""
 
+import asyncio
+import logging
 from collections.abc import AsyncIterator
 from typing import Any
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
+
+logger = logging.getLogger(__name__)
 
 
 class GuestCrawler(Crawler):
@@ -19,6 +23,32 @@ def is_closing(crawler: Crawler) -> bool:
     """Whether the spider has begun to close. No signal is sent until it has finished."""
     slot = crawler.engine._slot
     return slot is None or slot.closing is not None
+
+
+async def download(crawler: Crawler, request: Request) -> Response:
+    """`engine.download_async`. A guest's goes from the middlewares straight to the handler.
+
+    The signals, slots and Deferreds between them are a fifth of a poll's cost, and serve only
+    a project's own components.
+    """
+    engine = crawler.engine
+    if not isinstance(crawler, GuestCrawler) or engine._slot is None:
+        return await engine.download_async(request)
+    slot, chain, handlers = engine._slot, engine.downloader.middleware, engine.downloader.handlers
+    while True:
+        slot.add_request(request)  # so that closing waits for it
+        try:
+            # A task of its own, as Scrapy gives it: pacing frees the host's turn when that ends.
+            reply = await asyncio.create_task(
+                chain.download_async(handlers.download_request_async, request)
+            )
+        finally:
+            slot.remove_request(request)
+        if isinstance(reply, Response):
+            reply.request = reply.request or request
+            logger.debug("Crawled (%d) %s", reply.status, request)
+            return reply
+        request = reply
 
 
 async def process_item(crawler: Crawler, item: Any) -> None:

@@ -3,14 +3,12 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping
-from functools import cache, cached_property
-from importlib.resources import files
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
-import yaml
 from pydantic import AfterValidator, BeforeValidator
 
 from ujin.config import Config, Cookies, HeaderMap, Proxy, Text, Url, listed, suggest
@@ -19,7 +17,7 @@ from ujin.extract.profile import Patterns, Reading, search
 from ujin.options import Options
 from ujin.secrets import secrets
 from ujin.values import short_hash
-from ujin.yamlfile import parse_config, read_config, stamp
+from ujin.yamlfile import parse_config, read_config, shipped, stamp
 
 logger = logging.getLogger(__name__)
 
@@ -29,14 +27,9 @@ Proxies = Annotated[tuple[Proxy, ...], BeforeValidator(listed)]
 _LOOK_SECS = 0.25
 
 
-@cache
-def browser_profiles() -> dict[str, Any]:
-    return dict(yaml.safe_load(files("ujin.profiles").joinpath("user_agents.yaml").read_bytes()))
-
-
 def _profile(name: str) -> str:
-    if name not in browser_profiles():
-        raise ValueError(f"should be one of {', '.join(browser_profiles())}")
+    if name not in shipped("user_agents"):
+        raise ValueError(f"should be one of {', '.join(shipped('user_agents'))}")
     return name
 
 
@@ -76,7 +69,7 @@ class Rule(Reading):
 
     @property
     def headers(self) -> dict[str, str]:
-        profile = browser_profiles()[self.ua_profile]["headers"] if self.ua_profile else {}
+        profile = shipped("user_agents")[self.ua_profile]["headers"] if self.ua_profile else {}
         return {**profile, **(self.extra_headers or {})}
 
     @property
@@ -84,7 +77,9 @@ class Rule(Reading):
         """What curl_cffi is to pass for; None for plain HTTP."""
         if self.backend == "curl" and not self.impersonate:
             return (
-                browser_profiles()[self.ua_profile]["impersonate"] if self.ua_profile else "chrome"
+                shipped("user_agents")[self.ua_profile]["impersonate"]
+                if self.ua_profile
+                else "chrome"
             )
         return None if self.backend == "httpx" else self.impersonate
 

@@ -19,7 +19,7 @@ from ujin import internals
 from ujin.adapt.caps import RateCaps
 from ujin.adapt.limiter import LearnedRateLimiter, RateLimiter
 from ujin.addon import per_host_concurrency
-from ujin.errors import PollError, UjinError, Unreachable, describe
+from ujin.errors import PollError, TooLarge, UjinError, Unreachable, describe
 from ujin.handlers.base import ProxyFailed, too_large
 from ujin.handlers.guard import EgressGuard
 from ujin.handlers.visit import Visit
@@ -36,7 +36,7 @@ _NO_REPLY = (
     exceptions.DownloadFailedError,
     exceptions.DownloadTimeoutError,
 )
-_NO_PAGE = (exceptions.DownloadCancelledError, exceptions.IgnoreRequest, exceptions.NotSupported)
+_NO_PAGE = (exceptions.IgnoreRequest, exceptions.NotSupported)
 
 
 @dataclass
@@ -134,7 +134,7 @@ class Session:
         """Fetch through Scrapy's downloader. No reply at all is a `PollError`."""
         self._check_open()
         try:
-            return await self.crawler.engine.download_async(request)
+            return await internals.download(self.crawler, request)
         except UjinError:
             raise
         except Exception as error:  # a damaged gzip stream, say, or a project's middleware
@@ -143,7 +143,9 @@ class Session:
             reason = str(error) or "a downloader middleware dropped the request"
             if "during decompression" in reason:
                 limit = self.crawler.settings.getint("DOWNLOAD_MAXSIZE")
-                reason = too_large(request.meta.get("download_maxsize", limit))
+                raise TooLarge(too_large(request.meta.get("download_maxsize", limit))) from error
+            if isinstance(error, exceptions.DownloadCancelledError):
+                raise TooLarge(reason) from error
             is_down = isinstance(error, _NO_REPLY) and not isinstance(error, ProxyFailed)
             raise (Unreachable if is_down else PollError)(
                 reason if known else describe(error)

@@ -8,6 +8,8 @@ in YAML 1.1.
 import json
 import re
 from collections.abc import Iterator
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +50,12 @@ def stamp(path: Path) -> object:
     return status.st_ino, status.st_mtime_ns, status.st_size
 
 
+@cache
+def shipped(name: str) -> dict[str, Any]:
+    """A file of ujin's own `profiles`. It may be in a zipped egg, where it has no path."""
+    return dict(yaml.safe_load(files("ujin.profiles").joinpath(f"{name}.yaml").read_bytes()))
+
+
 def read_bytes(path: Path, options: Options, what: str) -> bytes:
     try:
         with path.open("rb") as file:
@@ -85,6 +93,8 @@ def parse_config(text: str, name: object, options: Options, *, expand: bool = Tr
     try:
         return _Builder(yaml.parse(text, loader), name, options, expand).document()
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # the C scanner reads ahead of the builder
+            raise too_deep(name, options) from None
         mark = error.problem_mark or error.context_mark
         line, column, problem = mark.line if mark else 0, mark.column if mark else 0, error.problem
     except yaml.reader.ReaderError as error:

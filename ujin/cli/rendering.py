@@ -177,8 +177,8 @@ def _run(
     http_timeout_ms: int,
 ) -> None:
     if base_url:
-        from ujin.jobs.client import call_service
         from ujin.options import lookup
+        from ujin.remote import call_service
 
         tokens = {"X-API-Key": lookup("UJIN_API_KEY", None), "X-Admin-Token": admin_token}
         method, path = _ROUTES.get(name, ("POST", f"/{name}"))

@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
@@ -30,9 +30,6 @@ from ujin.runtime import Resources, embedded
 from ujin.secrets import secrets
 from ujin.store import MEMORY, Outbox
 from ujin.values import plain
-
-if TYPE_CHECKING:
-    pass
 
 T = TypeVar("T")
 
@@ -85,7 +82,8 @@ def sweep(poller: Poller, plan: Plan, *, due: bool, as_json: bool, verbose: bool
     )
 
     def show(target: Target, result: PollResult) -> None:
-        progress.advance(progress.task_ids[0])
+        if not progress.disable:
+            progress.advance(progress.task_ids[0])
         if as_json:
             results[target] = result
             return

@@ -23,7 +23,6 @@ from ujin.handlers.jars import new_jar
 from ujin.handlers.render import Render
 from ujin.handlers.visit import VISIT, Visit
 from ujin.poll.web import NetworkConfig, Route, WebConfig
-from ujin.rules import browser_profiles
 from ujin.runtime import Resources, Session
 from ujin.scrape.ask import Ask
 from ujin.scrape.attempts import Found
@@ -33,6 +32,7 @@ from ujin.scrape.fetcher import Fetcher
 from ujin.scrape.sites import is_outage
 from ujin.secrets import without_credentials
 from ujin.store import StoredCookie
+from ujin.yamlfile import shipped
 
 #: A hold that is longer ends the crawl for now.
 LONGEST_HOLD = 300.0
@@ -55,7 +55,7 @@ class Shared:
         self.options = options = CrawlOptions.load(resources.settings)
         self.caps = RateCaps(options.max_rps, options.max_rpm, options.max_rph)
         self.turns = asyncio.Semaphore(options.max_concurrent)
-        self.agents = itertools.cycle([p["headers"] for p in browser_profiles().values()])
+        self.agents = itertools.cycle([p["headers"] for p in shipped("user_agents").values()])
 
     @classmethod
     def of(cls, resources: Resources) -> "Shared":

@@ -187,7 +187,7 @@ class Catalog:
                 self._editable(name)
             if name not in self._stored and len(self._stored) >= limit:
                 raise ConfigError(f"there are {limit} jobs already (UJIN_MAX_JOBS)")
-            self._records[name] = await self._db.run(self._store.put, name, spec, False)
+            self._records[name] = await self._db.run(self._store.put, name, spec)
             self._stored[name], self._stale[name] = definition, None
             self.failed.pop(name, None)
             await self._apply()

@@ -1,13 +1,11 @@
 """Recognises the pages that bot checks serve in place of the real one."""
 
 from functools import cache
-from importlib.resources import files
-
-import yaml
 
 from ujin.extract.decode import decode, sniff
 from ujin.extract.text import visible_lines
 from ujin.extract.tree import parse_html
+from ujin.yamlfile import shipped
 
 _MOST_LINKS = 60
 _LARGEST_BODY = 512 * 1024
@@ -31,7 +29,7 @@ def find_challenge(body: bytes, content_type: str = "") -> str | None:
 
 @cache
 def _signatures() -> list[tuple[str, list[bytes]]]:
-    vendors = yaml.safe_load(files("ujin.profiles").joinpath("challenges.yaml").read_bytes())
+    vendors = shipped("challenges")
     return [
         (name, [marker.lower().encode() for marker in markers])
         for name, signatures in vendors.items()

@@ -57,6 +57,12 @@ def utc(text: str | None) -> str | None:
         moment = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
     except (ValueError, OverflowError):
         return None
+    return spelled(moment)
+
+
+def spelled(moment: datetime | float) -> str:
+    """A Unix time, or a moment in UTC, in ISO 8601."""
+    moment = moment if isinstance(moment, datetime) else datetime.fromtimestamp(moment, UTC)
     return moment.isoformat(timespec="seconds").replace("+00:00", "Z")
 
 

@@ -69,7 +69,9 @@ class Document:
         if not href.startswith(("https://", "http://")) or not href.isprintable():
             href = absolute(href, self.base)
         scheme, colon, _ = href.partition("/")[0].partition(":")
-        return href if not colon or scheme.lower() in ("http", "https") else None
+        if not colon:  # with a base, it could not be joined to that
+            return None if self.base.startswith(("https://", "http://")) else href
+        return href if scheme.lower() in ("http", "https") else None
 
 
 Source = str | bytes | Document

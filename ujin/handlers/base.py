@@ -14,7 +14,7 @@ from scrapy.exceptions import (
     DownloadFailedError,
     DownloadTimeoutError,
 )
-from scrapy.http import Headers, Response
+from scrapy.http import Headers, Response, TextResponse
 from scrapy.responsetypes import responsetypes
 from scrapy.utils.httpobj import urlparse_cached
 from yarl import URL
@@ -120,8 +120,8 @@ def _proxy_of(request: Request) -> URL:
 def make_response(
     request: Request, status: int, headers: Iterable[tuple[bytes, bytes | None]], body: bytes
 ) -> Response:
-    received = Headers()
-    for name, value in headers:
-        received.appendlist(name, value or b"")
-    kind = responsetypes.from_args(headers=received, url=request.url, body=body)
-    return kind(request.url, status=status, headers=received, body=body)
+    pairs = [(name, value or b"") for name, value in headers]
+    if status == 304:  # the usual reply to a poll, which has no body to guess the type of
+        return TextResponse(request.url, status=status, headers=pairs, body=body)
+    kind = responsetypes.from_args(headers=Headers(pairs), url=request.url, body=body)
+    return kind(request.url, status=status, headers=pairs, body=body)

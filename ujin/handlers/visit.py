@@ -85,4 +85,5 @@ def shares_credentials(given_for: str, url: str) -> bool:
     a, b = urlsplit(given_for), urlsplit(url)
     ports = [part.port or (443 if part.scheme == "https" else 80) for part in (a, b)]
     same = a.scheme == b.scheme and ports[0] == ports[1]
-    return a.hostname == b.hostname and (same or (b.scheme == "https" and ports == [80, 443]))
+    is_twin = b.scheme == "https" and ports == [80, 443]
+    return (same or is_twin) and host_of(given_for) == host_of(url)

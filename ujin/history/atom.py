@@ -3,13 +3,13 @@
 import html
 import uuid
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 from lxml import etree
 from lxml.builder import ElementMaker
 
 from ujin.diff.phrases import phrases
+from ujin.extract.dates import spelled
 from ujin.extract.tree import printable
 from ujin.values import encodable_text
 
@@ -32,7 +32,7 @@ def atom(
         _E.entry(
             _E.id(uuid.UUID(change["id"]).urn),
             _E.title(_text(change["diff"]["summary"] if change["diff"] else "Now watching")),
-            _E.updated(_time(change["ts"])),
+            _E.updated(spelled(change["ts"])),
             _E.content(_content(change), type="html"),
             *link(),
         )
@@ -41,7 +41,7 @@ def atom(
     feed = _E.feed(
         _E.id(uuid.uuid5(uuid.NAMESPACE_URL, "/".join(own_url.split("/")[3:])).urn),
         _E.title(_text(title)),
-        _E.updated(_time(changes[0]["ts"] if changes else born)),
+        _E.updated(spelled(changes[0]["ts"] if changes else born)),
         _E.author(_E.name("ujin")),
         _E.link(href=_text(own_url), rel="self"),
         *link(),
@@ -58,7 +58,3 @@ def _content(change: dict[str, Any]) -> str:
 
 def _text(text: str) -> str:
     return printable(encodable_text(text))
-
-
-def _time(ts: float) -> str:
-    return datetime.fromtimestamp(ts, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")

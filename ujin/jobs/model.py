@@ -79,8 +79,9 @@ class Job:
     def pollable(self) -> Pollable:
         if not isinstance(self.source, Recipe):
             return self.source
-        source: Pollable = SOURCES.get(self.source.kind).from_config(json.loads(self.source.config))
-        source.key = self.key
+        kind, config = self.source
+        source: Source[Any] = SOURCES.get(kind).from_config(json.loads(config))
+        source.key, source.config_json = self.key, config
         return source
 
     def reader(self) -> tuple[str, dict[str, Any]] | None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import httpx2
 from starlette.types import ASGIApp
 
-from ujin.jobs.client import ServiceError
+from ujin.remote import ServiceError
 from ujin.secrets import destination
 
 # A crawl may well take long, and the MCP client has a timeout of its own.

@@ -8,9 +8,9 @@ from pydantic import Field
 
 from ujin.config import unknown_key
 from ujin.errors import ConfigError
-from ujin.jobs.client import ServiceError
 from ujin.jobs.parse import long_form
 from ujin.mcp.client import Routes
+from ujin.remote import ServiceError
 from ujin.scrape.ask import Mode, Render
 from ujin.web.models import NewJob
 

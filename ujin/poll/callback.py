@@ -17,7 +17,7 @@ from ujin import internals
 from ujin.baseline import Page, Validators
 from ujin.errors import Blocked, Broken, PollError, describe
 from ujin.extract.challenge import find_challenge
-from ujin.handlers.visit import host_of, shares_credentials
+from ujin.handlers.visit import host_of
 from ujin.options import Options
 from ujin.poll.api import JsonConfig, JsonSource
 from ujin.poll.source import Reading
@@ -61,8 +61,7 @@ class CallbackSource(JsonSource[CallbackConfig]):
         pages: dict[str, Page] = {}
 
         async def get(request: Request, name: str) -> Response:
-            if shares_credentials(self.url, request.url):
-                self.route.sign(request)
+            self.route.sign(request)
             if request.method == "GET" and "render" not in request.meta:
                 request.meta["render"] = page_rendering(session, request.url, self.config.render)
             visit.make_conditional(request)

@@ -4,14 +4,11 @@ import json
 import os
 import time
 from collections.abc import Mapping
-from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 from urllib.parse import quote, quote_plus
 
-import yaml
 from scrapy import Request
 
 from ujin.baseline import Page
@@ -20,7 +17,6 @@ from ujin.errors import ConfigError, PollError, Skipped
 from ujin.extract.products import Product, ShopProfile, read_details, read_products
 from ujin.handlers.guard import EgressRefused
 from ujin.handlers.render import Backend, Render, lacking
-from ujin.handlers.visit import shares_credentials
 from ujin.options import Options
 from ujin.poll.web import Route, download_page
 from ujin.runtime import Session
@@ -28,19 +24,14 @@ from ujin.secrets import without_credentials
 from ujin.store import DetailStore
 from ujin.values import encodable, encodable_text, short_hash
 from ujin.workers import Limits, workers
-from ujin.yamlfile import parse_config, read_config
+from ujin.yamlfile import parse_config, read_config, shipped
 
 _WAIT_MS = 10_000
 
 
-@cache
-def _examples() -> dict[str, Any]:
-    return dict(yaml.safe_load(files("ujin.profiles").joinpath("marketplaces.yaml").read_bytes()))
-
-
 def find_profile(name: str, inline: Mapping[str, Any], path: str | None) -> ShopProfile:
     """Inline profiles beat the file's, which beat the examples."""
-    known, place = _examples(), f"the profile {name!r}"
+    known, place = shipped("marketplaces"), f"the profile {name!r}"
     if name not in inline and (path := path or os.environ.get("UJIN_MARKETPLACE_PROFILES")):
         options = Options.load()
         text = read_config(Path(path), options, "file of marketplace profiles")
@@ -142,8 +133,7 @@ class Shop:
             actions = [wait] if wait_for and engine != "obscura" else []
             keys = {"backend": engine, "actions": actions, "headless": self._headless}
             request.meta["render"] = Render.parse(keys)
-        if shares_credentials(self._route.url, url):
-            self._route.sign(request)
+        self._route.sign(request)
         return await download_page(self._session, self._route.prepare(request, self._visit))
 
     async def _read(self, page: Page, work: Any, *args: object) -> Any:

@@ -6,12 +6,12 @@ from typing import Any
 
 from ujin.baseline import Page, Validators
 from ujin.diff import Diff, diff_json
-from ujin.errors import Broken
+from ujin.errors import Broken, TooLarge
 from ujin.options import Options
 from ujin.poll.source import Reading
 from ujin.poll.web import WebConfig, WebSource
 from ujin.runtime import Session
-from ujin.sources.sitemap import children_of, over_limit, parse_sitemap
+from ujin.sources.sitemap import children_of, over_limit, parse_within, too_large
 from ujin.threads import compute
 from ujin.values import fingerprint
 
@@ -36,7 +36,10 @@ class SitemapPollable(WebSource[SitemapConfig]):
         limit = options.max_sitemap_bytes
         while waiting:
             url, depth = waiting.popleft()
-            page = await self.follow(session, visit, url, pages, {"download_maxsize": limit})
+            try:
+                page = await self.follow(session, visit, url, pages, {"download_maxsize": limit})
+            except TooLarge:
+                raise too_large(limit) from None
             pages.append(page)
             listed = await compute(children_of, page.body, page.url, limit)
             children = [child for child in dict.fromkeys(listed) if child not in seen]
@@ -50,7 +53,7 @@ class SitemapPollable(WebSource[SitemapConfig]):
         dates: dict[str, str | None] = {}
         for page in pages:
             try:
-                found = parse_sitemap(page.body, page.url, most_bytes=options.max_sitemap_bytes)
+                found = parse_within(page.body, page.url, options)
             except Broken as error:
                 raise error if page is pages[0] else Broken(f"{page.url}: {error}") from None
             for entry in found.entries:  # of two dates, the later, whichever comes first

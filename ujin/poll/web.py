@@ -62,8 +62,9 @@ class Route:
         return request
 
     def sign(self, request: Request) -> Request:
-        """Add the config's headers and credentials, which are for its own URL's host alone."""
-        if headers := login_header(self.config.url) | (self.config.headers or {}):
+        """Add the config's headers and credentials, if the request is for its own origin."""
+        headers = login_header(self.config.url) | (self.config.headers or {})
+        if headers and shares_credentials(self.url, request.url):
             request.headers.update(headers)
         return request
 
@@ -127,9 +128,7 @@ class WebSource(Source[W]):
         if sum(len(page.body) for page in before) > options.max_result_bytes:
             limit = options.max_result_bytes
             raise PollError(f"its pages are over {limit} bytes (UJIN_MAX_RESULT_BYTES)")
-        request = route.prepare(Request(url, meta=meta), visit)
-        if shares_credentials(self.url, request.url):
-            route.sign(request)
+        request = route.prepare(route.sign(Request(url, meta=meta)), visit)
         visit.make_conditional(request)
         try:
             page = await download_page(session, request)

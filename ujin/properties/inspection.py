@@ -8,7 +8,7 @@ from scrapy import Request
 from scrapy.exceptions import DownloadTimeoutError
 from scrapy.http import Response
 
-from ujin.errors import ConfigError, PollError, Skipped, Unreachable
+from ujin.errors import ConfigError, PollError, Skipped, TooLarge, Unreachable
 from ujin.extract.decode import encoding_of
 from ujin.extract.urls import clean_url
 from ujin.handlers.guard import EgressRefused
@@ -122,7 +122,7 @@ def _status_of(error: Exception) -> int:
         return NO_CONNECTION
     if isinstance(error, ConfigError):
         return UNSUPPORTED
-    return TOO_LARGE if "UJIN_MAX_RESPONSE_BYTES" in str(error) else EXCEPTION
+    return TOO_LARGE if isinstance(error, TooLarge) else EXCEPTION
 
 
 def _facts(url: str, response: Response | None, read: Read) -> dict[str, Any]:

@@ -4,8 +4,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ujin.handlers import render
-from ujin.options import Options
+from ujin.handlers import obscura, render
+from ujin.handlers.browser.pool import PoolOptions
+from ujin.runtime import Resources
 
 
 class Backend(BaseModel):
@@ -27,15 +28,16 @@ _BROWSER: dict[str, Any] = {
     "relative_speed": "slow",
     "typical_latency_ms": (1000, 10_000),
     "memory_per_page_mb": 200,
-    "max_concurrency": 4,
     "install_weight": "heavy",
     "interaction": True,
 }
 
 
-def backends(concurrency: int, options: Options) -> dict[str, Backend]:
+def backends(resources: Resources) -> dict[str, Backend]:
+    browser = _BROWSER | {"max_concurrency": PoolOptions.load(resources.settings).max_size}
+
     def renderer(name: render.Backend, description: str, **figures: Any) -> Backend:
-        lack = render.lacking(options, name)
+        lack = render.lacking(resources.options, name)
         description += f" It cannot be used: {lack}." if lack else ""
         return Backend(name=name, description=description, available=not lack, **figures)
 
@@ -48,7 +50,7 @@ def backends(concurrency: int, options: Options) -> dict[str, Backend]:
             relative_speed="fast",
             typical_latency_ms=(50, 1000),
             memory_per_page_mb=5,
-            max_concurrency=concurrency,
+            max_concurrency=resources.concurrency,
             install_weight="none",
             conditional_get=True,
         ),
@@ -58,10 +60,10 @@ def backends(concurrency: int, options: Options) -> dict[str, Backend]:
             relative_speed="medium",
             typical_latency_ms=(300, 5000),
             memory_per_page_mb=50,
-            max_concurrency=8,
+            max_concurrency=obscura.CONCURRENCY,
             install_weight="light",
         ),
-        renderer("playwright", "Chromium, by Playwright.", **_BROWSER),
-        renderer("selenium", "Chromium, by Selenium.", **_BROWSER),
+        renderer("playwright", "Chromium, by Playwright.", **browser),
+        renderer("selenium", "Chromium, by Selenium.", **browser),
     ]
     return {backend.name: backend for backend in found}

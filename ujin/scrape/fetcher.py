@@ -1,20 +1,18 @@
 """The downloads of one scrape, and the reading of them in another process."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import TypeVar
 
 from scrapy import Request
 from scrapy.http import Response
 
 from ujin.baseline import Page, Validators
-from ujin.errors import Broken, PollError
-from ujin.handlers.base import too_large
+from ujin.errors import PollError, TooLarge
 from ujin.handlers.render import RENDERED, Render, Rendered
-from ujin.handlers.visit import host_of, shares_credentials
+from ujin.handlers.visit import host_of
 from ujin.poll.web import Route, check_status, check_unknown_status, page_of
 from ujin.runtime import Session
-from ujin.sources import FeedEntry, Sitemap, parse_feed, parse_sitemap, sitemap
+from ujin.sources import FeedEntry, Sitemap, parse_feed, sitemap
 from ujin.workers import Limits, workers
 
 T = TypeVar("T")
@@ -64,8 +62,7 @@ class Fetcher:
     async def _download(self, request: Request, validators: Validators | None) -> Response:
         visit = self.route.visit(self.session, validators)
         visit.trusted |= self._trusted
-        if shares_credentials(self.route.url, request.url):
-            self.route.sign(request)
+        self.route.sign(request)
         visit.make_conditional(request)
         try:
             response = await self.send(self.route.prepare(request, visit))
@@ -92,8 +89,6 @@ class Fetcher:
         limit = self.options.max_sitemap_bytes
         try:
             page = await self.get(url, most_bytes=limit)
-        except PollError as error:
-            if str(error) == too_large(limit):
-                raise Broken(sitemap.too_large(limit)) from None
-            raise
-        return await self.read(page, partial(parse_sitemap, most_bytes=limit), page.url)
+        except TooLarge:
+            raise sitemap.too_large(limit) from None
+        return await self.read(page, sitemap.parse_within, page.url, self.options)

@@ -8,10 +8,11 @@ from typing import Any
 
 from ujin.extract.decode import decode
 from ujin.runtime import Session
-from ujin.sources.upstream import Upstream, platform_data
+from ujin.sources.upstream import Upstream
 from ujin.store import DetailStore
 from ujin.threads import compute
 from ujin.values import dig
+from ujin.yamlfile import shipped
 
 COUNTS = (
     "thumbs_up",
@@ -39,7 +40,7 @@ class PlatformPage:
     @classmethod
     def of(cls, url: str) -> "PlatformPage | None":
         if len(url) < 2000 and (parts := _ADDRESS.fullmatch(url.strip())):
-            for data in platform_data()["pages"]:
+            for data in shipped("platforms")["pages"]:
                 if found := re.fullmatch(
                     data["match"], parts[1].lower() + parts[2] + (parts[3] or "")
                 ):

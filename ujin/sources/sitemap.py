@@ -11,6 +11,7 @@ from ujin.extract.dates import utc
 from ujin.extract.decode import decode
 from ujin.extract.text import absolute
 from ujin.extract.tree import parse_xml
+from ujin.options import Options
 
 MOST_BYTES = 64 * 1024 * 1024
 
@@ -35,8 +36,8 @@ class Sitemap:
     children: list[str]
 
 
-def too_large(limit: int) -> str:
-    return f"the sitemap is over {limit} bytes (UJIN_MAX_SITEMAP_BYTES)"
+def too_large(limit: int) -> Broken:
+    return Broken(f"the sitemap is over {limit} bytes (UJIN_MAX_SITEMAP_BYTES)")
 
 
 def over_limit(what: str, limit: int, name: str) -> PollError:
@@ -49,6 +50,14 @@ def children_of(body: bytes, base_url: str, most_bytes: int) -> list[str]:
     if b"sitemapindex" not in whole.replace(b"\0", b""):
         return []
     return parse_sitemap(whole, base_url).children
+
+
+def parse_within(body: bytes, base_url: str, options: Options) -> Sitemap:
+    """`parse_sitemap`, but one with too many entries is refused before the long work."""
+    whole = inflated(body, options.max_sitemap_bytes)
+    if whole.count(b"</url>") > options.max_sitemap_entries:
+        raise over_limit("entries", options.max_sitemap_entries, "SITEMAP_ENTRIES")
+    return parse_sitemap(whole, base_url, most_bytes=options.max_sitemap_bytes)
 
 
 def parse_sitemap(body: bytes, base_url: str = "", *, most_bytes: int = MOST_BYTES) -> Sitemap:
@@ -88,7 +97,7 @@ def inflated(body: bytes, limit: int) -> bytes:
     except (OSError, EOFError, zlib.error):
         raise Broken("the gzip file is damaged, or cut short") from None
     if len(whole) > limit:
-        raise Broken(too_large(limit))
+        raise too_large(limit)
     return whole
 
 

@@ -5,11 +5,8 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
-from functools import cache
-from importlib.resources import files
 from typing import Any
 
-import yaml
 from pydantic import NonNegativeFloat
 from scrapy import Request
 from scrapy.http import Headers
@@ -25,6 +22,7 @@ from ujin.poll.web import check_status, page_of
 from ujin.runtime import Session
 from ujin.threads import compute
 from ujin.values import parse_json
+from ujin.yamlfile import shipped
 
 _TIMEOUT_SECS = 15.0
 _WORTH_WAITING = 3.0
@@ -35,18 +33,13 @@ class _Terms(Config):
     gap: NonNegativeFloat = 0.0
 
 
-@cache
-def platform_data() -> dict[str, Any]:
-    return dict(yaml.safe_load(files("ujin.profiles").joinpath("platforms.yaml").read_bytes()))
-
-
 class Upstream:
     """The operator has written its address, so that may be private, whoever asks."""
 
     def __init__(self, session: Session, name: str, url: str | None = None, **given: str) -> None:
         """`url` is for one that has no usual address. `given` fills the { } of an address."""
         settings, variable = session.resources.settings, f"UJIN_{name.upper()}"
-        terms = dict(platform_data()["upstreams"].get(name, {}))
+        terms = dict(shipped("platforms")["upstreams"].get(name, {}))
         written = url or lookup(f"{variable}_URL", settings) or terms["url"]
         terms |= {"url": written.replace("{host}", given.get("host", ""))}
         terms["gap"] = lookup(f"{variable}_GAP_SECS", settings) or terms.get("gap")

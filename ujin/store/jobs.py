@@ -62,9 +62,10 @@ class JobStore:
                 [(self.realm, job, time.time()) for job in jobs],
             )
 
-    def put(self, job: str, spec: dict[str, Any], operator: bool) -> JobRecord:
+    def put(self, job: str, spec: dict[str, Any]) -> JobRecord:
+        """Store a caller's job. The operator's are in files."""
         with self._db.writing() as db:
-            return self._write(db, job, spec=spec, operator=operator, enabled=None, written=None)
+            return self._write(db, job, spec=spec, operator=False, enabled=None, written=None)
 
     def switch(self, job: str, enabled: bool, written: bool) -> JobRecord:
         with self._db.writing() as db:

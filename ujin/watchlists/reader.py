@@ -10,8 +10,8 @@ from ujin.errors import ConfigError, UjinError
 from ujin.extract import extract_metadata
 from ujin.extract.decode import decode
 from ujin.handlers.visit import host_of
-from ujin.jobs.client import call_service
 from ujin.poll.web import Route, WebConfig
+from ujin.remote import call_service
 from ujin.runtime import Resources, Session, embedded
 from ujin.scrape.fetcher import Fetcher
 from ujin.scrape.sites import discover

@@ -191,7 +191,7 @@ def crawl_routes(resources: Resources, tasks: Tasks) -> APIRouter:
 
     @router.get("/web-scraping/status", response_model=CrawlStatus)
     async def crawl_status() -> Any:
-        found = backends(resources.concurrency, resources.options)
+        found = backends(resources)
         return {"status": "ok", "running": tasks.running, "backends": found}
 
     @router.post("/web-scraping/service/initialize", response_model=CrawlStatus)

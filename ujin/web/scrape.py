@@ -197,7 +197,7 @@ def _scrape_routes(resources: Resources) -> APIRouter:
 
     @router.get("/capabilities", response_model=Capabilities)
     async def capabilities() -> Any:
-        return {"backends": backends(resources.concurrency, resources.options)}
+        return {"backends": backends(resources)}
 
     return router
 

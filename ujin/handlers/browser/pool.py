@@ -7,7 +7,6 @@ from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from itertools import count
 from typing import Any, Literal, Self
 
@@ -15,6 +14,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from ujin.config import Duration
 from ujin.errors import ConfigError
+from ujin.extract.dates import spelled
 from ujin.handlers.browser.chromium import Browser, sweep_folders
 from ujin.handlers.browser.recipe import first_line
 from ujin.handlers.render import NoBrowserFree, RenderFailed
@@ -314,5 +314,4 @@ def _why_not(error: Exception) -> str:
 
 
 def _when(moment: float) -> str:
-    text = datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")
-    return text.replace("+00:00", "Z") if moment else ""
+    return spelled(moment) if moment else ""
