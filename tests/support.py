@@ -50,7 +50,7 @@ class Hit:
 class Site:
     """`site["/path"]` is a `Reply`, a body, JSON data, or a function from a `Hit` to one."""
 
-    def __init__(self, host="127.0.0.1", tls=None):
+    def __init__(self, host="127.0.0.1", tls=None, port=0):
         self.host, self.pages, self.hits = host, {}, []
         self.active = self.most_active = 0
         self._lock, self._closing = threading.Lock(), threading.Event()
@@ -88,7 +88,7 @@ class Site:
                 if not isinstance(sys.exception(), OSError):
                     super().handle_error(request, client_address)
 
-        self._server = Server((host, 0), Handler)
+        self._server = Server((host, port), Handler)
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://{host}:{self._server.server_port}"
