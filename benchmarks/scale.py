@@ -88,9 +88,8 @@ def watch(pid: int, db: sqlite3.Connection, begin: float) -> None:
         seconds if seconds >= 0 else float("inf") for (seconds,) in db.execute(query, [begin])
     )
     share = sum(seconds <= 1 for seconds in late) / POLLED
-    print(
-        f"at {RATE} polls a second: {share:.1%} within 1 s; 99% within {late[-POLLED // 100]:.2f} s"
-    )
+    most = late[-POLLED // 100] * 1000
+    print(f"at {RATE} polls a second: {share:.1%} within 1 s; 99% within {most:.0f} ms")
     peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
     print(f"memory at its most: {int(peak[1]) / 1024:.0f} MB")
 

@@ -12,7 +12,7 @@ from typer.main import get_command
 import ujin
 from ujin.cli import app, running
 from ujin.jobs.files import JobFiles, TargetsFile
-from ujin.options import Options, Variables
+from ujin.options import Options
 from ujin.registry import SINKS, SOURCES, TRANSFORMS
 from ujin.store import MEMORY
 
@@ -40,6 +40,8 @@ NAMES = {
     "spiders": "PollSpider ScrapeSpider SiteCrawlSpider",
     "trends": "BreakingScorer",
 }
+SETTINGS = """options:Options scrape:ScrapeConfig scrape.rendering:RenderLimits
+scrape.screenshots:BucketOptions handlers.browser.pool:PoolOptions crawl.order:CrawlOptions"""
 #: The public methods of those classes.
 METHODS = {
     "PollEngine": "add poll_once run stats sweep",
@@ -124,11 +126,10 @@ def kinds():
             yield registry.role, name, registry.get(name).Config
 
 
-def variables(model=Variables):
-    """Each model of settings. Importing the services has defined them all."""
-    for child in model.__subclasses__():
-        yield child
-        yield from variables(child)
+def variables():
+    """Each model of settings."""
+    for home in SETTINGS.split():
+        yield resolve_name(f"ujin.{home}")
 
 
 def surface():

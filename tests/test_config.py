@@ -157,17 +157,12 @@ LADDER = "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
 
 @pytest.mark.parametrize(
     ("text", "limit"),
-    [(BOMB, "CONFIG_BYTES"), ("[" * 100, "CONFIG_DEPTH"), (LADDER, "CONFIG_DEPTH")],
-    ids=["aliases", "depth", "depth-by-aliases"],
+    [(BOMB, "CONFIG_BYTES"), *((t, "CONFIG_DEPTH") for t in ("[" * 100, "[" * 10**5, LADDER))],
+    ids=["aliases", "depth", "depth-that-the-parser-refuses", "depth-by-aliases"],
 )
 def test_limits(text, limit):
     with pytest.raises(ConfigError, match=f"UJIN_MAX_{limit}"):
         parse(text)
-
-
-def test_nesting_that_the_parser_itself_refuses():
-    with pytest.raises(ConfigError, match=r"deep|depth"):
-        parse("[" * 100_000)
 
 
 @pytest.mark.parametrize("limit", ["UJIN_MAX_CONFIG_BYTES", "UJIN_MAX_JOBS"])
@@ -222,7 +217,7 @@ def test_the_example_and_the_files_in_the_docs_are_valid(caplog):
             assert "skipped" not in caplog.text
         else:
             counts.append(len(jobs(text)))
-    assert sorted(counts) == [0, *[1] * 16, 2, 2, 4, 8]
+    assert sorted(counts) == [0, *[1] * 12, 2, 2, 2, 8]
 
 
 def test_the_names_under_which_state_is_stored_stay_the_same():

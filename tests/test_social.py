@@ -19,8 +19,9 @@ from ujin.social.boards import Boards
 from ujin.social.kinds import MastodonPollable, TrendsPollable, XPollable
 from ujin.social.search import search_web
 from ujin.sources.platforms import PlatformPage
-from ujin.sources.upstream import platform_data, quota_wait
+from ujin.sources.upstream import quota_wait
 from ujin.trends import BreakingScorer, Corroboration
+from ujin.yamlfile import shipped
 
 CHANNEL = "/feeds/videos.xml?channel_id=UCa-1"
 
@@ -28,7 +29,7 @@ CHANNEL = "/feeds/videos.xml?channel_id=UCa-1"
 @pytest.fixture(autouse=True)
 def _upstreams(site, monkeypatch, _isolated):
     """Every third party is the test's site, and nothing else can be connected to."""
-    for name in platform_data()["upstreams"]:
+    for name in shipped("platforms")["upstreams"]:
         monkeypatch.setenv(f"UJIN_{name.upper()}_URL", site.url)
         monkeypatch.setenv(f"UJIN_{name.upper()}_GAP_SECS", "0")
     monkeypatch.setenv("UJIN_GETDAYTRENDS_URL", site("/day"))
