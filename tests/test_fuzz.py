@@ -4,7 +4,7 @@ import gzip
 from base64 import urlsafe_b64encode
 from contextlib import suppress
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from ujin.errors import UjinError
@@ -35,6 +35,7 @@ def test_config_and_its_expansion(text):
 
 
 @given(soup("a¦b¦.¦.¦1¦-¦+"))
+@example("a." + "9" * 5000)
 def test_dotted_paths(path):
     value = {"a": [{"b": 1}, [2]], "1": {"": None}}
     assert dig(put(value, path, "new"), path, "missed") in ("new", "missed")
@@ -69,6 +70,7 @@ def test_srcset(srcset):
     st.sampled_from(["urlset", "sitemapindex"]),
     st.sampled_from([bytes, gzip.compress, lambda body: gzip.compress(body)[:-9]]),
 )
+@example("<http://a/> <a:1>", "urlset", bytes)
 def test_sitemaps(inner, root, pack):
     with suppress(UjinError):
         found = parse_sitemap(

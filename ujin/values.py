@@ -103,7 +103,7 @@ def dig(value: Any, path: str | None, default: Any = None) -> Any:
     for step in path.split(".") if path else ():
         if isinstance(value, dict) and step in value:
             value = value[step]
-        elif isinstance(value, list) and step.removeprefix("-").isdecimal():
+        elif isinstance(value, list) and step.removeprefix("-").isdecimal() and len(step) < 20:
             if not -len(value) <= int(step) < len(value):
                 return default
             value = value[int(step)]

@@ -1,6 +1,7 @@
 """Parses markup, and finds regions in it by CSS or XPath."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -119,7 +120,8 @@ def parse_xml(text: str) -> Element:
     if root is None:
         return etree.Element("xml")
     for element in root.iter(etree.Element):
-        element.tag = str(element.tag).rpartition("}")[2].rpartition(":")[2]
+        with suppress(ValueError):  # a recovered tag, such as `<http:`, may have no local name
+            element.tag = str(element.tag).rpartition("}")[2].rpartition(":")[2]
     return root
 
 
