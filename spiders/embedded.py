@@ -21,7 +21,8 @@ class EmbeddedSpider(Spider):
     custom_settings = {  # noqa: RUF012
         # No project is there to use these, and each middleware is paid for on every request.
         "EXTENSIONS_BASE": {},
-        "SPIDER_MIDDLEWARES_BASE": {},
+        # The redirect middleware asks this one what Referer to send.
+        "SPIDER_MIDDLEWARES_BASE": {"scrapy.spidermiddlewares.referer.RefererMiddleware": 700},
         "DOWNLOADER_MIDDLEWARES_BASE": {
             _STOCK + "defaultheaders.DefaultHeadersMiddleware": 400,
             _STOCK + "useragent.UserAgentMiddleware": 500,

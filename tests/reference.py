@@ -7,14 +7,20 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from tests import surface
+from ujin.jobs.parse import TargetKeys
+from ujin.jobs.targets import TopLevel
 from ujin.options import USER_AGENT
+from ujin.poll.web import NetworkConfig
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 HEAD = """# Reference
 
-Every key of every kind, and every setting, as the models that check them have it. `make reference`
-writes this page. What they mean is under [Targets](targets.md), [Transforms](transforms.md),
-[Delivery](delivery.md) and the page of each feature.
+The keys and settings, as the models that check them have them. `make reference` writes this page.
+What they mean is under [Targets](targets.md), [Scheduling](scheduling.md),
+[Transforms](transforms.md), [Delivery](delivery.md) and [Settings](settings.md).
+
+A key with no default here is optional, or takes its default from elsewhere, or is one of several of
+which the kind needs one: its page says which. Most lists may be given as their one item.
 """
 WORDS = {
     "string": "text",
@@ -32,7 +38,7 @@ def spelled(schema):
         return ", ".join(f"`{value}`" for value in schema["enum"])
     if schema.get("type") == "array":
         return f"list of {spelled(schema.get('items', {}))}"
-    kind = "object" if "$ref" in schema else schema.get("type", "anything")
+    kind = "object" if "$ref" in schema else schema.get("type", "see its page")
     bounds = [f"{sign} {schema[name]:g}" for name, sign in BOUNDS.items() if name in schema]
     return " ".join([WORDS.get(kind, kind), *bounds])
 
@@ -49,7 +55,12 @@ def rows(model):
         else:
             text = json.dumps(to_jsonable_python(default)).removesuffix(".0").strip('"')
             shown = f"`{text}`".replace(USER_AGENT, "ujin/VERSION").replace("|", "\\|")
-        found[name] = f"| `{name}` | {spelled(schemas[name])} | {shown} |"
+        kind = (
+            "duration"
+            if "_seconds" in f"{field.annotation} {field.metadata}"
+            else spelled(schemas[name])
+        )
+        found[name] = f"| `{name}` | {kind} | {shown} |"
     return found
 
 
@@ -59,9 +70,12 @@ def table(title, lines, first="key"):
 
 
 def reference():
-    from ujin.poll.web import NetworkConfig
-
-    parts, shared, last = [HEAD], list(rows(NetworkConfig).values()), None
+    shared, last = list(rows(NetworkConfig).values()), None
+    parts = [
+        HEAD,
+        table("## The top of a targets file", rows(TopLevel).values()),
+        table("## Any target", rows(TargetKeys).values()),
+    ]
     for role, name, model in surface.kinds():
         if role != last:
             parts.append(f"\n## {role.title()}s\n")

@@ -10,7 +10,7 @@ import feedparser
 import pytest
 from typer.testing import CliRunner
 
-from tests.support import Reply, feed, job, make_engine, part, write, write_targets
+from tests.support import Reply, feed, job, make_engine, part, ujin, write, write_targets
 from ujin import CallablePollable, RssPollable, SitePollable
 from ujin.cli import app
 from ujin.engine.poller import Poller
@@ -197,3 +197,11 @@ def test_two_versions_of_a_feed_differ_by_its_new_entries(site):
 
     asyncio.run(main())
     assert cli("diff", "feed", 1, 3, "--json")["summary"] == "2 added: b, c"
+
+
+def test_a_target_that_is_not_found_names_the_other_databases():
+    write_targets({"command": {"argv": ["true"], "key": "one"}})
+    ujin("sweep", "targets.yaml", "--db", "ujin-data/watch.db")
+    assert "such as ujin-data/watch.db" in ujin("why", "one", code=1).stderr
+    ujin("sweep", "targets.yaml")
+    assert "such as ujin-data/watch.db" in ujin("why", "two", code=1).stderr

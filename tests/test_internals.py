@@ -66,12 +66,12 @@ async def test_a_cancelled_download_gives_its_turn_back(site, monkeypatch):
         release.set()
 
 
-def test_an_embedded_crawler_leaves_its_hosts_log_handler_alone():
+def test_an_embedded_crawler_leaves_its_hosts_log_handler_alone_and_warns_of_nothing():
     Path("script.py").write_text("""
 import asyncio
 from scrapy.utils.log import configure_logging
 from ujin import CommandPollable
-configure_logging({"LOG_LEVEL": "ERROR"})
+configure_logging({"LOG_LEVEL": "WARNING"})
 print(asyncio.run(CommandPollable(["true"]).poll(None)).outcome)
 """)
     done = run("script")

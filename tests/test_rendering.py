@@ -3,6 +3,8 @@
 import json
 import os
 import re
+from contextlib import closing
+from http.client import HTTPConnection
 from io import BytesIO
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
@@ -13,7 +15,19 @@ from moto.server import ThreadedMotoServer
 from PIL import Image
 
 from tests.pages import add_login, shell
-from tests.support import Reply, headlines, job, outcomes, part, read_lines, run, ujin, watch, write
+from tests.support import (
+    Reply,
+    headlines,
+    job,
+    outcomes,
+    part,
+    read_lines,
+    run,
+    ujin,
+    until,
+    watch,
+    write,
+)
 from ujin import HttpPollable, SitePollable
 from ujin.errors import ConfigError
 from ujin.extract.document import Document
@@ -291,3 +305,14 @@ async def test_a_callers_recipe_gets_none_of_a_rules_secrets(scraper, site, loop
     await service.scrape(site(), render="browser")
     sent = [(hit.headers["Cookie"], hit.headers["X-Key"]) for hit in site.got("/")]
     assert sent == [(None, None), ("sid=secret", "secret")]
+
+
+def test_a_render_whose_client_has_gone_frees_its_browser(site, serve, loopback):
+    site["/stalled"], site["/"] = Reply(delay=600), "<p>Prompt"
+    service = serve("scrape-serve", BROWSER_POOL_MAX_SIZE="1", FETCH_TIMEOUT_SECS="600")
+    with closing(HTTPConnection("127.0.0.1", service.port)) as client:
+        client.request("POST", "/html", json.dumps({"url": site("/stalled")}))
+        until(lambda: site.got("/stalled"), service.process.log)
+    until(lambda: not service.get("/stats")["counts"]["busy"], timeout=20)
+    assert "Prompt" in service.post("/html", {"url": site()})["html"]
+    service.stop()

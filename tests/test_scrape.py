@@ -10,7 +10,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import Clock, Reply, feed, free_port, headlines, outcomes, sitemap, ujin, watch
+from tests.support import (
+    Clock,
+    Reply,
+    feed,
+    free_port,
+    headlines,
+    outcomes,
+    sitemap,
+    ujin,
+    until,
+    watch,
+)
 from ujin.errors import Broken, ConfigError
 from ujin.poll.base import fingerprint
 from ujin.scrape import HostCooldown, ScrapeConfig, ScrapeError
@@ -89,6 +100,17 @@ async def test_identical_requests_share_a_fetch_that_outlives_any_one_of_them(sc
     tasks.pop(0).cancel()
     results = await asyncio.gather(*tasks)
     assert (len(site.hits), len({id(result.links) for result in results})) == (1, 9)
+
+
+async def test_a_fetch_ends_with_the_last_request_for_it(scraper, site, monkeypatch):
+    monkeypatch.setenv("PER_HOST_CONCURRENCY", "1")
+    service, site["/"] = await scraper(http_timeout_secs=600), Reply(FRONT, delay=600)
+    task = asyncio.create_task(service.scrape(site()))
+    await asyncio.to_thread(until, lambda: site.hits)
+    task.cancel()
+    await asyncio.wait([task])
+    site["/"] = FRONT
+    assert (await asyncio.wait_for(service.scrape(site()), 30)).links
 
 
 async def test_several_modes_from_one_fetch(scraper, site, monkeypatch):

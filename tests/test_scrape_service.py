@@ -180,6 +180,15 @@ def test_hostile_pages_are_refused_and_the_service_lives_on(serve, make_site, lo
     service.stop()
 
 
+def test_a_request_in_flight_at_the_stop_gets_a_503(serve, site, loopback):
+    site["/"], service = Reply(delay=600), serve("scrape-serve", HTTP_TIMEOUT_SECS="600")
+    with ThreadPoolExecutor() as pool:
+        reply = pool.submit(service.post, "/scrape", {"url": site()}, status=503)
+        until(lambda: site.hits)
+        service.stop()
+    assert reply.result() == {"detail": "the service is stopping"}
+
+
 def test_extraction_takes_every_core_and_not_the_loop(serve, site, loopback):
     site["*"], service = "<p>Hello", serve("scrape-serve", UJIN_EXTRACT_TIMEOUT_SECS="600")
 

@@ -12,7 +12,7 @@ import typer
 
 from ujin.cli import flags
 from ujin.cli.output import diff_lines, err, inert, out, table
-from ujin.cli.reports import AsJson, StoredDb, stored_db
+from ujin.cli.reports import AsJson, StoredDb, other_databases, stored_db
 from ujin.errors import NotFound
 from ujin.values import duration
 
@@ -181,7 +181,10 @@ def _opened(db: Path | None, key: str) -> Iterator[tuple["Database", "Known"]]:
     from ujin.store import Database, Snapshots
 
     with closing(Database(path := stored_db(db))) as database:
-        target = Snapshots(database).find(key)
+        try:
+            target = Snapshots(database).find(key)
+        except NotFound as error:
+            raise error if db else NotFound(f"{error}; {other_databases(path)}") from None
         err.print(inert(f"ujin: state is in {path}", "dim"))
         yield database, target
 

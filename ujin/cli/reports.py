@@ -136,8 +136,17 @@ def stored_db(db: Path | None) -> Path:
         jobs_db = Options.load().jobs_db
         db = Path("targets.db") if Path("targets.db").exists() else jobs_db
         if not db.exists():
-            raise ConfigError(f"database not found: targets.db or {db}; name another with --db")
+            raise ConfigError(f"database not found: targets.db or {db}; {other_databases(db)}")
     return existing(db)
+
+
+def other_databases(tried: Path) -> str:
+    """`ujin watch` and each spider have one of their own, which is easily missed."""
+    from ujin.options import Options
+
+    found = [*Path().glob("*.db"), *Options.load().data_dir.glob("*.db")]
+    names = ", ".join(sorted(str(path) for path in found if path != tried)[:5])
+    return "name another with --db" + (names and f", such as {names}")
 
 
 def existing(db: Path) -> Path:

@@ -111,6 +111,7 @@ def sweep(poller: Poller, plan: Plan, *, due: bool, as_json: bool, verbose: bool
             out.print(inert(f"swept {len(polled)} target(s); changed: {changed or 'none'}"))
 
     if number := run(main, graceful=None):
+        err.print("ujin: the sweep was interrupted")
         raise typer.Exit(128 + number)
     show_backlog(poller)
     return all(result.ok for result in results.values())

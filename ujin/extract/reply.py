@@ -9,13 +9,14 @@ from urllib.parse import urldefrag
 
 from w3lib.html import get_meta_refresh
 
-from ujin.errors import Blocked, Broken, describe
+from ujin.errors import Blocked, Broken
 from ujin.extract.challenge import find_challenge
 from ujin.extract.decode import decode, sniff
 from ujin.extract.document import Document
 from ujin.extract.modes import MODES, Fields, Terms
 from ujin.extract.pdf import pdf_lines
 from ujin.extract.shell import has_scripts, is_shell
+from ujin.extras import install_hint
 from ujin.values import Scales, encodable, fingerprint, to_json
 
 _LARGEST_STUB = 2048
@@ -100,6 +101,7 @@ def _extract(page: Document, mode: str, terms: Terms) -> Extract:
     except MemoryError:
         raise
     except ImportError as error:
-        return Extract.failure(Broken(f"this mode needs ujin's web extra: {describe(error)}"))
+        reason = f"this mode needs the web extra, for {error.name}; {install_hint('web')}"
+        return Extract.failure(Broken(reason))
     except Exception as error:  # one mode's fault must not cost the others their results
         return Extract.failure(error)

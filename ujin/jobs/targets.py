@@ -32,7 +32,7 @@ class Pace(Config):
     respect_robots: bool | None = None
 
 
-class _TopLevel(Pace):
+class TopLevel(Pace):
     defaults: Any = None
     sinks: Any = ()
     targets: Any = ()
@@ -82,7 +82,7 @@ def _plan(document: Any, options: Options, defaults: Defaults) -> Plan:
         raise ConfigError("the top level should be a mapping, with the list under 'targets:'")
     if "jobs" in document or "source" in document:
         raise ConfigError("this is a job file, for `ujin jobs-serve`")
-    top = _TopLevel.parse(document)
+    top = TopLevel.parse(document)
     if not isinstance(top.targets, list | tuple):
         raise ConfigError("'targets' should be a list: begin each target with '- '")
     if len(top.targets) > options.max_jobs:

@@ -1,6 +1,5 @@
 """What the scrapes of one process share, and the making of results."""
 
-import asyncio
 import inspect
 import json
 import logging
@@ -14,6 +13,7 @@ from ujin.rules import Rule
 from ujin.runtime import Resources
 from ujin.scrape.cache import Cache, Entry
 from ujin.scrape.config import ScrapeConfig
+from ujin.scrape.flights import Flights
 from ujin.scrape.hosts import Cooldowns, Learner, Metrics
 from ujin.scrape.result import Article, Link, ScrapeResult
 from ujin.scrape.scorer import NullScorer, Scorer
@@ -40,8 +40,7 @@ class Components:
         elif scorer is None and config.enable_breaking_scorer:
             scorer = config.breaking_scorer()
         self.scorer: Scorer = scorer or NullScorer()
-        #: The fetches that are under way, for identical requests to wait on.
-        self.flights: dict[object, asyncio.Task[Any]] = {}
+        self.flights = Flights()
         #: Each Nitter mirror's failures in a row, and the time of the last.
         self.mirrors: dict[str, tuple[int, float]] = {}
         resources.scraping = self

@@ -153,11 +153,8 @@ class ScrapeService:
     async def _results(self, ask: Ask) -> dict[str, ScrapeResult]:
         fetcher, parts = self._fetcher(ask.url), self.components
         key = fetcher.session.operator, ask
-        if (flight := parts.flights.get(key)) is None:
-            flight = parts.flights[key] = asyncio.create_task(self._serve(fetcher, ask))
-            flight.add_done_callback(partial(_landed, parts.flights, key))
         with _as_scrape_errors():
-            served: dict[str, _Served] = await asyncio.shield(flight)
+            served = await parts.flights.join(key, partial(self._serve, fetcher, ask))
         return {
             mode: await parts.result(ask.url, entry, fetcher.rule, cached=cached)
             for mode, (entry, cached) in served.items()
@@ -252,14 +249,6 @@ def _validators(known: dict[str, Entry]) -> Validators | None:
     """A 304 can stand for several modes only if they were all read from one reply."""
     found = {entry.validators for entry in known.values()}
     return found.pop() if len(found) == 1 else None
-
-
-def _landed(
-    flights: dict[object, asyncio.Task[Any]], key: object, flight: asyncio.Task[Any]
-) -> None:
-    del flights[key]
-    if not flight.cancelled():
-        flight.exception()  # there may be nobody left to ask for it
 
 
 def scrape_error(error: PollError) -> ScrapeError:

@@ -1,5 +1,6 @@
 """Who may call a service, and with how much. Every route and WebSocket is behind it."""
 
+import asyncio
 import hmac
 from base64 import b64decode
 from contextlib import suppress
@@ -50,7 +51,21 @@ class Gate:
         except _Refused as refusal:
             await _refuse(refusal, scope, receive, send)
         else:
-            await self._app(scope, receive, send)
+            await self._pass_on(scope, receive, send)
+
+    async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
+        has_replied = False
+
+        async def reply(message: Message) -> None:
+            nonlocal has_replied
+            has_replied = True
+            await send(message)
+
+        try:
+            await self._app(scope, receive, reply)
+        except asyncio.CancelledError:  # uvicorn would log a traceback, and answer 500
+            if not has_replied and scope["type"] == "http":
+                await _refuse(_Refused(503, "the service is stopping"), scope, receive, send)
 
     def _check(self, scope: Scope) -> None:
         headers, options, path = Headers(scope=scope), self._options, scope["path"]

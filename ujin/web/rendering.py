@@ -1,5 +1,6 @@
 """The rendering routes. Their errors are `{error}`, so they read their own bodies."""
 
+import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -97,16 +98,32 @@ def rendering_routes(resources: Resources) -> APIRouter:
 
     @router.post("/pool/scale", response_model=PoolStats, openapi_extra=_takes(ScaleRequest))
     async def pool_scale(request: Request) -> Response:
-        return await _answer(request, service.scale)
+        # Cut short, it would leave the pool at neither size.
+        return await _answer(request, lambda fields: asyncio.shield(service.scale(fields)))
 
     return router
 
 
 async def _answer(request: Request, work: Callable[[Any], Awaitable[Reply]]) -> Response:
     try:
-        return await compute(Json, await work(_parsed(await request.body())))
+        fields = _parsed(await request.body())
+        return await compute(Json, await _while_wanted(request, work(fields)))
     except UjinError as error:
         return Json({"error": secrets.hide(str(error))}, _status(error))
+
+
+async def _while_wanted(request: Request, work: Awaitable[Reply]) -> Reply:
+    """No render is cached, so one whose client has gone would only keep a browser from others."""
+    working = asyncio.ensure_future(work)
+    gone = asyncio.ensure_future(request.receive())  # after the body, only that can come
+    try:
+        await asyncio.wait([working, gone], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise Skipped("the client has gone")
+        return working.result()
+    finally:
+        working.cancel()
+        gone.cancel()
 
 
 def _parsed(body: bytes) -> dict[str, Any]:
