@@ -263,7 +263,8 @@ def test_an_interrupted_sweep_reports_what_it_had_found(site, other, spawn):
     process.wait_for("first poll")
     process.send_signal(signal.SIGINT)
     assert process.wait() == 130
-    assert process.output.endswith("swept 1 target(s); changed: ['127.0.0.1']\n")
+    assert process.output.endswith("changed: ['127.0.0.1']\nujin: the sweep was interrupted\n")
+    assert "swept 1 target(s)" in process.output
 
 
 def test_watch_posts_events_with_a_key(site, spawn):
