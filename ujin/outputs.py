@@ -24,6 +24,8 @@ class Outputs:
     sinks: tuple[SinkRef, ...] = ()
     #: The objects that plugins built for these sinks, by id. A reload leaves them as they are.
     emitters: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    #: The ids of the sinks whose config names a variable that is not set.
+    incomplete: frozenset[str] = frozenset()
     #: The id of a job that has a history. Its memory then outlasts a change of source.
     job_id: str | None = None
     #: What people call the job.

@@ -27,6 +27,22 @@ class Unexpanded(str):
     quoted: bool
 
 
+class Expanded(str):
+    """A value whose `${VARIABLES}` have been filled in from the environment."""
+
+    #: The value with each of those variables left as `${NAME}`.
+    template: str
+    #: Whether one of them was unset or empty, and had no fallback.
+    incomplete: bool
+
+
+def is_incomplete(value: Any) -> bool:
+    """Whether a variable was missing from any text within a config value."""
+    if isinstance(value, Mapping | list):
+        return any(map(is_incomplete, value.values() if isinstance(value, Mapping) else value))
+    return isinstance(value, Expanded) and value.incomplete
+
+
 def typed(text: str, *, words: bool = True) -> Any:
     """The value of text that was written with no quotes."""
     if _INTEGER.fullmatch(text) and text != "-0":
@@ -59,7 +75,8 @@ class Variables:
             return row[whole["name"] or whole["column"]]
         filled = _PLACEHOLDER.sub(expand, str(text))
         # A variable that holds "null", or nothing, is still text.
-        return filled if text.quoted else typed(filled, words=False)
+        value = filled if text.quoted else typed(filled, words=False)
+        return _traced(value, text, row) if reveal and isinstance(value, str) else value
 
     def _from_environment(self, found: re.Match[str], reveal: bool) -> str:
         name, fallback = found["name"], found["fallback"]
@@ -71,3 +88,23 @@ class Variables:
             self._unset.add(name)
             logger.warning("%s: ${%s} is not set, so it is read as empty", self._file, name)
         return fallback or ""
+
+
+def _traced(value: str, text: Unexpanded, row: Mapping[str, Any]) -> str:
+    """Mark `value` with the variables of `text`, and of the matrix cells that it uses."""
+    missing = []
+
+    def label(found: re.Match[str]) -> str:
+        if (name := found["name"] or found["column"]) in row:
+            missing.append(is_incomplete(cell := row[name]))
+            return getattr(cell, "template", None) or getattr(cell, "text", None) or as_text(cell)
+        if not found["name"]:
+            return found[0]
+        missing.append(found["fallback"] is None and not os.environ.get(name))
+        return f"${{{name}}}" if name in os.environ else found["fallback"] or f"${{{name}}}"
+
+    if (template := _PLACEHOLDER.sub(label, str(text))) == value:
+        return value
+    expanded = Expanded(value)
+    expanded.template, expanded.incomplete = template, any(missing)
+    return expanded

@@ -79,7 +79,9 @@ class Roster:
     ) -> list[Target]:
         states = self.store.claim([job.claim for job in jobs], owner, taken)
         targets = [self._target(job, state) for job, state in zip(jobs, states, strict=True)]
-        Outbox(self._db).readdress({target.id: target.job.outputs.sinks for target in targets})
+        sinks = {target.id: target.job.outputs.sinks for target in targets}
+        incomplete = {sink for job in jobs for sink in job.outputs.incomplete}
+        Outbox(self._db).readdress(sinks, incomplete)
         return targets
 
     def _target(self, job: Job, state: TargetState) -> Target:

@@ -16,6 +16,7 @@ from ujin.registry import PLUGIN, SINKS, SOURCES, TRANSFORMS, BuildContext, Kind
 from ujin.store import KEEP, SinkRef
 from ujin.transforms.chain import Step
 from ujin.values import short_hash
+from ujin.variables import is_incomplete
 
 
 class TargetKeys(ScheduleConfig):
@@ -110,17 +111,20 @@ def parse_outputs(transforms: Any, sinks: Any, defaults: Defaults) -> Outputs:
     if not transforms and not sinks:
         return base
     steps = [Step(*built) for built in _build(TRANSFORMS, transforms, defaults)]
-    refs = {
-        SinkRef(short_hash(*recipe, operator), *recipe, operator): sink
-        for built in _build(SINKS, sinks, defaults)
-        for recipe, sink in _lanes(*built)
-    }
+    refs, incomplete = dict[SinkRef, Any](), set(base.incomplete)
+    for entry in parts(SINKS.role, sinks):
+        [built] = _build(SINKS, [entry], defaults)
+        for recipe, sink in _lanes(*built):
+            refs[ref := SinkRef(short_hash(*recipe, operator), *recipe, operator)] = sink
+            if is_incomplete(entry):
+                incomplete.add(ref.id)
     emitters = {ref.id: sink for ref, sink in refs.items() if ref.kind.startswith(PLUGIN)}
     return replace(
         base,
         transforms=(*base.transforms, *steps),
         sinks=tuple(dict.fromkeys([*base.sinks, *refs])),
         emitters={**emitters, **base.emitters},
+        incomplete=frozenset(incomplete),
     )
 
 

@@ -293,6 +293,22 @@ MIGRATIONS: list[tuple[str, ...]] = [
             quiet TEXT NOT NULL
         )""",
     ),
+    (
+        # Turns in a row at which the target failed or was held back, and the time of the first.
+        "ALTER TABLE targets ADD COLUMN misses INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE targets ADD COLUMN failing_since REAL NOT NULL DEFAULT 0",
+        "UPDATE targets SET misses = failures, failing_since = polled_at WHERE failures",
+        # When the doubtful reply that it still gives first came.
+        "ALTER TABLE targets ADD COLUMN doubtful_since REAL NOT NULL DEFAULT 0",
+        # When its file or its service was first seen not to list it any more.
+        "ALTER TABLE targets ADD COLUMN removed_at REAL",
+        # When the target's other sinks were told that this sink does not take its events.
+        "ALTER TABLE outbox ADD COLUMN reported_at REAL",
+        # The dashboard's sign-ins, each under a hash of its cookie.
+        "CREATE TABLE sessions (id TEXT PRIMARY KEY, expires REAL NOT NULL)",
+        # Whether callers may not read it, since it was fetched with the operator's rights.
+        "ALTER TABLE documents ADD COLUMN private INTEGER NOT NULL DEFAULT 0",
+    ),
 ]
 
 

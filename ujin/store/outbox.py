@@ -6,7 +6,7 @@ of a lane has a due time, so finding what to send never reads the backlog behind
 
 import sqlite3
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ujin.secrets import destination
@@ -173,7 +173,9 @@ class Outbox:
                 _restart(db, target, sink)
             return int(count)
 
-    def readdress(self, current: Mapping[str, Sequence[SinkRef]]) -> None:
+    def readdress(
+        self, current: Mapping[str, Sequence[SinkRef]], incomplete: Collection[str] = ()
+    ) -> None:
         """Move waiting events from a sink that was edited to what it has become.
 
         `current` gives the sinks of each target. A sink that is gone was edited when just one
@@ -194,7 +196,7 @@ class Outbox:
                 if any(sink.id == old for sink in sinks):
                     continue
                 heirs = [s for s in sinks if s.kind == kind and s.id not in siblings.split()]
-                if len(heirs) == 1:
+                if len(heirs) == 1 and heirs[0].id not in incomplete:
                     _register(db, heirs[0])
                     db.execute(
                         "UPDATE outbox_events SET siblings = replace(siblings, ?, ?)"
