@@ -13,10 +13,10 @@ from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 
 from ujin import internals
-from ujin.adapt.backoff import parse_retry_after
+from ujin.adapt.holds import asked_wait
 from ujin.adapt.hosts import REFUSALS
 from ujin.addon import SLOT
-from ujin.errors import ConfigError, PollError, Skipped, StoreError
+from ujin.errors import ConfigError, Held, PollError, StoreError
 from ujin.handlers.base import ProxyFailed
 from ujin.handlers.guard import EgressRefused
 from ujin.handlers.render import RenderFailed
@@ -87,17 +87,18 @@ class PacingMiddleware:
             task.add_done_callback(lambda _: self._end_turn(request))
         return None
 
-    def process_response(self, request: Request, response: Response) -> Response:
+    async def process_response(self, request: Request, response: Response) -> Response:
         if visit := visit_of(request):
             visit.begun = True
         if turn := self._turns.get(request):
-            retry_after = None
+            retry_after = asked_wait(response.status, response.headers.get, time.time())
             if response.status in REFUSALS:
-                retry_after = parse_retry_after(response.headers.get("Retry-After"), time.time())
                 self.crawler.stats.inc_value("ujin/pacing/refused")
             latency = request.meta.get("download_latency")
             self._observe(turn, status=response.status, latency=latency, retry_after=retry_after)
             self._end_turn(request)
+            if retry_after:  # stored at once, so that a kill or another process cannot miss it
+                await self._flush()
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> None:
@@ -119,7 +120,7 @@ class PacingMiddleware:
         if internals.is_closing(self.crawler):
             raise _Closing if visit is None else IgnoreRequest("the spider is closing")
         if visit and (wait := self.limiter.held_for(host)):
-            raise (PollError if visit.begun else Skipped).held(host, wait)
+            raise (PollError if visit.begun else Held).held(host, wait)
 
     def _observe(self, turn: _Turn, **reply: Any) -> None:
         self.limiter.observe(turn.host, sent_at=turn.sent_at, **reply)
@@ -140,6 +141,9 @@ class PacingMiddleware:
     async def _save(self, after: float) -> None:
         await asyncio.sleep(after)
         self._saving = None
+        await self._flush()
+
+    async def _flush(self) -> None:
         sites = self.resources.sites
         try:
             await sites.database.run(sites.flush)
@@ -149,5 +153,5 @@ class PacingMiddleware:
     async def _spider_closed(self) -> None:
         if self._saving:
             self._saving.cancel()
-        await self._save(after=0)
+        await self._flush()
         self.resources.sites.database.close()

@@ -23,6 +23,7 @@ _JOB_KEYS = (
     "transforms",
     "sinks",
     "notify_failures",
+    "grace",
 )
 _SOURCE_KEYS = (
     "item_key",
@@ -43,8 +44,8 @@ class PollSpider(PollingSpider):
     spider itself yields one item, the event, for each target whose payload has changed.
 
     A target's keys may be given as class attributes or as spider arguments: the schedule keys
-    but `mode`, `transforms`, `sinks`, `notify_failures`, `item_key`, `allow_empty`, `headers`,
-    `cookies`, `proxy`, `timeout_secs`, `verify_tls` and `render`.
+    but `mode`, `transforms`, `sinks`, `notify_failures`, `grace`, `item_key`, `allow_empty`,
+    `headers`, `cookies`, `proxy`, `timeout_secs`, `verify_tls` and `render`.
     """
 
     def plan(self) -> Plan:

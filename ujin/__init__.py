@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # In a checkout, ujin.spiders and its three siblings are folders beside this one.
 _root = Path(__file__).resolve().parent.parent

@@ -25,6 +25,7 @@ _COMPONENTS: dict[str, dict[str, Any]] = {
         _STOCK + "redirect.RedirectMiddleware": None,
         _STOCK + "cookies.CookiesMiddleware": None,
         "ujin.middlewares.rules.RulesMiddleware": 390,
+        "ujin.middlewares.completeness.CompletenessMiddleware": 595,
         "ujin.middlewares.redirect.RedirectMiddleware": 600,
         "ujin.middlewares.cookies.CookiesMiddleware": 700,
         "ujin.middlewares.robots.RobotsMiddleware": 940,

@@ -21,6 +21,8 @@ class Page:
     request: str = ""
     #: For a rendered page, each thing that went wrong and may have left part of it out.
     gaps: tuple[str, ...] = ()
+    #: False if the server did not say how long the body is, so that a cut could go unnoticed.
+    has_length: bool = True
 
 
 class Validators(NamedTuple):

@@ -211,6 +211,9 @@ def _line(value: str) -> str:
 
 
 Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0), AfterValidator(_at_most_a_year)]
+DurationOrZero = Annotated[
+    float, BeforeValidator(_seconds), Field(ge=0), AfterValidator(_at_most_a_year)
+]
 Text = Annotated[str, BeforeValidator(_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(listed)]
 Url = Annotated[str, AfterValidator(_url)]

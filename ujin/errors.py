@@ -72,13 +72,27 @@ class Blocked(PollError):
 class Broken(PollError):
     """The reply no longer fits the rule that reads it."""
 
-    outcome = "broken"
+    outcome: ClassVar[Outcome] = "broken"
+
+
+class Doubtful(Broken):
+    """The reply looks like an outage. It counts as a change only if it lasts."""
+
+
+class Unfinished(Doubtful):
+    """The reply has probably been cut short."""
+
+    outcome = "error"
 
 
 class Skipped(PollError):
     """Nothing was fetched, out of politeness."""
 
     outcome = "skipped"
+
+
+class Held(Skipped):
+    """Nothing was fetched, since the host has asked us to wait or the target's circuit is open."""
 
 
 def describe(error: BaseException) -> str:

@@ -33,11 +33,7 @@ class Secrets:
             self.add(value, label)
 
     def add(self, value: str, label: str = MASK) -> None:
-        value = without_credentials(value)  # as `hide` will see it
-        # A host is no secret, and an error that hides it helps nobody.
-        if origin := _ORIGIN.match(value):
-            value = value[origin.end() :]
-        if len(value) < _SHORTEST or value in self._labels:
+        if not (value := secret_part(value)) or value in self._labels:
             return
         for spelling in (value, quote(value), safe_url_string(f"/{value}")[1:]):
             self._labels.setdefault(spelling, label)
@@ -72,6 +68,15 @@ class Secrets:
     def guard_logs(self) -> None:
         for handler in logging.root.handlers:
             handler.addFilter(self)
+
+
+def secret_part(value: str) -> str:
+    """What has to be hidden of a variable's value; nothing, if it is too short to be a secret."""
+    value = without_credentials(value)  # as `hide` will see it
+    # A host is no secret, and an error that hides it helps nobody.
+    if origin := _ORIGIN.match(value):
+        value = value[origin.end() :]
+    return value if len(value) >= _SHORTEST else ""
 
 
 def hide_in_urls(text: str) -> str:

@@ -34,6 +34,8 @@ class Expanded(str):
     template: str
     #: Whether one of them was unset or empty, and had no fallback.
     incomplete: bool
+    #: The value and the `${NAME}` of each of them that is set.
+    variables: list[tuple[str, str]]
 
 
 def is_incomplete(value: Any) -> bool:
@@ -92,19 +94,23 @@ class Variables:
 
 def _traced(value: str, text: Unexpanded, row: Mapping[str, Any]) -> str:
     """Mark `value` with the variables of `text`, and of the matrix cells that it uses."""
-    missing = []
+    missing, variables = list[bool](), list[tuple[str, str]]()
 
     def label(found: re.Match[str]) -> str:
         if (name := found["name"] or found["column"]) in row:
             missing.append(is_incomplete(cell := row[name]))
+            variables.extend(getattr(cell, "variables", ()) if isinstance(cell, str) else ())
             return getattr(cell, "template", None) or getattr(cell, "text", None) or as_text(cell)
         if not found["name"]:
             return found[0]
         missing.append(found["fallback"] is None and not os.environ.get(name))
-        return f"${{{name}}}" if name in os.environ else found["fallback"] or f"${{{name}}}"
+        if name in os.environ:
+            variables.append((os.environ[name], f"${{{name}}}"))
+        return f"${{{name}}}"
 
     if (template := _PLACEHOLDER.sub(label, str(text))) == value:
         return value
     expanded = Expanded(value)
     expanded.template, expanded.incomplete = template, any(missing)
+    expanded.variables = variables
     return expanded

@@ -1,15 +1,18 @@
 """How long to stay away after failures."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Literal
 
 from ujin.adapt.bucket import Clock
 
-# A typo in a server's config must not silence a watch for years.
-LONGEST_RETRY_AFTER = 7 * 86400.0
+# A typo in a server's config must not blind a watch for longer than this.
+LONGEST_RETRY_AFTER = 86400.0
+# No server means a wait of 30 years, so a number this large is a Unix time.
+_EPOCH_SECS = 1e9
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,16 +57,25 @@ class CircuitBreaker:
 
 
 def parse_retry_after(value: bytes | str | None, now: float) -> float | None:
-    """Seconds to wait, from either form of the Retry-After header; None if it is neither."""
+    """Seconds to wait, from a header that has seconds, a Unix time or a date; else None."""
     if not value:
         return None
     text = value.decode("latin-1") if isinstance(value, bytes) else value
     try:
         seconds = float(text)
     except ValueError:
-        try:
-            moment = parsedate_to_datetime(text)
-        except (ValueError, OverflowError):
+        if (moment := _date(text.strip())) is None:
             return None
         seconds = max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - now)
+    else:
+        if seconds >= _EPOCH_SECS:
+            in_milliseconds = seconds >= 1000 * _EPOCH_SECS
+            seconds = max(0.0, (seconds / 1000 if in_milliseconds else seconds) - now)
     return min(seconds, LONGEST_RETRY_AFTER) if seconds >= 0 else None
+
+
+def _date(text: str) -> datetime | None:
+    for parse in (parsedate_to_datetime, datetime.fromisoformat):
+        with suppress(ValueError, OverflowError):
+            return parse(text)
+    return None

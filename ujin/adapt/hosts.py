@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, Protocol
 
+from ujin.adapt.holds import HOLDING
+
 REFUSALS = (429, 503)
 
 _FIRST_GAP = 0.5
@@ -53,7 +55,7 @@ def noted(
     """`record` with the facts of one more request. A `status` of 0 means no reply."""
     failed = status == 0 or status >= 500
     latencies = record.latencies if latency is None else (*record.latencies[-14:], latency)
-    holds = retry_after is not None and status in REFUSALS
+    holds = retry_after is not None and status in HOLDING
     return record._replace(
         last_status=status,
         last_latency=record.last_latency if latency is None else latency,

@@ -12,12 +12,13 @@ from ujin.adapt import LearnedRateLimiter, TokenBucket
 from ujin.adapt.bucket import Clock, Sleep
 from ujin.adapt.jitter import Jitter
 from ujin.adapt.limiter import RateLimiter
-from ujin.adapt.schedule import Schedule, ScheduleConfig
+from ujin.adapt.schedule import Schedule
 from ujin.engine.poller import Poller
 from ujin.engine.roster import stats
 from ujin.engine.target import OnChange, Target
 from ujin.errors import ConfigError
-from ujin.jobs.model import Job
+from ujin.jobs.model import GRACE_SECS, Job
+from ujin.jobs.parse import TargetKeys
 from ujin.options import Options
 from ujin.poll.base import Pollable, PollResult
 from ujin.robots import RobotsCache, RobotsFetcher
@@ -82,12 +83,14 @@ class PollEngine:
         grow: float | None = None,
         shrink: float | None = None,
         jitter: Jitter | None = None,
+        grace: float = GRACE_SECS,
         on_change: OnChange | None = None,
     ) -> Target:
         """Add a target. The bounds default to 1 s and an hour, widened to take in `base`."""
-        keys = {"base": base, "min": min_interval, "max": max_interval}
-        given = ScheduleConfig.parse(keys | {"grow": grow, "shrink": shrink, "jitter": jitter})
-        target = self._poller.add(Job.of(pollable, given.over(Schedule(minimum=1))))
+        keys = {"base": base, "min": min_interval, "max": max_interval, "grace": grace}
+        given = TargetKeys.parse(keys | {"grow": grow, "shrink": shrink, "jitter": jitter})
+        job = Job.of(pollable, given.over(Schedule(minimum=1)), grace=given.grace or 0.0)
+        target = self._poller.add(job)
         target.on_change = on_change
         return target
 

@@ -68,7 +68,7 @@ class Board:
             self._failing.pop(name, None)
 
     def _is_failing(self, target: Target) -> bool:
-        return target.breaker.failures > 0 and target.key not in self._paused
+        return target.misses > 0 and target.key not in self._paused
 
 
 def _text(target: Target, name: str) -> str:

@@ -24,7 +24,7 @@ def change(target: Target, result: PollResult, mark: Mark) -> dict[str, Any]:
 
 def notice(target: Target, result: PollResult) -> dict[str, Any]:
     head = _head(target, "notice", target.notices) | {"ts": result.ts}
-    if result.ok:
+    if result.succeeded:
         return {"event": "recovered"} | head
     return {"event": "failing"} | head | {"outcome": result.outcome, "error": result.error}
 

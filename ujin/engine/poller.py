@@ -17,6 +17,7 @@ from ujin.engine.dispatch import Dispatcher
 from ujin.engine.roster import Roster
 from ujin.engine.target import Target
 from ujin.engine.worker import Listener, Worker
+from ujin.errors import StoreError
 from ujin.jobs.model import Job
 from ujin.jobs.targets import Pace, Plan
 from ujin.poll.base import PollResult
@@ -26,6 +27,7 @@ from ujin.store import Run
 _SAVE_SECS = 1.0
 _GRACE_SECS = 2.0
 _SLEW_SECS = 1.0
+_HOLDS_SECS = 2.0
 
 
 class Poller:
@@ -100,6 +102,7 @@ class Poller:
             stack.push_async_callback(self.roster.save)
             stack.push_async_callback(self.roster.save)
             stack.callback(asyncio.create_task(self._keep_saving()).cancel)
+            stack.callback(asyncio.create_task(self._keep_lifting_holds()).cancel)
             stack.push_async_callback(self._dispatcher.close, 0)
             yield
             if self._unfinished and not self._session.closing:
@@ -215,6 +218,18 @@ class Poller:
                     await self._must_save.wait()
             self._must_save.clear()
             await self.roster.save()
+
+    async def _keep_lifting_holds(self) -> None:
+        """Poll the targets of a host again once `ujin learned --forget` has lifted its hold."""
+        sites = self.resources.sites
+        while True:
+            await asyncio.sleep(_HOLDS_SECS)
+            with suppress(StoreError):  # saving reports the fault
+                hosts = await sites.database.run(sites.drop_forgotten)
+                for target in self.roster.targets.values() if hosts else ():
+                    if target.job.host in hosts and target.misses:
+                        target.resume(self.clock())
+                        self.reschedule(target)
 
 
 def _run(target: Target, result: PollResult, now: float) -> Run | None:

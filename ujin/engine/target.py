@@ -28,11 +28,14 @@ class Target:
         "changed_at",
         "changes",
         "delay",
+        "doubtful_since",
         "error",
+        "failing_since",
         "id",
         "interval",
         "job",
         "mark",
+        "misses",
         "next_due",
         "notices",
         "on_change",
@@ -58,6 +61,8 @@ class Target:
         self.polled_at, self.outcome, self.error = state.polled_at, state.outcome, state.error
         self.succeeded_at, self.changed_at = state.succeeded_at, state.changed_at
         self.notices, self.skipped = state.notices, state.skipped
+        self.misses, self.failing_since = state.misses, min(state.failing_since, clock())
+        self.doubtful_since = min(state.doubtful_since, clock())
         self._prev: PollResult | None = None
         self.interval = self.job.schedule.interval()
         self.interval.restore(unpack_pace(state.pace))
@@ -72,6 +77,15 @@ class Target:
     @property
     def key(self) -> str:
         return self.job.key
+
+    @property
+    def failure_announced(self) -> bool:
+        """Whether its sinks have been told that it is failing, and not yet that it recovered."""
+        return self.notices % 2 == 1
+
+    def is_cautious(self, now: float) -> bool:
+        """Whether a doubtful reply would still fail its poll, and not count as a change."""
+        return now - (self.doubtful_since or now) < self.job.grace
 
     @property
     def prev(self) -> PollResult | None:
@@ -93,6 +107,29 @@ class Target:
 
     def record(self, result: PollResult, now: float, rng: Random) -> None:
         """Count a poll, and set the time of the next."""
+        self._count(result, now, rng)
+        if result.succeeded:
+            self.misses, self.failing_since = 0, 0.0
+        elif result.missed:
+            self.misses, self.failing_since = self.misses + 1, self.failing_since or now
+        if result.outcome != "skipped":
+            self.doubtful_since = (self.doubtful_since or now) if result.doubtful else 0.0
+        if result.missed and self.job.schedule.mode != "once":
+            self._look_again_sooner(result, now)
+
+    def _look_again_sooner(self, result: PollResult, now: float) -> None:
+        """Shorten the wait after a miss, where it would delay a change or a notice."""
+        job = self.job
+        awaits_notice = job.is_paced and job.notice_sinks and not self.failure_announced
+        if result.doubtful:  # the site does answer, and this may yet be a change
+            self.breaker.open_until = 0.0
+            self.next_due = min(self.next_due, self.doubtful_since + job.grace)
+        elif result.retry_after and awaits_notice and job.schedule.mode == "adaptive":
+            # Turns at a held host send no request, and they count toward the notice.
+            soonest = max(now + job.schedule.backoff.delay(self.misses), self.breaker.open_until)
+            self.next_due = min(self.next_due, soonest)
+
+    def _count(self, result: PollResult, now: float, rng: Random) -> None:
         interval, schedule, self.asked = self.interval, self.job.schedule, False
         self.skipped = result.error if result.outcome == "skipped" else None
         if result.outcome == "skipped":
@@ -128,6 +165,8 @@ class Target:
     def set_back(self, seconds: float) -> None:
         """Keep its waits as long as they were. A cron line's next run stays, or it would repeat."""
         self.breaker.open_until = max(0.0, self.breaker.open_until - seconds)
+        self.failing_since = self.failing_since and self.failing_since - seconds
+        self.doubtful_since = self.doubtful_since and self.doubtful_since - seconds
         if self.job.schedule.mode != "cron":
             self.next_due -= seconds
 
@@ -169,6 +208,9 @@ class Target:
             schedule=self.job.schedule.dump(),
             host=self.job.host,
             skipped=self.skipped,
+            misses=self.misses,
+            failing_since=self.failing_since,
+            doubtful_since=self.doubtful_since,
             changes=self.changes,
             notices=self.notices,
             mark=self.mark,

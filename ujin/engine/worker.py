@@ -7,13 +7,14 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from ujin import signals
 from ujin.baseline import Baseline, Mark
-from ujin.engine import events
+from ujin.engine import events, notices
 from ujin.engine.roster import Roster
 from ujin.engine.target import OnChange, Target
-from ujin.errors import Skipped, StoreError, UjinError
+from ujin.errors import Held, Skipped, StoreError, UjinError
 from ujin.items import Change
 from ujin.poll.base import Pollable, PollResult, describe_change
 from ujin.poll.source import Source, Verdict
@@ -49,9 +50,9 @@ class Worker:
         if not target.breaker.allow():
             wait = target.breaker.open_until - target.breaker.clock()
             reason = f"its circuit is open for another {wait:.0f} s, after: {target.error}"
-            return Skipped(reason, retry_after=wait)
+            return Held(reason, retry_after=wait)
         if target.job.host and (wait := self._limiter.held_for(target.job.host)):
-            return Skipped.held(target.job.host, wait)
+            return Held.held(target.job.host, wait)
         return None
 
     async def poll(self, target: Target) -> PollResult:
@@ -72,12 +73,8 @@ class Worker:
 
     async def _notify(self, target: Target, result: PollResult) -> None:
         """Tell the sinks when a target has begun to fail, and when it has recovered."""
-        if target.notices % 2:
-            due = result.ok and result.outcome != "skipped"
-        else:
-            due = not result.ok and 0 < target.job.notify_failures <= target.breaker.failures + 1
-        if due and target in self._roster:
-            parcel = Parcel([events.notice(target, result)], target.job.outputs.sinks)
+        if target in self._roster and notices.is_due(target, result, self._roster.clock()):
+            parcel = Parcel([events.notice(target, result)], target.job.notice_sinks)
             notify = self._roster.store.notify
             with suppress(StoreError):  # the next poll tries again, and saving reports the fault
                 target.notices = await self._db.run(notify, target.id, target.notices, parcel)
@@ -99,10 +96,9 @@ class Worker:
         session = self._session.at_level(operator=target.job.operator)
         current_session.set(session)
         if isinstance(source, Source) and type(source).poll is Source.poll:
-            store = self._roster.store
-            verdict = await source.examine(
-                session, target.mark, lambda: self._db.run(store.baseline, target.id)
-            )
+            recall = partial(self._db.run, self._roster.store.baseline, target.id)
+            cautious = target.is_cautious(self._roster.clock())
+            verdict = await source.examine(session, target.mark, recall, cautious=cautious)
             verdict.result.ts = self._roster.clock()
             return verdict
         return await self._ask(source, target)
@@ -114,7 +110,7 @@ class Worker:
         result = await pollable.poll(prev)
         if not isinstance(result, PollResult):
             raise TypeError(f"poll() should return a PollResult, not {type(result).__name__}")
-        if not result.ok or result.outcome == "skipped":
+        if not result.succeeded:
             error = secrets.hide(str(result.error or "the poll failed"))
             outcome = None if result.outcome in ("changed", "unchanged") else result.outcome
             return Verdict(replace(result, changed=False, error=error, outcome=outcome), mark)
@@ -173,7 +169,7 @@ class Worker:
         return item.stored
 
     def _conclude(self, target: Target, result: PollResult) -> PollResult:
-        if result.ok and result.outcome != "skipped":
+        if result.succeeded:
             # A poll that read nothing has no payload, and the stored one stands for it.
             has_news = result.payload is not None or result.memory is not None
             target.prev = result if has_news else None

@@ -116,7 +116,12 @@ class Listing:
 
     @property
     def items(self) -> list[Item]:
-        return list(self._items.values())[: self._rules.most_items]
+        return self.all_items[: self._rules.most_items]
+
+    @property
+    def all_items(self) -> list[Item]:
+        """Also those beyond the limit, on the pages that have been read."""
+        return list(self._items.values())
 
     def add(self, page: Document) -> str | None:
         """Read a page. Returns the URL of the next, if that is wanted."""

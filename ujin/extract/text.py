@@ -26,6 +26,10 @@ _FURNITURE = (
 _HIDING_STYLE = re.compile(r"(?:^|;)\s*(display\s*:\s*none|visibility\s*:\s*hidden)", re.IGNORECASE)
 # Cloudflare encodes each address anew for every request.
 _MASKED_EMAIL = re.compile(r"(?<=/cdn-cgi/l/email-protection)#.*")
+_SPARSE_ROWS = etree.XPath(
+    "self::*[tr/th | */tr/th | thead]/tr[td[not(normalize-space())]]"
+    " | self::*[tr/th | */tr/th | thead]/*/tr[td[not(normalize-space())]]"
+)
 _BREAK = "\0"  # the parser lets none through
 
 
@@ -102,6 +106,30 @@ def xml_lines(root: Element) -> list[str]:
 def tidy(lines: list[str]) -> list[str]:
     """Fold white space, spell accents one way, and drop blank lines."""
     return [normalize("NFC", folded) for line in lines if (folded := " ".join(line.split()))]
+
+
+def tidy_cells(line: str) -> str:
+    """Tidy each cell of a line, and keep the tabs that say which column it is in."""
+    cells = (normalize("NFC", " ".join(cell.split())) for cell in line.split("\t"))
+    return "\t".join(cells).rstrip("\t")
+
+
+def plain_lines(source: str, content_type: str = "") -> list[str]:
+    """The tidied lines of plain text. Tabs are kept if it is a table of tab-separated values."""
+    lines = source.splitlines()
+    # Such a table is often served as plain text, and may have a title above its first row.
+    if "tab-separated" in content_type or any("\t" in line.strip() for line in lines[:20]):
+        return list(filter(None, map(tidy_cells, lines)))
+    return tidy(lines)
+
+
+def sparse_rows(root: Element) -> list[str]:
+    """The rows that have an empty cell, in the tables that have headings, as "a | | c"."""
+    rows = (row for table in root.iter("table") for row in _SPARSE_ROWS(table) if is_shown(row))
+    cells = (
+        [" ".join(visible_lines(cell)) for cell in row.iterchildren("td", "th")] for row in rows
+    )
+    return [" | ".join(texts).rstrip(" |") for texts in cells if any(texts)]
 
 
 def html_to_text(markup: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,13 +10,18 @@ from ujin.adapt.schedule import Schedule
 from ujin.handlers.visit import host_of
 from ujin.outputs import Outputs
 from ujin.poll.base import Pollable, PollResult
+from ujin.poll.redaction import Redactor
 from ujin.poll.source import Source
 from ujin.registry import SOURCES, Recipe
 from ujin.secrets import secrets
-from ujin.store import KEEP, Claim
+from ujin.store import KEEP, Claim, SinkRef
 from ujin.values import short_hash
+from ujin.variables import Expanded
+
+GRACE_SECS = 900.0
 
 _NOWHERE = Outputs()
+_URLS = ("url", "list_url")
 # These only fetch, and may hold secrets.
 _UNREAD = ("headers", "cookies", "proxy", "actions", "json_body", "variables", "args")
 
@@ -31,14 +37,19 @@ class Job:
     #: The host that paces it; "" for work on this machine.
     host: str = ""
     quiet_first: bool = False
-    #: After this many failures in a row its sinks are told; 0 for never.
-    notify_failures: int = 0
+    #: After this many failures in a row all its sinks are told, or with 0 none. By default its
+    #: `notify` sinks are, once the failures have also lasted for `grace`.
+    notify_failures: int | None = None
+    #: How long a doubtful reply has to last to be a change, and a failure to be told by default.
+    grace: float = GRACE_SECS
     #: How many snapshots it has at most.
     keep: int = KEEP
     #: Whether its events repeat `job_id` as `key`.
     keyed_events: bool = False
     #: Whether the operator wrote it, and not a caller.
     operator: bool = True
+    #: The value and the `${NAME}` of each variable in its source's URLs.
+    variables: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 
     @classmethod
     def of(
@@ -73,6 +84,18 @@ class Job:
     def key(self) -> str:
         return self.claim.key
 
+    @property
+    def notice_sinks(self) -> tuple[SinkRef, ...]:
+        """The sinks that are told when it fails and when it recovers."""
+        if self.notify_failures is None:
+            return tuple(sink for sink in self.outputs.sinks if sink.kind == "notify")
+        return self.outputs.sinks if self.notify_failures else ()
+
+    @property
+    def is_paced(self) -> bool:
+        """Whether its requests are known to go through ujin, which keeps them off a held host."""
+        return isinstance(self.source, Recipe | Source)
+
     def announces(self, result: PollResult) -> bool:
         return result.changed and not (result.first and self.quiet_first)
 
@@ -82,6 +105,8 @@ class Job:
         kind, config = self.source
         source: Source[Any] = SOURCES.get(kind).from_config(json.loads(config))
         source.key, source.config_json = self.key, config
+        if self.variables:
+            source.redactor = Redactor(source.url or "", self.variables)
         return source
 
     def reader(self) -> tuple[str, dict[str, Any]] | None:
@@ -91,6 +116,22 @@ class Job:
         for name in config.keys() & {"url", "list_url", "query"}:
             config[name] = secrets.hide(config[name])
         return (kind, config | ({"argv": ["true"]} if kind == "command" else {})) if kind else None
+
+    def with_variables(self, config: Mapping[str, Any]) -> "Job":
+        """Take note of the variables in the URLs of its source's `config`, as that was written.
+
+        Their values are kept out of its pages. And a job with a chosen key is known by the URL as
+        it is written, so that it keeps its state when a token is replaced.
+        """
+        urls = {name: url for name in _URLS if isinstance(url := config.get(name), Expanded)}
+        if not urls or not isinstance(self.source, Recipe):
+            return self
+        variables = tuple(pair for url in urls.values() for pair in url.variables)
+        source = self.pollable()
+        assert isinstance(source, Source)
+        source.config = source.config.model_copy(update={n: u.template for n, u in urls.items()})
+        claim = self.claim._replace(template=short_hash(self.source.kind, *source.origin()))
+        return replace(self, claim=claim, variables=variables)
 
     def with_key(self, key: str) -> "Job":
         return replace(self, claim=self.claim._replace(key=key))

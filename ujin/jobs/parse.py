@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import NonNegativeInt
 
 from ujin.adapt.schedule import Schedule, ScheduleConfig
-from ujin.config import Caller, Config, Text, listed, unknown_key
+from ujin.config import Caller, Config, DurationOrZero, Text, listed, unknown_key
 from ujin.errors import ConfigError
-from ujin.jobs.model import Job
+from ujin.jobs.model import GRACE_SECS, Job
 from ujin.outputs import Outputs
 from ujin.poll.base import Pollable
 from ujin.registry import PLUGIN, SINKS, SOURCES, TRANSFORMS, BuildContext, Kinds, Recipe
@@ -26,6 +26,7 @@ class TargetKeys(ScheduleConfig):
     transforms: Any = ()
     quiet_first: bool | None = None
     notify_failures: NonNegativeInt | None = None
+    grace: DurationOrZero | None = None
     keep: NonNegativeInt | None = None
 
 
@@ -36,7 +37,8 @@ class Defaults:
     schedule: Schedule = field(default_factory=Schedule)
     outputs: Outputs = field(default_factory=Outputs)
     quiet_first: bool = False
-    notify_failures: int = 0
+    notify_failures: int | None = None
+    grace: float = GRACE_SECS
     keep: int = KEEP
     context: BuildContext = field(default_factory=BuildContext)
     #: The rules to keep, unless the operator wrote the job.
@@ -47,14 +49,14 @@ def parse_target(kind: object, config: Mapping[str, Any], defaults: Defaults) ->
     """A job written short: one mapping with its source's keys and its own."""
     config, own = split_target(kind, config)
     recipe, source = build_source(kind, config, defaults)
-    return make_job(source, own, defaults, recipe)
+    return make_job(source, own, defaults, recipe).with_variables(config)
 
 
 def split_target(kind: object, config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The keys of the source, and those of the job. A kind's own key beats a job's."""
     source_class, ours = SOURCES.get(SOURCES.meant(kind)), TargetKeys.model_fields
-    # A plugin may have a `keep` of its own.
-    theirs = source_class.Config.model_fields if source_class else {"keep": None}
+    # A plugin may have a `keep` or a `grace` of its own.
+    theirs = source_class.Config.model_fields if source_class else dict.fromkeys(["keep", "grace"])
     own = {name: value for name, value in config.items() if name in ours and name not in theirs}
     rest = {name: value for name, value in config.items() if name not in own}
     for name in rest.keys() - theirs.keys() if source_class else ():
@@ -87,7 +89,7 @@ def make_job(
     if own:  # most targets of a long file have none, and then share these objects
         keys = TargetKeys.parse(own)
         flags = keys.model_dump(
-            include={"quiet_first", "notify_failures", "keep"}, exclude_none=True
+            include={"quiet_first", "notify_failures", "grace", "keep"}, exclude_none=True
         )
         outputs = parse_outputs(keys.transforms, keys.sinks, defaults)
         defaults = replace(
@@ -100,6 +102,7 @@ def make_job(
         recipe,
         quiet_first=defaults.quiet_first,
         notify_failures=defaults.notify_failures,
+        grace=defaults.grace,
         keep=defaults.keep,
         operator=defaults.caller is None,
     )

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, NonNegativeInt
 
 from ujin.adapt.schedule import Schedule, ScheduleConfig
-from ujin.config import Config, Text
+from ujin.config import Config, DurationOrZero, Text
 from ujin.errors import ConfigError
 from ujin.jobs.masks import masked
 from ujin.jobs.model import Job
@@ -42,7 +42,8 @@ class _Keys(Config):
     schedule: Any = None
     runner: Literal["local", "scrapyd"] | None = None
     quiet_first: bool = False
-    notify_failures: NonNegativeInt = 0
+    notify_failures: NonNegativeInt | None = None
+    grace: DurationOrZero | None = None
     keep: NonNegativeInt | None = None
     #: So that what a service shows can be pasted into a file.
     created_at: Any = None
@@ -85,15 +86,15 @@ def define(
         schedule = ScheduleConfig.parse(keys.schedule or {}).over(defaults.schedule)
     except ConfigError as error:
         raise ConfigError(f"schedule: {error}") from None
-    flags = {"quiet_first": keys.quiet_first, "notify_failures": keys.notify_failures}
-    flags |= {} if keys.keep is None else {"keep": keys.keep}
+    flags = keys.model_dump(include={"quiet_first", "notify_failures"})
+    flags |= keys.model_dump(include={"grace", "keep"}, exclude_none=True)
     hide = Secrets(variables).hide
     title = hide(keys.name) if variables and keys.name else keys.name or name
     outputs = Outputs(job_id=name if with_history else None, name=title)
     defaults = replace(defaults, schedule=schedule, outputs=outputs)
     job = make_job(
         source, {"transforms": keys.transforms, "sinks": keys.sinks} | flags, defaults, recipe
-    )
+    ).with_variables(config)
     # No job takes over the row of another, least of all a caller's that of the operator.
     claim = job.claim._replace(origin=short_hash(job.claim.origin, name, job.operator), named=True)
     job = replace(job, claim=claim, url=job.url and hide(job.url))

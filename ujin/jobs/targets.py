@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ujin.adapt.schedule import Schedule, ScheduleConfig
-from ujin.config import Config
+from ujin.config import Config, DurationOrZero
 from ujin.errors import ConfigError
-from ujin.jobs.model import Job
+from ujin.jobs.model import GRACE_SECS, Job
 from ujin.jobs.parse import Defaults, parse_outputs, parse_target
 from ujin.options import Options
 from ujin.secrets import Secrets, secrets
@@ -37,7 +37,8 @@ class TopLevel(Pace):
     sinks: Any = ()
     targets: Any = ()
     quiet_first: bool = False
-    notify_failures: NonNegativeInt = 0
+    notify_failures: NonNegativeInt | None = None
+    grace: DurationOrZero = GRACE_SECS
     keep: NonNegativeInt = KEEP
 
 
@@ -97,6 +98,7 @@ def _plan(document: Any, options: Options, defaults: Defaults) -> Plan:
         outputs=parse_outputs((), top.sinks, defaults),
         quiet_first=defaults.quiet_first or top.quiet_first,
         notify_failures=top.notify_failures,
+        grace=top.grace,
         keep=top.keep,
     )
     jobs = [_job(n, entry, defaults) for n, entry in enumerate(top.targets, 1) if entry is not None]

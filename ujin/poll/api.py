@@ -51,6 +51,9 @@ class JsonSource(WebSource[J]):
             value = None
         return Reading(json_fingerprint(value), value, value)
 
+    def value_of(self, payload: Any) -> Any:
+        return payload
+
     def diff(self, old: Any, new: Any) -> Diff:
         return diff_json(old, new, item_key=self.config.item_key)
 
@@ -79,3 +82,6 @@ class ApiPollable(JsonSource[ApiConfig]):
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         return self.pick(self.parse(pages[0]), self.config.json_path)
+
+    def read_blank(self) -> Reading | None:
+        return None if self.config.json_path else self.pick(None, None)

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from ujin.diff import Diff, diff_values
-from ujin.errors import BLOCKING, Outcome, PollError, describe
+from ujin.errors import BLOCKING, Doubtful, Held, Outcome, PollError, describe
 from ujin.secrets import secrets
 from ujin.values import fingerprint, plain
 
@@ -32,10 +32,24 @@ class PollResult:
     regions: dict[str, list[str]] = field(default_factory=dict)
     #: A pollable's notes for its next poll, as JSON values. They come back in `prev`.
     memory: Any = field(default=None, repr=False, compare=False)
+    #: Whether it failed on a reply that will count as a change if it lasts.
+    doubtful: bool = field(default=False, repr=False)
+    #: Whether it was skipped for a held host or an open circuit.
+    held: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.outcome is None:
             self.outcome = "error" if not self.ok else "changed" if self.changed else "unchanged"
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether the poll saw its source."""
+        return self.ok and self.outcome != "skipped"
+
+    @property
+    def missed(self) -> bool:
+        """Whether the poll should have seen its source and did not, so that a change may hide."""
+        return not self.ok or self.held
 
     @classmethod
     def failure(
@@ -52,6 +66,8 @@ class PollResult:
             error=secrets.hide(text),
             status=status,
             retry_after=retry_after,
+            doubtful=isinstance(error, Doubtful),
+            held=isinstance(error, Held),
         )
 
 

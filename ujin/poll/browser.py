@@ -19,6 +19,7 @@ from ujin.options import Engine, Options
 from ujin.poll.source import Reading
 from ujin.poll.web import WebConfig, WebSource
 from ujin.runtime import Session
+from ujin.threads import compute
 from ujin.values import fingerprint, short_hash
 from ujin.workers import Limits, workers
 
@@ -60,6 +61,7 @@ class BrowserPollable(WebSource[BrowserConfig]):
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
         [page] = await super().fetch(session, validators)
+        page = await compute(self.redactor.page, page)
         return [page, await self._harvest(session, page)]
 
     async def revise(self, session: Session, pages: Sequence[Page]) -> Sequence[Page]:

@@ -21,7 +21,14 @@ from ujin.handlers.visit import host_of
 from ujin.options import Options
 from ujin.poll.api import JsonConfig, JsonSource
 from ujin.poll.source import Reading
-from ujin.poll.web import check_status, check_unknown_status, page_of, page_rendering, response_of
+from ujin.poll.web import (
+    check_status,
+    check_unknown_status,
+    check_wall,
+    page_of,
+    page_rendering,
+    response_of,
+)
 from ujin.runtime import Session
 from ujin.threads import compute
 from ujin.values import plain, short_hash
@@ -135,10 +142,15 @@ class CallbackSource(JsonSource[CallbackConfig]):
             return []
         try:
             calls = internals.call_back(session.crawler, response.request or request, response)
-            return [_output(output) async for output in calls if output is not None]
+            outputs = [_output(output) async for output in calls if output is not None]
         except Exception as error:  # the user's code, so its traceback is worth a log entry
+            await check_wall(request, response)
             self.spider.logger.exception("Error processing %s", response.url)
             raise PollError(f"the callback failed: {describe(error)}") from error
+        # A spider that signs in answers such a page with a request, by the form on it.
+        if not any(isinstance(output, Request) for output in outputs):
+            await check_wall(request, response)
+        return outputs
 
 
 def _output(output: Any) -> Any:

@@ -8,10 +8,12 @@ from ujin.baseline import Page, Validators
 from ujin.config import Text
 from ujin.diff import Diff, diff_records
 from ujin.diff.data import json_fingerprint
+from ujin.diff.window import within_limit
 from ujin.extract.listing import Item, Listing, ScrapeRules
 from ujin.extract.noise import RELATIVE_TIME
 from ujin.handlers.visit import host_of
 from ujin.options import Options
+from ujin.poll.doubts import size_of
 from ujin.poll.source import Comparison, Past, Reading
 from ujin.poll.web import WebConfig, WebSource, document_of, hinting_at_scripts, page_rendering
 from ujin.runtime import Session
@@ -30,7 +32,9 @@ class _Value(NamedTuple):
     #: How many of the records there were after each page.
     counts: list[int]
     #: Whether the pages end before the rule would, as they do once it has been widened.
-    cut_short: bool
+    cut_short: bool = False
+    #: The records beyond the limit, on the pages that were read.
+    beyond: Sequence[Item] = ()
 
 
 class ListPollable(WebSource[ListConfig]):
@@ -77,8 +81,18 @@ class ListPollable(WebSource[ListConfig]):
         self.check_fields(items, item_key=[self.config.item_key])
         if pagination and "max_pages" not in pagination.model_fields_set:
             self.warn("only its first page is read, since pagination has no max_pages")
-        records = items if self.config.fields else [_compared(item) for item in items]
-        return Reading(json_fingerprint(records), items, _Value(records, counts, bool(more)))
+        records, beyond = map(self._records, (items, listing.all_items[len(items) :]))
+        value = _Value(records, counts, bool(more), beyond)
+        return Reading(json_fingerprint(records), items, value)
+
+    def _records(self, items: list[Item]) -> list[Item]:
+        return items if self.config.fields else [_compared(item) for item in items]
+
+    def size(self, reading: Reading) -> int:
+        return size_of(reading.value.records)
+
+    def value_of(self, payload: Any) -> _Value:
+        return _Value(self._records(payload), [len(payload)])
 
     def compare(self, past: Past | None, new: Reading) -> Comparison:
         if past and not past.matches(new) and past.reading and past.reading.value.cut_short:
@@ -90,11 +104,22 @@ class ListPollable(WebSource[ListConfig]):
             return Comparison(
                 True, diff=self.diff(past.reading.value, new.value._replace(records=within))
             )
+        if past and past.reading and (limit := self.config.most_items):
+            old, now = ([*r.value.records, *r.value.beyond] for r in (past.reading, new))
+            seen = within_limit(old, now, limit, self._key, set(past.baseline.memory or ()))
+            if json_fingerprint(seen.old) == json_fingerprint(seen.new):
+                return Comparison(changed=False, memory=seen.unannounced)
+            return Comparison(
+                True, None, diff_records(seen.old, seen.new, self._key), seen.unannounced
+            )
         return super().compare(past, new)
 
     def diff(self, old: _Value | None, new: _Value) -> Diff:
-        key = self.config.item_key or (None if self.config.fields else "url")
-        return diff_records(old.records if old else [], new.records, key)
+        return diff_records(old.records if old else [], new.records, self._key)
+
+    @property
+    def _key(self) -> str | None:
+        return self.config.item_key or (None if self.config.fields else "url")
 
 
 def _compared(item: Item) -> Item:

@@ -11,6 +11,7 @@ from pydantic import Field, PositiveInt, model_validator
 from ujin.baseline import Page, Validators
 from ujin.config import Caller, Duration, FilePath, Json, Text, Texts
 from ujin.diff import diff_json
+from ujin.diff.window import within_limit
 from ujin.errors import Broken, ConfigError
 from ujin.extract.products import Keyterms, Product, ShopEngine, ShopProfile
 from ujin.options import Options
@@ -130,8 +131,16 @@ class _ShopSource(Source[S]):
         memory = known | new.value
         if past is None:
             return Comparison(changed=True, memory=memory)
+        most, found = self.config.max_results, _by_id(new.payload)
         old = _joined({term: known.get(term, []) for term in new.value})
-        if _by_id(old) == _by_id(new.payload):
+        # A product that newer ones have pushed past `max_results` has not been removed.
+        stayed = {
+            product["source_id"]
+            for term, products in new.value.items()
+            for product in within_limit(known.get(term, []), products, most, "source_id").old
+        }
+        old = [p for p in old if p["source_id"] in stayed or p["source_id"] in found]
+        if _by_id(old) == found:
             return Comparison(changed=False, memory=memory)
         diff = diff_json(old, new.payload, item_key="source_id")
         return Comparison(changed=True, diff=diff, memory=memory)

@@ -25,9 +25,7 @@ class MultiPollable:
         notes: dict[str, Any] = dict((prev and prev.memory) or {})
         names = self._names()
         results = await asyncio.gather(*map(_poll, self.children, map(notes.get, names)))
-        fresh = {
-            n: r for n, r in zip(names, results, strict=True) if r.ok and r.outcome != "skipped"
-        }
+        fresh = {n: r for n, r in zip(names, results, strict=True) if r.succeeded}
         if not fresh:
             return _failure(results, names, notes)
         for name, result in fresh.items():
@@ -68,4 +66,5 @@ def _failure(results: list[PollResult], names: list[str], notes: dict[str, Any])
         error="; ".join(f"{n}: {r.error}" for n, r in zip(names, results, strict=True)),
         retry_after=min(result.retry_after or 0 for result in results) or None,
         memory=notes,
+        held=any(result.held for result in results),
     )

@@ -10,6 +10,7 @@ from ujin.diff.report import clip, note
 from ujin.diff.text import diff_lines
 from ujin.handlers.render import Render
 from ujin.options import Options
+from ujin.poll.doubts import size_of
 from ujin.poll.source import Comparison, Past, Reading
 from ujin.poll.view import CompareKeys, View, view
 from ujin.poll.web import WebConfig, WebSource, hinting_at_scripts, page_rendering
@@ -43,6 +44,10 @@ class PageSource(WebSource[PageConfig]):
         validators = {"etag": page.etag, "last_modified": page.last_modified}
         return Reading(seen.fingerprint, payload | validators, seen)
 
+    def size(self, reading: Reading) -> int:
+        seen: View = reading.value
+        return size_of(seen.data) if seen.is_json else seen.size or len(seen.text)
+
     def compare(self, past: Past | None, new: Reading) -> Comparison:
         # Kept with or without ignore_seen, so that it works from the moment it is turned on.
         recent: list[str] = (past and past.baseline.memory) or []
@@ -64,6 +69,8 @@ class PageSource(WebSource[PageConfig]):
             return note(f"the content changed ({old.size or 0} → {new.size} bytes)")
         regions = region_diff(old, new)
         if not any(regions.values()):
+            if moved := [row for row in new.sparse_rows if row not in old.sparse_rows]:
+                return note(f"a value moved to another column: {clip(moved[0])}")
             links = diff_text("\n".join(old.links), "\n".join(new.links), ignore_order=True)
             phrases = [f"now a link: {clip(words)}" for words in links["added"]]
             phrases += [f"no longer a link: {clip(words)}" for words in links["removed"]]

@@ -69,5 +69,8 @@ class ProductPollable(WebSource[ProductConfig]):
             found[name] = known
         return found
 
+    def value_of(self, payload: Any) -> Any:
+        return payload
+
     def diff(self, old: dict[str, Any] | None, new: dict[str, Any]) -> Diff:
         return diff_record(old or dict.fromkeys(new), new)

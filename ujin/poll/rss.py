@@ -22,6 +22,7 @@ _ACCEPT = "application/atom+xml, application/rss+xml, application/feed+json, */*
 
 class RssPollable(WebSource[WebConfig]):
     Config = WebConfig
+    tells_new_entries = True
 
     def origin(self) -> list[Any]:
         return ["rss", self.url]

@@ -7,7 +7,7 @@ from ujin.baseline import Page
 from ujin.errors import Broken
 from ujin.poll.page import PageSource, region_diff
 from ujin.poll.source import Comparison, Past, Reading
-from ujin.poll.view import View
+from ujin.poll.view import View, view_of_text
 
 
 class SitePollable(PageSource):
@@ -19,6 +19,16 @@ class SitePollable(PageSource):
         if not (seen.text or seen.size or self.config.selectors or self.config.allow_empty):
             raise Broken("the page has no visible text")
         return {"text": seen.text, "regions": seen.regions, "region_diff": region_diff(seen, seen)}
+
+    def read_blank(self) -> Reading | None:
+        if self.config.selectors:
+            return None
+        seen = view_of_text("")
+        payload = {"text": "", "regions": seen.regions, "region_diff": region_diff(seen, seen)}
+        return Reading(seen.fingerprint, payload | {"etag": None, "last_modified": None}, seen)
+
+    def value_of(self, payload: Any) -> View | None:
+        return view_of_text(payload["text"]) if "text" in payload else None
 
     def compare(self, past: Past | None, new: Reading) -> Comparison:
         found = super().compare(past, new)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ujin.baseline import Page, Validators
@@ -11,7 +12,7 @@ from ujin.options import Options
 from ujin.poll.source import Reading
 from ujin.poll.web import WebConfig, WebSource
 from ujin.runtime import Session
-from ujin.sources.sitemap import children_of, over_limit, parse_within, too_large
+from ujin.sources.sitemap import children_of, inflated, over_limit, parse_within, too_large
 from ujin.threads import compute
 from ujin.values import fingerprint
 
@@ -48,6 +49,12 @@ class SitemapPollable(WebSource[SitemapConfig]):
             seen.update(children)
             waiting += ((child, depth + 1) for child in children)
         return pages
+
+    def redact(self, pages: Sequence[Page], options: Options) -> Sequence[Page]:
+        if self.redactor:  # it cannot see into a gzip file
+            limit = options.max_sitemap_bytes
+            pages = [replace(p, body=inflated(p.body, limit), content_type="") for p in pages]
+        return super().redact(pages, options)
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         dates: dict[str, str | None] = {}

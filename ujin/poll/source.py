@@ -21,7 +21,9 @@ from ujin.diff import Diff, diff_values
 from ujin.errors import Blocked, Broken, PollError
 from ujin.extract.challenge import find_challenge
 from ujin.options import Options
+from ujin.poll import doubts
 from ujin.poll.base import PollResult, describe_change
+from ujin.poll.redaction import Redactor
 from ujin.registry import Kind
 from ujin.runtime import Session, any_session
 from ujin.secrets import secrets
@@ -38,6 +40,7 @@ class SourceConfig(Config):
 
 
 C = TypeVar("C", bound=SourceConfig)
+Recall = Callable[[], Awaitable[Baseline | None]]
 
 
 class Reading(NamedTuple):
@@ -93,7 +96,29 @@ class Past:
         return self.reading is not None and self.reading.fingerprint == new.fingerprint
 
 
+class Version(NamedTuple):
+    """Names all that turns a source into a value. It is stored as the `rule` of a baseline."""
+
+    #: A hash of the config, of ujin's version, and of how a per-domain rule reads the pages.
+    reading: str
+    #: A hash of what a per-domain rule fetches in the page's place, such as a rendered copy.
+    fetching: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.reading}/{self.fetching}"
+
+    def fetches_otherwise(self, stored: str) -> bool:
+        """Whether the pages of a baseline were got in another way, if that is known."""
+        _, known, fetching = stored.partition("/")
+        return bool(known) and fetching != self.fetching
+
+
 class Source(Kind[C], ABC):
+    #: Hides the variables of its URL. Only a source from a config file has any.
+    redactor = Redactor()
+    #: Whether a change is a new entry, which may never be listed again if it is passed over.
+    tells_new_entries = False
+
     def __init__(self, **config: Any) -> None:
         self._configure(self.Config.parse(config))
 
@@ -116,6 +141,9 @@ class Source(Kind[C], ABC):
     def rule(self) -> str:
         return fingerprint(f"{__version__} {type(self).__name__} {self.config_json}")[:16]
 
+    def version(self, session: Session) -> Version:
+        return Version(self.rule)
+
     @abstractmethod
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]: ...
 
@@ -126,6 +154,26 @@ class Source(Kind[C], ABC):
     async def revise(self, session: Session, pages: Sequence[Page]) -> Sequence[Page]:
         """Prepare pages that were stored under another rule for `read`."""
         return pages
+
+    def redact(self, pages: Sequence[Page], options: Options) -> Sequence[Page]:
+        """The pages without the secrets of its URL. Runs on a thread."""
+        return [self.redactor.page(page) for page in pages]
+
+    def restore(self, validators: Validators) -> Validators:
+        """Put the secrets back into the URL that stored validators are for."""
+        return validators
+
+    def read_blank(self) -> Reading | None:
+        """What an empty body stands for when it takes the place of a substantial one."""
+        return None
+
+    def size(self, reading: Reading) -> int:
+        """About how many characters of information a reading holds."""
+        return doubts.size_of(reading.value)
+
+    def value_of(self, payload: Any) -> Any:
+        """What `diff` can compare of a stored payload, once today's rule cannot read its pages."""
+        return None
 
     def mend(self, old: Sequence[Page], new: Sequence[Page]) -> Sequence[Page]:
         """Fill what a poll could not fetch from the `old` pages. Runs on a thread."""
@@ -152,68 +200,69 @@ class Source(Kind[C], ABC):
     def compare(self, past: Past | None, new: Reading) -> Comparison:
         if past is None or past.matches(new):
             return Comparison(changed=past is None)
-        return Comparison(True, diff=self.diff(past.reading and past.reading.value, new.value))
+        old = past.reading.value if past.reading else self.value_of(past.baseline.payload)
+        return Comparison(True, diff=self.diff(old, new.value))
 
     def diff(self, old: Any, new: Any) -> Diff:
         """`old` is None if the old pages had no value."""
         return diff_values(old, new)
 
     async def examine(
-        self, session: Session, mark: Mark | None, recall: Callable[[], Awaitable[Baseline | None]]
+        self, session: Session, mark: Mark | None, recall: Recall, *, cautious: bool = False
     ) -> Verdict:
-        """Fetch and judge. `recall` loads the baseline, which most polls never need."""
-        began = time.time()
-        usable = mark if mark and mark.rule == self.rule else None
-        pages = await self.fetch(session, usable and usable.validators)
-        verdict = await self._weigh(session, mark, recall, pages, began)
+        """Fetch and judge. `recall` loads the baseline, which most polls never need.
+
+        While it is `cautious`, a reply that looks like an outage raises `Doubtful`.
+        """
+        began, version = time.time(), self.version(session)
+        options = session.resources.options
+        usable = mark if mark and mark.rule == str(version) else None
+        validators = usable.validators if usable else None
+        if self.redactor and validators:
+            validators = self.restore(validators)
+        pages = await self.fetch(session, validators)
+        if self.redactor:
+            pages = await compute(self.redact, pages, options)
+        large = sum(len(page.body) for page in pages) > _LARGE_BODY
+        seen = await compute(digest, pages) if large else digest(pages)
+        if pages[0].status == 304:
+            verdict = _unchanged(_revalidated(usable, pages[0]), pages)
+        elif usable and usable.digest == seen:
+            verdict = _unchanged(usable._replace(validators=self.validators(pages)), pages)
+        elif (old := await recall()) and _overtakes(old, mark, began):
+            verdict = _unchanged(old.mark, pages)
+        else:
+            if old and old.mark.rule != str(version):
+                redacted = await compute(self.redact, old.pages, options)
+                old = replace(old, pages=tuple(await self.revise(session, redacted)))
+            verdict = await compute(self.decide, old, pages, seen, options, version, cautious)
         if caveat := self.caveat(pages):
             verdict.result.error = secrets.hide(caveat)
         return verdict
-
-    async def _weigh(
-        self,
-        session: Session,
-        mark: Mark | None,
-        recall: Callable[[], Awaitable[Baseline | None]],
-        pages: Sequence[Page],
-        began: float,
-    ) -> Verdict:
-        usable = mark if mark and mark.rule == self.rule else None
-        if pages[0].status == 304:
-            if usable is None or usable.validators is None:
-                raise PollError.uncached()
-            url, etag, modified = usable.validators
-            renewed = Validators(url, pages[0].etag or etag, pages[0].last_modified or modified)
-            return _unchanged(usable._replace(validators=renewed), pages)
-        large = sum(len(page.body) for page in pages) > _LARGE_BODY
-        seen = await compute(digest, pages) if large else digest(pages)
-        if usable and usable.digest == seen:
-            return _unchanged(usable._replace(validators=self.validators(pages)), pages)
-        old = await recall()
-        if old and old.mark.version != (mark.version if mark else 0) and old.ts > began:
-            return _unchanged(old.mark, pages)  # another process has seen a later page than ours
-        if old and old.mark.rule != self.rule:
-            old = replace(old, pages=tuple(await self.revise(session, old.pages)))
-        return await compute(self.decide, old, pages, seen, session.resources.options)
 
     def validators(self, pages: Sequence[Page]) -> Validators | None:
         """What makes the next poll conditional, for a kind that can be."""
         return None
 
     def decide(
-        self, old: Baseline | None, pages: Sequence[Page], seen: str, options: Options
+        self,
+        old: Baseline | None,
+        pages: Sequence[Page],
+        seen: str,
+        options: Options,
+        version: Version | None = None,
+        cautious: bool = False,
     ) -> Verdict:
         """Judge pages whose digest is `seen`. Runs on a thread and does no I/O."""
+        version = version or Version(self.rule)
         pages = self.mend(old.pages if old else (), pages)
-        for page in pages:
-            if page.url and (vendor := find_challenge(page.body, page.content_type)):
-                raise Blocked(f"bot challenge ({vendor})", status=page.status)
-        status, past = pages[0].status, None
-        if old:
-            past = Past(old, old.mark.rule == self.rule, partial(self.read, old.pages, options))
+        status = pages[0].status
         try:
-            new = self.read(pages, options)
+            new = self._read_sound(old, pages, options, cautious)
+            past = self._past(old, new, options, version) if old else None
             found = self.compare(past, new)
+            if past and cautious and not (found.dismissed or past.matches(new)):
+                self._check_doubts(past, pages[0], new, found)
         except RecursionError:
             raise Broken("the body is nested too deeply", status=status) from None
         except PollError as error:
@@ -226,8 +275,8 @@ class Source(Kind[C], ABC):
             kept, payload = past.baseline.pages, past.reading.payload
         # An unchanged poll stores its pages too: a later edit may look at other parts of them.
         current = new.fingerprint if found.changed or not past else past.fingerprint
-        version = old.mark.version + 1 if old else 1
-        mark = Mark(version, self.rule, current or new.fingerprint, seen, self.validators(pages))
+        number = old.mark.version + 1 if old else 1
+        mark = Mark(number, str(version), current or new.fingerprint, seen, self.validators(pages))
         result = PollResult(
             changed=found.changed,
             fingerprint=mark.fingerprint,
@@ -240,6 +289,44 @@ class Source(Kind[C], ABC):
         return Verdict(
             result, mark, Baseline(mark, payload, kept, found.memory, status, time.time())
         )
+
+    def _read_sound(
+        self, old: Baseline | None, pages: Sequence[Page], options: Options, cautious: bool
+    ) -> Reading:
+        """Read the pages, unless they are a bot challenge or have been cut short."""
+        for page in pages:
+            if page.url and (vendor := find_challenge(page.body, page.content_type)):
+                raise Blocked(f"bot challenge ({vendor})")
+        doubts.check_ending(old.pages if old else (), pages, cautious=cautious)
+        try:
+            return self.read(pages, options)
+        except Broken:
+            if pages[0].body.strip() or not (old and old.pages and (blank := self.read_blank())):
+                raise
+            if doubts.Content(old.pages[0]).size < doubts.SUBSTANTIAL:
+                raise
+            return blank
+
+    def _past(self, old: Baseline, new: Reading, options: Options, version: Version) -> Past:
+        if old.mark.rule == str(version):
+            return Past(old, True, partial(self.read, old.pages, options))
+        # An edited rule may find just what the old one last saw, as a mended selector does. And
+        # pages that were fetched in another way cannot be compared with these at all.
+        starts_over = version.fetches_otherwise(old.mark.rule) and not self.tells_new_entries
+        if starts_over:
+            self.warn("its rule now has it fetched in another way, so this poll is its baseline")
+        if starts_over or old.mark.fingerprint == new.fingerprint:
+            return Past(old, False, lambda: new)
+        return Past(old, False, partial(self.read, old.pages, options))
+
+    def _check_doubts(self, past: Past, page: Page, new: Reading, found: Comparison) -> None:
+        if not past.baseline.pages:
+            return
+        before, after = doubts.Content(past.baseline.pages[0]), doubts.Content(page)
+        doubts.check_redirect(self.url and self.redactor.address(self.url), before, after)
+        if not (self.tells_new_entries and found.changed):
+            watched = self.size(past.reading) if past.reading else 0, self.size(new)
+            doubts.check_collapse(before, after, watched)
 
     async def poll(self, prev: PollResult | None = None) -> PollResult:
         """Poll without a store: the baseline travels from one result to the next."""
@@ -272,6 +359,20 @@ def _warn_once(key: str, text: str) -> None:
 def _gaps(pages: Sequence[Page]) -> set[str]:
     """One that the baseline had too is the page's usual state, as with a dead counter."""
     return {gap for page in pages for gap in page.gaps}
+
+
+def _revalidated(mark: Mark | None, reply: Page) -> Mark:
+    """The mark after a 304, which may bring new validators."""
+    if mark is None or mark.validators is None:
+        raise PollError.uncached()
+    url, etag, modified = mark.validators
+    renewed = Validators(url, reply.etag or etag, reply.last_modified or modified)
+    return mark._replace(validators=renewed)
+
+
+def _overtakes(stored: Baseline, ours: Mark | None, began: float) -> bool:
+    """Whether another process has stored a later page than the one we asked for at `began`."""
+    return stored.mark.version != (ours.version if ours else 0) and stored.ts > began
 
 
 def _unchanged(mark: Mark, pages: Sequence[Page]) -> Verdict:

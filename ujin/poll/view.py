@@ -58,6 +58,8 @@ class View:
     size: int | None = None
     #: Under `main`, the words that are links. A reader sees those, but not where they lead.
     links: list[str] = field(default_factory=list)
+    #: The rows of tables that have an empty cell, whose text alone does not say what is where.
+    sparse_rows: list[str] = field(default_factory=list)
 
 
 def view(page: Page, keys: CompareKeys, regex_timeout: float) -> View:
@@ -81,7 +83,12 @@ def view(page: Page, keys: CompareKeys, regex_timeout: float) -> View:
     has_parts = keys.selectors or keys.exclude
     if has_parts or (form in ("html", "xml") and keys.compare != "html"):
         return _of_markup(source, page.url, form == "xml", keys, regex_timeout)
-    return _of_lines({WHOLE: text.tidy(source.splitlines())}, keys, regex_timeout)
+    return _of_lines({WHOLE: text.plain_lines(source, page.content_type)}, keys, regex_timeout)
+
+
+def view_of_text(shown: str) -> View:
+    """The view of a page of which only the text is known."""
+    return _of_lines({WHOLE: shown.splitlines()}, CompareKeys(), 0)
 
 
 def _is_json(source: str, form: Format) -> bool:
@@ -113,7 +120,9 @@ def _of_lines(regions: dict[str, list[str]], keys: CompareKeys, regex_timeout: f
         lines += kept
     whole = next(iter(fingerprints.values())) if len(keys.selectors) < 2 and regions else None
     shown_text = "\n".join(line for shown in regions.values() for line in shown)
-    return View(whole or fingerprint(fingerprints), fingerprints, shown_text, lines)
+    # By position and not by name, so that a selector can be respelled.
+    in_order = [fingerprints.get(selector) for selector in keys.selectors]
+    return View(whole or fingerprint(in_order), fingerprints, shown_text, lines)
 
 
 def _without_ignored(shown: list[str], patterns: Iterable[str], timeout: float) -> list[Line]:
@@ -129,7 +138,7 @@ def _without_ignored(shown: list[str], patterns: Iterable[str], timeout: float) 
                 timeout=timeout,
                 concurrent=True,
             )
-    pairs = zip((" ".join(line.split()) for line in joined.split("\n")), shown, strict=False)
+    pairs = zip(map(text.tidy_cells, joined.split("\n")), shown, strict=False)
     return [Line(*pair) for pair in pairs if pair[0]]
 
 
@@ -146,7 +155,11 @@ def _of_markup(source: str, url: str, xml: bool, keys: CompareKeys, regex_timeou
         for name, matches in regions.items()
     }
     seen = _of_lines(lines, keys, regex_timeout)
-    if keys.compare != "main" or keys.ignore:  # a link may be part of what is ignored
+    if keys.ignore:  # a row or a link may be part of what is ignored
+        return seen
+    if rows := sorted(row for region in _elements(regions) for row in text.sparse_rows(region)):
+        seen = replace(seen, fingerprint=fingerprint([seen.fingerprint, rows]), sparse_rows=rows)
+    if keys.compare != "main":
         return seen
     links = [words for region in _elements(regions) for words in text.link_texts(region)]
     return replace(seen, fingerprint=fingerprint([seen.fingerprint, sorted(links)]), links=links)

@@ -10,8 +10,7 @@ from scrapy import Request
 from scrapy.http import Headers, Response
 from scrapy.responsetypes import responsetypes
 
-from ujin.adapt.backoff import parse_retry_after
-from ujin.adapt.hosts import REFUSALS
+from ujin.adapt.holds import asked_wait
 from ujin.baseline import Page, Validators
 from ujin.config import Cookies, Duration, HeaderMap, Proxy, Url
 from ujin.errors import BLOCKING, Blocked, Broken, PollError
@@ -20,12 +19,15 @@ from ujin.extract.decode import decode, sniff
 from ujin.extract.document import Document
 from ujin.extract.shell import is_shell
 from ujin.extract.text import html_to_text
+from ujin.extract.walls import find_wall
 from ujin.handlers.render import RENDERED, Render
 from ujin.handlers.visit import VISIT, Visit, host_of, login_header, shares_credentials
-from ujin.poll.source import Source, SourceConfig
+from ujin.poll.source import Source, SourceConfig, Version
+from ujin.rules import Rule
 from ujin.runtime import Session
 from ujin.secrets import without_credentials
 from ujin.threads import compute
+from ujin.values import short_hash
 
 # As these vendors document them.
 _CHALLENGE_HEADERS = {b"Cf-Mitigated": "Cloudflare", b"X-Amzn-Waf-Action": "AWS WAF"}
@@ -94,6 +96,23 @@ class WebSource(Source[W]):
 
     def default_key(self) -> str:
         return self.url
+
+    def version(self, session: Session) -> Version:
+        if (rule := session.resources.rules.get(self.url)) is None:
+            return Version(self.rule)
+        stand_ins = self.stand_ins(rule)
+        reading = short_hash(self.rule, rule.reading.model_dump_json(exclude_defaults=True))
+        return Version(reading, short_hash(stand_ins)[:8] if any(stand_ins) else "")
+
+    def stand_ins(self, rule: Rule) -> list[Any]:
+        """The parts of a per-domain rule that have it read something other than the plain page."""
+        could_render = getattr(self.config, "render", None) is False
+        return [could_render and rule.backend == "playwright"]
+
+    def restore(self, validators: Validators) -> Validators:
+        url = Request(self.url).url
+        is_ours = validators.url == self.redactor.address(url)
+        return validators._replace(url=url) if is_ours else validators
 
     def request(self) -> Request:
         """The request, before the config's headers, cookies and proxy are added."""
@@ -175,6 +194,7 @@ def hinting_at_scripts(page: Page, *, rendered: bool) -> Iterator[None]:
 
 async def download_page(session: Session, request: Request) -> Page:
     response = await session.download(request)
+    await check_wall(request, response)
     await check_status(response)
     await check_unknown_status(session, request, response)
     return page_of(response)
@@ -220,6 +240,7 @@ def page_of(response: Response, request: str = "") -> Page:
         last_modified,
         request,
         tuple(rendered.gaps) if rendered else (),
+        bool(rendered) or b"Content-Length" in response.headers,
     )
 
 
@@ -227,6 +248,16 @@ def response_of(page: Page, request: Request) -> Response:
     headers = Headers({"Content-Type": page.content_type})
     kind = responsetypes.from_args(headers=headers, url=page.url, body=page.body)
     return kind(page.url, page.status or 200, headers, page.body, request=request)
+
+
+async def check_wall(request: Request, response: Response) -> None:
+    """Raise `Blocked` if the request was redirected to a sign-in or consent page."""
+    if response.url == request.url or response.status == 304 or response.status >= 404:
+        return
+    page = page_of(response)
+    if wall := await compute(find_wall, request.url, page.url, page.body, page.content_type):
+        address = page.url.partition("?")[0]
+        raise Blocked(f"it redirects to a {wall} page, {address}", status=page.status)
 
 
 async def check_status(response: Response) -> None:
@@ -239,8 +270,6 @@ async def check_status(response: Response) -> None:
     message = f"HTTP {status} {responses.get(status, '')}".rstrip()
     if vendor:
         message = f"bot challenge ({vendor}), with {message}"
-    wait = (
-        parse_retry_after(headers.get("Retry-After"), time.time()) if status in REFUSALS else None
-    )
+    wait = asked_wait(status, headers.get, time.time())
     error = Blocked if vendor or status in BLOCKING else PollError
     raise error(message, status=status, retry_after=wait)

@@ -10,7 +10,7 @@ from ujin.baseline import Page, Validators
 from ujin.errors import PollError, TooLarge
 from ujin.handlers.render import RENDERED, Render, Rendered
 from ujin.handlers.visit import host_of
-from ujin.poll.web import Route, check_status, check_unknown_status, page_of
+from ujin.poll.web import Route, check_status, check_unknown_status, check_wall, page_of
 from ujin.runtime import Session
 from ujin.sources import FeedEntry, Sitemap, parse_feed, sitemap
 from ujin.workers import Limits, workers
@@ -66,6 +66,7 @@ class Fetcher:
         visit.make_conditional(request)
         try:
             response = await self.send(self.route.prepare(request, visit))
+            await check_wall(request, response)
             await check_status(response)
         except PollError as error:
             error.url = visit.reached

@@ -14,6 +14,7 @@ from ujin.handlers.render import find_obscura
 from ujin.options import Options
 from ujin.poll.source import Reading
 from ujin.poll.web import WebConfig, WebSource
+from ujin.rules import Rule
 from ujin.runtime import Session
 from ujin.scrape.ask import Ask, Mode, Render
 from ujin.scrape.attempts import Found
@@ -60,7 +61,17 @@ class ScrapePollable(WebSource[ScrapeSourceConfig]):
         found = await self._chain(fetcher).run(validators)
         if found.page and not found.extracts:
             return [found.page]
+        if found.page and self.redactor and self.config.mode != "combined":
+            # Its links and its fingerprint have to come from the page without its secrets.
+            reread = await self._chain(fetcher).read(await compute(self.redactor.page, found.page))
+            found = reread._replace(strategy=found.strategy)
         return await self._pages(fetcher, found)
+
+    def stand_ins(self, rule: Rule) -> list[Any]:
+        strategy = rule.strategy not in ("auto", "http") and rule.strategy
+        # Its stored pages are not read again in this mode, so another reading is a new start too.
+        reading = self.config.mode == "combined" and rule.reading.model_dump(exclude_defaults=True)
+        return [strategy, rule.backend == "playwright", rule.sitemap_url, rule.rss_url, reading]
 
     async def revise(self, session: Session, pages: Sequence[Page]) -> Sequence[Page]:
         """Read the stored reply as today's ujin would."""
@@ -79,10 +90,9 @@ class ScrapePollable(WebSource[ScrapeSourceConfig]):
         return Chain(fetcher, ask, parts.config, parts.learner)
 
     async def _pages(self, fetcher: Fetcher, found: Found) -> list[Page]:
-        entry = entry_of(self.url, self.config.mode, found)
-        result = await Components.of(fetcher.session.resources).result(
-            self.url, entry, fetcher.rule
-        )
+        url = self.redactor.address(self.url)
+        entry = entry_of(url, self.config.mode, found)
+        result = await Components.of(fetcher.session.resources).result(url, entry, fetcher.rule)
         text = await compute(json.dumps, result.to_dict())
         last = Page(text.encode(), content_type="application/json", status=200)
         return [found.page, last] if found.page else [last]

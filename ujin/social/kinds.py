@@ -70,6 +70,8 @@ class _Social(Source[C]):
 
 
 class _Posts(_Social[C]):
+    tells_new_entries = True
+
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         leg, found = json.loads(pages[0].body)
         payload = {"leg": leg, "posts": found, "new_posts": []}

@@ -32,6 +32,8 @@ class Claim(NamedTuple):
     #: The source's config, as JSON.
     config: str = "{}"
     sinks: tuple[SinkRef, ...] = ()
+    #: If its URL has variables, a hash of what is fetched with those left as they are written.
+    template: str | None = None
 
     def traits(self) -> list[str]:
         """A word for each part of the config, by which an edited target is recognised."""
@@ -62,6 +64,8 @@ def settle(
     by_origin: defaultdict[str, list[Claim]] = defaultdict(list)
     for claim in claims:
         by_origin[claim.origin].append(claim)
+        if claim.named and claim.template:
+            _follow_variables(db, claim, owner, taken)
     for origin, group in by_origin.items():
         found = db.execute(
             "SELECT id, signature, key, traits FROM targets"
@@ -103,6 +107,20 @@ def succeed(db: sqlite3.Connection, target: str, key: str, owner: str) -> bool:
     return bool(rows)
 
 
+def _follow_variables(
+    db: sqlite3.Connection, claim: Claim, owner: str | None, taken: Collection[str]
+) -> None:
+    """Give the claim's origin to the row that it had under other values of its URL's variables."""
+    query = "SELECT id, origin FROM targets WHERE key = ? AND owner IS ? AND template = ?"
+    for row, origin in db.execute(query, (claim.key, owner, claim.template)).fetchall():
+        if row not in taken:
+            db.execute("UPDATE OR IGNORE targets SET origin = ? WHERE id = ?", (claim.origin, row))
+            db.execute(
+                "UPDATE snapshots SET origin = ? WHERE target = ? AND origin = ?",
+                (claim.origin, row, origin),
+            )
+
+
 def _pairs(claims: list[Claim], spares: list[_Row]) -> dict[Claim, str]:
     """Match by the traits that they share, the rarer the better; then the latest polled."""
     if not spares:
@@ -135,11 +153,12 @@ def _assign(
     # An edit is often the cure for a failure, so it closes the circuit and is tried at once.
     # But a job that was to run once, and has, stays done.
     db.execute(
-        "INSERT INTO targets (id, origin, signature, key, owner, traits) VALUES (?, ?, ?, ?, ?, ?)"
+        "INSERT INTO targets (id, origin, signature, key, owner, traits, template)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?)"
         " ON CONFLICT (id) DO UPDATE SET signature = excluded.signature, key = excluded.key,"
-        " traits = excluded.traits, failures = 0, open_until = 0,"
+        " traits = excluded.traits, template = excluded.template, failures = 0, open_until = 0,"
         " next_due = CASE WHEN next_due = 9e999 AND NOT failures THEN next_due ELSE 0 END",
-        (target, *claim[:3], owner, traits),
+        (target, *claim[:3], owner, traits, claim.template),
     )
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import time
 
 from ujin.adapt.hosts import HostRecord
 from ujin.store.database import MEMORY, Database
@@ -62,6 +63,37 @@ class SiteStore:
             for record in records:
                 if self._unsaved.get(record.host) is record:
                     del self._unsaved[record.host]
+
+    def forget(self, host: str) -> bool:
+        """Delete a host's record, with its hold, and make its waiting targets due.
+
+        Returns whether there was a record. Other processes notice through `drop_forgotten`.
+        """
+        with self.database.writing() as db:
+            db.execute(
+                "UPDATE targets SET open_until = 0, next_due = min(next_due, ?)"
+                " WHERE host = ? AND misses AND next_due < 9e999",
+                (time.time(), host),
+            )
+            known = db.execute("DELETE FROM hosts WHERE host = ?", (host,)).rowcount
+        self.drop_forgotten()
+        return bool(known)
+
+    def drop_forgotten(self) -> list[str]:
+        """Drop the held hosts that have been forgotten in the file, and name them."""
+        now = time.time()
+        with self._lock:
+            records = self._records.values()
+            held = [r.host for r in records if r.held_until > now and r.host not in self._unsaved]
+        if not held:
+            return []
+        with self.database.reading() as db:
+            query = "SELECT value FROM json_each(?) WHERE value NOT IN (SELECT host FROM hosts)"
+            gone = [host for (host,) in db.execute(query, [json.dumps(held)])]
+        with self._lock:
+            for host in gone:
+                self._records.pop(host, None)
+        return gone
 
     def close(self) -> None:
         self.flush()

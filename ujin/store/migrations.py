@@ -298,6 +298,9 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "ALTER TABLE targets ADD COLUMN misses INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE targets ADD COLUMN failing_since REAL NOT NULL DEFAULT 0",
         "UPDATE targets SET misses = failures, failing_since = polled_at WHERE failures",
+        # If its URL has variables, a hash of what is fetched with those left as they are written.
+        "ALTER TABLE targets ADD COLUMN template TEXT",
+        "UPDATE hosts SET held_until = min(held_until, last_seen + 86400)",
         # When the doubtful reply that it still gives first came.
         "ALTER TABLE targets ADD COLUMN doubtful_since REAL NOT NULL DEFAULT 0",
         # When its file or its service was first seen not to list it any more.

@@ -33,6 +33,11 @@ class TargetState(NamedTuple):
     host: str | None = None
     #: Why nothing was fetched at its last turn, if nothing was.
     skipped: str | None = None
+    #: The turns in a row at which it failed or was held back, and the time of the first.
+    misses: int = 0
+    failing_since: float = 0.0
+    #: When the doubtful reply that it still gives first came.
+    doubtful_since: float = 0.0
     changes: int = 0
     notices: int = 0
     mark: Mark | None = None
@@ -146,11 +151,13 @@ class TargetStore:
 
 def _exact(db: sqlite3.Connection, claim: Claim, owner: str | None) -> TargetState | None:
     row = db.execute(
-        f"SELECT key, owner, {_STATE} FROM targets WHERE origin = ? AND signature = ?", claim[:2]
+        f"SELECT key, owner, template, {_STATE} FROM targets WHERE origin = ? AND signature = ?",
+        claim[:2],
     ).fetchone()
-    if row and row[:2] != (claim.key, owner):
-        db.execute("UPDATE targets SET key = ?, owner = ? WHERE id = ?", (claim.key, owner, row[2]))
-    return _state(row[2:]) if row else None
+    if row and row[:3] != (names := (claim.key, owner, claim.template)):
+        query = "UPDATE targets SET key = ?, owner = ?, template = ? WHERE id = ?"
+        db.execute(query, (*names, row[3]))
+    return _state(row[3:]) if row else None
 
 
 def _load(db: sqlite3.Connection, target: str) -> TargetState | None:

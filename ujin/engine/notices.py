@@ -1,0 +1,20 @@
+"""Decides when a target's sinks are told that it is failing, or that it has recovered."""
+
+from ujin.engine.target import Target
+from ujin.poll.base import PollResult
+
+#: By default a target is failing after this many bad turns in a row, once they span its `grace`.
+_DEFAULT_MISSES = 3
+
+
+def is_due(target: Target, result: PollResult, now: float) -> bool:
+    """Whether `result`, which the target has not recorded yet, calls for a notice."""
+    job = target.job
+    if target.failure_announced:
+        return result.succeeded
+    if not (result.missed and job.notice_sinks):
+        return False
+    if job.notify_failures:
+        return target.misses + 1 >= job.notify_failures
+    failing_for = now - target.failing_since if target.misses else 0.0
+    return target.misses + 1 >= _DEFAULT_MISSES and failing_for >= job.grace

@@ -1,0 +1,122 @@
+"""Tells from the end of a body whether all of it has arrived."""
+
+import json
+import re
+import sys
+import zlib
+from collections import Counter
+from typing import Any
+
+import brotli
+
+from ujin.extract.decode import decode, sniff
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_CHUNK_BYTES = 64 * 1024
+_HTML_END = re.compile(r"</(?:html|body)\s*>", re.IGNORECASE)
+_DOCTYPE = re.compile(r"\s*<!doctype html", re.IGNORECASE)
+_XML_ROOT = re.compile(r"<([A-Za-z_][\w:.-]*)[^<>]*?(/?)>")
+# HTML lets a page leave out many end tags, such as </p> and </td>, but none of these.
+_MUST_CLOSE = re.compile(
+    r"<(/?)(a|article|b|div|form|h[1-6]|i|main|ol|script|section|span|strong|style|table|ul)[\s>]",
+    re.IGNORECASE,
+)
+
+
+def is_closed(body: bytes, content_type: str = "") -> bool:
+    """Whether a body has the usual ending of its format, such as `</html>` or a line break."""
+    form = sniff(body, content_type)
+    if form == "pdf":
+        return b"%%EOF" in body[-2048:]
+    if form == "binary":
+        return True
+    text = decode(body, content_type)
+    if form == "json" or text.lstrip().startswith(("{", "[")):
+        return _is_json(text) or text.endswith("\n")
+    if form == "html":
+        return _HTML_END.search(text) is not None
+    if form == "xml":
+        root = _XML_ROOT.search(text)
+        return root is not None and bool(root[2] or f"</{root[1]}" in text)
+    return text.endswith("\n")
+
+
+def stops_midway(body: bytes, content_type: str = "") -> bool:
+    """Whether a body breaks off where no whole document of its format could end.
+
+    This needs no earlier version to compare with, so it holds only for what is certain: plain
+    text, and HTML that is too casual to have a doctype, may end anywhere.
+    """
+    form = sniff(body, content_type)
+    if not body.strip() or form == "text" or is_closed(body, content_type):
+        return False
+    text = decode(body, content_type)
+    if form == "json":
+        return text.lstrip().startswith(("{", "["))
+    if form != "html":
+        return True
+    if not _DOCTYPE.match(text):
+        return False
+    depth = Counter[str]()
+    for slash, tag in _MUST_CLOSE.findall(text):
+        depth[tag.lower()] += -1 if slash else 1
+    return text.rfind("<") > text.rfind(">") or any(count > 0 for count in depth.values())
+
+
+def ends_early(stream: bytes, encoding: str, limit: int) -> bool:
+    """Whether a compressed stream lacks its end. It is read no further than `limit` bytes."""
+    size = 0
+    while stream:
+        if (decoder := _decoder(encoding, stream)) is None:
+            return False
+        while not decoder.eof:
+            chunk = decoder.decompress(stream, _CHUNK_BYTES)
+            stream, size = getattr(decoder, "unconsumed_tail", b""), size + len(chunk)
+            if not chunk and not decoder.eof:
+                return True
+            if 0 < limit < size:
+                return False
+        # gzip and zstd allow several streams in a row. Anything else after the end is padding.
+        stream = decoder.unused_data
+        if not stream.startswith((b"\x1f\x8b", b"\x28\xb5\x2f\xfd")):
+            break
+    return False
+
+
+def _decoder(encoding: str, stream: bytes) -> Any:
+    if encoding in ("gzip", "x-gzip"):
+        return zlib.decompressobj(wbits=31)
+    if encoding == "deflate":  # some servers leave out zlib's header
+        has_header = stream[0] & 0x0F == 8 and int.from_bytes(stream[:2]) % 31 == 0
+        return zlib.decompressobj(wbits=15 if has_header else -15)
+    if encoding == "zstd":
+        return zstd.ZstdDecompressor()
+    return _BrotliDecoder() if encoding == "br" else None
+
+
+class _BrotliDecoder:
+    """Gives Brotli the interface of the standard library's decompressors."""
+
+    unused_data = b""
+
+    def __init__(self) -> None:
+        self._decompressor = brotli.Decompressor()
+
+    @property
+    def eof(self) -> bool:
+        return bool(self._decompressor.is_finished())
+
+    def decompress(self, data: bytes, max_length: int) -> bytes:
+        return bytes(self._decompressor.process(data, output_buffer_limit=max_length))
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True

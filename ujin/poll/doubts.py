@@ -1,0 +1,141 @@
+"""Decides whether a reply that differs from the baseline looks more like an outage than a change.
+
+Such a reply is *doubtful*. It fails the poll and leaves the baseline alone, until it has lasted
+for the target's `grace`. Nothing here does any I/O.
+"""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+from ujin.baseline import Page
+from ujin.diff.report import clip
+from ujin.errors import Broken, Doubtful, PollError, Unfinished
+from ujin.extract.decode import decode, sniff
+from ujin.extract.endings import is_closed, stops_midway
+from ujin.extract.text import content_lines, main_content
+from ujin.extract.tree import parse_html
+from ujin.extract.urls import page_key
+from ujin.values import parse_json
+
+#: What has at least this many characters is substantial. Less than that changes at once.
+SUBSTANTIAL = 500
+#: A record counts as at least this many characters, so a list of ten is substantial.
+_RECORD_CHARS = 50
+#: To shrink to this share, or less, is to collapse.
+_COLLAPSED = 0.2
+#: A page that only moved still has at least this share of its pairs of words.
+_RELATED = 0.3
+
+_NO_CONTENT = {202: "HTTP 202 Accepted", 204: "HTTP 204 No Content"}
+_ERROR_KEYS = ("error", "errors", "exception", "fault")
+
+
+def size_of(value: Any) -> int:
+    """About how many characters of information a JSON value holds."""
+    if isinstance(value, dict):
+        return sum(map(size_of, value.values()))
+    if isinstance(value, list | tuple):
+        return sum(max(size_of(item), _RECORD_CHARS) for item in value)
+    return 0 if value is None else len(str(value))
+
+
+class Content:
+    """What one reply says, whatever part of it a target watches."""
+
+    def __init__(self, page: Page) -> None:
+        self.page, self.form = page, sniff(page.body, page.content_type)
+
+    @cached_property
+    def text(self) -> str:
+        """For HTML this leaves out the menus and footers, which a maintenance page often keeps."""
+        if self.form in ("pdf", "binary"):
+            return ""
+        source = decode(self.page.body, self.page.content_type)
+        if self.form != "html" or source.lstrip().startswith(("{", "[")):
+            return source.strip()
+        return "\n".join(content_lines(main_content(parse_html(source))))
+
+    @cached_property
+    def data(self) -> Any:
+        with suppress(Broken):
+            return parse_json(self.text) if self.text.startswith(("{", "[")) else None
+        return None
+
+    @property
+    def size(self) -> int:
+        if self.form in ("pdf", "binary"):
+            return len(self.page.body)
+        return len(self.text) if self.data is None else size_of(self.data)
+
+    @property
+    def is_error(self) -> bool:
+        return isinstance(self.data, dict) and any(map(self.data.get, _ERROR_KEYS))
+
+    @property
+    def word_pairs(self) -> set[tuple[str, str]]:
+        return set(pairwise(["", *re.findall(r"\w+", self.text.casefold())]))
+
+    def __str__(self) -> str:
+        if not self.page.body.strip():
+            return "an empty body"
+        return f'"{clip(" ".join(self.text[:400].split()), 120)}"' if self.text else "no text"
+
+
+def check_ending(old: Sequence[Page], new: Sequence[Page], *, cautious: bool) -> None:
+    """Raise if a reply of unknown length lacks the ending that the baseline's had."""
+    for before, page in zip(old, new, strict=False):
+        if page.has_length or not page.body or is_closed(page.body, page.content_type):
+            continue
+        if before.content_type == page.content_type and is_closed(before.body, before.content_type):
+            reason = "the reply is cut short: it has no length, and stops in mid-document"
+            if stops_midway(page.body, page.content_type):
+                raise PollError(reason)
+            if cautious:  # the site may only have begun to leave out its end tags
+                raise Unfinished(reason)
+
+
+def check_redirect(url: str | None, old: Content, new: Content) -> None:
+    """Raise `Doubtful` if `url` has begun to redirect to a page that is unlike the baseline."""
+    if not (url and old.page.url and new.page.url):
+        return
+    asked, before, after = (
+        page_key(u).partition("?")[0] for u in (url, old.page.url, new.page.url)
+    )
+    if after in (asked, before) or _are_editions(asked, before, after):
+        return
+    known = old.word_pairs
+    if len(known & new.word_pairs) < _RELATED * len(known):
+        address = new.page.url.partition("?")[0]
+        raise Doubtful(f"it now redirects to {address}, which is unrelated and has {new}")
+
+
+def check_collapse(old: Content, new: Content, watched: tuple[int, int]) -> None:
+    """Raise `Doubtful` if a substantial reply, or the watched part of it, has all but gone.
+
+    `watched` is the size of that part, before and after.
+    """
+    if max(old.size, watched[0]) < SUBSTANTIAL:
+        return
+    if new.page.status != old.page.status and new.page.status in _NO_CONTENT:
+        raise Doubtful(f"the reply is {_NO_CONTENT[new.page.status]}, with {new}")
+    if new.is_error and not old.is_error:
+        raise Doubtful(f"the reply is an error object: {new}")
+    for what, (before, after) in (("reply", (old.size, new.size)), ("watched part", watched)):
+        if before >= SUBSTANTIAL and after <= _COLLAPSED * before:
+            raise Doubtful(f"the {what} shrank to {after / before:.0%}; the reply has {new}")
+
+
+def _are_editions(asked: str, before: str, after: str) -> bool:
+    """Whether a redirect has moved on within a series, as `/latest` does from one release to the
+    next, or has only moved the page to another folder or host."""
+    (old_folder, _, old_name), (folder, _, name) = before.rpartition("/"), after.rpartition("/")
+    if old_folder and folder and old_name == name:
+        return True
+    if before == asked:
+        return False
+    is_numbered = re.sub(r"\d+", "", before) == re.sub(r"\d+", "", after)
+    return is_numbered or (old_folder == folder and "/" in folder)

@@ -1,0 +1,88 @@
+"""Takes the secrets of a source's URL out of the pages that it fetches.
+
+This is done before a page is read or stored. So no link, payload, diff or snapshot has the secret,
+and a page is the same under a new token as under the old one.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from urllib.parse import quote, urlsplit
+
+from w3lib.url import safe_url_string
+
+from ujin.baseline import Page
+from ujin.extract.decode import sniff
+from ujin.secrets import SECRET_NAME, secret_part
+
+# Within a body, anything shorter could be an ordinary word or number.
+_SHORTEST_IN_BODY = 8
+_RANDOM = re.compile(
+    r"(?=[a-z]*\d)[a-z\d]{16}|[a-z]{24}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE
+)
+
+
+class Redactor:
+    """Replaces each variable's value with its `${NAME}`.
+
+    In a page's own address, from which its relative links are resolved, every variable is
+    replaced. In its body only those that look like secrets are, since a variable may just as well
+    hold a city or a search term, which the page is free to mention.
+    """
+
+    def __init__(self, url: str = "", variables: Iterable[tuple[str, str]] = ()) -> None:
+        self._in_address: dict[str, str] = {}
+        self._in_body: dict[bytes, bytes] = {}
+        for value, label in variables:
+            if not (secret := secret_part(value)):
+                continue
+            # A value with folders in it keeps one, so that relative links stay below it.
+            folder, slash, name = secret.partition("?")[0].rpartition("/")
+            stand_in = f"{label}/{name and label}" if folder and slash else label
+            self._in_address |= dict.fromkeys(_spellings(secret), stand_in)
+            for token in _tokens(secret, label, url):
+                self._in_body |= {text.encode(): label.encode() for text in _spellings(token)}
+
+    def __bool__(self) -> bool:
+        return bool(self._in_address)
+
+    def address(self, url: str) -> str:
+        """`url` with no secret after its host."""
+        if not (self and url):
+            return url
+        start = url.index("://") + 3 + len(urlsplit(url).netloc)
+        rest = url[start:]
+        for secret in sorted(self._in_address, key=len, reverse=True):
+            rest = rest.replace(secret, self._in_address[secret])
+        return url[:start] + self._body(rest.encode()).decode()
+
+    def page(self, page: Page) -> Page:
+        if not self:
+            return page
+        is_text = sniff(page.body, page.content_type) not in ("pdf", "binary")
+        body = self._body(page.body) if is_text else page.body
+        return replace(page, url=self.address(page.url), body=body)
+
+    def _body(self, body: bytes) -> bytes:
+        for token in sorted(self._in_body, key=len, reverse=True):
+            # A token of digits alone is replaced only within a URL: in JSON it may be a number.
+            for prefix in (b"/", b"=") if token.isdigit() else (b"",):
+                body = body.replace(prefix + token, prefix + self._in_body[token])
+        return body
+
+
+def _tokens(secret: str, label: str, url: str) -> Iterator[str]:
+    """The parts of a value that look secret: by themselves, or by what they are called."""
+    parameters = dict(pair.partition("=")[::2] for pair in urlsplit(url).query.split("&"))
+    named = {value for name, value in parameters.items() if SECRET_NAME.search(name)}
+    if SECRET_NAME.search(label.lower()):
+        named.add(secret)
+    for part in {secret, *re.split(r"[/?&=]", secret)}:
+        is_whole_path = part == secret and "/" in part
+        is_random = not is_whole_path and _RANDOM.search(part)
+        if len(part) >= _SHORTEST_IN_BODY and (part in named or is_random):
+            yield part
+
+
+def _spellings(text: str) -> set[str]:
+    return {text, quote(text), quote(text, safe=""), safe_url_string(f"/{text}")[1:]}
