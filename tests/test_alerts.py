@@ -17,6 +17,8 @@ from ujin.jobs.targets import parse_targets
 from ujin.options import Options
 from ujin.registry import SINKS, TRANSFORMS, BuildContext
 from ujin.runtime import Resources
+from ujin.sinks.fitting import Layout, fit
+from ujin.sinks.markup import PLAIN
 from ujin.sinks.message import compose
 from ujin.sinks.notify import NotifySink
 from ujin.store import Outbox
@@ -117,12 +119,16 @@ def test_a_field_within_an_object_that_is_new():
     assert matched({"field": "price", "below": 15}, diff) == "data.price null → 10"
 
 
+def written(event):
+    return fit(compose(event), Layout(PLAIN, PLAIN, lambda title, body: True))
+
+
 def test_a_message_shows_where_a_long_paragraph_was_edited_and_names_what_is_new():
     paragraph = "The terms are long. " * 30 + "We keep logs for {} days. " + "And so on. " * 30
-    body = compose({"diff": diff_text(paragraph.format(30), paragraph.format(90))}).body
+    _, body = written({"diff": diff_text(paragraph.format(30), paragraph.format(90))})
     assert ["30 days" in body.splitlines()[1], "90 days" in body.splitlines()[2]] == [True, True]
     diff = diff_records([{"title": "Old", "url": "/1"}], [{"title": "New", "url": "/2"}])
-    assert compose({"diff": diff}).body == "1 added: New; 1 removed\n+ New /2\n- Old /1"
+    assert written({"diff": diff})[1] == "1 added: New; 1 removed\n+ New /2\n- Old /1"
 
 
 def test_a_first_poll_meets_no_condition_and_shows_a_slip_in_the_field(caplog):
@@ -136,7 +142,7 @@ def test_a_long_change_is_cut_to_a_screen():
     diff = diff_text(
         "\n".join(f"old {n}" for n in range(50)), "\n".join(f"new {n} " * 99 for n in range(50))
     )
-    title, body = compose(
+    title, body = written(
         {"job_id": "GET:https://www.a.test/x/:", "url": "https://www.a.test/x/", "diff": diff}
     )
     lines = body.splitlines()

@@ -23,10 +23,15 @@ async def export(site, rows, **config):
     return await run_once(site, rows, {"csv": {"path": "out.csv", **config}}, kind="api")
 
 
-async def test_csv_keeps_to_the_columns_of_its_first_row(site):
+async def test_csv_has_a_column_for_every_field(site):
     await export(site, [{"z": 1, "a": 'é, "x"\ny'}, 7, {"a": [1], "extra": 1}])
     await export(site, {"a": True, "b": 2, "z": None})
-    assert table() == [["z", "a"], ["1", 'é, "x"\ny'], ["", "[1]"], ["", "true"]]
+    assert table() == [
+        ["z", "a", "extra", "b"],
+        ["1", 'é, "x"\ny', "", ""],
+        ["", "[1]", "1", ""],
+        ["", "true", "", "2"],
+    ]
 
 
 async def test_csv_options(site):
@@ -88,7 +93,7 @@ async def test_an_interrupted_csv_append_ends_as_one_header_and_one_row(site, wr
     outbox.note_position(letter, str(path.resolve()), 0)
     path.write_bytes(b"a\r\n1\r\n"[:written])
     await export(site, {"a": 1, "same row": "again"})
-    assert table() == [["a"], ["1"], ["1"]]
+    assert table() == [["a", "same row"], ["1", ""], ["1", "again"]]
 
 
 async def test_one_notice_when_a_job_begins_to_fail_and_one_when_it_recovers(site):

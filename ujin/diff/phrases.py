@@ -18,9 +18,18 @@ def phrases(diff: Diff, payload: Any, most: int) -> list[str]:
 
     `payload` has the records that changed, and so their names.
     """
+    lines, rest = first_phrases(diff, payload, most)
+    return [*lines, and_more(rest)] if rest else lines
+
+
+def first_phrases(diff: Diff, payload: Any, most: int) -> tuple[list[str], int]:
+    """One line for each of the first differences, and the number of those that have none."""
     lines = list(islice(_phrases(diff, payload, most), most))
-    rest = sum(map(len, (diff["changed"], diff["added"], diff["removed"]))) - len(lines)
-    return [*lines, f"… and {rest} more"] if rest else lines
+    return lines, sum(map(len, (diff["changed"], diff["added"], diff["removed"]))) - len(lines)
+
+
+def and_more(count: int) -> str:
+    return f"… and {count} more"
 
 
 def summarise(diff: Diff, payload: Any) -> str:

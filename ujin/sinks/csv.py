@@ -5,14 +5,15 @@ import io
 import logging
 import re
 from collections.abc import Iterable, Sequence
-from functools import partial
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
 from ujin.config import Text, Texts
 from ujin.sinks.base import Attempt, Rejected, Sink
-from ujin.sinks.files import FileConfig, append_once
+from ujin.sinks.columns import CsvFile
+from ujin.sinks.files import HEAD_BYTES, Content, FileConfig, append_once
+from ujin.sinks.message import is_notice
 from ujin.values import dig, json_line
 
 logger = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ logger = logging.getLogger(__name__)
 # What a spreadsheet would run. A number, even a negative one, it only shows.
 _FORMULA = re.compile(r"(?![-+]?[\d.,]+\Z)(\s*[-=+@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
 _DELIMITERS = ",;\t|"
+_HEADER_BYTES = HEAD_BYTES // 2
 
 
 def _delimiter(text: str) -> str:
@@ -44,32 +46,87 @@ class CsvSink(Sink[CsvConfig]):
         if rows := [
             r for r in (value if isinstance(value, list) else [value]) if isinstance(r, dict)
         ]:
-            await append_once(self.config.path, partial(self._render, rows), attempt)
-        elif value != [] and "event" not in event:
+            batch = _Batch(self.config, rows)
+            await append_once(self.config.path, batch.render, attempt, batch)
+        elif value != [] and not is_notice(event):
             job, path = event.get("job_id"), self.config.path_in_event
             logger.warning("%s: the csv sink finds no dict at %r (path_in_event)", job, path)
 
-    def _render(self, rows: list[dict[str, Any]], start: bytes) -> bytes:
-        config, text = self.config, self._decode(start)
-        columns: Sequence[str] = config.columns or list(rows[0])
-        if any(rows) and not any(column in row for row in rows for column in columns):
-            raise Rejected(f"no row has any of the columns; their keys are {list(rows[0])[:20]}")
-        lines: list[Iterable[Any]] = []
-        if config.header and not text.strip():
-            lines.append(columns)
-        elif config.header and not config.columns:
-            columns = self._columns_of(text, rows)
-        elif config.header and not set(columns).isdisjoint(
-            header := _header(text, config.delimiter)
-        ):
-            # They may have been edited since it was written, and no value may change column.
-            columns = [*header, *(column for column in columns if column not in header)]
-        wanted = set(config.columns or columns)
-        lines += (
-            [row.get(column) if column in wanted else None for column in columns] for row in rows
+
+class _Batch:
+    """The rows of one event, on their way into the file."""
+
+    def __init__(self, config: CsvConfig, rows: list[dict[str, Any]]) -> None:
+        self._config, self._rows = config, rows
+        self._keys = list(dict.fromkeys(key for row in rows for key in row))
+
+    def render(self, start: bytes) -> bytes:
+        config, text = self._config, self._decode(start)
+        if self._keys and config.columns and set(config.columns).isdisjoint(self._keys):
+            raise Rejected(f"no row has any of the columns; their keys are {self._keys[:20]}")
+        known, new = self._columns(text)
+        header = self._headings(new, 0) if config.header and not text.strip() else b""
+        wanted, columns = set(config.columns or self._keys), [*known, *new]
+        return header + self._encode(
+            [row.get(column) if column in wanted else None for column in columns]
+            for row in self._rows
         )
+
+    def rewritten(self, content: Content) -> Iterable[bytes] | None:
+        """The file with a column for each new key, unless the user has chosen the columns."""
+        config = self._config
+        if config.columns or not config.header:
+            return None
+        text = self._decode(content[:HEAD_BYTES])
+        known, new = self._columns(text)
+        if not (known and new):
+            return None
+        taken = len(self._encode([_header(text, config.delimiter)]))
+        headings = self._headings(new, taken).removesuffix(b"\r\n")
+        return CsvFile(content, config.delimiter).widened(headings, len(new), config.path)
+
+    def holds(self, content: Content, position: int) -> bool:
+        config, start = self._config, content[:HEAD_BYTES]
+        try:
+            if not config.header or not self._columns(self._decode(start))[0]:
+                return False
+            record = self.render(start)
+        except Rejected:  # A kill may have left half a header, which is cut off next.
+            return False
+        return CsvFile(content, config.delimiter).holds(record, position)
+
+    def _columns(self, text: str) -> tuple[Sequence[str | None], Sequence[str]]:
+        """The key for each column of the file's header, and the keys that come after those.
+
+        The file's own order holds, so that no restart, new key or edit of `columns` moves a value
+        under another heading.
+        """
+        config = self._config
+        keys = config.columns or self._keys
+        if not config.header or not text.strip():
+            return [], keys
+        for delimiter in dict.fromkeys(config.delimiter + _DELIMITERS):
+            known = _match(_header(text, delimiter), keys)
+            if keys and all(key is None for key in known):
+                if config.columns:
+                    return [], keys
+                continue
+            if delimiter != config.delimiter:
+                raise Rejected(f"{config.path} has the delimiter {delimiter!r}; set that")
+            placed = set(known)
+            return known, [key for key in keys if key not in placed]
+        raise Rejected(f"the header of {config.path} has none of the keys")
+
+    def _headings(self, keys: Sequence[str], taken: int) -> bytes:
+        if taken + len(line := self._encode([keys])) > _HEADER_BYTES:
+            path = self._config.path
+            raise Rejected(f"the header of {path} would be over {_HEADER_BYTES} bytes; set columns")
+        return line
+
+    def _encode(self, lines: Iterable[Iterable[Any]]) -> bytes:
         output = io.StringIO()
-        csv.writer(output, delimiter=config.delimiter).writerows(map(_cell, line) for line in lines)
+        writer = csv.writer(output, delimiter=self._config.delimiter)
+        writer.writerows(map(_cell, line) for line in lines)
         return output.getvalue().encode(errors="replace")
 
     def _decode(self, start: bytes) -> str:
@@ -78,26 +135,29 @@ class CsvSink(Sink[CsvConfig]):
             text = (start.rpartition(b"\n")[0] or start).decode("utf-8-sig")
         except UnicodeDecodeError:
             text = "\0"
-        if "\0" in text:
-            raise Rejected(f"{self.config.path} is not UTF-8 text; save it as UTF-8")
+        if "\0" in text.lstrip().partition("\n")[0]:
+            raise Rejected(f"{self._config.path} is not UTF-8 text; save it as UTF-8")
         return text
-
-    def _columns_of(self, text: str, rows: list[dict[str, Any]]) -> list[str]:
-        """The file's own header, so that a restart or a new key shifts no column."""
-        keys = {_cell(key).strip(): key for row in rows for key in row}
-        for delimiter in dict.fromkeys(self.config.delimiter + _DELIMITERS):
-            header = _header(text, delimiter)
-            if keys and keys.keys().isdisjoint(header):
-                continue
-            if delimiter != self.config.delimiter:
-                raise Rejected(f"{self.config.path} has the delimiter {delimiter!r}; set that")
-            return [keys.get(name, name) for name in header]
-        raise Rejected(f"the header of {self.config.path} has none of the keys")
 
 
 def _header(text: str, delimiter: str) -> list[str]:
     lines = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
-    return next((names for line in lines if any(names := [name.strip() for name in line])), [])
+    return next((line for line in lines if any(name.strip() for name in line)), [])
+
+
+def _match(header: list[str], keys: Sequence[str]) -> list[str | None]:
+    """The key for each heading. Spaces around a name count only where they tell two apart."""
+    found: list[str | None] = [None] * len(header)
+    for tidy in (str, str.strip):
+        placed = set(found)
+        free: dict[str, list[str]] = {}
+        for key in keys:
+            if key not in placed:
+                free.setdefault(tidy(_cell(key).encode(errors="replace").decode()), []).append(key)
+        for column, name in enumerate(header):
+            if found[column] is None and free.get(tidy(name)):
+                found[column] = free[tidy(name)].pop(0)
+    return found
 
 
 def _cell(value: Any) -> str:

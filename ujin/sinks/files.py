@@ -2,34 +2,50 @@
 
 import asyncio
 import fcntl
+import mmap
 import os
+import stat
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Protocol
 
 from ujin.config import Config, FilePath
 from ujin.sinks.base import Attempt, TryLater
 from ujin.threads import block
 
 _LOCK_SECS = 2.0
-_HEAD_BYTES = 256 * 1024
+HEAD_BYTES = 256 * 1024
 
 # Our own threads queue here, so that waiting for the file's lock means another program has it.
 _turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 #: Takes the start of the file as it was before the event, and gives whole lines to append.
 Render = Callable[[bytes], bytes]
+Content = bytes | mmap.mmap
+
+
+class Rewriter(Protocol):
+    """For a format in which a record may need a change to the lines before it."""
+
+    def rewritten(self, content: Content) -> Iterable[bytes] | None:
+        """The file as it has to be before the record is appended, or None if it can stay."""
+
+    def holds(self, content: Content, position: int) -> bool:
+        """Whether the record was appended at `position`, though a rewrite may have moved it."""
 
 
 class FileConfig(Config):
     path: FilePath
 
 
-async def append_once(path: str, render: Render, attempt: Attempt) -> None:
-    writing = asyncio.ensure_future(block(_write, path, render, attempt))
+async def append_once(
+    path: str, render: Render, attempt: Attempt, rewriter: Rewriter | None = None
+) -> None:
+    writing = asyncio.ensure_future(block(_write, path, render, attempt, rewriter))
     try:
         await asyncio.shield(writing)
     except asyncio.CancelledError:
@@ -40,14 +56,36 @@ async def append_once(path: str, render: Render, attempt: Attempt) -> None:
         raise TryLater(f"cannot write {path}: {error.strerror}") from None
 
 
-def _write(path: str, render: Render, attempt: Attempt) -> None:
+def _write(path: str, render: Render, attempt: Attempt, rewriter: Rewriter | None) -> None:
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with _turns[path]:
+    with _turns[path], _locked(path) as descriptor:
+        if (position := attempt.position) is not None and (
+            (rewriter and rewriter.holds(_content(descriptor), position))
+            or _recover(descriptor, position, render)
+        ):
+            return
+        record = render(_read(descriptor, 0, HEAD_BYTES))
+        size = os.fstat(descriptor).st_size
+        if size and _read(descriptor, size - 1, size) not in b"\r\n":
+            size += os.write(descriptor, b"\n")
+        # This also voids the note of any event that was to go here and did not.
+        attempt.note_position(os.path.realpath(path), size)
+        if rewriter and (parts := rewriter.rewritten(_content(descriptor))):
+            _replace(Path(os.path.realpath(path)), parts, record, attempt)
+        else:
+            _append(descriptor, size, record)
+
+
+@contextmanager
+def _locked(path: str) -> Iterator[int]:
+    while True:
         descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666)
         try:
             _lock(descriptor, path)
-            if attempt.position is None or not _recover(descriptor, attempt.position, render):
-                _append(descriptor, path, render, attempt)
+            # Whoever had the lock may have put a new file in the place of this one.
+            if os.path.samestat(os.fstat(descriptor), Path(path).stat()):
+                yield descriptor
+                return
         finally:
             os.close(descriptor)
 
@@ -66,21 +104,50 @@ def _read(descriptor: int, start: int, end: int) -> bytes:
     return os.pread(descriptor, end - start, start) if end > start else b""
 
 
+def _content(descriptor: int) -> Content:
+    size = os.fstat(descriptor).st_size
+    if size <= HEAD_BYTES:
+        return _read(descriptor, 0, size)
+    return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ)
+
+
 def _recover(descriptor: int, position: int, render: Render) -> bool:
     """Whether an earlier attempt wrote the record. The start of one is cut off again."""
-    record = render(_read(descriptor, 0, min(position, _HEAD_BYTES)))
+    record = render(_read(descriptor, 0, min(position, HEAD_BYTES)))
     found = _read(descriptor, position, position + len(record))
     if found and found != record and record.startswith(found):
         os.ftruncate(descriptor, position)
     return found == record
 
 
-def _append(descriptor: int, path: str, render: Render, attempt: Attempt) -> None:
-    record = render(_read(descriptor, 0, _HEAD_BYTES))
-    size = os.fstat(descriptor).st_size
-    if size and _read(descriptor, size - 1, size) not in b"\r\n":
-        size += os.write(descriptor, b"\n")
-    attempt.note_position(os.path.realpath(path), size)
+def _replace(path: Path, parts: Iterable[bytes], record: bytes, attempt: Attempt) -> None:
+    """Put a new file in place that ends with the record, so that a kill leaves one or the other."""
+    old, draft = path.stat(), path.with_name(f".{path.name}.new")
+    draft.unlink(missing_ok=True)  # A kill may have left one.
+    try:
+        with draft.open("xb") as file:
+            with suppress(OSError):  # Only root may give a file away.
+                os.fchown(file.fileno(), -1, old.st_gid)
+                os.fchown(file.fileno(), old.st_uid, -1)
+            os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
+            file.writelines(parts)
+            position = file.tell()
+            file.write(record)
+            file.flush()
+            os.fsync(file.fileno())
+        attempt.note_position(str(path), position)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    with suppress(OSError):  # Not every file system can sync a directory.
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def _append(descriptor: int, size: int, record: bytes) -> None:
     try:
         while record:
             record = record[os.write(descriptor, record) :]

@@ -1,47 +1,147 @@
 """An event as a short message: the news first, since a phone shows only a line or two."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from ujin.diff.phrases import phrases, spell
+from ujin.diff.phrases import first_phrases, spell
 from ujin.diff.report import Diff, clip
 
 _MOST_LINES = 12
+_MOST_NAMES = 12
+_ERROR_WIDTH = 400
 _RANDOM_ID = re.compile(r"[0-9a-f]{32}")
+_NOTICES = ("failing", "recovered", "undelivered", "notices")
+_SEE_OUTBOX = "`ujin outbox` lists the alerts that have not arrived."
+#: How a title tells of one watch, and of several, for each kind of notice.
+_STATES = {
+    "failing": ("is failing", "are failing"),
+    "undelivered": ("cannot deliver its alerts", "cannot deliver their alerts"),
+    "recovered": ("has recovered", "have recovered"),
+}
+
+
+class Span(NamedTuple):
+    """A piece of a message. It is escaped, unless the user wrote it in a template."""
+
+    text: str
+    own: bool = False
 
 
 class Message(NamedTuple):
-    title: str
-    body: str
+    title: Sequence[Span]
+    body: Sequence[Span]
+    #: The target's URL, with which a message ends.
+    link: str | None = None
+    #: How many differences the body leaves out.
+    more: int = 0
+    #: The body of a template is sent as it is written, and gains the link only if it is cut.
+    templated: bool = False
+
+
+def is_notice(event: dict[str, Any]) -> bool:
+    """A change has a payload, and a transform or a spider may give it a key named "event" too."""
+    return event.get("event") in _NOTICES and "payload" not in event
+
+
+def mood(event: dict[str, Any]) -> str:
+    """Apprise's name for the kind of a message, by which some services colour it."""
+    if not is_notice(event):
+        return "info"
+    notices = _latest(event.get("notices", [event]))
+    return "success" if all(notice["event"] == "recovered" for notice in notices) else "failure"
 
 
 def compose(event: dict[str, Any], name: str | None = None) -> Message:
     """`name` is that of the job, if it has one."""
-    title, url = _title(event, name), event.get("url")
-    if event.get("event") == "failing":
-        title, lines = f"{title} is failing", [f"{event['outcome']}: {event['error']}"]
-    elif event.get("event") == "recovered":
-        title, lines = f"{title} has recovered", ["It is being watched again."]
-    elif isinstance(event.get("message"), str):
-        return Message(title, event["message"])
-    elif diff := event.get("matched") or event.get("diff"):
-        lines = news(diff, event.get("payload"))
+    if is_notice(event):
+        return _digest(event["notices"]) if event["event"] == "notices" else _notice(event, name)
+    title, url, more = _title(event, name), event.get("url"), 0
+    if isinstance(text := event.get("message"), str) and text.strip():
+        return _message(title, [text], url)._replace(templated=True)
+    if diff := event.get("matched") or event.get("diff"):
+        lines, more = _news(diff, event.get("payload"))
     elif event.get("first"):
         lines = [f"Now watching{_standing(event.get('payload'))}"]
     else:  # a spider's item
         lines = [spell(event.get("payload"))]
-    summary = event.get("summary")
-    return Message(title, "\n".join(map(str, filter(None, [summary, *lines, url]))))
+    return _message(title, [event.get("summary"), *lines], url, more)
 
 
-def news(diff: Diff, payload: Any, most: int = _MOST_LINES) -> list[str]:
-    """The summary, and then each difference that it has not told in full."""
+def _message(title: str, lines: Sequence[Any], url: str | None = None, more: int = 0) -> Message:
+    return Message([Span(title)], [Span("\n".join(map(str, filter(None, lines))))], url, more)
+
+
+def _news(diff: Diff, payload: Any) -> tuple[list[str], int]:
+    """The summary and each difference that it has not told in full, and how many more there are."""
     summary = diff["summary"]
-    lines = phrases(diff, payload, most)
+    lines, more = first_phrases(diff, payload, _MOST_LINES)
     if all(line.removeprefix("+ ").removeprefix("- ") in summary for line in lines):
-        return [summary]
-    return [summary, *(line for line in lines if line not in summary)]
+        return [summary], more
+    return [summary, *(line for line in lines if line not in summary)], more
+
+
+def _notice(notice: dict[str, Any], name: str | None) -> Message:
+    kind = notice["event"]
+    lines = ["It is being watched again." if kind == "recovered" else _cause(notice)]
+    if kind == "undelivered":
+        lines.append(_SEE_OUTBOX)
+    return _message(f"{_title(notice, name)} {_STATES[kind][0]}", lines, notice.get("url"))
+
+
+def _cause(notice: dict[str, Any]) -> str:
+    if notice["event"] == "recovered":
+        return "Watched again"
+    error = clip(notice.get("error") or "the cause is not known", _ERROR_WIDTH)
+    if notice["event"] == "undelivered":
+        to = f" ({notice['to']})" if notice.get("to") else ""
+        return f"Alerts are not reaching the {notice['sink']} sink{to}: {error}"
+    return f"{'not polled' if notice['outcome'] == 'skipped' else notice['outcome']}: {error}"
+
+
+def _latest(notices: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A watch may have failed and recovered while its notices waited, and the last one holds."""
+    return list({(n.get("job_id"), n.get("sink"), n.get("to")): n for n in notices}.values())
+
+
+def _digest(notices: list[dict[str, Any]]) -> Message:
+    """One message for many watches, with a line for each cause. The commonest comes first."""
+    notices = _latest(notices)
+    if len(notices) == 1:
+        return _notice(notices[0], notices[0].get("name"))
+    counts: list[str] = []
+    lines: list[str] = []
+    for kind, (one, many) in _STATES.items():
+        of_kind = [notice for notice in notices if notice["event"] == kind]
+        if count := len({notice.get("job_id") for notice in of_kind}):
+            counts.append(f"1 watch {one}" if count == 1 else f"{count} watches {many}")
+        groups = defaultdict(list)
+        for notice in of_kind:
+            groups[_shared_cause(notice)].append(notice)
+        lines += map(_group_line, sorted(groups.values(), key=len, reverse=True))
+        if of_kind and kind == "undelivered":
+            lines.append(_SEE_OUTBOX)
+    return _message("; ".join(counts), lines)
+
+
+def _shared_cause(notice: dict[str, Any]) -> str:
+    """The cause without the watch's own host or wait, so that one outage makes one line."""
+    cause, host = _cause(notice), urlsplit(notice.get("url") or "").hostname
+    if host and notice["event"] == "failing":
+        cause = re.sub(rf"(?<![\w./-]){re.escape(host)}(:\d+)?(?![\w-])", "the host", cause)
+    return re.sub(r" for another \d+ s\b", "", cause)
+
+
+def _group_line(group: list[dict[str, Any]]) -> str:
+    causes = set(map(_cause, group))
+    cause = causes.pop() if len(causes) == 1 else _shared_cause(group[0])
+    names = ", ".join(_title(notice, notice.get("name")) for notice in group[:_MOST_NAMES])
+    if len(group) == 1:
+        return f"{cause} — {names} {group[0].get('url') or ''}".rstrip()
+    rest = f" and {len(group) - _MOST_NAMES} more" if len(group) > _MOST_NAMES else ""
+    return f"{cause} — {len(group)} watches: {names}{rest}"
 
 
 def _title(event: dict[str, Any], name: str | None) -> str:

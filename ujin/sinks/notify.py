@@ -1,8 +1,8 @@
 """The `notify` sink: a message for people, by any of the services that Apprise knows."""
 
 import logging
-import re
 from collections.abc import Iterator
+from string import Formatter
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -11,27 +11,26 @@ from ujin.adapt.backoff import Backoff
 from ujin.config import Config, Program, listed
 from ujin.extras import need
 from ujin.options import Options
-from ujin.outgoing import is_temporary
 from ujin.secrets import secrets
-from ujin.sinks.base import Attempt, Rejected, Sink, TryLater
-from ujin.sinks.message import Message, compose
+from ujin.sinks.base import Attempt, Sink
+from ujin.sinks.fitting import fit
+from ujin.sinks.layouts import format_of, layout_of
+from ujin.sinks.message import Message, Span, compose, is_notice, mood
 from ujin.threads import block
 from ujin.transforms.base import Scope
 from ujin.transforms.text import TemplateText, fill_template
-from ujin.values import encodable_text
 
 _TIMEOUT_SECS = 60
-# Apprise reports a refusal only in its log, where its services all word it like this.
-_STATUS = re.compile(r"\berror=(\d{3})\b")
-# In a chat, a page's own text would otherwise ring every member's phone.
-_MENTION = re.compile(r"(?<=<)(?=[@!#])|(?<=@)(?=everyone\b|here\b|channel\b|all\b|room\b)")
 
 
 def _client(url: str) -> Any:
     from apprise import Apprise
 
-    # It logs whole requests, tokens and all. What matters comes back with its result.
-    logging.getLogger("apprise").propagate = False
+    # It logs whole requests, tokens and all, and some causes of failure only at the debug level.
+    # So its log goes to a `Diagnosis`, and nowhere else.
+    logger = logging.getLogger("apprise")
+    logger.propagate = False
+    logger.setLevel(logging.DEBUG)
     client = Apprise()
     client.add([url])
     return client
@@ -61,6 +60,7 @@ class NotifyConfig(Config):
 
 class NotifySink(Sink[NotifyConfig]):
     Config = NotifyConfig
+    merges_notices = True
 
     @property
     def backoff(self) -> Backoff:
@@ -74,25 +74,49 @@ class NotifySink(Sink[NotifyConfig]):
         await block(self._send, event, attempt.name, attempt.session.resources.options)
 
     def _message(self, event: dict[str, Any], name: str | None, options: Options) -> Message:
-        title, body = compose(event, name)
-        if event.get("event") not in ("failing", "recovered"):
-            config, scope = self.config, Scope(options)
-            title = fill_template(config.title, event, scope) if config.title else title
-            # As on a first poll, a template may find nothing, and Apprise sends no empty body.
-            body = (config.body and fill_template(config.body, event, scope).strip()) or body
-        texts = " ".join(title.split()), body
-        return Message(*(_MENTION.sub("\u200b", encodable_text(text)) for text in texts))
+        message, config, scope = compose(event, name), self.config, Scope(options)
+        if is_notice(event):
+            return message
+        if config.title:
+            message = message._replace(title=_fill(config.title, event, scope))
+        body = _fill(config.body or "", event, scope)
+        # As on a first poll, a template may find nothing, and Apprise sends no empty body.
+        if any(span.text.strip() for span in body):
+            message = message._replace(body=body, more=0, templated=True)
+        return message
 
     def _send(self, event: dict[str, Any], name: str | None, options: Options) -> None:
-        title, body = self._message(event, name, options)
-        mood = {"failing": "failure", "recovered": "success"}.get(str(event.get("event")), "info")
+        from ujin.sinks.diagnosis import Diagnosis  # It needs the packages that come with Apprise.
+
+        message = self._message(event, name, options)
         for url in self.config.urls:
-            with _client(url).notify(
-                body, title, mood, body_format="text", timeout=_TIMEOUT_SECS
-            ) as result:
-                if result:
-                    continue
-                reasons = dict.fromkeys(entry.message for entry in result.logs())
-            reason = " ".join(reasons)[:500] or f"{url.partition(':')[0]} gave no reply in time"
-            status = _STATUS.search(reason)
-            raise (Rejected if status and not is_temporary(int(status[1])) else TryLater)(reason)
+            client, diagnosis = _client(url), Diagnosis(url)
+            service = client[0]
+            title, body = fit(message, layout_of(service))
+            with (
+                diagnosis.watching(),
+                client.notify(
+                    body,
+                    title,
+                    mood(event),
+                    body_format=format_of(service),
+                    timeout=_TIMEOUT_SECS,
+                    log_callback=diagnosis.on_log,
+                    log_level=logging.DEBUG,
+                ) as result,
+            ):
+                if not result:
+                    timed_out = bool(result.timeout_count)
+                    raise diagnosis.error(str(service.service_name), timed_out=timed_out)
+
+
+def _fill(template: str, event: dict[str, Any], scope: Scope) -> list[Span]:
+    """Fill in a template, keeping the user's own text apart from the values of the event."""
+    spans, size = [], 0
+    for literal, name, spec, conversion in Formatter().parse(template):
+        spans.append(Span(literal, own=True))
+        if name is not None:
+            field = f"{{{name}{f'!{conversion}' if conversion else ''}:{spec}}}"
+            spans.append(Span(fill_template(field, event, scope)))
+            scope.check_size(size := size + len(spans[-1].text))
+    return spans

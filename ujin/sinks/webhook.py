@@ -1,17 +1,21 @@
 """The `webhook` sink."""
 
 import hmac
-import time
 from typing import Any
+from urllib.parse import urlsplit
 
 from scrapy import Request
 
-from ujin.adapt.backoff import Backoff, parse_retry_after
+from ujin.adapt.backoff import Backoff
 from ujin.config import Config, Duration, HeaderMap, Method, Text, Url
 from ujin.errors import PollError
 from ujin.handlers.guard import EgressRefused
+from ujin.handlers.visit import login_header
 from ujin.outgoing import is_temporary, outgoing
+from ujin.secrets import Secrets, destination
 from ujin.sinks.base import Attempt, Rejected, Sink, TryLater
+from ujin.sinks.chat import chat_message, wants_chat_message
+from ujin.sinks.refusals import http_reason, retry_after, secrets_in
 from ujin.values import to_json
 
 
@@ -40,15 +44,31 @@ class WebhookSink(Sink[WebhookConfig]):
             raise Rejected(str(refusal)) from None
         except PollError as error:
             raise TryLater(str(error)) from None
-        status = response.status
+        status, body = response.status, response.body
+        if 200 <= status < 300:
+            return
+        reason = http_reason(status, body, self._secrets())
         if is_temporary(status):
-            wait = parse_retry_after(response.headers.get("Retry-After"), time.time())
-            raise TryLater(f"HTTP {status}", wait)
-        if not 200 <= status < 300:
-            raise Rejected(f"HTTP {status}")
+            raise TryLater(reason, retry_after(response.headers.get("Retry-After"), body))
+        if wants_chat_message(body):
+            reason += "; it seems to want a chat message, which the `notify` sink sends"
+        raise Rejected(reason)
+
+    def _secrets(self) -> Secrets:
+        """What a refusal must not show, should it repeat the request."""
+        config, url = self.config, urlsplit(self.config.url)
+        headers = login_header(config.url) | dict(config.headers or {})
+        values = [
+            v for name, v in headers.items() if name.lower() not in ("accept", "content-type")
+        ]
+        # A path is no secret where the outbox shows it as the sink's destination.
+        path = "" if destination(config.url).endswith(url.path) else url.path
+        parts = [path, f"?{url.query}", url.password or ""]
+        return secrets_in(parts, [*values, config.hmac_secret or ""])
 
     def _request(self, event: dict[str, Any], attempt: Attempt) -> Request:
-        config, body = self.config, to_json(event).encode()
+        config = self.config
+        body = to_json(chat_message(config.url, event, attempt.name) or event).encode()
         route = config.url, body, config.headers or {}, config.timeout_secs
         request = outgoing(
             attempt.session, *route, method=config.method, verify_tls=config.verify_tls

@@ -1,0 +1,131 @@
+"""Finds out why Apprise could not send a message.
+
+Apprise returns only that it failed, and each of its services words its log differently. So this
+module watches the replies that `requests` gets, and the exceptions that Apprise logs.
+"""
+
+import re
+import smtplib
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any, NamedTuple
+
+import requests
+
+from ujin.outgoing import is_temporary
+from ujin.sinks.base import Rejected, TryLater
+from ujin.sinks.refusals import excerpt, http_reason, parsed, retry_after, secrets_in
+
+#: Some of Apprise's services sleep through a rate limit. A longer wait is left to the outbox.
+_LONGEST_SLEEP_SECS = 5.0
+_REFUSED_RECIPIENT = re.compile(r"SMTP recipient \S+ was refused: (\d{3}) (.*)")
+#: Slack's API answers 200 to everything. These of its errors pass, and the others do not.
+_PASSING = re.compile(r"rate_?limited|internal_error|fatal_error|unavailable|timeout")
+
+_current: ContextVar["Diagnosis | None"] = ContextVar("diagnosis", default=None)
+
+
+class Cause(NamedTuple):
+    reason: str
+    permanent: bool = False
+    wait: float | None = None
+
+
+class Diagnosis:
+    """What went wrong while one message was sent to one Apprise URL."""
+
+    def __init__(self, url: str) -> None:
+        self._url, self._hidden = url, secrets_in([url])
+        self._causes: list[Cause] = []
+        self._warnings: list[str] = []
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+    def on_reply(self, reply: requests.Response, *, streamed: bool) -> None:
+        # Apprise streams a reply when it wants to limit its size, so only a small one is read.
+        is_small = re.fullmatch(r"\d{1,4}", reply.headers.get("Content-Length", ""))
+        status, body = reply.status_code, reply.content if is_small or not streamed else b""
+        login = str(reply.request.headers.get("Authorization", ""))
+        hidden = secrets_in([self._url], [login])
+        if status < 400:
+            # A success may hold a fresh token, so nothing but its error is quoted.
+            data = parsed(body) or {}
+            if data.get("ok") is False and (error := str(data.get("error", ""))):
+                self._causes.append(Cause(excerpt(error, hidden), not _PASSING.search(error)))
+            elif error := data.get("errmsg") or data.get("error") or data.get("errors") or "":
+                self._warnings.append(excerpt(str(error), hidden))
+        elif not (status == 404 and "/.well-known/" in reply.url):  # Matrix does without that.
+            wait = retry_after(reply.headers.get("Retry-After"), body)
+            reason = http_reason(status, body, hidden)
+            self._causes.append(Cause(reason, not is_temporary(status), wait))
+            if is_temporary(status) and wait and wait > _LONGEST_SLEEP_SECS:
+                raise _RateLimited
+
+    def on_log(self, entry: Any, service: Any) -> None:
+        """Apprise calls this from within its `except` blocks, where the exception can be seen."""
+        error = sys.exception()
+        if isinstance(error, _RateLimited):
+            return
+        if isinstance(error, OSError):
+            self._causes += self._causes_of(error)
+        elif refused := _REFUSED_RECIPIENT.match(entry.message):
+            self._causes.append(self._smtp(int(refused[1]), refused[2]))
+        elif entry.level in ("WARNING", "ERROR"):
+            self._warnings.append(excerpt(entry.message, self._hidden))
+
+    def error(self, service: str, *, timed_out: bool) -> Rejected | TryLater:
+        """A message is parked only if every cause of its failure is permanent."""
+        causes = [*self._causes, *[Cause("no reply in time")] * timed_out]
+        reasons = [cause.reason for cause in causes] or self._warnings or ["it gave no reason"]
+        reason = f"{service}: {'; '.join(list(dict.fromkeys(reasons))[:3])}"
+        if causes and all(cause.permanent for cause in causes):
+            return Rejected(reason)
+        return TryLater(reason, max((cause.wait for cause in causes if cause.wait), default=None))
+
+    def _causes_of(self, error: BaseException) -> list[Cause]:
+        if isinstance(error, smtplib.SMTPResponseException):
+            return [self._smtp(error.smtp_code, error.smtp_error)]
+        if isinstance(error, smtplib.SMTPRecipientsRefused):
+            return [self._smtp(*reply) for reply in error.recipients.values()]
+        if isinstance(error, smtplib.SMTPNotSupportedError):
+            return [Cause(str(error), permanent=True)]
+        # The outer exceptions quote the whole URL, and the innermost one names the cause.
+        while inner := error.__cause__ or error.__context__:
+            error = inner
+        if isinstance(error, TimeoutError):
+            return [Cause("no reply in time")]
+        text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        return [Cause(excerpt(text, self._hidden))]
+
+    def _smtp(self, code: int, text: bytes | str) -> Cause:
+        return Cause(f"SMTP {code} {excerpt(text, self._hidden)}", 500 <= code < 600)
+
+
+class _RateLimited(requests.RequestException):
+    """Makes a service give up, as it would after a network error."""
+
+
+def _watch_requests() -> None:
+    """Apprise has no hook for replies. Requests from outside `watching` pass untouched."""
+    send = requests.Session.send
+
+    @wraps(send)
+    def watched(session: Any, request: Any, **options: Any) -> requests.Response:
+        reply = send(session, request, **options)
+        if diagnosis := _current.get():
+            diagnosis.on_reply(reply, streamed=bool(options.get("stream")))
+        return reply
+
+    requests.Session.send = watched  # type: ignore[method-assign, assignment]
+
+
+_watch_requests()
