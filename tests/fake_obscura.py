@@ -6,6 +6,7 @@ It runs no JavaScript: it only fills `#app` as the script of `tests.pages.shell`
 import argparse
 import ast
 import json
+import os
 import re
 import sys
 from http.client import HTTPConnection, HTTPException
@@ -13,6 +14,7 @@ from ipaddress import ip_address
 from urllib.parse import urljoin, urlsplit
 
 parser = argparse.ArgumentParser(prog="obscura", allow_abbrev=False)
+parser.add_argument("-V", "--version", action="version", version="obscura 0.1.7")
 parser.add_argument("--proxy")
 for flag in ("--stealth", "--obey-robots", "--allow-private-network"):
     parser.add_argument(flag, action="store_true")
@@ -24,9 +26,10 @@ for flag in ("--dump", "--wait", "--wait-until", "--selector", "--eval", "--user
 args = parser.parse_args()
 
 url = args.url
+allows_private = args.allow_private_network or "OBSCURA_ALLOW_PRIVATE_NETWORK" in os.environ
 try:
     for _ in range(10):
-        if ip_address(urlsplit(url).hostname).is_private and not args.allow_private_network:
+        if ip_address(urlsplit(url).hostname).is_private and not allows_private:
             sys.exit("Error: access to a private address is blocked")
         connection = HTTPConnection(urlsplit(args.proxy or url).netloc, timeout=args.timeout)
         connection.request("GET", url, headers={"User-Agent": args.user_agent or "obscura"})

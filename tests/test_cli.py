@@ -56,7 +56,7 @@ def test_help_imports_neither_scrapy_nor_fastapi():
 def test_doctor_tries_each_backend_that_it_finds():
     report = ujin("doctor", env=os.environ | {"OBSCURA_BIN": "false", "COLUMNS": "200"}).stdout
     assert re.search(r"http backend +ok +scrapy 2\.19", report)
-    assert re.search(r"obscura backend +failed +obscura failed: exit code 1", report)
+    assert re.search(r"obscura backend +failed +\S+ does not tell its version", report)
     for engine in ("playwright", "selenium"):
         assert re.search(rf"{engine} backend +ok +\S+ rendered a page", report)
 

@@ -1,7 +1,6 @@
 """The dashboard: in real Chromium, and by plain requests as with no script."""
 
 import os
-import time
 from pathlib import Path
 from random import Random
 from urllib.parse import urlencode
@@ -19,7 +18,6 @@ from ujin.handlers.browser.chromium import _FLAGS
 from ujin.handlers.render import find_chromium
 from ujin.history.series import series_in
 from ujin.options import Options
-from ujin.web.signin import ticket
 
 EVIL = "<img src=x onerror=alert(1)>"
 ESCAPED = EVIL.replace("<", "&lt;")
@@ -144,7 +142,7 @@ def test_who_gets_in_and_what_a_form_needs(serve):
 
     [cookie] = [cookie for cookie in visitor.cookies if "session" in cookie.name]
     assert cookie.has_nonstandard_attr("HttpOnly")
-    for cookie.value in (ticket("another", 2**31), ticket("the-key", int(time.time()) - 1), "1"):
+    for cookie.value in ("made-up", "é", "1"):
         assert visitor.texts("/ui", "h1") == ["Sign in"]
     visitor.open("/ui/sign-in", key="the-key")
     assert visitor.texts("/ui/sign-out", "h1", do="") == visitor.texts("/ui", "h1") == ["Sign in"]

@@ -12,6 +12,8 @@ from tests.support import ROOT, Reply, outcomes, ujin, watch, write
 from ujin import SitePollable
 from ujin.cli.renderers import OBSCURA_PACKAGE
 from ujin.errors import ConfigError
+from ujin.handlers import guard
+from ujin.handlers.obscura_version import OLDEST, find_fault
 from ujin.handlers.render import find_obscura
 from ujin.options import Options
 from ujin.scrape import ScrapeError
@@ -23,6 +25,10 @@ REAL = os.environ.get("OBSCURA_BIN")
 def program(path, script):
     Path(write(path, f"#!/bin/sh\n{script}\n")).chmod(0o755)
     return str(Path(path).absolute())
+
+
+def fake(script, version="obscura 0.2.0"):
+    return program("obscura", f'[ "$1" = --version ] && echo "{version}" && exit\n{script}')
 
 
 @pytest.fixture(params=["stand-in", *(["real"] if REAL else [])])
@@ -94,7 +100,7 @@ async def test_what_it_cannot_do_goes_to_chromium(obscura, scraper, site):
     ],
 )
 async def test_a_binary_that_fails(scraper, site, monkeypatch, script, message):
-    monkeypatch.setenv("OBSCURA_BIN", program("obscura", script))
+    monkeypatch.setenv("OBSCURA_BIN", fake(script))
     monkeypatch.setenv("UJIN_MAX_RESPONSE_BYTES", "10000")
     with pytest.raises(ScrapeError, match=message):
         await (await scraper(fetch_timeout_secs=0.1)).scrape(site(), render="obscura")
@@ -109,11 +115,75 @@ def test_obscura_build(monkeypatch):
     assert "github.com/h4ckf0r0day/obscura/releases" in ujin("obscura-build", code=1).stderr
     program("bin/conda", "exit 3")
     assert "did not install obscura (exit code 3)" in ujin("obscura-build", code=1).stderr
-    install = 'PATH=/bin:/usr/bin; echo "$@"; mkdir -p "$4/bin"; cp "$0" "$4/bin/obscura"'
+    install = 'PATH=/bin:/usr/bin; echo "$@"; mkdir -p "$4/bin"; cp obscura "$4/bin/obscura"'
     program("bin/micromamba", install)
+    fake("", "obscura 0.1.6")
+    assert "needs 0.1.7 or later" in ujin("obscura-build", code=1).stderr
+    fake("")
     assert (
         f"--override-channels --channel conda-forge {OBSCURA_PACKAGE}"
         in ujin("obscura-build").stdout
     )
     assert find_obscura(Options.load()) == str(Path("ujin-data/obscura/bin/obscura").absolute())
     assert (ROOT / "obscura" / "pin.txt").read_text().strip() == OBSCURA_PACKAGE
+    assert f">={OLDEST}," in OBSCURA_PACKAGE
+
+
+@pytest.mark.parametrize(
+    ("version", "fault"),
+    [
+        ("obscura 0.1.7", None),
+        ("obscura 0.1.10", None),
+        ("obscura 0.2.0-dev+1a2b3c4", None),
+        ("obscura 0.1.6", "is obscura 0.1.6"),
+        ("another 3.0.0", "does not tell its version"),
+    ],
+)
+def test_versions(version, fault):
+    found = find_fault(fake("", version))
+    assert fault in found if fault else found is None
+
+
+def test_a_build_that_does_not_know_its_release_has_the_version_of_its_package():
+    path = program("env/bin/obscura", "echo obscura 0.1.0")
+    assert "is obscura 0.1.0" in find_fault(path)
+    write("env/conda-meta/obscura-0.2.7-h1a2b3c4_0.json", {})
+    assert find_fault(path) is None
+
+
+async def test_an_old_one_is_asked_once_and_chromium_renders(scraper, site, monkeypatch):
+    monkeypatch.setenv("OBSCURA_BIN", program("obscura", 'echo "$@" >> runs; echo obscura 0.1.4'))
+    site["/"], service = shell(), await scraper(browser_enabled=True)
+    for render in ("auto", "obscura"):
+        assert (await service.scrape(site(), render=render)).strategy_used == "browser"
+    assert Path("runs").read_text() == "--version\n"
+
+
+def test_a_callers_page_never_goes_to_it(serve, site, loopback):
+    site["/"], asked = shell(), {"url": site(), "render": "obscura"}
+    service = serve("scrape-serve", OBSCURA_BIN=fake("touch ran"))
+    assert service.get("/health")["obscura_available"]
+    for render in ("auto", "obscura"):
+        assert service.post("/scrape", asked | {"render": render})["strategy_used"] == "browser"
+    service.stop()
+    service = serve("scrape-serve", OBSCURA_BIN=fake("touch ran", "old"), UJIN_BROWSER_ENABLED="0")
+    assert not service.get("/health")["obscura_available"]
+    assert "no caller's page" in service.post("/scrape", asked, status=400)["detail"]
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("is_public", [True, False])
+async def test_its_own_guard_is_off_only_for_a_private_page(scraper, site, monkeypatch, is_public):
+    monkeypatch.setattr(guard, "is_public", lambda _: is_public)
+    monkeypatch.setenv("OBSCURA_ALLOW_PRIVATE_NETWORK", "1")
+    monkeypatch.setenv("OBSCURA_BIN", fake('echo "$@ [$OBSCURA_ALLOW_PRIVATE_NETWORK]" > argv'))
+    with pytest.raises(ScrapeError, match="printed no page"):
+        await (await scraper()).scrape(site(), render="obscura")
+    argv = Path("argv").read_text().split()
+    assert ("--allow-private-network" in argv, argv[-1]) == (not is_public, "[]")
+
+
+async def test_chromium_comes_first_where_a_list_must_hold(obscura, scraper, site, monkeypatch):
+    monkeypatch.setenv("EGRESS_DENYLIST", "127.0.0.2")
+    site["/"] = shell()
+    assert (await (await scraper(browser_enabled=True)).scrape(site())).strategy_used == "browser"

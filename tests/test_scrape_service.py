@@ -49,7 +49,6 @@ def test_scrapes_batches_and_cursors(serve, site, loopback):
         (400, {"url": ""}),
         (400, {"url": "file:///etc/passwd"}),
         (400, {"urls": [site()] * 65}),
-        (400, {"render": "obscura"}),
         (422, {"modes": ["combined"]}),
         (422, {"page_size": 0}),
         (502, {"url": site("/gone")}),
@@ -100,7 +99,6 @@ def test_feeds_and_sitemaps_also_on_the_jobs_service(serve, site, loopback):
     assert [name for name in backends if backends[name]["available"]] == [
         "http",
         "playwright",
-        "selenium",
     ]
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ujin.handlers.guard import Clearance, EgressGuard, EgressRefused
+from ujin.handlers.render import selenium_refusal
 from ujin.handlers.visit import host_of
 from ujin.options import Options
 
@@ -32,16 +33,22 @@ class CallerRules:
             raise ValueError("should have no user or password; send them in a header")
         with _refusing():
             host = host_of(url)
-            self._check_addresses(host, self._guard.check_name(host, operator=False))
+            self._check_addresses(url, self._guard.check_name(host, operator=False))
 
     def check_proxy(self, url: str) -> None:
         with _refusing():
             if clearance := self._guard.check_proxy(host_of(url), operator=False):
-                self._check_addresses(host_of(url), clearance)
+                self._check_addresses(url, clearance)
 
     def check_command(self) -> None:
         if not self._options.allow_commands:
             raise ValueError("callers may not run commands, unless UJIN_ALLOW_COMMANDS=1")
+
+    def check_engine(self, engine: str | None) -> None:
+        """`engine` is a browser engine, or None for the default one."""
+        is_selenium = (engine or self._options.browser_engine) == "selenium"
+        if is_selenium and (refusal := selenium_refusal(self._options)):
+            raise ValueError(refusal)
 
     def check_pages(self, count: int) -> None:
         if count > (most := self._options.max_crawl_pages):
@@ -66,15 +73,16 @@ class CallerRules:
             )
         return file
 
-    def _check_addresses(self, host: str, clearance: Clearance) -> None:
-        if not self._guard.needs_address(clearance):
+    def _check_addresses(self, url: str, clearance: Clearance) -> None:
+        host, port = host_of(url), urlsplit(url).port
+        if not (self._guard.needs_address(clearance) or self._guard.is_control_port(port)):
             return
         try:
             found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM, flags=self._flags)
         except (OSError, UnicodeError):
             return  # it may resolve by the time that it is polled
         for *_, where in found:
-            self._guard.check_address(str(where[0]), clearance)
+            self._guard.check_address(str(where[0]), clearance, port)
 
 
 @contextmanager

@@ -182,3 +182,25 @@ def search(
         out.print(inert(row["title"] or row["url"], "bold"))
         out.print(inert(f"  {row['url']}", "dim"))
         out.print(inert(f"  {row['snippet']}"))
+
+
+def share(
+    prefix: Annotated[str, typer.Argument(metavar="PREFIX", help="How their URLs start.")],
+    db: JobsDb = None,
+) -> None:
+    """Let the callers of a service read stored pages that are private.
+
+    \b
+    Examples:
+      ujin share https://wiki.example.com/handbook/
+      ujin share http                                  # all of them
+    """
+    from ujin.options import Options
+    from ujin.store import Database, Documents
+
+    if not prefix.startswith("http"):
+        raise ConfigError("the prefix should start with http")
+    database = Database(existing(db or Options.load().jobs_db))
+    count = Documents(database).share(prefix)
+    database.close()
+    out.print(inert(f"{count} private page(s) of {database.name} can be read by callers"))

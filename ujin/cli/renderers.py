@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ujin.options import Options
 
 #: obscura/pin.txt says the same, for those who install it by hand.
-OBSCURA_PACKAGE = "obscura>=0.1.4,<1"
+OBSCURA_PACKAGE = "obscura>=0.1.7,<1"
 
 _RELEASES = "https://github.com/h4ckf0r0day/obscura/releases"
 _TRIAL = b"<body><script>document.body.append(6 * 7 + ' rendered')</script>"
@@ -26,6 +26,7 @@ def obscura_build() -> None:
     Examples:
       ujin obscura-build && ujin doctor
     """
+    from ujin.handlers.obscura_version import find_fault
     from ujin.handlers.render import obscura_folder
     from ujin.options import Options
 
@@ -44,6 +45,8 @@ def obscura_build() -> None:
         raise ConfigError(f"cannot install in {folder}: {error.strerror}") from None
     if code or not os.access(folder / "bin" / "obscura", os.X_OK):
         raise UjinError(f"{tool} did not install obscura (exit code {code}); {by_hand}")
+    if fault := find_fault(str(folder / "bin" / "obscura")):
+        raise UjinError(f"{fault}; {by_hand}")
     print(f"obscura is at {folder / 'bin' / 'obscura'}; `ujin doctor` tries it out")
 
 
@@ -69,7 +72,8 @@ def try_renderers(options: "Options") -> list[list[str]]:
 
     async def attempt(session: Session, backend: render.Backend, url: str) -> list[str]:
         if lack := render.lacking(options, backend):
-            return ["missing", lack]
+            is_there = backend == "obscura" and render.find_obscura(options)
+            return ["failed" if is_there else "missing", lack]
         began, visit = time.monotonic(), session.visit("127.0.0.1")
         try:
             meta = {"render": backend, VISIT: visit, "proxy": None}
@@ -86,6 +90,7 @@ def try_renderers(options: "Options") -> list[list[str]]:
     async def main() -> list[list[str]]:
         # The lists are for the sites that are watched, and would refuse this one.
         plain = options.model_copy(update={"egress_allowlist": (), "egress_denylist": ()})
+        await render.check_obscura(options)
         async with (
             await asyncio.start_server(answer, "127.0.0.1", 0) as server,
             embedded(Resources.learning(MEMORY, plain)) as session,

@@ -15,12 +15,13 @@ from ujin.adapt.caps import RateCaps
 from ujin.baseline import Page, Validators
 from ujin.crawl import cookies
 from ujin.crawl.order import CrawlOptions, Order
+from ujin.crawl.privacy import Privacy
 from ujin.errors import ConfigError, PollError
 from ujin.extract.reply import forwards_to
 from ujin.extract.text import absolute
 from ujin.extract.urls import clean_url
 from ujin.handlers.jars import new_jar
-from ujin.handlers.render import Render
+from ujin.handlers.render import WITHOUT_LOGIN, Render
 from ujin.handlers.visit import VISIT, Visit
 from ujin.poll.web import NetworkConfig, Route, WebConfig
 from ujin.runtime import Resources, Session
@@ -32,6 +33,7 @@ from ujin.scrape.fetcher import Fetcher
 from ujin.scrape.sites import is_outage
 from ujin.secrets import without_credentials
 from ujin.store import StoredCookie
+from ujin.store.documents import MAX_CALLER_DOCUMENTS, Owner
 from ujin.yamlfile import shipped
 
 #: A hold that is longer ends the crawl for now.
@@ -73,6 +75,12 @@ class Reader:
         self.jar = new_jar()
         self.stored_cookies: list[StoredCookie] = []
         self._modes = tuple(modes)
+        self.privacy: Privacy | None = None
+        if session.operator and order.mode == "persist":
+            self.privacy = Privacy(order, session.resources.rules)
+        #: A caller's documents are fetched without a rule's login. A job that only watches a
+        #: site reads no article, and follows the rules as every job does.
+        self.is_without_login = not session.operator and "article" in modes
         route = order.model_dump(include=set(NetworkConfig.model_fields))
         # Each start URL's origin gets the headers and cookies, and its host may be private.
         by_origin = {_origin(url): url for url in reversed(order.urls)}
@@ -81,9 +89,19 @@ class Reader:
         }
 
     async def open(self) -> None:
+        if self.privacy:
+            for url in self.order.urls:
+                await self.privacy.note(url)
         if not self.session.operator:
             database = self.session.resources.database
             self.stored_cookies = await database.run(cookies.stored, database)
+
+    @property
+    def owner(self) -> Owner:
+        """The terms on which what has been read so far is to be stored."""
+        operator = self.session.operator
+        private = self.privacy.is_private if self.privacy else operator
+        return Owner(operator, private, MAX_CALLER_DOCUMENTS)
 
     def fetcher(self, url: str) -> Fetcher:
         return _CrawlFetcher(self, self._route(url), url)
@@ -115,6 +133,8 @@ class Reader:
 
     async def article(self, url: str) -> dict[str, Any] | None:
         """That of one page, through its redirects."""
+        if self.privacy:  # the page's address may have come from a private feed
+            await self.privacy.note(self.order.urls[0])
         for _ in range(self.session.resources.options.max_redirects + 1):
             try:
                 found = await self.read(url)
@@ -166,6 +186,9 @@ class _CrawlFetcher(Fetcher):
         reader, options, rule = self._reader, self._reader.shared.options, self.rule
         visit: Visit = request.meta[VISIT]
         visit.jar = reader.jar
+        if reader.privacy:
+            await reader.privacy.note(request.url)
+        request.meta[WITHOUT_LOGIN] = reader.is_without_login
         if stored := cookies.sent_to(request.url, reader.stored_cookies):
             # The later win, and those are the crawl's own.
             visit.cookies = {request.url: stored} | visit.cookies
@@ -186,6 +209,8 @@ class _CrawlFetcher(Fetcher):
         async with reader.shared.turns:
             await reader.shared.caps.wait()
             response = await super().send(request)
+        if reader.privacy:  # a renderer follows redirects by itself
+            await reader.privacy.note(response.url)
         if response.status in _REDIRECTS and (location := response.headers.get("Location")):
             raise Moved(absolute(quote(location, safe=string.punctuation), request.url))
         return response

@@ -23,6 +23,7 @@ from ujin.scrape.sites import discover, walk_sitemap
 from ujin.secrets import secrets, without_credentials
 from ujin.store import Database
 from ujin.store.crawls import End, Frontier, Link
+from ujin.store.documents import Owner
 from ujin.threads import compute
 from ujin.values import duration, short_hash
 
@@ -126,7 +127,8 @@ class Crawl:
                 yield visited
                 links = visited.links if frontier.counts["waiting"] < most_links else ()
                 is_kept = visited.result and order.mode == "persist"
-                document = (visited.result or {}, order.keywords) if is_kept else None
+                owner = await self._owner()
+                document = (visited.result or {}, order.keywords, owner) if is_kept else None
                 await self.database.run(
                     frontier.finish, visited.route, visited.end, visited.error, links, document
                 )
@@ -134,6 +136,13 @@ class Crawl:
             for task in window:
                 task.cancel()
             await asyncio.gather(*window, return_exceptions=True)
+
+    async def _owner(self) -> Owner:
+        """Record it if the crawl has become private, so that it still is when it is resumed."""
+        owner = self._reader.owner
+        if owner.private and not self.frontier.is_private:
+            await self.database.run(self.frontier.make_private)
+        return owner._replace(private=self.frontier.is_private)
 
     def _take(self, count: int) -> list[Link]:
         if self.frontier.redirects() >= _REDIRECTS_PER_PAGE * (self.order.max_pages or 0):
@@ -158,6 +167,7 @@ class Crawl:
         )
         if self.order.scrape_method == "sitemap":
             links = [link for start in links for link in await self._of_sitemap(start, faults)]
+        await self._owner()  # before any link that a login has shown is stored
         await self.database.run(self.frontier.add, links)
         return [
             Visited([self._scope.start(url)], "refused", secrets.hide(str(e)), e)

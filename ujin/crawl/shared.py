@@ -22,6 +22,7 @@ from ujin.errors import ConfigError
 from ujin.secrets import secrets
 from ujin.store import Database
 from ujin.store.crawls import CrawlRecord, End, Frontier, Link
+from ujin.store.documents import Owner
 
 logger = logging.getLogger(__name__)
 
@@ -125,7 +126,7 @@ class SharedFrontier(Frontier):
         end: End,
         error: str | None,
         links: Sequence[Link],
-        document: tuple[dict[str, Any], Sequence[str]] | None,
+        document: tuple[dict[str, Any], Sequence[str], Owner] | None,
     ) -> None:
         self.add(links)
         super().finish(route, end, error, (), document)

@@ -109,11 +109,16 @@ class Tasks:
         if (record := self._store.get(name)) is None or record.operator:
             raise NotFound(f"there is no crawl {name!r}")
         frontier, results, size, error = Frontier(self._db, record.id), list[Any](), 0, record.error
-        for batch in frontier.results() if with_results and record.status != "running" else ():
+        has_results = with_results and record.status != "running"
+        for batch in frontier.results() if has_results else ():
             if (size := size + Scales().weigh(batch)) > self._options.max_result_bytes:
                 error = "not every result fits (UJIN_MAX_RESULT_BYTES); GET /documents has them"
                 break
             results += batch
+        else:
+            if has_results and (gone := frontier.counts["stored"] - len(results)) > 0:
+                why = f"{gone} of its pages are no longer stored for callers"
+                error = f"{error}; {why}" if error else why
         return _progress(name, record.status, error, frontier.counts, frontier.errors()) | {
             "results": results
         }

@@ -1,9 +1,11 @@
 """Which hosts and addresses may be connected to. It decides, and never connects."""
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from ujin.errors import ConfigError, PollError
 from ujin.options import Options
@@ -16,6 +18,21 @@ _IPV4_COMPATIBLE = IPv6Network("::/96")
 _ALSO_PRIVATE = tuple(
     map(ip_network, ["192.0.0.0/24", "64:ff9b:1::/48", "fec0::/10", "::ffff:0:0:0/96"])
 )
+# A connection to any of these arrives where ujin's browsers and proxies listen.
+_THIS_MACHINE = ("127.0.0.1", "::1", "0.0.0.0", "::")
+_control_ports = Counter[int]()
+
+
+@contextmanager
+def control_port(port: int) -> Iterator[None]:
+    """While this lasts, every guard of the process keeps pages and callers off a loopback port."""
+    _control_ports[port] += 1
+    try:
+        yield
+    finally:
+        _control_ports[port] -= 1
+        if not _control_ports[port]:
+            del _control_ports[port]
 
 
 class EgressRefused(PollError):
@@ -58,6 +75,10 @@ class HostList:
         return bool(self._names or self._suffixes or self._networks)
 
     @property
+    def has_names(self) -> bool:
+        return bool(self._names or self._suffixes)
+
+    @property
     def has_networks(self) -> bool:
         return bool(self._networks)
 
@@ -83,6 +104,9 @@ class EgressGuard:
         self._allowed = HostList("EGRESS_ALLOWLIST", options.egress_allowlist)
         self._denied = HostList("EGRESS_DENYLIST", options.egress_denylist)
         self._proxies = HostList("PROXY_ALLOWLIST", options.proxy_allowlist)
+        self._remote_browser_port = None
+        with suppress(ValueError):
+            self._remote_browser_port = urlsplit(options.browser_cdp_url).port
 
     def check_name(self, host: str, *, operator: bool) -> Clearance:
         """The first check, before any lookup. `operator` says who wrote the host."""
@@ -93,9 +117,12 @@ class EgressGuard:
             raise EgressRefused(f"{host} is not in EGRESS_ALLOWLIST")
         return Clearance(operator, self._trusted.names(host), allowlisted)
 
-    def check_address(self, text: str, clearance: Clearance) -> None:
+    def check_address(self, text: str, clearance: Clearance, port: int | None = None) -> None:
         """The second check, on the very address that is about to be connected to."""
         address = ip_address(text.partition("%")[0])
+        is_here = self.is_control_port(port) and str(_mapped(address) or address) in _THIS_MACHINE
+        if is_here and not clearance.operator:
+            raise EgressRefused(f"port {port} of {address} is a control port of ujin's browsers")
         if self._denied.covers(address):
             raise EgressRefused(f"{address} is refused by EGRESS_DENYLIST")
         if not clearance.allowlisted and not self._allowed.covers(address):
@@ -114,6 +141,26 @@ class EgressGuard:
                 f"{address} is a loopback address; allow its host in UJIN_TRUSTED_HOSTS, "
                 "or set UJIN_ALLOW_LOOPBACK_TARGETS=1"
             )
+
+    def is_control_port(self, port: int | None) -> bool:
+        return port is not None and (port in _control_ports or port == self._remote_browser_port)
+
+    def opening_to_loopback(self) -> str | None:
+        """The variable that may let a caller reach this machine's control ports, if any does."""
+        options = self._options
+        if not options.block_private_networks:
+            variable = "UJIN_BLOCK_PRIVATE_NETWORKS=0"
+        elif options.allow_loopback_targets:
+            variable = "UJIN_ALLOW_LOOPBACK_TARGETS=1"
+        else:
+            variable = "UJIN_TRUSTED_HOSTS"
+        # A trusted name may be connected to whatever it resolves to, so any name counts.
+        clearance = Clearance(operator=False, trusted=self._trusted.has_names, allowlisted=True)
+        for address in _THIS_MACHINE:
+            with suppress(EgressRefused):
+                self.check_address(address, clearance)
+                return variable
+        return None
 
     def needs_address(self, clearance: Clearance) -> bool:
         """Whether any address could still fail `check_address`."""

@@ -3,11 +3,13 @@
 import asyncio
 import json
 import math
+import os
 
 from scrapy.exceptions import DownloadCancelledError, DownloadTimeoutError
 from scrapy.http import Response
 
-from ujin.handlers.base import too_large
+from ujin.handlers.base import check_by_lookup, too_large
+from ujin.handlers.lookup import are_public
 from ujin.handlers.render import Rendered, RenderFailed, find_obscura
 from ujin.handlers.trip import Trip
 from ujin.options import MIB, Options
@@ -19,6 +21,7 @@ CONCURRENCY = 8
 _READ_PAGE = "JSON.stringify({url: location.href, html: document.documentElement.outerHTML})"
 _SETTLE_SECS = 5  # its own longest wait, after the page has loaded
 _WATCHDOG = 124
+_OPENS_ITS_GUARD = "OBSCURA_ALLOW_PRIVATE_NETWORK"
 
 
 class ObscuraDownloadHandler:
@@ -28,11 +31,14 @@ class ObscuraDownloadHandler:
     async def download(self, trip: Trip) -> Response:
         """It cannot tell the status, so the response has 200 and the flag `obscura`."""
         limit, timed_out = trip.course.limit, f"{trip.host} timed out after {trip.timeout:g} s"
+        if is_private := await are_public(trip.host) == {False}:
+            await check_by_lookup(trip.guard, trip.host, trip.course.clearance)
+        environment = {k: v for k, v in os.environ.items() if k != _OPENS_ITS_GUARD}
         async with self._turns, trip.proxy() as proxy:
-            argv = self._argv(trip, proxy.url)
+            argv = self._argv(trip, proxy.url, is_private=is_private)
             try:  # as JSON, the page is longer
                 ended = await run_program(
-                    argv, trip.timeout + _SETTLE_SECS, 2 * limit or 1024 * MIB
+                    argv, trip.timeout + _SETTLE_SECS, 2 * limit or 1024 * MIB, env=environment
                 )
             except TimeoutError:
                 raise DownloadTimeoutError(timed_out) from None
@@ -46,16 +52,11 @@ class ObscuraDownloadHandler:
         url, html = _page(ended.stdout)
         return trip.response(url or trip.request.url, html, 200, {}, Rendered("obscura"))
 
-    def _argv(self, trip: Trip, proxy: str) -> list[str]:
+    def _argv(self, trip: Trip, proxy: str, *, is_private: bool) -> list[str]:
         argv = [find_obscura(self._options) or "obscura", "--proxy", proxy]
-        clearance, options = trip.course.clearance, self._options
-        # Its own guard is partial, and ours is in the proxy. Still, it stays on where it can.
-        if (
-            clearance.operator
-            or options.trusted_hosts
-            or options.allow_loopback_targets
-            or not options.block_private_networks
-        ):
+        # Its own guard is all that holds for the requests that go round the proxy. So that is
+        # turned off only for a page which is itself at a private address.
+        if is_private:
             argv.append("--allow-private-network")
         argv += ["fetch", trip.request.url, "--timeout", str(math.ceil(trip.timeout))]
         if agent := trip.header("user-agent").lstrip("-"):

@@ -11,7 +11,7 @@ import socket
 import ssl
 from asyncio import StreamReader, StreamWriter
 from collections.abc import Container
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from secrets import token_urlsafe
 from typing import Self
 
@@ -25,7 +25,7 @@ from w3lib.http import basic_auth_header
 from yarl import URL
 
 from ujin.handlers.base import Course, ProxyFailed, check_by_lookup, too_large
-from ujin.handlers.guard import Clearance, EgressGuard, EgressRefused
+from ujin.handlers.guard import Clearance, EgressGuard, EgressRefused, control_port
 from ujin.threads import spawn
 
 _LONGEST_HEAD = 256 * 1024
@@ -61,17 +61,21 @@ class CheckingProxy:
         #: Why a connection failed, by its host and port. A browser would only say that it did.
         self.failures: dict[tuple[str, int], Exception] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._listening = ExitStack()
 
     async def __aenter__(self) -> Self:
         self._server = await asyncio.start_server(
             self._accept, self._address, 0, limit=_LONGEST_HEAD
         )
         self.port: int = self._server.sockets[0].getsockname()[1]
+        # Whoever connects gets the trust of this render.
+        self._listening.enter_context(control_port(self.port))
         self.url = str(URL.build(scheme="http", host=self._address, port=self.port))
         return self
 
     async def __aexit__(self, *error: object) -> None:
         self._server.close()
+        self._listening.close()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -176,7 +180,7 @@ class CheckingProxy:
             address = str(where[0])
             try:
                 if clearance:
-                    self._guard.check_address(address, clearance)
+                    self._guard.check_address(address, clearance, port)
                 async with asyncio.timeout(None if number == len(found) else 2):
                     return await asyncio.open_connection(address, port, limit=_LONGEST_HEAD)
             except EgressRefused as refusal:

@@ -12,11 +12,15 @@ from scrapy import Request
 
 from ujin.config import Config, Duration, Json, listed
 from ujin.errors import ConfigError, PollError
+from ujin.handlers import obscura_version
+from ujin.handlers.guard import EgressGuard
 from ujin.handlers.visit import visit_of
 from ujin.options import Options
 
 #: Where a rendered response has its `Rendered`.
 RENDERED = "rendered"
+#: A request with this in its `meta` gets none of the cookies or headers of a rule.
+WITHOUT_LOGIN = "ujin_without_login"
 
 Backend = Literal["obscura", "playwright", "selenium"]
 Format = Literal["jpeg", "png", "webp"]
@@ -45,6 +49,10 @@ class RenderFailed(PollError):
 
 class NoBrowserFree(RenderFailed):
     """Every browser stayed busy for as long as the request would wait."""
+
+
+class EngineRefused(ConfigError):
+    """The engine is there, but a caller may not use it."""
 
 
 class Render(Config):
@@ -105,34 +113,65 @@ class Rendered:
 
 
 def is_callers_recipe(request: Request) -> bool:
-    """Its scripts could read the cookies of a rule, and act with that login."""
+    """Whether a rule's login is withheld: from a caller's crawl, and from a caller's recipe,
+    whose scripts could read the cookies and act with them."""
+    if request.meta.get(WITHOUT_LOGIN):
+        return True
     visit, render = visit_of(request), request.meta.get("render")
     return bool(render and visit and not visit.operator and Render.of(render).actions)
 
 
-def choose(options: Options, asked: str, *, prefer_browser: bool = False) -> Backend:
+def choose(
+    options: Options, asked: str, *, prefer_browser: bool = False, operator: bool = True
+) -> Backend:
     """The backend for what was asked. Raises a `ConfigError` that says how to get it."""
     engine = options.browser_engine
+    # Chromium stands in for an obscura that may not be used,
+    # but an operator who asks for one that is not there is told so.
+    is_lost = asked == "obscura" and operator and not find_obscura(options)
     choices: dict[str, list[Backend]] = {
         "auto": [engine, "obscura"] if prefer_browser else ["obscura", engine],
         "browser": [engine],
-        "obscura": ["obscura"],
+        "obscura": ["obscura"] if is_lost else ["obscura", engine],
         "playwright": ["playwright"],
         "selenium": ["selenium"],
     }
     lacks = []
     for backend in choices[asked]:
-        if (lack := lacking(options, backend)) is None:
+        if (lack := lacking(options, backend, operator=operator)) is None:
             return backend
+        if not operator and lack == selenium_refusal(options):
+            raise EngineRefused(lack)
         lacks.append(lack)
     raise ConfigError(f"there is no renderer: {'; '.join(lacks)}")
 
 
-def lacking(options: Options, backend: Backend) -> str | None:
-    """What stands in the way of a backend, if anything does."""
+def selenium_refusal(options: Options) -> str | None:
+    """Why callers may not use Selenium, if they may not."""
+    if variable := EgressGuard(options).opening_to_loopback():
+        return (
+            f"callers may not use the engine selenium, since {variable} may let them reach its "
+            "control ports on loopback; use the engine playwright (UJIN_BROWSER_ENGINE)"
+        )
+    return None
+
+
+async def check_obscura(options: Options) -> None:
+    """Learn the version of obscura, so that `lacking` can tell if it is too old."""
+    if path := find_obscura(options):
+        await obscura_version.check(path)
+
+
+def lacking(options: Options, backend: Backend, *, operator: bool = True) -> str | None:
+    """What stands in the way of a backend, if anything does. It runs no program."""
     if backend == "obscura":
-        hint = "obscura is not found (run `ujin obscura-build`, or set OBSCURA_BIN)"
-        return None if find_obscura(options) else hint
+        if not operator:
+            return "obscura renders no caller's page, since the egress guard does not hold in it"
+        if path := find_obscura(options):
+            return obscura_version.known_fault(path)
+        return "obscura is not found (run `ujin obscura-build`, or set OBSCURA_BIN)"
+    if backend == "selenium" and not operator and (refusal := selenium_refusal(options)):
+        return refusal
     if options.browser_enabled is False:
         return "UJIN_BROWSER_ENABLED is off"
     if not find_spec("scrapy_playwright" if backend == "playwright" else backend):

@@ -14,7 +14,7 @@ from ujin.errors import ConfigError
 from ujin.handlers.base import Course, GuardedHandler
 from ujin.handlers.browser.handler import BrowserDownloadHandler
 from ujin.handlers.obscura import ObscuraDownloadHandler
-from ujin.handlers.render import Render, choose
+from ujin.handlers.render import Render, check_obscura, choose
 from ujin.handlers.trip import Trip
 from ujin.handlers.visit import visit_of
 from ujin.threads import spawn
@@ -64,8 +64,13 @@ class RenderDownloadHandler(GuardedHandler):
             raise ConfigError("obscura only loads a page; a recipe needs the browser")
         trip = Trip(request, render, course, self.guard, self.timeout(request))
         asked = "browser" if render.needs_browser and render.backend == "auto" else render.backend
-        is_particular = trip.has_credentials or not course.verify
-        backend = choose(self.options, asked, prefer_browser=is_particular)
+        options = self.options
+        # Some of a page's requests in obscura go round the proxy, and so round these too.
+        is_confined = course.proxy or options.egress_allowlist or options.egress_denylist
+        is_particular = bool(trip.has_credentials or not course.verify or is_confined)
+        if trip.operator and asked in ("auto", "obscura"):
+            await check_obscura(options)
+        backend = choose(options, asked, prefer_browser=is_particular, operator=trip.operator)
         self.crawler.stats.inc_value(f"ujin/render/{backend}")
         if backend != "obscura":
             return await self.browser.download(trip, backend)

@@ -87,7 +87,7 @@ def described(asked: Asked, options: Options) -> dict[str, Any]:
     backend = BACKENDS[asked.crawler]
     is_browser = backend in ("playwright", "selenium")
     lacks = (
-        lacking(options, "selenium" if backend == "selenium" else "playwright")
+        lacking(options, "selenium" if backend == "selenium" else "playwright", operator=False)
         if is_browser
         else backend == "curl" and not find_spec("curl_cffi")
     )

@@ -10,8 +10,9 @@ from typing import Any
 from ujin.callers import CallerRules
 from ujin.errors import ConfigError, NotFound, PollError
 from ujin.extract.urls import clean_url
+from ujin.handlers.render import EngineRefused, selenium_refusal
 from ujin.poll.web import Route, WebConfig
-from ujin.properties.crawlers import Asked
+from ujin.properties.crawlers import BACKENDS, Asked
 from ujin.properties.inspection import Inspection, inspect_page
 from ujin.runtime import Resources, Session
 from ujin.sources.platforms import COUNTS, PlatformPage
@@ -85,6 +86,9 @@ class PageService:
         return await platform.counts(self._session()) if platform else dict.fromkeys(COUNTS)
 
     def _route(self, asked: Asked) -> Route:
+        is_selenium = self._caller and BACKENDS[asked.crawler] == "selenium"
+        if is_selenium and (refusal := selenium_refusal(self._options)):
+            raise EngineRefused(refusal)
         return Route(
             WebConfig.parse({"url": asked.url, "timeout_secs": asked.timeout_s}, self._caller)
         )

@@ -34,10 +34,11 @@ _BROWSER: dict[str, Any] = {
 
 
 def backends(resources: Resources) -> dict[str, Backend]:
+    """As a caller may use them."""
     browser = _BROWSER | {"max_concurrency": PoolOptions.load(resources.settings).max_size}
 
     def renderer(name: render.Backend, description: str, **figures: Any) -> Backend:
-        lack = render.lacking(resources.options, name)
+        lack = render.lacking(resources.options, name, operator=False)
         description += f" It cannot be used: {lack}." if lack else ""
         return Backend(name=name, description=description, available=not lack, **figures)
 

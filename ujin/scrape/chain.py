@@ -17,7 +17,7 @@ from ujin.extract.modes import Terms
 from ujin.extract.reply import Extract, forwards_to, read_reply
 from ujin.extract.urls import clean_url
 from ujin.handlers.guard import EgressRefused
-from ujin.handlers.render import Render, find_obscura
+from ujin.handlers.render import Render, check_obscura, lacking
 from ujin.handlers.visit import host_of
 from ujin.rules import Rule
 from ujin.scrape.ask import Ask
@@ -67,8 +67,10 @@ class Chain:
     @cached_property
     def _renderer(self) -> str:
         """Looked for only when it is needed, since that is a search of PATH."""
-        is_obscura = self._backend != "browser" and find_obscura(self._fetcher.options)
-        return "obscura" if is_obscura else "browser"
+        options, operator = self._fetcher.options, self._fetcher.session.operator
+        if self._backend == "browser" or lacking(options, "obscura", operator=operator):
+            return "browser"
+        return "obscura"
 
     async def run(self, validators: Validators | None = None) -> Found:
         """Raises the page's own `PollError` if no step gives anything."""
@@ -154,6 +156,8 @@ class Chain:
     async def _render(self) -> Found:
         ask, config = self._ask, self._config
         render = Render.parse({"backend": self._backend, "actions": json.loads(ask.actions)})
+        if self._fetcher.session.operator and self._backend != "browser":
+            await check_obscura(self._fetcher.options)
         is_obscura = self._renderer == "obscura"
         seconds = config.fetch_timeout_secs if is_obscura else config.browser_timeout_secs
         in_doubt = ask.polling or self._attempts.failure is not None

@@ -12,7 +12,7 @@ from ujin.config import Config, Url
 from ujin.errors import ConfigError
 from ujin.extract.markdown import rendered_markdown
 from ujin.handlers.browser.pool import Pool, PoolOptions
-from ujin.handlers.render import Format, Render, Rendered, RenderFailed, choose
+from ujin.handlers.render import EngineRefused, Format, Render, Rendered, RenderFailed, choose
 from ujin.handlers.renderer import RenderDownloadHandler
 from ujin.options import Variables
 from ujin.poll.web import Route, WebConfig
@@ -132,7 +132,7 @@ class RenderService:
 
     async def scale(self, body: Any) -> Reply:
         size = ScaleRequest.parse(body).size
-        choose(self._resources.options, "browser")
+        choose(self._resources.options, "browser", operator=not self._caller)
         self._pool().scale(size)
         return self.stats()
 
@@ -171,6 +171,8 @@ class RenderService:
     async def _render(self, fetcher: Fetcher, terms: Render) -> tuple[Page, Rendered]:
         try:
             return await fetcher.render(terms, fetcher.route.config.timeout_secs)
+        except EngineRefused:
+            raise
         except ConfigError as error:  # the machine lacks a browser, which is not the caller's fault
             raise RenderFailed(str(error)) from None
 

@@ -13,6 +13,6 @@ async def warm(resources: Resources, *, browser: bool) -> None:
     trial = read_reply, b"<p>Warm</p>", "text/html", "", ["article"], Terms()
     await asyncio.gather(*(workers.run(Limits.of(resources.options), *trial) for _ in range(CORES)))
     if browser:
-        service = RenderService(resources)
+        service = RenderService(resources, operator=False)
         if not any(service.stats()["counts"].values()):
             await service.scale({"size": 1})

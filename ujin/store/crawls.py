@@ -7,13 +7,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ujin.store.database import Database, as_dicts
-from ujin.store.documents import RESULT, put_document
+from ujin.store.documents import RESULT, Owner, put_document
 from ujin.store.queries import storable
 
 #: How a link has ended. One that is `passed` only led on, and a `copy` had another's text.
 End = Literal["stored", "copy", "failed", "refused", "passed"]
 
-_KEPT_CRAWLS = 100
+#: The ended crawls that are remembered: this many of the operator's, and as many of callers'.
+KEPT_CRAWLS = 100
+#: Callers' interrupted crawls, each of which keeps its whole frontier in order to be resumed.
+KEPT_INTERRUPTED = 16
 
 
 class Link(NamedTuple):
@@ -83,6 +86,14 @@ class Frontier:
             query = "SELECT state, count(*) FROM frontier WHERE crawl = ? GROUP BY state"
             #: By state.
             self.counts = Counter[str](dict(db.execute(query, [crawl])))
+            query = "SELECT 1 FROM crawls WHERE id = ? AND private"
+            #: Whether the crawl has used the operator's rights, in this run or an earlier one.
+            self.is_private = bool(db.execute(query, [crawl]).fetchone())
+
+    def make_private(self) -> None:
+        with self._db.writing() as db:
+            db.execute("UPDATE crawls SET private = 1 WHERE id = ?", [self._crawl])
+        self.is_private = True
 
     def add(self, links: Sequence[Link]) -> None:
         with self._db.writing() as db:
@@ -150,7 +161,7 @@ class Frontier:
         end: End,
         error: str | None,
         links: Sequence[Link],
-        document: tuple[dict[str, Any], Sequence[str]] | None,
+        document: tuple[dict[str, Any], Sequence[str], Owner] | None,
     ) -> None:
         """`route` is a link and its redirects. All is stored at once, so a kill loses no link."""
         with self._db.writing() as db:
@@ -175,17 +186,17 @@ class Frontier:
 
     def close(self, status: str, error: str | None = None, *, resumable: bool = False) -> None:
         with self._db.writing() as db:
-            db.execute(
-                "UPDATE crawls SET status = ?, error = ?, terms = iif(?, terms, NULL) WHERE id = ?",
-                (status, error, resumable, self._crawl),
-            )
-            if not resumable:
-                left = "state IN ('waiting', 'taken', 'passed')"
-                db.execute(f"DELETE FROM frontier WHERE crawl = ? AND {left}", [self._crawl])
-            db.execute(
+            _close(db, self._crawl, status, error, resumable=resumable)
+            # This crawl counts as the newest, however long ago it began.
+            beyond = "ORDER BY id = ? DESC, id DESC LIMIT -1 OFFSET ?"
+            query = f"SELECT id FROM crawls WHERE status = 'interrupted' AND NOT operator {beyond}"
+            for (crawl,) in db.execute(query, (self._crawl, KEPT_INTERRUPTED)).fetchall():
+                why = f"it was given up, since {KEPT_INTERRUPTED} later crawls wait to be resumed"
+                _close(db, crawl, "failed", why, resumable=False)
+            db.executemany(
                 "DELETE FROM crawls WHERE id IN"
-                " (SELECT id FROM crawls WHERE terms IS NULL ORDER BY id DESC LIMIT -1 OFFSET ?)",
-                [_KEPT_CRAWLS],
+                f" (SELECT id FROM crawls WHERE terms IS NULL AND operator = ? {beyond})",
+                [(operator, self._crawl, KEPT_CRAWLS) for operator in (True, False)],
             )
 
     def roots(self) -> list[str]:
@@ -200,16 +211,30 @@ class Frontier:
             return as_dicts(db.execute(f"{query} ORDER BY number", [self._crawl]))
 
     def results(self) -> Iterator[list[dict[str, Any]]]:
-        """Its stored pages, a few at a time."""
+        """Its stored pages, a few at a time. A caller's crawl gives no private document."""
         columns, last = ", ".join(f"documents.{name}" for name in RESULT), 0
         while True:
             with self._db.reading() as db:
                 query = (
-                    f"SELECT number, {columns} FROM frontier JOIN documents ON id = document"
-                    " WHERE +crawl = ? AND number > ? ORDER BY number LIMIT 50"
+                    f"SELECT number, {columns} FROM frontier"
+                    " JOIN documents ON documents.id = document JOIN crawls ON crawls.id = +crawl"
+                    " WHERE +crawl = ? AND number > ?"
+                    " AND (crawls.operator OR NOT documents.private) ORDER BY number LIMIT 50"
                 )
                 rows = as_dicts(db.execute(query, (self._crawl, last)))
             if not rows:
                 return
             last = [row.pop("number") for row in rows][-1]
             yield rows
+
+
+def _close(
+    db: sqlite3.Connection, crawl: int, status: str, error: str | None, *, resumable: bool
+) -> None:
+    db.execute(
+        "UPDATE crawls SET status = ?, error = ?, terms = iif(?, terms, NULL) WHERE id = ?",
+        (status, error, resumable, crawl),
+    )
+    if not resumable:
+        left = "state IN ('waiting', 'taken', 'passed')"
+        db.execute(f"DELETE FROM frontier WHERE crawl = ? AND {left}", [crawl])

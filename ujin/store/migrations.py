@@ -305,9 +305,50 @@ MIGRATIONS: list[tuple[str, ...]] = [
         # When the target's other sinks were told that this sink does not take its events.
         "ALTER TABLE outbox ADD COLUMN reported_at REAL",
         # The dashboard's sign-ins, each under a hash of its cookie.
-        "CREATE TABLE sessions (id TEXT PRIMARY KEY, expires REAL NOT NULL)",
-        # Whether callers may not read it, since it was fetched with the operator's rights.
-        "ALTER TABLE documents ADD COLUMN private INTEGER NOT NULL DEFAULT 0",
+        """CREATE TABLE sessions (
+            id TEXT PRIMARY KEY,
+            key_hash TEXT NOT NULL,     -- of the API key that was given
+            expires REAL NOT NULL
+        )""",
+        # The operator and callers each get a copy of a page, so `key` alone is unique no more.
+        "ALTER TABLE documents RENAME TO old_documents",
+        """CREATE TABLE documents (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            key TEXT NOT NULL,          -- what the spellings of its URL share
+            operator INTEGER NOT NULL DEFAULT 1,    -- 0 if it was fetched for a caller
+            private INTEGER NOT NULL DEFAULT 1,     -- 1 if callers may not read it
+            url TEXT NOT NULL,
+            title TEXT,
+            author TEXT,
+            date TEXT,
+            summary TEXT,
+            tags TEXT NOT NULL,
+            depth INTEGER,
+            parent_url TEXT,
+            score REAL,
+            updated_at REAL NOT NULL,
+            content TEXT NOT NULL,
+            UNIQUE (key, operator)
+        )""",
+        """INSERT INTO documents (
+            id, key, url, title, author, date, summary, tags, depth, parent_url, score,
+            updated_at, content
+        ) SELECT * FROM old_documents""",
+        "DROP TABLE old_documents",
+        # Format 3 did not record who fetched a document, so it is private unless it is surely a
+        # caller's: no crawl has been forgotten, only callers' crawls stored it, and no watchlist
+        # has its URL.
+        """UPDATE documents SET operator = 0, private = 0
+            WHERE (SELECT count(*) = max(id) FROM crawls)
+            AND id IN (
+                SELECT document FROM frontier JOIN crawls ON crawls.id = crawl
+                GROUP BY document HAVING NOT max(crawls.operator)
+            )
+            AND url NOT IN (SELECT url FROM items WHERE url IS NOT NULL)""",
+        "CREATE INDEX documents_of_callers ON documents (updated_at) WHERE operator = 0",
+        # Whether the crawl has used the operator's rights, which holds when it is resumed.
+        "ALTER TABLE crawls ADD COLUMN private INTEGER NOT NULL DEFAULT 0",
+        "UPDATE crawls SET private = operator",
     ),
 ]
 

@@ -228,7 +228,7 @@ def crawl_routes(resources: Resources, tasks: Tasks) -> APIRouter:
 
 def document_routes(resources: Resources) -> APIRouter:
     router, database = APIRouter(prefix="/documents"), resources.database
-    documents = Documents(database)
+    documents = Documents(database, operator=False)
 
     @router.get("", response_model=list[Hit])
     async def search_documents(

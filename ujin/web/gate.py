@@ -13,10 +13,11 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ujin.errors import ConfigError
+from ujin.errors import ConfigError, StoreError
 from ujin.handlers.guard import HostList
 from ujin.options import Options
 from ujin.secrets import secrets
+from ujin.store.sessions import SessionStore
 from ujin.web.signin import DOORSTEPS, SIGN_IN, STATIC, UI, is_signed_in
 
 _OPEN = "/health"
@@ -36,7 +37,8 @@ class _Refused(Exception):
 class Gate:
     def __init__(self, app: ASGIApp, options: Options) -> None:
         self._app, self._options = app, options
-        self._has_dashboard = getattr(getattr(app, "state", None), "has_dashboard", False)
+        #: Only an app with a dashboard has them.
+        self._sessions: SessionStore | None = getattr(getattr(app, "state", None), "sessions", None)
         self._hosts = HostList("UJIN_ALLOWED_HOSTS", map(_without_port, options.allowed_hosts))
         self._callers = _networks("UJIN_ALLOWED_IPS", options.allowed_ips)
         self._proxies = _networks("UJIN_TRUSTED_PROXY_CIDRS", options.trusted_proxy_cidrs)
@@ -45,7 +47,7 @@ class Gate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            self._check(scope)
+            await self._check(scope)
             if scope["type"] == "http":
                 receive = await self._read_body(scope, receive)
         except _Refused as refusal:
@@ -67,7 +69,7 @@ class Gate:
             if not has_replied and scope["type"] == "http":
                 await _refuse(_Refused(503, "the service is stopping"), scope, receive, send)
 
-    def _check(self, scope: Scope) -> None:
+    async def _check(self, scope: Scope) -> None:
         headers, options, path = Headers(scope=scope), self._options, scope["path"]
         if self._callers and path != _OPEN:
             peer = (scope.get("client") or [""])[0]
@@ -80,23 +82,26 @@ class Gate:
         name = _without_port(host)
         if not (options.api_key or is_local(name) or self._hosts.includes(name)):
             raise _Refused(403, "this Host needs UJIN_API_KEY, or a place in UJIN_ALLOWED_HOSTS")
-        if self._has_dashboard and (path in DOORSTEPS or f"{path}/".startswith(f"{UI}/")):
-            self._check_visitor(scope, headers)
+        if self._sessions and (path in DOORSTEPS or f"{path}/".startswith(f"{UI}/")):
+            await self._check_visitor(scope, headers, self._sessions)
         elif path != _OPEN:
             is_feed = scope.get("method") == "GET" and path.endswith(_FEED)
             _check_token(options.api_key, "x-api-key", headers, or_password=is_feed)
         if path.rstrip("/") in _ADMIN:
             _check_token(options.admin_token, "x-admin-token", headers)
 
-    def _check_visitor(self, scope: Scope, headers: Headers) -> None:
+    async def _check_visitor(self, scope: Scope, headers: Headers, sessions: SessionStore) -> None:
         """The cookie opens the dashboard alone, whose forms are proof against other sites."""
         key, path = self._options.api_key, scope["path"]
-        is_open = path in (SIGN_IN, *DOORSTEPS) or path.startswith(STATIC)
-        if key and not (is_open or is_signed_in(HTTPConnection(scope), key)):
-            try:
+        if not key or path in (SIGN_IN, *DOORSTEPS) or path.startswith(STATIC):
+            return
+        try:
+            if not await is_signed_in(HTTPConnection(scope), sessions):
                 _check_token(key, "x-api-key", headers)
-            except _Refused:
-                raise _Refused(303, "sign in first") from None
+        except _Refused:
+            raise _Refused(303, "sign in first") from None
+        except StoreError:
+            raise _Refused(503, "the sessions cannot be read from the database") from None
 
     def _caller(self, peer: str, headers: Headers) -> str:
         """The nearest address that is not a trusted proxy's. Any before it may be made up."""

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from ujin.crawl.tasks import Tasks
 from ujin.errors import ConfigError
-from ujin.handlers.render import find_obscura
+from ujin.handlers.render import check_obscura, lacking
 from ujin.runtime import Resources
 from ujin.scrape import ScrapeResult, ScrapeService
 from ujin.scrape.ask import MOST_ENRICHED, Mode, PageMode, Render
@@ -117,7 +117,8 @@ def scrape_app(resources: Resources) -> FastAPI:
     @app.get("/health", response_model=ScrapeHealth)
     async def health() -> Any:
         head = {"ok": True, "status": "ok", "service": "ujin-scrape"}
-        obscura = find_obscura(resources.options) is not None
+        await check_obscura(resources.options)
+        obscura = lacking(resources.options, "obscura") is None
         return head | {"obscura_available": obscura, "cache": parts.cache.stats()}
 
     app.include_router(_metrics_route(resources, "/metrics"))

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from itertools import count
+from secrets import token_hex
 from typing import Any
 
 import aiohttp
@@ -19,6 +20,7 @@ from selenium.webdriver.remote.webelement import WebElement
 from ujin.handlers.browser.chromium import Browser, briefly
 from ujin.handlers.browser.devtools import Message
 from ujin.handlers.browser.page import Page, PageError, as_xpath
+from ujin.handlers.guard import control_port
 from ujin.handlers.proxy import CheckingProxy
 from ujin.handlers.render import RenderFailed, find_chromium
 from ujin.programs import kill_group
@@ -103,6 +105,7 @@ class SeleniumBrowser(Browser):
         )
         self.started.push_async_callback(lambda: briefly(block(self._driver.quit)))
         address = self._driver.capabilities["goog:chromeOptions"]["debuggerAddress"]
+        self.started.enter_context(control_port(int(address.rpartition(":")[2])))
         client = await self.started.enter_async_context(aiohttp.ClientSession())
         async with client.get(f"http://{address}/json/version") as reply:
             endpoint = (await reply.json())["webSocketDebuggerUrl"]
@@ -111,10 +114,12 @@ class SeleniumBrowser(Browser):
         self._send = self._connection.sessions[None].send
 
     async def _start_driver(self, environment: dict[str, str]) -> str:
-        said = b""
+        # The driver can start any program, so it answers only under a path that nobody can guess.
+        said, base = b"", token_hex(16)
         for _ in range(5):  # the port that it picks for IPv6 may be taken for IPv4
             self._process = process = await asyncio.create_subprocess_exec(
                 *("sh", "-c", _MINDER, "sh", self.options.chromedriver_bin, "--port=0"),
+                f"--url-base={base}",
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.DEVNULL,
@@ -124,7 +129,8 @@ class SeleniumBrowser(Browser):
             self.started.push_async_callback(_stop, process)
             while process.stdout and (line := await process.stdout.readline()):
                 if port := re.search(rb"successfully on port (\d+)", said := line):
-                    return f"http://127.0.0.1:{int(port[1])}"
+                    self.started.enter_context(control_port(int(port[1])))
+                    return f"http://127.0.0.1:{int(port[1])}/{base}"
         raise RenderFailed(f"chromedriver ended at once. {said.decode(errors='replace')}".strip())
 
     @property

@@ -2,15 +2,14 @@
 
 import hmac
 import re
-import time
 from functools import cache
 from importlib.resources import files
 
 from fastapi import APIRouter, Request, Response
 
-from ujin.engine.catalog import Catalog
 from ujin.errors import NotFound
-from ujin.web.signin import LASTS_SECS, SIGN_IN, UI, cookie_name, ticket
+from ujin.store.sessions import LASTS_SECS, SessionStore
+from ujin.web.signin import SIGN_IN, UI, cookie_name
 from ujin.web.ui.pages import Form, render, see, set_cookie
 
 _STATIC = {"ui.css": "text/css", "ui.js": "text/javascript", "icon.svg": "image/svg+xml"}
@@ -22,8 +21,10 @@ def _static(name: str) -> bytes:
     return files("ujin.web.ui").joinpath("static", name).read_bytes()
 
 
-def add_routes(router: APIRouter, catalog: Catalog) -> None:
-    key = catalog.resources.options.api_key
+def add_routes(router: APIRouter, key: str, sessions: SessionStore) -> None:
+    async def end_session(request: Request) -> None:
+        if token := request.cookies.get(cookie_name(request)):
+            await sessions.database.run(sessions.end, token)
 
     @router.get("/static/{name}")
     async def static(name: str) -> Response:
@@ -40,12 +41,15 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
         if not hmac.compare_digest(form.get("key", "").encode(), key.encode()):
             return render(request, "sign-in", 403, error="That is not this service's API key.")
         response = see(next if _OUR_PATH.fullmatch(next) else UI)
-        signed = ticket(key, int(time.time()) + LASTS_SECS)
-        set_cookie(request, response, cookie_name(request), signed, LASTS_SECS)
+        if key:
+            await end_session(request)  # a later sign-out could not end it, with its cookie gone
+            token = await sessions.database.run(sessions.begin)
+            set_cookie(request, response, cookie_name(request), token, LASTS_SECS)
         return response
 
     @router.post("/sign-out")
     async def sign_out(request: Request) -> Response:
+        await end_session(request)
         set_cookie(request, response := see(SIGN_IN), cookie_name(request), "", 0)
         return response
 

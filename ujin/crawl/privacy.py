@@ -1,0 +1,37 @@
+"""Decides whether the operator's crawl has used rights that a caller does not have."""
+
+import re
+
+from ujin.crawl.order import Order
+from ujin.handlers.lookup import are_public
+from ujin.handlers.visit import host_of
+from ujin.rules import Rules
+from ujin.secrets import secrets
+
+_SESSION_ID = re.compile(r"[?&;](?:\w*sess(?:ion)?_?id\w*|sid)=", re.IGNORECASE)
+
+
+class Privacy:
+    """Once a crawl is private it stays so, since the links and cookies that it has gained are too.
+
+    The guard's variables play no part, because the service that callers use may have other ones.
+    """
+
+    def __init__(self, order: Order, rules: Rules) -> None:
+        self._rules, self._public_hosts = rules, set[str]()
+        # Another node of a shared crawl may have a login, and pass on the links that it finds.
+        self.is_private = bool(order.headers or order.cookies or order.proxy or order.redis_url)
+
+    async def note(self, url: str) -> None:
+        """Take account of a URL that the crawl starts from or requests."""
+        if not self.is_private and not await self._is_public(url):
+            self.is_private = True
+
+    async def _is_public(self, url: str) -> bool:
+        # Even an empty rule gives its host a lasting cookie jar, where a recipe may have logged in.
+        if self._rules.get(url) or secrets.hide(url) != url or _SESSION_ID.search(url):
+            return False
+        host = host_of(url)
+        if host not in self._public_hosts and await are_public(host) == {True}:
+            self._public_hosts.add(host)
+        return host in self._public_hosts
