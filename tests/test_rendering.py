@@ -242,7 +242,7 @@ def test_the_routes(serve, site, other):
     shown = service.get(f"/jobs/{name}")["spec"]["source"]["config"]["actions"]
     assert shown == [login[0] | {"value": "***"}, login[1]]
     backends = service.get("/capabilities")["backends"]
-    assert [name for name in backends if not backends[name]["available"]] == ["obscura"]
+    assert [name for name in backends if not backends[name]["available"]] == ["obscura", "selenium"]
     assert "viewport" in json.dumps(service.get("/openapi.json")["paths"]["/html"])
     service.stop()
     assert other.hits == []
