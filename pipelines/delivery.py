@@ -22,7 +22,8 @@ class DeliveryPipeline:
         self.courier = Courier(session)
         self._running: asyncio.Task[None] | None = None
         self._drained = False
-        session.crawler.signals.connect(self.courier.hurry, signals.sweep_started)
+        session.crawler.signals.connect(self.courier.begin_sweep, signals.sweep_started)
+        session.crawler.signals.connect(self.courier.hurry, signals.clock_set_back)
         session.crawler.signals.connect(self.courier.wake, signals.events_queued)
         # By close_spider the downloader is gone, and the webhooks with it.
         session.crawler.signals.connect(self._drain, signals.polling_finished)

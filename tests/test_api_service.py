@@ -34,7 +34,8 @@ def test_targets_that_callers_add(serve, site):
 
     service = serve("api")
     health = {"ok": True, "status": "ok", "service": "ujin-poller", "targets": 2}
-    assert service.get("/health") == health
+    outbox = {"pending": 0, "failing": 0, "parked": 0}
+    assert service.get("/health") == health | {"outbox": outbox}
     site["/a?b=1"] = "<b>é</b>2"
     assert service.post("/sweep") == {"changed": [], "targets": 2}
     site["/a?b=1"] = "<b>e</b>2"

@@ -53,7 +53,8 @@ def texts(events):
 
 
 def posted(site, path="/hook"):
-    return texts(hit.json() for hit in site.got(path))
+    """The text of each change that was posted, without the notices."""
+    return texts(hit.json() for hit in site.got(path) if "event" not in hit.json())
 
 
 def sql(statement):
@@ -174,7 +175,7 @@ def test_a_sweep_says_what_it_could_not_deliver():
         {"command": {"argv": ["true"]}},
         sinks=[{"webhook": {"url": f"http://127.0.0.1:{free_port()}"}}],
     )
-    assert "1 delivery(ies) pending" in ujin("sweep", "targets.yaml").stderr
+    assert "1 delivery(ies) pending" in ujin("sweep", "targets.yaml", code=3).stderr
 
 
 def test_overlapping_sweeps_announce_a_change_once(site, spawn):

@@ -113,7 +113,7 @@ def test_a_full_disk_is_named_and_loses_nothing(site):
 
     site["/hook"], site["/"] = Reply(status=503), "small"
     write_targets({"site": {"url": site()}}, sinks=[part("webhook", url=site("/hook"))])
-    sweep()
+    sweep(code=3)
     site["/"] = large = base64.b64encode(Random(1).randbytes(500_000)).decode()
     assert (
         "the disk may be full"
@@ -126,7 +126,7 @@ def test_a_full_disk_is_named_and_loses_nothing(site):
 
 def test_a_full_disk_under_a_file_sink_keeps_the_event():
     write_targets({"command": {"argv": ["true"]}}, sinks=[part("jsonl", path="/dev/full")])
-    assert "No space left on device" in ujin("sweep", "targets.yaml").stderr
+    assert "No space left on device" in ujin("sweep", "targets.yaml", code=3).stderr
     assert Outbox(Database("targets.db")).counts() == (1, 0)
 
 

@@ -21,9 +21,9 @@ def test_format_1_keeps_its_baseline_its_dedupe_memory_and_its_waiting_event():
     price = {"argv": ["cat", "price.txt"], "key": "price", "transforms": ["dedupe"]}
     write_targets({"command": price | {"sinks": [SINK]}})
     write("price.txt", "17.49\n")
-    assert sweep()["price"]["diff"]["summary"] == "19.99 → 17.49"
+    assert sweep(code=3)["price"]["diff"]["summary"] == "19.99 → 17.49"
     write("price.txt", "19.99\n")  # which dedupe saw under the old format
-    assert sweep()["price"]["changed"]
+    assert sweep(code=3)["price"]["changed"]
     assert len(json.loads(ujin("outbox", "--json").stdout)["events"]) == 2
     assert [c["version"] for c in json.loads(ujin("history", "price", "--json").stdout)] == [2, 1]
 

@@ -193,7 +193,9 @@ def test_an_event_whose_transform_failed_goes_out_once_that_is_mended(serve, sit
     assert 'ujin_outbox{state="parked"} 1.0' in service.get("/metrics?format=prometheus")
     service("PUT", f"/jobs/{name}", spec("n is {payload[n]}"))
     assert service.post("/outbox/retry") == {"retried": 1}
-    [event] = until(lambda: read_lines("ujin-data/out"))
+    until(lambda: len(read_lines("ujin-data/out")) == 2)
+    notice, event = read_lines("ujin-data/out")
+    assert (notice["event"], notice["error"]) == ("undelivered", parked["error"])
     assert (event["id"], event["message"]) == (parked["id"], "n is 5")
     until(lambda: service.get("/outbox") == [])
 

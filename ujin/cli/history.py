@@ -90,7 +90,7 @@ def diff(
 
 
 def why(key: Key, db: StoredDb = None, as_json: AsJson = False) -> None:
-    """Show how a target's last poll went, and why its next is when it is.
+    """Show how a target's last poll went, why its next is when it is, and what is undelivered.
 
     \b
     Examples:
@@ -116,7 +116,14 @@ def why(key: Key, db: StoredDb = None, as_json: AsJson = False) -> None:
     outcome = ": ".join(filter(None, [found["outcome"] or "none", found["error"]]))
     rows = {"outcome": outcome, "last poll": when(found["polled_at"])}
     rows |= {"last change": when(found["changed_at"]), "next poll": when(found["next_due"])}
-    table(["target", target.key], (rows | {"why": found["reason"]}).items())
+    lines = [*rows.items(), ("why", found["reason"])]
+    for stuck in found["undelivered"]:
+        counts = " and ".join(f"{stuck[n]} {n}" for n in ("failing", "parked") if stuck[n])
+        sink = " ".join(filter(None, [stuck["sink"], stuck["to"]]))
+        lines.append(
+            ("undelivered", f"{counts} for {sink}, since {when(stuck['since'])}: {stuck['error']}")
+        )
+    table(["target", target.key], lines)
 
 
 def replay(

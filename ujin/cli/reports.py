@@ -2,7 +2,9 @@
 
 import json
 import time
+from contextlib import closing
 from dataclasses import asdict
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -95,37 +97,91 @@ def _host_cells(row: dict[str, Any]) -> list[object]:
     return cells
 
 
+class State(StrEnum):
+    PENDING = "pending"
+    PARKED = "parked"
+
+
 def outbox(
     db: StoredDb = None,
-    retry: Annotated[bool, typer.Option("--retry", help="Queue the parked events again.")] = False,
-    drop: Annotated[bool, typer.Option("--drop", help="Delete the parked events.")] = False,
+    retry: Annotated[
+        bool, typer.Option("--retry", help="Try the events again, even against a Retry-After.")
+    ] = False,
+    drop: Annotated[
+        bool, typer.Option("--drop", help="Delete the parked events, or those of --state.")
+    ] = False,
+    move_to: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SINK",
+            help="Move the events to this sink of their target: its number, its kind, or a part "
+            "of its URL or path.",
+        ),
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Only the events of this target or job.")
+    ] = None,
+    sink: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="Only those for this kind, or this part of a `to`."),
+    ] = None,
+    ids: Annotated[
+        list[str] | None,
+        typer.Option("--id", metavar="ID", help="Only the event whose id starts so. Repeatable."),
+    ] = None,
+    state: Annotated[State | None, typer.Option(help="Only those in this state.")] = None,
+    file: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="The file with the sinks. [default: where it was loaded]"
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the events that no sink has taken yet.
+    """List the events that no sink has taken yet, and retry, drop or move them.
 
     \b
     Examples:
       ujin outbox
       ujin outbox --db targets.db --retry
+      ujin outbox --target shop --sink old.example.com --move-to new.example.com
+      ujin outbox --id 3f2a9c01 --state pending --drop
     """
-    from ujin.store import Database, Outbox
+    from ujin.cli.outbox import check_one_sink_each, move, select
+    from ujin.store import Database
+    from ujin.store.backlog import Backlog
 
-    database = Database(db := stored_db(db))
-    if retry:
-        count = Outbox(database).unpark()
-        typer.echo(f"ujin: {count} parked event(s) are queued again", err=True)
-    elif drop:
-        typer.echo(f"ujin: {Outbox(database).drop_parked()} parked event(s) deleted", err=True)
-    rows = Outbox(database).listing()[::-1]
-    database.close()
+    if retry + drop + (move_to is not None) > 1:
+        raise typer.BadParameter("give only one of --retry, --drop and --move-to")
+    if "" in (move_to, target, sink, *(ids or ())):  # as from a shell variable that is not set
+        raise typer.BadParameter("--move-to, --target, --sink and --id cannot be empty")
+    with closing(Database(db := stored_db(db))) as database:
+        backlog = Backlog(database)
+        entries = select(backlog.entries(), target, sink, ids, state)
+        picked = {entry.seq for entry in entries}
+        if retry:
+            parked = backlog.retry(picked)
+            said = f"{parked} parked event(s) are queued again, and the pending ones are due"
+            typer.echo(f"ujin: {said}", err=True)
+        elif drop:
+            state = state or State.PARKED
+            count = backlog.drop([entry.seq for entry in entries if entry.shown["state"] == state])
+            typer.echo(f"ujin: {count} {state} event(s) deleted", err=True)
+        elif move_to:
+            if not sink:
+                check_one_sink_each(entries)
+            move(database, entries, move_to, file)
+        rows = [entry.shown for entry in backlog.entries() if entry.seq in picked]
     if as_json:
         print(json.dumps({"db": str(db), "events": rows}, indent=2))
         return
-    print(f"{len(rows)} event(s) wait in {db}")
+    which = "such event(s)" if target or sink or ids else "event(s)"
+    print(f"{len(rows)} {which} wait in {db}")
     for row in rows:
+        row["id"] = row["id"][:8]
         row["queued_at"] = time.strftime("%Y-%m-%d %H:%M", time.localtime(row["queued_at"]))
     if rows:
-        columns = ["state", "job_id", "sink", "to", "queued_at", "attempts", "error"]
+        columns = ["state", "id", "job_id", "sink", "to", "queued_at", "attempts", "error"]
         table(columns, (["" if row[c] is None else row[c] for c in columns] for row in rows))
 
 

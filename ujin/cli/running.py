@@ -28,7 +28,9 @@ from ujin.poll.base import PollResult
 from ujin.reporting import report_errors
 from ujin.runtime import Resources, embedded
 from ujin.secrets import secrets
-from ujin.store import MEMORY, Outbox
+from ujin.sinks.courier import UNRECORDED
+from ujin.store import MEMORY
+from ujin.store.backlog import Backlog
 from ujin.values import plain
 
 T = TypeVar("T")
@@ -69,7 +71,7 @@ def poller(db: Path, options: Options) -> Poller:
 
 
 def sweep(poller: Poller, plan: Plan, *, due: bool, as_json: bool, verbose: bool) -> bool:
-    """Say whether every target was polled without a failure."""
+    """Say whether all went well: no poll failed, and no event is left undelivered."""
     results: dict[Target, PollResult] = {}
     progress = Progress(
         TextColumn("polling"),
@@ -113,8 +115,9 @@ def sweep(poller: Poller, plan: Plan, *, due: bool, as_json: bool, verbose: bool
     if number := run(main, graceful=None):
         err.print("ujin: the sweep was interrupted")
         raise typer.Exit(128 + number)
-    show_backlog(poller)
-    return all(result.ok for result in results.values())
+    undelivered = show_backlog(poller)
+    failed = any(not result.ok for result in results.values())
+    return not (failed or undelivered)
 
 
 def serve(poller: Poller, plan: Plan, reread: Callable[[], Plan], *, verbose: bool) -> None:
@@ -193,10 +196,17 @@ def _row(key: str, result: PollResult) -> str:
     return json.dumps(plain(row))
 
 
-def show_backlog(poller: Poller) -> None:
-    database = poller.resources.database
-    pending, parked = Outbox(database).counts()
+def show_backlog(poller: Poller) -> bool:
+    """Print what is left in the outbox, and say whether any of it could not be delivered.
+
+    A pending event that nothing has tried yet does not count, since another process has it.
+    """
+    database, session = poller.resources.database, poller.resources.session
+    pending, failing, parked = Backlog(database).counts()
     database.close()
     if pending or parked:
         hint = f"`ujin outbox --db {database.name}` lists them"
         err.print(f"ujin: {pending} delivery(ies) pending, {parked} parked; {hint}", style="yellow")
+    # On a full disk, the outbox does not show that its events were tried.
+    unrecorded = pending and session and session.crawler.stats.get_value(UNRECORDED)
+    return bool(failing or parked or unrecorded)

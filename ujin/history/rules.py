@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from ujin.callers import CallerRules
 from ujin.errors import ConfigError, NotFound
 from ujin.history.versions import Rule, edited, reader_of
 from ujin.jobs.files import JobFiles
@@ -12,6 +13,7 @@ from ujin.jobs.parse import Defaults
 from ujin.jobs.spec import define
 from ujin.jobs.targets import load_targets
 from ujin.options import Options
+from ujin.outputs import Outputs
 from ujin.poll.source import Source
 from ujin.store import Database, JobStore, Snapshots
 from ujin.store.snapshots import Known
@@ -38,6 +40,18 @@ def rule_of(
         source = edited(type(source), json.loads(source.config_json), edits)
     head = {"job_id": target.key, "url": job.url if job else source and source.url}
     return Rule(place, head, source, job.outputs.transforms if job else ())
+
+
+def outputs_of(database: Database, target: Known, options: Options, file: Path | None) -> Outputs:
+    """The transforms and sinks that a target has in its file or its stored job."""
+    record = JobStore(database, target.owner or "").get(target.key)
+    if record and record.spec:
+        # A caller's sinks must not gain the operator's rights.
+        caller = None if record.operator else CallerRules(options, database.path, look_up=False)
+        return define(record.spec, Defaults(caller=caller)).job.outputs
+    if (job := _job(database, target, options, file)[0]) is None:
+        raise NotFound(f"the sinks of {target.key} are not known; name its file with --file")
+    return job.outputs
 
 
 def _job(

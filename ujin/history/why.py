@@ -1,4 +1,4 @@
-"""Why a target is next polled when it is, from what is stored of it."""
+"""Why a target is next polled when it is, and which of its events are stuck."""
 
 import math
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from ujin.adapt.cadence import Cadence, unpack_pace
 from ujin.adapt.schedule import Schedule
 from ujin.store import Database, SiteStore, TargetState, TargetStore
+from ujin.store.backlog import Backlog
 from ujin.values import duration
 
 # Its state is saved within a second, and a poll may wait its turn for a while.
@@ -38,6 +39,7 @@ def why(database: Database, target: str, key: str, now: float, *, paused: bool) 
         "changes": state.changes,
         "failures": state.failures,
         "reason": " ".join(reasons),
+        "undelivered": Backlog(database).undelivered(target),
     }
 
 

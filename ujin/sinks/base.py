@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from ujin.adapt import Backoff
 from ujin.config import Config
@@ -40,6 +40,10 @@ class Attempt:
 
 
 class Sink(Kind[C], ABC):
+    #: Whether people read it. If so, the notices that wait for it together come as one event,
+    #: `{"event": "notices", "id", "ts", "notices": [...]}`, each with the `name` of its job.
+    merges_notices: ClassVar[bool] = False
+
     @property
     def backoff(self) -> Backoff | None:
         """The waits between tries, for a kind that has its own."""

@@ -2,26 +2,29 @@
 
 The rows of one target and sink form a lane, which is delivered in order. Only the first row
 of a lane has a due time, so finding what to send never reads the backlog behind it.
+
+A row's `reported_at` is when the target's other sinks were told of its lane's trouble. It is 0
+once that trouble is over, and NULL for a row that no report covers.
 """
 
 import sqlite3
 import time
+import zlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ujin.secrets import destination
+from ujin.store.addresses import SinkRef as SinkRef
+from ujin.store.addresses import shown, successors
 from ujin.store.database import Database, as_dicts
 from ujin.store.history import packed, remember, unpacked
 
+#: The due time of a row that is to go at once, even if it is a notice that could wait for others.
+AT_ONCE = 0.0
 
-class SinkRef(NamedTuple):
-    """A sink as it is stored, so that any process can deliver to it."""
-
-    id: str
-    kind: str
-    config: str
-    #: Whether the operator wrote it, and not a caller.
-    operator: bool = True
+#: Each row with its sink and its event. A damaged database may lack either.
+ROWS = "outbox LEFT JOIN sinks ON sinks.id = sink LEFT JOIN outbox_events ON number = event"
+#: The columns for `sink_ref`. Bytes can be read even when they are no longer valid text.
+SINK = "sink, coalesce(kind, 'unknown'), CAST(config AS BLOB), operator"
 
 
 class Letter(NamedTuple):
@@ -34,6 +37,12 @@ class Letter(NamedTuple):
     attempts: int
     position: int | None
     event: dict[str, Any]
+    #: Why the stored event cannot be read, if it cannot. `event` then has only its two ids.
+    damage: str | None = None
+
+    @property
+    def is_notice(self) -> bool:
+        return self.event.get("event") in ("failing", "recovered", "undelivered")
 
 
 class Parcel(NamedTuple):
@@ -46,6 +55,8 @@ class Parcel(NamedTuple):
     #: Whose `dedupe` memories to add to, and for each of them what.
     ledger: str = ""
     met: Mapping[tuple[str, int], list[str]] | None = None
+    #: The target's sinks that are not to get these events.
+    skipped: Sequence[SinkRef] = ()
 
 
 def enqueue(db: sqlite3.Connection, target: str, parcel: Parcel) -> None:
@@ -53,7 +64,7 @@ def enqueue(db: sqlite3.Connection, target: str, parcel: Parcel) -> None:
     remember(db, parcel.ledger, parcel.met or {})
     if not (parcel.events and parcel.sinks):
         return
-    siblings, now = " ".join(sink.id for sink in parcel.sinks), time.time()
+    siblings, now = " ".join(sink.id for sink in (*parcel.sinks, *parcel.skipped)), time.time()
     for sink in parcel.sinks:
         _register(db, sink)
     for event in parcel.events:
@@ -88,27 +99,22 @@ class Outbox:
 
     def due(self, sink: str, now: float, limit: int) -> list[Letter]:
         """The first letters of the lanes that have waited longest."""
-        return self._letters(
-            "sink = ? AND due <= ? AND held_until <= ? ORDER BY due LIMIT ?", sink, now, now, limit
-        )
+        condition = "sink = ? AND due <= ? AND held_until <= ? ORDER BY due LIMIT ?"
+        with self._db.reading() as db:
+            return letters(db, condition, sink, now, now, limit)
 
     def interrupted(self) -> list[Letter]:
         """Letters whose append to a file had begun when their process ended."""
-        return self._letters("file IS NOT NULL AND due IS NOT NULL ORDER BY seq")
-
-    def _letters(self, condition: str, *values: object) -> list[Letter]:
         with self._db.reading() as db:
-            rows = db.execute(
-                "SELECT seq, target, sinks.id, kind, config, operator, queued_at, attempts,"
-                " position, body FROM outbox JOIN sinks ON sinks.id = sink"
-                " JOIN outbox_events ON number = event"
-                f" WHERE {condition}",
-                values,
-            ).fetchall()
-        return [
-            Letter._make([*row[:2], SinkRef(*row[2:6]), *row[6:9], unpacked(row[9])])
-            for row in rows
-        ]
+            return letters(db, "file IS NOT NULL AND due IS NOT NULL ORDER BY seq")
+
+    def park_orphans(self) -> None:
+        """Park the rows whose sink a damaged database has lost, since nothing would try them."""
+        with self._db.writing() as db:
+            db.execute(
+                "UPDATE outbox SET parked = 1, due = NULL, error = 'its stored sink is missing'"
+                " WHERE NOT parked AND sink NOT IN (SELECT id FROM sinks)"
+            )
 
     def note_position(self, letter: Letter, file: str, position: int) -> None:
         """Record that `file` is `position` bytes long, and that the letter goes there next."""
@@ -127,97 +133,56 @@ class Outbox:
         with self._db.writing() as db:
             enqueue(db, target, parcel)
 
-    def delivered(self, letter: Letter, sequel: Parcel | None = None) -> None:
-        """`sequel` is what takes the letter's place."""
+    def delivered(self, batch: Sequence[Letter], sequel: Parcel | None = None) -> None:
+        """Remove letters that went out together. `sequel` is what takes a letter's place."""
         with self._db.writing() as db:
-            query = "SELECT event, target, sink FROM outbox WHERE seq = ?"
-            for event, target, sink in db.execute(query, (letter.seq,)).fetchall():
-                db.execute("DELETE FROM outbox WHERE seq = ?", (letter.seq,))
-                db.execute(
-                    "DELETE FROM outbox_events WHERE number = ?"
-                    " AND NOT EXISTS (SELECT 1 FROM outbox WHERE event = number)",
-                    (event,),
-                )
-                _promote(db, target, sink)
-                if sequel:
-                    enqueue(db, target, sequel)
-            _forget_if_idle(db, letter.sink.id)
+            for letter in batch:
+                for target, sink in remove(db, letter.seq):
+                    _end_trouble(db, target, sink, letter.queued_at)
+                    if sequel:
+                        enqueue(db, target, sequel)
 
-    def failed(self, letter: Letter, error: str, due: float | None, held_until: float = 0) -> None:
-        """Try the letter again at `due`; with no such time, park it and let its lane move on."""
+    def failed(
+        self, batch: Sequence[Letter], error: str, due: float | None, held_until: float = 0
+    ) -> None:
+        """Try the letters again at `due`. With no such time, park them, and their lanes go on."""
         with self._db.writing() as db:
-            db.execute(
-                "UPDATE outbox SET attempts = attempts + 1, tried_at = ?, error = ?, due = ?,"
-                " parked = ? WHERE seq = ? AND sink = ?",
-                (time.time(), error, due, due is None, letter.seq, letter.sink.id),
-            )
-            db.execute(
-                "UPDATE sinks SET held_until = max(held_until, ?) WHERE id = ?",
-                (held_until, letter.sink.id),
-            )
-            # Not the letter's own lane, which an edit may have changed while it was out.
-            for lane in db.execute("SELECT target, sink FROM outbox WHERE seq = ?", [letter.seq]):
-                _promote(db, *lane)
+            for letter in batch:
+                db.execute(
+                    "UPDATE outbox SET attempts = attempts + 1, tried_at = ?, error = ?,"
+                    " due = CASE WHEN due IS NOT NULL THEN ? END, parked = ?"
+                    " WHERE seq = ? AND sink = ?",
+                    (time.time(), error, due, due is None, letter.seq, letter.sink.id),
+                )
+                db.execute(
+                    "UPDATE sinks SET held_until = max(held_until, ?) WHERE id = ?",
+                    (held_until, letter.sink.id),
+                )
+                # Not the letter's own lane, which an edit may have changed while it was out.
+                for lane in _lane_of(db, letter.seq):
+                    _promote(db, *lane)
 
     def hurry(self) -> None:
-        """Cut every backoff short. A sink's Retry-After still holds."""
+        """Make the first row of every lane due. A sink's Retry-After still holds."""
         with self._db.writing() as db:
-            db.execute("UPDATE outbox SET due = min(tried_at, ?) WHERE due > ?", [time.time()] * 2)
-
-    def unpark(self) -> int:
-        """Queue every parked event again, and say how many there were."""
-        with self._db.writing() as db:
-            count = db.execute("SELECT count(*) FROM outbox WHERE parked").fetchone()[0]
-            lanes = db.execute("SELECT DISTINCT target, sink FROM outbox WHERE parked").fetchall()
-            for target, sink in lanes:
-                _restart(db, target, sink)
-            return int(count)
+            db.execute(
+                "UPDATE outbox SET due = CASE WHEN attempts THEN min(tried_at, :now) ELSE :now END"
+                " WHERE due > :now",
+                {"now": time.time()},
+            )
 
     def readdress(
         self, current: Mapping[str, Sequence[SinkRef]], incomplete: Collection[str] = ()
     ) -> None:
         """Move waiting events from a sink that was edited to what it has become.
 
-        `current` gives the sinks of each target. A sink that is gone was edited when just one
-        new sink of its kind has appeared. Otherwise its events go where they were meant to.
+        `current` gives the sinks of each target, and `incomplete` the ids of those that name a
+        variable which is not set. Events never move to one of these, nor to another host.
         """
         with self._db.writing() as db:
-            # For each lane, the sinks that its target had when the last event joined it.
-            query = (
-                "SELECT target, sink, kind, siblings FROM (SELECT target, sink, event, max(seq)"
-                " FROM outbox WHERE target = ? GROUP BY sink)"
-                " JOIN sinks ON sinks.id = sink JOIN outbox_events ON number = event"
-            )
-            waiting = [
-                t for (t,) in db.execute("SELECT DISTINCT target FROM outbox") if t in current
-            ]
-            for target, old, kind, siblings in [r for t in waiting for r in db.execute(query, [t])]:
-                sinks = current[target]
-                if any(sink.id == old for sink in sinks):
-                    continue
-                heirs = [s for s in sinks if s.kind == kind and s.id not in siblings.split()]
-                if len(heirs) == 1 and heirs[0].id not in incomplete:
-                    _register(db, heirs[0])
-                    db.execute(
-                        "UPDATE outbox_events SET siblings = replace(siblings, ?, ?)"
-                        " WHERE number IN (SELECT event FROM outbox WHERE target = ? AND sink = ?)",
-                        (old, heirs[0].id, target, old),
-                    )
-                    db.execute(
-                        "UPDATE outbox SET sink = ?, file = NULL, position = NULL"
-                        " WHERE target = ? AND sink = ?",
-                        (heirs[0].id, target, old),
-                    )
-                    _restart(db, target, heirs[0].id)
-                    _promote(db, target, old)
-                    _forget_if_idle(db, old)
-
-    def drop_parked(self) -> int:
-        with self._db.writing() as db:
-            count = db.execute("DELETE FROM outbox WHERE parked").rowcount
-            db.execute("DELETE FROM outbox_events WHERE number NOT IN (SELECT event FROM outbox)")
-            db.execute("DELETE FROM sinks WHERE id NOT IN (SELECT sink FROM outbox)")
-        return count
+            for (target,) in db.execute("SELECT DISTINCT target FROM outbox").fetchall():
+                if target in current:
+                    _readdress(db, target, current[target], incomplete)
 
     def counts(self) -> tuple[int, int]:
         """How many deliveries are pending, and how many are parked."""
@@ -228,19 +193,79 @@ class Outbox:
     def listing(self, limit: int = -1, offset: int = 0) -> list[dict[str, Any]]:
         """The deliveries that wait, newest first."""
         with self._db.reading() as db:
-            rows = db.execute(
-                "SELECT outbox_events.id, job AS job_id, kind AS sink,"
-                " coalesce(json_extract(config, '$.url'), json_extract(config, '$.path'),"
-                " substr(json_extract(config, '$.urls[0]'), 1,"
-                " instr(json_extract(config, '$.urls[0]'), '://') + 2) || '***') AS 'to',"
-                " CASE WHEN parked THEN 'parked' ELSE 'pending' END AS state,"
-                " attempts, queued_at, outbox.error FROM outbox"
-                " JOIN sinks ON sinks.id = sink JOIN outbox_events ON number = event"
-                " ORDER BY seq DESC LIMIT ? OFFSET ?",
-                (limit, offset),
+            return list(
+                described(db, "1 ORDER BY seq DESC LIMIT ? OFFSET ?", limit, offset).values()
             )
-            found = as_dicts(rows)
-        return [row | {"to": row["to"] and destination(str(row["to"]))} for row in found]
+
+
+def sink_ref(id: str, kind: str, config: bytes | None, operator: int | None) -> SinkRef:
+    return SinkRef(id, kind, _text(config), bool(operator))
+
+
+def letters(db: sqlite3.Connection, condition: str, *values: object) -> list[Letter]:
+    rows = db.execute(
+        f"SELECT seq, target, {SINK}, queued_at, attempts, position, outbox_events.id, job,"
+        f" CAST(body AS BLOB) FROM {ROWS} WHERE {condition}",
+        values,
+    )
+    return [Letter._make([*r[:2], sink_ref(*r[2:6]), *r[6:9], *_event(*r[9:])]) for r in rows]
+
+
+def described(db: sqlite3.Connection, condition: str, *values: object) -> dict[int, dict[str, Any]]:
+    """Rows as they are shown to people, by their `seq`."""
+    rows = db.execute(
+        "SELECT seq, coalesce(outbox_events.id, '') AS id, job AS job_id,"
+        " coalesce(kind, 'unknown') AS sink, CAST(config AS BLOB) AS 'to',"
+        " CASE WHEN parked THEN 'parked' ELSE 'pending' END AS state,"
+        f" attempts, queued_at, outbox.error FROM {ROWS} WHERE {condition}",
+        values,
+    )
+    return {row.pop("seq"): row | {"to": shown(_text(row["to"]))} for row in as_dicts(rows)}
+
+
+def remove(db: sqlite3.Connection, seq: int) -> list[tuple[str, str]]:
+    """Delete a row, and all that only it needed. Returns its lane, unless it was gone already."""
+    query = "SELECT event, target, sink FROM outbox WHERE seq = ?"
+    found = db.execute(query, (seq,)).fetchall()
+    for event, target, sink in found:
+        db.execute("DELETE FROM outbox WHERE seq = ?", (seq,))
+        db.execute(
+            "DELETE FROM outbox_events WHERE number = ?"
+            " AND NOT EXISTS (SELECT 1 FROM outbox WHERE event = number)",
+            (event,),
+        )
+        _promote(db, target, sink)
+        _forget_if_idle(db, sink)
+    return [row[1:] for row in found]
+
+
+def redirect(db: sqlite3.Connection, rows: Collection[int], sink: SinkRef) -> None:
+    """Queue these rows afresh for another sink. An event that waits there already goes once."""
+    lanes = {lane for seq in rows for lane in _lane_of(db, seq)}
+    _register(db, sink)
+    for seq in rows:
+        twins = db.execute(
+            "SELECT seq FROM outbox INDEXED BY outbox_by_event WHERE sink = ? AND seq != ?"
+            " AND event = (SELECT event FROM outbox WHERE seq = ?)",
+            (sink.id, seq, seq),
+        ).fetchall()
+        db.execute(
+            "UPDATE outbox SET sink = ?, parked = 0, due = NULL, attempts = 0, queued_at = ?,"
+            " error = NULL, reported_at = NULL, file = NULL, position = NULL WHERE seq = ?",
+            (sink.id, time.time(), seq),
+        )
+        if twins:
+            remove(db, seq)
+    for target, old in lanes:
+        reorder(db, target, sink.id)
+        _promote(db, target, old)
+        _forget_if_idle(db, old)
+
+
+def reorder(db: sqlite3.Connection, target: str, sink: str) -> None:
+    """Make a lane's oldest row its first and due, after older rows may have joined it."""
+    db.execute("UPDATE outbox SET due = NULL WHERE target = ? AND sink = ?", (target, sink))
+    _promote(db, target, sink)
 
 
 def move_lanes(db: sqlite3.Connection, old: str, new: str) -> None:
@@ -248,15 +273,74 @@ def move_lanes(db: sqlite3.Connection, old: str, new: str) -> None:
     for (sink,) in db.execute(
         "SELECT DISTINCT sink FROM outbox WHERE target = ?", [old]
     ).fetchall():
+        db.execute("UPDATE outbox SET target = ? WHERE target = ? AND sink = ?", (new, old, sink))
+        reorder(db, new, sink)
+
+
+def _readdress(
+    db: sqlite3.Connection, target: str, sinks: Sequence[SinkRef], incomplete: Collection[str]
+) -> None:
+    # For each lane, the sinks that its target had when the last event joined it.
+    lanes = db.execute(
+        f"SELECT {SINK}, coalesce(siblings, '') FROM {ROWS}"
+        " WHERE seq IN (SELECT max(seq) FROM outbox WHERE target = ? GROUP BY sink)",
+        [target],
+    ).fetchall()
+    by_id = {sink.id: sink for sink in sinks}
+    for sink in by_id.keys() & {row[0] for row in lanes}:
+        _register(db, by_id[sink])
+    gone = {sink_ref(*row[:4]): row[4].split() for row in lanes if row[0] not in by_id}
+    for old, new in successors(gone, sinks).items():
+        if new.id in incomplete:
+            continue
+        # On all the target's events, so that no other lane takes this sink for a new one.
         db.execute(
-            "UPDATE outbox SET target = ?, due = NULL WHERE target IN (?, ?) AND sink = ?",
-            (new, old, new, sink),
+            "UPDATE outbox_events SET siblings = replace(siblings, ?, ?)"
+            " WHERE number IN (SELECT event FROM outbox WHERE target = ?)",
+            (old.id, new.id, target),
         )
-        _promote(db, new, sink)
+        rows = db.execute("SELECT seq FROM outbox WHERE target = ? AND sink = ?", (target, old.id))
+        redirect(db, [seq for (seq,) in rows], new)
+
+
+def _end_trouble(db: sqlite3.Connection, target: str, sink: str, queued_at: float) -> None:
+    """A sink has taken an event that is newer than a lane's report, so its next trouble is news."""
+    parked = "target = ? AND sink = ? AND parked = 1"
+    query = f"SELECT max(reported_at) FROM outbox WHERE {parked}"
+    if 0 < (db.execute(query, (target, sink)).fetchone()[0] or 0) < queued_at:
+        db.execute(f"UPDATE outbox SET reported_at = 0 WHERE {parked}", (target, sink))
+
+
+def _event(id: str | None, job: str | None, body: bytes | None) -> tuple[Any, str | None]:
+    """A stored event, or else what is known of it and why it cannot be read."""
+    try:
+        if isinstance(event := unpacked(body or b""), dict) and "id" in event:
+            return event, None
+        reason = "it is not an event"
+    except (zlib.error, ValueError, RecursionError) as error:
+        reason = str(error)
+    return {"id": id, "job_id": job}, f"the stored event is damaged: {reason}"
+
+
+def _text(stored: bytes | None) -> str:
+    try:
+        return (stored or b"").decode()
+    except UnicodeDecodeError:
+        return ""  # a guess at a damaged URL could send the event to a stranger
+
+
+def _lane_of(db: sqlite3.Connection, seq: int) -> list[tuple[str, str]]:
+    return db.execute("SELECT target, sink FROM outbox WHERE seq = ?", [seq]).fetchall()
 
 
 def _register(db: sqlite3.Connection, sink: SinkRef) -> None:
-    db.execute("INSERT OR IGNORE INTO sinks (id, kind, config, operator) VALUES (?, ?, ?, ?)", sink)
+    # An id is a hash of the rest, so a stored row that differs is damaged, and this mends it.
+    db.execute(
+        "INSERT INTO sinks (id, kind, config, operator) VALUES (?, ?, ?, ?)"
+        " ON CONFLICT (id) DO UPDATE SET kind = excluded.kind, config = excluded.config"
+        " WHERE kind != excluded.kind OR config != excluded.config",
+        sink,
+    )
 
 
 def _forget_if_idle(db: sqlite3.Connection, sink: str) -> None:
@@ -269,17 +353,11 @@ def _forget_if_idle(db: sqlite3.Connection, sink: str) -> None:
 
 
 def _promote(db: sqlite3.Connection, target: str, sink: str) -> None:
+    # A first row that has not been tried and is not due is a notice that waits for others.
+    # It becomes due, so that the courier sees what has queued behind it.
     db.execute(
-        "UPDATE outbox SET due = min(queued_at, ?) WHERE due IS NULL AND seq ="
-        " (SELECT min(seq) FROM outbox WHERE target = ? AND sink = ? AND parked = 0)",
-        (time.time(), target, sink),
+        "UPDATE outbox SET due = min(queued_at, :now)"
+        " WHERE (due IS NULL OR (due > :now AND NOT attempts)) AND seq ="
+        " (SELECT min(seq) FROM outbox WHERE target = :target AND sink = :sink AND parked = 0)",
+        {"now": time.time(), "target": target, "sink": sink},
     )
-
-
-def _restart(db: sqlite3.Connection, target: str, sink: str) -> None:
-    db.execute(
-        "UPDATE outbox SET parked = 0, due = NULL, attempts = 0, queued_at = ?"
-        " WHERE target = ? AND sink = ?",
-        (time.time(), target, sink),
-    )
-    _promote(db, target, sink)

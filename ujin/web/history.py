@@ -63,7 +63,7 @@ def history_routes(catalog: Catalog) -> APIRouter:
 
     @router.get("/why", response_model=models.Why, name="why")
     async def explain(id: str) -> Any:
-        """How its last poll went, and the reason for the time of its next."""
+        """How its last poll went, the reason for the time of its next, and what is stuck."""
         [target] = await catalog.targets(id)
         await roster.save()
         paused = not catalog.is_enabled(id)

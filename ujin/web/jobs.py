@@ -17,7 +17,7 @@ from ujin.registry import SINKS, SOURCES, TRANSFORMS
 from ujin.web import models
 from ujin.web.app import Json, add_stream, add_versioned, make_app
 from ujin.web.history import history_routes, preview_route
-from ujin.web.monitoring import ALSO_TEXT, WantsPrometheus, add_outbox, prometheus
+from ujin.web.monitoring import ALSO_TEXT, OutboxHealth, WantsPrometheus, add_outbox, prometheus
 from ujin.web.scrape import add_scraping
 from ujin.web.ui import add_dashboard
 from ujin.web.watchlists import watchlist_routes
@@ -67,7 +67,7 @@ def summary(catalog: Catalog, target: Target) -> dict[str, Any]:
 
 
 def _service_routes(catalog: Catalog, files: JobFiles) -> APIRouter:
-    router = APIRouter()
+    router, outbox = APIRouter(), OutboxHealth(catalog.resources.database)
 
     @router.get("/health", response_model=models.JobsHealth, response_model_exclude_none=True)
     async def health() -> Any:
@@ -79,6 +79,7 @@ def _service_routes(catalog: Catalog, files: JobFiles) -> APIRouter:
             "status": "ok",
             "service": "ujin-jobs",
             "jobs": len(catalog.definitions),
+            "outbox": await outbox.counts(),
             "plugins": plugins.report(),
             "workflows": {
                 "dir": str(files.workflows),

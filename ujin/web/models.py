@@ -147,11 +147,21 @@ class Health(BaseModel):
     service: str
 
 
-class PollerHealth(Health):
+class OutboxCounts(BaseModel):
+    pending: int
+    failing: int = Field(description="Those of the pending whose sink failed at its last try.")
+    parked: int
+
+
+class _PollingHealth(Health):
+    outbox: OutboxCounts | None = Field(None, description="Not while the database is unreadable.")
+
+
+class PollerHealth(_PollingHealth):
     targets: int
 
 
-class JobsHealth(Health):
+class JobsHealth(_PollingHealth):
     jobs: int
     plugins: Plugins
     workflows: Workflows
@@ -229,6 +239,15 @@ class Change(BaseModel):
     diff: Diff | None
 
 
+class Undelivered(BaseModel):
+    sink: str
+    to: str | None = Field(description="The sink's URL or file.")
+    failing: int
+    parked: int
+    since: float
+    error: str
+
+
 class Why(BaseModel):
     key: str
     outcome: str | None
@@ -241,6 +260,7 @@ class Why(BaseModel):
     changes: int
     failures: int
     reason: str
+    undelivered: list[Undelivered]
 
 
 class NewPreview(Request):

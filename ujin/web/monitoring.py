@@ -1,5 +1,6 @@
 """What the services tell an operator: the outbox, and metrics for Prometheus."""
 
+import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
@@ -9,13 +10,16 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from ujin.engine.target import Target
+from ujin.errors import StoreError
 from ujin.store import Database, Outbox
+from ujin.store.backlog import Backlog
 from ujin.threads import compute
 from ujin.web import models
 
 Limit = Annotated[int, Query(ge=0, le=10_000)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 
+_HEALTH_SECS = 1.0
 _MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 #: For the `responses` of a route that may answer with `prometheus`.
@@ -88,6 +92,28 @@ async def prometheus_of_hosts(hosts: Mapping[str, Any]) -> Response:
     return await _exposition(map(counter, ("successes", "failures", "cached_returns")))
 
 
+class OutboxHealth:
+    """The outbox's counts for `/health`, which anyone may call and which always has to answer."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self._reading: asyncio.Task[None] | None = None
+        self._counts: dict[str, int] | None = None
+
+    async def counts(self) -> dict[str, int] | None:
+        """Callers share one query. While the database is busy, they get the last counts."""
+        if self._reading is None or self._reading.done():
+            self._reading = asyncio.create_task(self._read())
+        await asyncio.wait([self._reading], timeout=_HEALTH_SECS)
+        return self._counts
+
+    async def _read(self) -> None:
+        try:
+            self._counts = (await self._db.run(Backlog(self._db).counts))._asdict()
+        except StoreError:
+            self._counts = None
+
+
 def add_outbox(app: FastAPI, database: Database) -> None:
     @app.get("/outbox", response_model=list[models.Delivery])
     async def outbox(limit: Limit = 50) -> Any:
@@ -96,5 +122,5 @@ def add_outbox(app: FastAPI, database: Database) -> None:
 
     @app.post("/outbox/retry", response_model=models.Retried)
     async def retry() -> Any:
-        """Queue the parked deliveries again."""
-        return {"retried": await database.run(Outbox(database).unpark)}
+        """Try every delivery now, even against a Retry-After. `retried` counts the parked."""
+        return {"retried": await database.run(Backlog(database).retry)}

@@ -14,7 +14,7 @@ from ujin.poll.base import PollResult
 from ujin.threads import compute
 from ujin.web import models
 from ujin.web.app import Json, add_stream, make_app
-from ujin.web.monitoring import ALSO_TEXT, WantsPrometheus, add_outbox, prometheus
+from ujin.web.monitoring import ALSO_TEXT, OutboxHealth, WantsPrometheus, add_outbox, prometheus
 
 
 def poller_app(catalog: Catalog) -> FastAPI:
@@ -28,11 +28,12 @@ def poller_app(catalog: Catalog) -> FastAPI:
             hub.publish({"event": "change"} | news)
 
     catalog.poller.listeners.append(announce)
+    outbox = OutboxHealth(database)
 
-    @app.get("/health", response_model=models.PollerHealth)
+    @app.get("/health", response_model=models.PollerHealth, response_model_exclude_none=True)
     async def health() -> Any:
-        count = len(catalog.definitions)
-        return {"ok": True, "status": "ok", "service": "ujin-poller", "targets": count}
+        counts = {"targets": len(catalog.definitions), "outbox": await outbox.counts()}
+        return {"ok": True, "status": "ok", "service": "ujin-poller"} | counts
 
     @app.get("/metrics", response_model=models.PollerMetrics, responses=ALSO_TEXT)
     async def metrics(as_text: WantsPrometheus) -> Any:

@@ -4,10 +4,10 @@ import time
 
 from fastapi import APIRouter, Request, Response
 
-from ujin import signals
 from ujin.adapt import derive_signals
 from ujin.engine.catalog import Catalog
 from ujin.store import Outbox
+from ujin.store.backlog import Backlog
 from ujin.threads import compute
 from ujin.web.signin import UI
 from ujin.web.ui.pages import ROWS, PageNumber, Search, render, see
@@ -46,9 +46,6 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
 
     @router.post("/outbox")
     async def retry() -> Response:
-        await database.run(outbox.unpark)
-        await resources.running(operator=True).send(
-            signals.sweep_started
-        )  # which cuts each backoff short
+        await database.run(Backlog(database).retry)
         await catalog.poller.deliver(1.0)
         return see(f"{UI}/outbox")

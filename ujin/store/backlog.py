@@ -1,0 +1,106 @@
+"""The outbox as an operator sees it: what is stuck, and ways to retry, drop or move it."""
+
+import time
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from ujin.store.database import Database
+from ujin.store.outbox import AT_ONCE, ROWS, SinkRef, described, redirect, remove, reorder
+from ujin.store.snapshots import Known
+
+# A pending row is failing if its sink has asked us to wait, or has failed the first of its lane.
+_FAILING = """NOT parked AND (held_until > :now OR (
+    SELECT attempts FROM outbox AS first
+    WHERE first.target = outbox.target AND first.sink = outbox.sink AND first.parked = 0
+    ORDER BY first.seq LIMIT 1
+))"""
+_WITH_SINKS = "outbox LEFT JOIN sinks ON sinks.id = sink"
+
+
+class Counts(NamedTuple):
+    pending: int
+    #: Those of the pending whose sink did not take an event when it was last tried.
+    failing: int
+    parked: int
+
+
+class Entry(NamedTuple):
+    seq: int
+    #: None if the target is no longer stored.
+    target: Known | None
+    #: The row as `Outbox.listing` gives it.
+    shown: dict[str, Any]
+
+
+class Backlog:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def counts(self) -> Counts:
+        with self._db.reading() as db:
+            row = db.execute(
+                f"SELECT total(NOT parked), total({_FAILING}), total(parked) FROM {_WITH_SINKS}",
+                {"now": time.time()},
+            ).fetchone()
+        return Counts(*map(int, row))
+
+    def undelivered(self, target: str) -> list[dict[str, Any]]:
+        """For each sink that has not taken a target's events: how many, since when, and why."""
+        found = []
+        with self._db.reading() as db:
+            for sink, failing, parked, since in db.execute(
+                f"SELECT sink, total({_FAILING}), total(parked), min(queued_at) FROM {_WITH_SINKS}"
+                f" WHERE target = :target AND (parked OR {_FAILING}) GROUP BY sink ORDER BY 4",
+                {"now": time.time(), "target": target},
+            ).fetchall():
+                latest = "target = ? AND outbox.sink = ?"
+                latest += " ORDER BY outbox.error IS NULL, tried_at DESC LIMIT 1"
+                [row] = described(db, latest, target, sink).values()
+                counts = {"failing": int(failing), "parked": int(parked), "since": since}
+                error = row["error"] or "it has asked us to wait"
+                found.append({"sink": row["sink"], "to": row["to"], **counts, "error": error})
+        return found
+
+    def entries(self) -> list[Entry]:
+        """Every delivery that waits, oldest first."""
+        with self._db.reading() as db:
+            query = (
+                f"SELECT seq, {', '.join(Known._fields)} FROM outbox JOIN targets ON id = target"
+            )
+            targets = {row[0]: Known._make(row[1:]) for row in db.execute(query)}
+            rows = described(db, "1 ORDER BY seq")
+        return [Entry(seq, targets.get(seq), row) for seq, row in rows.items()]
+
+    def retry(self, rows: Collection[int] | None = None) -> int:
+        """Have these rows, or all, tried at once, even against a sink's Retry-After.
+
+        Returns how many of them were parked.
+        """
+        wanted = None if rows is None else set(rows)
+        with self._db.writing() as db:
+            query = f"SELECT seq, target, sink, parked FROM {ROWS} WHERE kind IS NOT NULL"
+            found = [row for row in db.execute(query) if wanted is None or row[0] in wanted]
+            parked = [(time.time(), row[0]) for row in found if row[3]]
+            db.executemany(
+                "UPDATE outbox SET parked = 0, attempts = 0, queued_at = ?,"
+                " reported_at = nullif(reported_at, 0) WHERE seq = ?",
+                parked,
+            )
+            for target, sink in {row[1:3] for row in found}:
+                reorder(db, target, sink)
+                db.execute(
+                    "UPDATE outbox SET due = ? WHERE target = ? AND sink = ? AND due IS NOT NULL",
+                    (AT_ONCE, target, sink),
+                )
+                db.execute("UPDATE sinks SET held_until = 0 WHERE id = ?", (sink,))
+        return len(parked)
+
+    def drop(self, rows: Collection[int]) -> int:
+        with self._db.writing() as db:
+            return sum(len(remove(db, seq)) for seq in rows)
+
+    def move(self, moves: dict[SinkRef, list[int]]) -> None:
+        """Queue each list of rows for its sink, and no longer for the sinks that they had."""
+        with self._db.writing() as db:
+            for sink, rows in moves.items():
+                redirect(db, rows, sink)
