@@ -13,8 +13,13 @@ from w3lib.url import url_query_cleaner
 
 from ujin.values import fingerprint
 
-#: How many entries are remembered after they have left the feed.
+#: Of the entries that have left a feed, this many more are remembered than it has ever listed at
+#: once. So a feed of any length may be empty or short for a while, and then come back.
 REMEMBERED = 5000
+
+# The memory ends with a trace that has this as its GUID, which no hash can be, and the greatest
+# length of the feed as its link.
+_LONGEST = "longest"
 
 _SCHEME = re.compile(r"^https?://(www\.)?", re.IGNORECASE)
 _TRACKERS = [f"utm_{name}" for name in ("source", "medium", "campaign", "term", "content")]
@@ -40,6 +45,10 @@ def sift(entries: Sequence[Trace], seen: Sequence[Trace]) -> tuple[list[int], li
     positions: dict[Trace, int] = {}
     for position, entry in enumerate(entries):
         positions.setdefault(entry, position)
+    longest = len(seen)  # for a memory that does not say, this is the most that it can have been
+    if seen and seen[-1].guid == _LONGEST:
+        longest, seen = int(seen[-1].link), seen[:-1]
+    longest = max(longest, len(positions))
     known = set(seen)
     fresh = [entry for entry in positions if entry not in known]
     gone = dict.fromkeys(entry for entry in seen if entry not in positions)
@@ -57,7 +66,9 @@ def sift(entries: Sequence[Trace], seen: Sequence[Trace]) -> tuple[list[int], li
             else:
                 unpaired.append(entry)
         fresh = unpaired
-    return [positions[entry] for entry in fresh], [*positions, *list(gone)[:REMEMBERED]]
+    kept = list(gone)[: longest + REMEMBERED]
+    memory = [*positions, *kept, Trace(_LONGEST, str(longest), "", "", "")]
+    return [positions[entry] for entry in fresh], memory
 
 
 class _Feed:

@@ -104,17 +104,34 @@ def add_result(db: sqlite3.Connection, job: str, event: dict[str, Any]) -> None:
 
 
 def remember(db: sqlite3.Connection, ledger: str, met: Mapping[tuple[str, int], list[str]]) -> None:
-    """Make these the newest names of each memory, and forget the oldest beyond its size."""
-    for (memory, size), names in met.items():
+    """Make these the newest names of each memory, and forget the oldest beyond its size.
+
+    A memory grows to twice the longest list that it has met. It then holds any two lists in a row,
+    and a long list is still known after a time in which the source listed little or nothing.
+    """
+    for (memory, least), names in met.items():
+        longest = _longest_list(db, ledger, memory, len(names))
+        size = max(least, 2 * longest) if longest > 1 else least
         db.executemany(
             "REPLACE INTO seen (job, memory, name) VALUES (?, ?, ?)",
-            [(ledger, memory, name) for name in names[-size:]],
+            [(ledger, memory, name) for name in names],
         )
         db.execute(
             "DELETE FROM seen WHERE number IN (SELECT number FROM seen"
             " WHERE job = ? AND memory = ? ORDER BY number DESC LIMIT -1 OFFSET ?)",
             (ledger, memory, size),
         )
+
+
+def _longest_list(db: sqlite3.Connection, ledger: str, memory: str, length: int) -> int:
+    """Update the greatest length, which is stored as the one name of a memory of its own."""
+    where = ledger, f"longest {memory}"
+    row = db.execute("SELECT name FROM seen WHERE job = ? AND memory = ?", where).fetchone()
+    if length <= (longest := int(row[0]) if row else 1):
+        return longest
+    db.execute("DELETE FROM seen WHERE job = ? AND memory = ?", where)
+    db.execute("INSERT INTO seen (job, memory, name) VALUES (?, ?, ?)", (*where, length))
+    return length
 
 
 def forget(db: sqlite3.Connection, job: str) -> None:
