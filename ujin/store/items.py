@@ -130,9 +130,13 @@ class Items:
         )
 
     def take(self, job: int, run: int, judged: Sequence[Item]) -> None:
-        """Each has its `status` and `flagged` for this job."""
+        """Each has its `status` and `flagged` for this job. A superseded run takes nothing."""
         copied = ", ".join(["source_id", "name", *CONTENT, *_OF_THE_ENTRY, "created_at"])
         with self._db.writing() as db:
+            # A later run may have announced its items already, and would never look back at these.
+            query = "SELECT 1 FROM watchlist_runs WHERE id = ? AND status = 'running'"
+            if not db.execute(query, [run]).fetchone():
+                return
             for item in judged:
                 values = item | {"job": job, "run": run}
                 db.execute(
@@ -148,9 +152,9 @@ class Items:
                     values,
                 )
 
-    def ingested_since(self, job: int, run: int) -> list[Item]:
-        where = "WHERE job_id = ? AND run_id > ? AND status = 'ingested' ORDER BY items.id DESC"
-        return self._select(where, job, run)
+    def ingested(self, job: int, first_run: int, last_run: int) -> list[Item]:
+        where = "WHERE job_id = ? AND run_id BETWEEN ? AND ? AND status = 'ingested'"
+        return self._select(f"{where} ORDER BY items.id DESC", job, first_run, last_run)
 
     def counts(self) -> dict[int | None, dict[str, int]]:
         """Of the entries of each source; under None, of those that have no source."""

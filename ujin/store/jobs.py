@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ujin.store import history
 from ujin.store.database import Database
+from ujin.store.watchlists import start_afresh
 
 
 class JobRecord(NamedTuple):
@@ -82,6 +83,7 @@ class JobStore:
         with self._db.writing() as db:
             db.execute("DELETE FROM jobs WHERE realm = ? AND id = ?", (self.realm, job))
             db.execute("DELETE FROM targets WHERE owner = ? AND key = ?", (self.realm, job))
+            start_afresh(db, job)
             if with_history:
                 history.forget(db, job)
 

@@ -1,12 +1,14 @@
 """The numbers of watchlist jobs, their runs, and their briefings."""
 
 import json
+import sqlite3
 import time
 import uuid
 from typing import Any
 
 from ujin.errors import NotFound
 from ujin.store.database import Database, as_dicts, row_id
+from ujin.store.history import unpacked
 
 _BRIEFING = "id, run_id, title, format, item_ids, created_at"
 
@@ -35,6 +37,35 @@ class Watchlists:
             return str(
                 db.execute("SELECT key FROM watchlists WHERE id = ?", [number]).fetchone()[0]
             )
+
+    def announced(self, key: str, known: int) -> int:
+        """The last run whose items have gone to the sinks, or 0 if there is none.
+
+        A job's baseline holds that number, since it is stored in one transaction with the event.
+        Each edit gives the job another baseline, so all that it has had are read. `known` is the
+        number in the result of the previous poll, or 0.
+        """
+        with self._db.reading() as db:
+            query = "SELECT memory FROM targets LEFT JOIN baselines ON target = id WHERE key = ?"
+            rows = db.execute(query, [key]).fetchall()
+            memories = [unpacked(memory) for (memory,) in rows if memory]
+            runs = [m["run"] for m in memories if isinstance(m, dict) and m.keys() == {"run"}]
+            if known or runs:
+                return int(max([known, *runs]))
+            # A job with no baseline has announced nothing, but it leaves alone the runs of an
+            # earlier job with its id. One that is no target itself, as within `multi`, has only
+            # the status of its runs to go by.
+            is_done = (
+                "started_at < max(created_at, coalesce("
+                " (SELECT created_at FROM jobs WHERE realm = ':jobs' AND id = key), 0))"
+                if rows
+                else "status = 'succeeded'"
+            )
+            query = (
+                "SELECT max(watchlist_runs.id) FROM watchlist_runs"
+                f" JOIN watchlists ON watchlists.id = job_id WHERE key = ? AND {is_done}"
+            )
+            return int(db.execute(query, [key]).fetchone()[0] or 0)
 
     def begin_run(self, job: int) -> int:
         with self._db.writing() as db:
@@ -92,3 +123,12 @@ class Watchlists:
             for found in as_dicts(rows, "item_ids"):
                 return found
         raise NotFound(f"there is no output {briefing}")
+
+
+def start_afresh(db: sqlite3.Connection, key: str) -> None:
+    """Call when a job's baselines are deleted, so that a later job with its id repeats nothing."""
+    db.execute(
+        "UPDATE watchlists SET created_at = ?1 WHERE key = ?2"
+        " AND NOT EXISTS (SELECT 1 FROM targets WHERE key = ?2)",
+        (time.time(), key),
+    )

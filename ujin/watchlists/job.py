@@ -67,7 +67,7 @@ class WatchlistPollable(Kind[WatchlistConfig]):
     async def poll(self, prev: PollResult | None = None) -> PollResult:
         async with any_session() as session:
             run = _Run(session, self)
-            items = await run.carry_out(prev.memory["run"] if prev and prev.memory else None)
+            items = await run.carry_out(prev.memory["run"] if prev and prev.memory else 0)
         if run.has_failed:
             return PollResult.failure(run.errors[0]["error"])
         payload = [
@@ -104,10 +104,11 @@ class _Run:
     async def sources(self) -> list[Followed]:
         return list(filter(self._config.scope.holds, await self._db.run(Sources(self._db).all)))
 
-    async def carry_out(self, announced: int | None) -> list[Item]:
-        """Returns what was ingested after the run `announced`, so that a kill loses nothing."""
+    async def carry_out(self, announced: int) -> list[Item]:
+        """Returns all that was ingested since the last announced run, so a kill loses nothing."""
         lists = Watchlists(self._db)
         self._job = (await self._db.run(lists.numbers, self._key))[self._key]
+        announced = await self._db.run(lists.announced, self._key, announced)
         self.number = await self._db.run(lists.begin_run, self._job)
         try:
             items = await self._ingest(announced)
@@ -119,12 +120,10 @@ class _Run:
         await self._db.run(lists.end_run, self.number, status, self._stats, self.errors)
         return items
 
-    async def _ingest(self, announced: int | None) -> list[Item]:
+    async def _ingest(self, announced: int) -> list[Item]:
         stats = self._stats
         await each(sources := await self.sources(), self._take)
-        items = await self._db.run(
-            self._items.ingested_since, self._job, announced or self.number - 1
-        )
+        items = await self._db.run(self._items.ingested, self._job, announced + 1, self.number)
         if self._config.ingest_prefs.persist_to_media_db:
             stats["documents"] = await self._persist(sources, items)
         stats.update(sources=len(sources), sources_failed=len(self.errors))
