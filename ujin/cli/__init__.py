@@ -23,6 +23,7 @@ from ujin.cli import (
     scraping,
     serving,
     starting,
+    upkeep,
 )
 from ujin.errors import UjinError
 
@@ -60,6 +61,8 @@ for command in (
     mcp.mcp_serve,
     reports.learned,
     reports.outbox,
+    upkeep.backup,
+    upkeep.prune,
 ):
     app.command()(command)
 # A word with a minus is one to leave out, even if it begins with an h.

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import uuid
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from ujin.callers import CallerRules
@@ -18,6 +19,7 @@ from ujin.jobs.spec import Definition, define
 from ujin.poll.base import PollResult
 from ujin.secrets import secrets
 from ujin.store import JobRecord, JobStore, Lease
+from ujin.store.owners import JOBS, Owners
 from ujin.threads import block
 
 logger = logging.getLogger(__name__)
@@ -40,7 +42,8 @@ class Catalog:
         self.failed: dict[str, str] = {}
         self._db, self._roster = poller.resources.database, poller.roster
         self._with_history = isinstance(files, JobFiles)
-        self._store = JobStore(self._db, ":jobs" if self._with_history else ":targets")
+        self._store = JobStore(self._db, JOBS if self._with_history else ":targets")
+        self._owners = Owners(self._db)
         self._records: dict[str, JobRecord] = {}
         self._stored: dict[str, Definition] = {}
         self._filed: dict[str, Definition] = {}
@@ -77,6 +80,15 @@ class Catalog:
                 await self._db.run(self._store.note, filed)
             await self._take_in({name: self._records[name] for name in self.failed})
             await self._sync()
+            await self._note_removals()
+
+    async def _note_removals(self) -> None:
+        """Record what the files list, so that `ujin prune` knows what they have dropped."""
+        if isinstance(self.files, JobFiles):
+            await self._db.run(self._owners.note_job_files, await block(_listings, self.files))
+        elif self.files.paths:
+            rows = {self._roster.targets[name].id for name in self._filed}
+            await self._db.run(self._owners.note_rows, self._owner(True), rows)
 
     async def follow(self) -> None:
         """Take in saved files, and what other processes store, until cancelled."""
@@ -182,6 +194,8 @@ class Catalog:
         spec = await block(unmasked, given, old)
         definition = await block(self._define, spec, False, True)
         name, limit = definition.job.key, self.resources.options.max_jobs
+        if definition.job.keep > (most := self.resources.options.max_caller_snapshots):
+            raise ConfigError(f"keep may be at most {most} (UJIN_MAX_CALLER_SNAPSHOTS)")
         async with self._lock:
             if name in self._filed or old is not None:  # again, as it may be gone by now
                 self._editable(name)
@@ -191,6 +205,7 @@ class Catalog:
             self._stored[name], self._stale[name] = definition, None
             self.failed.pop(name, None)
             await self._apply()
+            await self._db.run(self._owners.drop_early_edits, self._store.realm, name)
         return name
 
     def _define(self, spec: Mapping[str, Any], operator: bool, look_up: bool) -> Definition:
@@ -278,3 +293,14 @@ class Catalog:
                 self._roster.touch(target)
             target.scheduled = enabled and self._leads(name)
             self.poller.reschedule(target)
+
+
+def _listings(files: JobFiles) -> dict[Path, tuple[list[str], bool]]:
+    """The jobs that each path names, and whether it was read whole, so that it has no others."""
+    listings = {}
+    for group, path in ("file", files.file), ("workflows", files.workflows), ("plan", files.plan):
+        if path:
+            report = files.reports[group]
+            named = [*report.loaded, *(failure.id for failure in report.failed)]
+            listings[path] = named, path.exists() and not report.failed
+    return listings

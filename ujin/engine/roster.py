@@ -11,6 +11,7 @@ from ujin.errors import ConfigError, StoreError
 from ujin.jobs.model import Job
 from ujin.outputs import Outputs
 from ujin.store import Database, History, Outbox, Run, TargetState, TargetStore
+from ujin.store.owners import Owners
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ class Roster:
     async def replace(self, jobs: Sequence[Job], owner: str | None) -> None:
         """Make these the jobs. One that is as it was goes on undisturbed."""
         await self.save()
-        targets = await self._db.run(self._claim, jobs, owner, ())
+        targets = await self._db.run(self._claim, jobs, owner, (), None)
         self.drop(list(self.targets))
         self._enter(targets)
 
@@ -58,7 +59,7 @@ class Roster:
         await self.save()
         keys = {job.key for job in jobs}
         taken = {row for row, target in self._by_id.items() if target.key not in keys}
-        self._enter(await self._db.run(self._claim, jobs, owner, taken))
+        self._enter(await self._db.run(self._claim, jobs, owner, taken, keys))
 
     def drop(self, keys: Iterable[str]) -> None:
         for key in keys:
@@ -75,9 +76,19 @@ class Roster:
                 self.touch(target)  # so that even its first run is made up, if it is missed
 
     def _claim(
-        self, jobs: Sequence[Job], owner: str | None, taken: Collection[str]
+        self,
+        jobs: Sequence[Job],
+        owner: str | None,
+        taken: Collection[str],
+        keys: Collection[str] | None,
     ) -> list[Target]:
-        states = self.store.claim([job.claim for job in jobs], owner, taken)
+        """`jobs` are all that `owner` lists under `keys`, or with no `keys` all that it lists."""
+        owners, claims = Owners(self._db), [job.claim for job in jobs]
+        if owner and not owner.startswith(":"):
+            owners.follow_move(owner, {claim.origin for claim in claims})
+        states = self.store.claim(claims, owner, taken)
+        while owner and not owners.note_rows(owner, {state.id for state in states}, keys):
+            states = self.store.claim(claims, owner, taken)
         targets = [self._target(job, state) for job, state in zip(jobs, states, strict=True)]
         sinks = {target.id: target.job.outputs.sinks for target in targets}
         incomplete = {sink for job in jobs for sink in job.outputs.incomplete}

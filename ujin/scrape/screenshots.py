@@ -1,6 +1,10 @@
 """Where screenshots are kept: in a bucket with the S3 API, or else in the data folder."""
 
+import os
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -8,10 +12,10 @@ from typing import Any, NamedTuple, Self
 from urllib.parse import quote
 from uuid import uuid4
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from ujin.errors import ConfigError, NotFound
-from ujin.options import Variables
+from ujin.options import MIB, Variables
 from ujin.scrape.result import ScrapeError
 from ujin.secrets import secrets
 
@@ -25,6 +29,8 @@ class BucketOptions(Variables):
     bucket: str = Field("", alias="R2_BUCKET")
     public_base_url: str = Field("", alias="R2_PUBLIC_BASE_URL")
     region: str = Field("auto", alias="R2_REGION")
+    #: For all those in the data folder, where they go if there is no bucket.
+    max_bytes: PositiveInt = Field(1024 * MIB, alias="UJIN_MAX_SCREENSHOT_BYTES")
 
     @model_validator(mode="after")
     def _all_or_none(self) -> Self:
@@ -46,6 +52,9 @@ class Screenshots:
 
     def __init__(self, options: BucketOptions, data_dir: Path) -> None:
         self._options, self._folder = options, data_dir.absolute()
+        #: The bytes in the folder, once they have been counted.
+        self._used: int | None = None
+        self._counting = threading.Lock()
         for secret in (options.access_key_id, options.secret_access_key):
             secrets.add(secret)
 
@@ -54,6 +63,7 @@ class Screenshots:
         key = f"screenshots/{datetime.now(UTC):%Y/%m/%d}/{uuid4().hex}.{format}"
         if self._options.bucket:
             return self._upload(key, image, format)
+        self._reserve(len(image))
         path = self._folder / key
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -61,6 +71,19 @@ class Screenshots:
         except OSError as error:
             raise ScrapeError(f"cannot write {path}: {error.strerror}") from None
         return Kept("", key, f"{service_url.rstrip('/')}/{key}" if service_url else path.as_uri())
+
+    def _reserve(self, size: int) -> None:
+        """Count `size` more bytes toward the folder's limit, or refuse if they do not fit."""
+        limit = self._options.max_bytes
+        with self._counting:
+            if self._used is None or self._used + size > limit:  # some may have been pruned
+                self._used = sum(stat.st_size for _, stat in _stored(self._folder))
+            if self._used + size > limit:
+                raise ConfigError(
+                    f"the screenshots would take over {limit} bytes (UJIN_MAX_SCREENSHOT_BYTES);"
+                    " `ujin prune screenshots` deletes old ones"
+                )
+            self._used += size
 
     def path(self, key: str) -> Path:
         if not (_KEY.fullmatch(key) and (self._folder / key).is_file()):
@@ -105,3 +128,27 @@ class Screenshots:
             )
         except ValueError as error:
             raise ConfigError(f"R2_ENDPOINT or R2_REGION cannot be used: {error}") from None
+
+
+def prune_screenshots(data_dir: Path, before: float, *, dry_run: bool) -> tuple[int, int]:
+    """Delete those taken before that time. Returns their count and their bytes."""
+    old = {path: stat.st_size for path, stat in _stored(data_dir) if stat.st_mtime < before}
+    if not dry_run:
+        try:
+            for path in old:
+                path.unlink(missing_ok=True)
+        except OSError as error:
+            raise ConfigError(f"cannot delete {error.filename}: {error.strerror}") from None
+        today = data_dir / f"screenshots/{datetime.now(UTC):%Y/%m/%d}"  # it may be written to now
+        for day in {path.parent for path in old} - {today}:
+            with suppress(OSError):  # it is not empty
+                day.rmdir()
+    return len(old), sum(old.values())
+
+
+def _stored(data_dir: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    """Only the files that `keep` has named."""
+    for path in data_dir.glob("screenshots/*/*/*/*"):
+        if _KEY.fullmatch(path.relative_to(data_dir).as_posix()):
+            with suppress(FileNotFoundError):
+                yield path, path.lstat()

@@ -11,5 +11,6 @@ class SqliteSink(Sink[Config]):
     Config = Config
 
     async def deliver(self, event: dict[str, Any], attempt: Attempt) -> None:
-        database = attempt.session.resources.database
-        await database.run(History(database).add_event, event)
+        resources = attempt.session.resources
+        most = None if attempt.session.operator else resources.options.max_caller_events
+        await resources.database.run(History(resources.database).add_event, event, most)

@@ -17,7 +17,7 @@ from ujin.errors import StoreError
 from ujin.store.migrations import migrate, version_of
 
 MEMORY = ":memory:"
-_BUSY_SECS = 30.0
+BUSY_SECS = 30.0
 
 T = TypeVar("T")
 
@@ -43,7 +43,9 @@ class Database:
                 self._connection = self._connection or self._connect()
                 yield self._connection
             except (sqlite3.Error, OSError, UnicodeEncodeError) as error:
-                raise StoreError(f"cannot use the database {self.name}: {_why(error)}") from error
+                raise StoreError(
+                    f"cannot use the database {self.name}: {reason_of(error)}"
+                ) from error
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
@@ -68,11 +70,10 @@ class Database:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.touch(0o600)  # it holds fetched pages, and the secrets of sinks
         connection = sqlite3.connect(
-            self.path or MEMORY, _BUSY_SECS, isolation_level=None, check_same_thread=False
+            self.path or MEMORY, BUSY_SECS, isolation_level=None, check_same_thread=False
         )
         try:
-            version_of(connection)
-            _use_wal(connection)
+            _use_wal(connection, is_new=not version_of(connection))
             # A commit outlives the process at once. A power cut can undo the last few, whole.
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA foreign_keys = ON")
@@ -94,17 +95,19 @@ def row_id(number: int) -> int:
     return number if 0 <= number < 2**63 else -1
 
 
-def _why(error: Exception) -> str:
+def reason_of(error: Exception) -> str:
     if getattr(error, "sqlite_errorname", "").startswith("SQLITE_IOERR"):
         return f"{error}; the disk may be full"
     return getattr(error, "strerror", None) or str(error)
 
 
-def _use_wal(connection: sqlite3.Connection) -> None:
+def _use_wal(connection: sqlite3.Connection, *, is_new: bool) -> None:
     # This one statement does not wait for the lock when two processes create a file together.
-    deadline = time.monotonic() + _BUSY_SECS
+    deadline = time.monotonic() + BUSY_SECS
     while True:
         try:
+            if is_new:  # this lets `ujin prune` shrink the file in steps, and has to come first
+                connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
             connection.execute("PRAGMA journal_mode = WAL")
             return
         except sqlite3.OperationalError as error:

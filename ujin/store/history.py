@@ -69,13 +69,24 @@ class History:
             for job in {job for job, _ in runs}:
                 _trim_runs(db, job)
 
-    def add_event(self, event: dict[str, Any]) -> None:
-        """Store an event, unless it is there already."""
+    def add_event(self, event: dict[str, Any], most: int | None = None) -> None:
+        """Store an event, unless it is there already.
+
+        With `most`, its job keeps only that many, and no more bytes than `events` can list.
+        """
         with self._db.writing() as db:
             db.execute(
                 "INSERT OR IGNORE INTO events (job, id, body) VALUES (?, ?, ?)",
                 (event["job_id"], event["id"], packed(event)),
             )
+            if most:
+                db.execute(
+                    "DELETE FROM events WHERE job = ?1 AND number <= (SELECT max(number) FROM"
+                    " (SELECT number, count(*) OVER newer AS place, sum(length(body)) OVER newer"
+                    "  AS size FROM events WHERE job = ?1 WINDOW newer AS (ORDER BY number DESC))"
+                    " WHERE place > ?2 OR place > 1 AND size > ?3)",
+                    (event["job_id"], most, LISTING_BYTES),
+                )
 
     def remembered(self, ledger: str) -> dict[str, set[str]]:
         names = defaultdict(set)

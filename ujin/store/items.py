@@ -4,11 +4,12 @@ Each entry has one original row, which is what the reader shows. The first watch
 it makes that row its own, and any other job gets a copy, since each has its own filters and runs.
 """
 
+import sqlite3
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ujin.errors import NotFound
+from ujin.errors import ConfigError, NotFound
 from ujin.store.database import Database, as_dicts, row_id
 from ujin.store.queries import storable
 
@@ -45,8 +46,11 @@ class Items:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def add(self, source: int | None, entries: Mapping[str, Item]) -> int:
-        """`entries` are by name, the newest first. Returns how many were not there yet."""
+    def add(self, source: int | None, entries: Mapping[str, Item], most: int | None = None) -> int:
+        """`entries` are by name, the newest first. Returns how many were not there yet.
+
+        None is added if there would then be more than `most` items.
+        """
         rows = [
             (
                 source,
@@ -62,12 +66,15 @@ class Items:
             # A source that is followed again gets back what it had.
             query = "UPDATE items SET source_id = ? WHERE source_id IS NULL AND name = ?"
             db.executemany(query, [row[:2] for row in rows])
-            return db.executemany(
+            added = db.executemany(
                 f"INSERT INTO items (source_id, name, {', '.join(CONTENT)}, created_at)"
                 " SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8 WHERE NOT EXISTS"
                 " (SELECT 1 FROM items WHERE source_id IS ?1 AND name = ?2 AND original IS NULL)",
                 rows,
             ).rowcount
+            if added:
+                _check_count(db, most)
+        return added
 
     def get(self, item: int) -> Item:
         for found in self.find({"id": item}):
@@ -129,7 +136,7 @@ class Items:
             _BACKLOG,
         )
 
-    def take(self, job: int, run: int, judged: Sequence[Item]) -> None:
+    def take(self, job: int, run: int, judged: Sequence[Item], most: int | None = None) -> None:
         """Each has its `status` and `flagged` for this job. A superseded run takes nothing."""
         copied = ", ".join(["source_id", "name", *CONTENT, *_OF_THE_ENTRY, "created_at"])
         with self._db.writing() as db:
@@ -137,6 +144,7 @@ class Items:
             query = "SELECT 1 FROM watchlist_runs WHERE id = ? AND status = 'running'"
             if not db.execute(query, [run]).fetchone():
                 return
+            copies = 0
             for item in judged:
                 values = item | {"job": job, "run": run}
                 db.execute(
@@ -144,13 +152,15 @@ class Items:
                     " flagged = :flagged WHERE id = :id AND job_id IS NULL",
                     values,
                 )
-                db.execute(
+                copies += db.execute(
                     f"INSERT OR IGNORE INTO items (original, job_id, run_id, status, flagged,"
                     f" {copied})"
                     f" SELECT id, :job, :run, :status, :flagged, {copied} FROM items"
                     " WHERE id = :id AND job_id != :job",
                     values,
-                )
+                ).rowcount
+            if copies:
+                _check_count(db, most)
 
     def ingested(self, job: int, first_run: int, last_run: int) -> list[Item]:
         where = "WHERE job_id = ? AND run_id BETWEEN ? AND ? AND status = 'ingested'"
@@ -177,3 +187,11 @@ class Items:
                 " (SELECT coalesce(original, id) FROM items"
                 "  WHERE bookmarked OR queued_for_briefing)"
             ).rowcount
+
+
+def _check_count(db: sqlite3.Connection, most: int | None) -> None:
+    """Raise, and so undo the transaction, if there are more than `most` items."""
+    # The highest id is quick to find, and there are never more rows than that.
+    counts = (db.execute(f"SELECT {n} FROM items").fetchone()[0] for n in ("max(id)", "count(*)"))
+    if most and all(count > most for count in counts):
+        raise ConfigError(f"there would be more than {most} items (UJIN_MAX_CALLER_ITEMS)")

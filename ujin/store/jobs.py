@@ -82,7 +82,9 @@ class JobStore:
         """Forget all of a job but its events that wait for a sink."""
         with self._db.writing() as db:
             db.execute("DELETE FROM jobs WHERE realm = ? AND id = ?", (self.realm, job))
-            db.execute("DELETE FROM targets WHERE owner = ? AND key = ?", (self.realm, job))
+            rows = "FROM targets WHERE owner = ? AND key = ?"
+            db.execute(f"DELETE FROM seen WHERE job IN (SELECT id {rows})", (self.realm, job))
+            db.execute(f"DELETE {rows}", (self.realm, job))
             start_afresh(db, job)
             if with_history:
                 history.forget(db, job)

@@ -4,7 +4,7 @@ import json
 import time
 from typing import Any, NamedTuple
 
-from ujin.errors import NotFound
+from ujin.errors import ConfigError, NotFound
 from ujin.store.database import Database, as_dicts, row_id
 
 #: The owner of the targets that hold the sources' baselines and cadences.
@@ -55,8 +55,8 @@ class Sources:
             for s in found
         ]
 
-    def put(self, *sources: Followed) -> list[Followed]:
-        """Those with no id are new."""
+    def put(self, *sources: Followed, most: int | None = None) -> list[Followed]:
+        """Those with no id are new. None is added if callers would then have more than `most`."""
         ids = []
         updates = ", ".join(f"{name} = excluded.{name}" for name in _WRITTEN)
         with self._db.writing() as db:
@@ -73,6 +73,10 @@ class Sources:
                     (*row, source.id or None, time.time()),
                 )
                 ids.append(source.id or written.lastrowid or 0)
+            if most and not all(source.id for source in sources):
+                query = "SELECT count(*) FROM sources WHERE NOT operator"
+                if db.execute(query).fetchone()[0] > most:
+                    raise ConfigError(f"there are {most} sources already (UJIN_MAX_CALLER_SOURCES)")
         return list(map(self.get, ids))
 
     def note(self, source: int, error: str | None) -> None:

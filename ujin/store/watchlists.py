@@ -6,11 +6,19 @@ import time
 import uuid
 from typing import Any
 
-from ujin.errors import NotFound
+from ujin.errors import ConfigError, NotFound
 from ujin.store.database import Database, as_dicts, row_id
 from ujin.store.history import unpacked
 
 _BRIEFING = "id, run_id, title, format, item_ids, created_at"
+
+#: A run that found nothing is dropped once this many later ones, of any job, have begun.
+KEPT_RUNS = 10_000
+#: The condition that no item and no briefing refers to a row of `watchlist_runs`.
+UNUSED_RUN = (
+    "status != 'running' AND NOT EXISTS (SELECT 1 FROM items WHERE run_id = watchlist_runs.id)"
+    " AND watchlist_runs.id NOT IN (SELECT run_id FROM briefings WHERE run_id NOT NULL)"
+)
 
 
 class Watchlists:
@@ -72,7 +80,11 @@ class Watchlists:
             query = "UPDATE watchlist_runs SET status = ? WHERE job_id = ? AND status = 'running'"
             db.execute(query, ("interrupted", job))
             query = "INSERT INTO watchlist_runs (job_id, started_at) VALUES (?, ?)"
-            return db.execute(query, (job, time.time())).lastrowid or 0
+            run = db.execute(query, (job, time.time())).lastrowid or 0
+            db.execute(
+                f"DELETE FROM watchlist_runs WHERE id = ? AND {UNUSED_RUN}", [run - KEPT_RUNS]
+            )
+        return run
 
     def end_run(self, run: int, status: str, stats: dict[str, int], errors: list[Any]) -> None:
         with self._db.writing() as db:
@@ -99,9 +111,16 @@ class Watchlists:
             return as_dicts(rows, "stats", "errors")
 
     def add_briefing(
-        self, run: int | None, title: str, format: str, items: list[int], text: str
+        self, run: int | None, title: str, format: str, items: list[int], text: str, most: int
     ) -> int:
+        """Refuses if the briefings would then take more than `most` bytes."""
         with self._db.writing() as db:
+            query = "SELECT total(length(CAST(content AS BLOB))) FROM briefings"
+            if db.execute(query).fetchone()[0] + len(text.encode()) > most:
+                raise ConfigError(
+                    f"the briefings would take over {most} bytes (UJIN_MAX_BRIEFING_BYTES);"
+                    " DELETE /watchlists/outputs/{id} removes one"
+                )
             query = f"INSERT INTO briefings ({_BRIEFING}, content) VALUES (NULL, ?, ?, ?, ?, ?, ?)"
             return (
                 db.execute(
@@ -109,6 +128,11 @@ class Watchlists:
                 ).lastrowid
                 or 0
             )
+
+    def delete_briefing(self, briefing: int) -> None:
+        with self._db.writing() as db:
+            if not db.execute("DELETE FROM briefings WHERE id = ?", [row_id(briefing)]).rowcount:
+                raise NotFound(f"there is no output {briefing}")
 
     def briefings(self, limit: int = 50) -> list[dict[str, Any]]:
         with self._db.reading() as db:

@@ -3,16 +3,25 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from ujin.config import Config, Text
 from ujin.transforms.base import Event, Scope, Transform, identity
 from ujin.values import fingerprint
 
+_MOST_FOR_CALLERS = 1_000_000
+
 
 class DedupeConfig(Config):
     key: Text | None = None
     max: int = Field(4096, gt=0, le=10**9)
+
+    @field_validator("max")
+    @classmethod
+    def _within_a_callers_limit(cls, most: int, info: ValidationInfo) -> int:
+        if info.context and most > _MOST_FOR_CALLERS:
+            raise ValueError(f"a caller's job may remember at most {_MOST_FOR_CALLERS}")
+        return most
 
 
 class Dedupe(Transform[DedupeConfig]):

@@ -14,7 +14,7 @@ from ujin.adapt.schedule import Schedule
 from ujin.config import Caller, Config
 from ujin.diff.entries import Trace
 from ujin.engine.target import Target
-from ujin.errors import UjinError
+from ujin.errors import ConfigError, UjinError
 from ujin.extract.listing import ScrapeRules
 from ujin.jobs.model import Job
 from ujin.poll.base import PollResult
@@ -26,6 +26,7 @@ from ujin.scrape.source import ScrapePollable
 from ujin.sources import FeedEntry
 from ujin.store import TargetStore
 from ujin.store.items import Item, Items
+from ujin.store.owners import Owners
 from ujin.store.sources import OWNER, Followed, Sources
 from ujin.values import short_hash
 
@@ -88,6 +89,11 @@ def level_of(session: Session, source: Followed) -> Session:
     return Session(session.crawler, operator=source.operator)
 
 
+def most_items(session: Session) -> int | None:
+    """The count of items past which a caller's source or job adds none."""
+    return None if session.operator else session.resources.options.max_caller_items
+
+
 async def refresh(
     session: Session, source: Followed, *, if_due: bool = False, **keys: Any
 ) -> Refreshed:
@@ -97,6 +103,9 @@ async def refresh(
     # Two sources on one URL each have their own baseline.
     claim = job.claim._replace(origin=short_hash(job.claim.origin, source.id, source.operator))
     [state] = await database.run(store.claim, [claim], OWNER)
+    # An edit of its address leaves a row behind.
+    await database.run(Owners(database).note_rows, OWNER, {state.id}, {source.key})
+    await database.run(Owners(database).drop_early_edits, OWNER, source.key)
     target, new = Target(replace(job, claim=claim), state, store, time.time), 0
     if if_due and target.next_due > time.time():
         return Refreshed(source, fetched=False)
@@ -110,8 +119,13 @@ async def refresh(
         result, baseline = PollResult.failure(error), None
     if baseline:
         # The items go first: after a kill between the two, the next poll finds the same again.
-        new = await database.run(Items(database).add, source.id, entries_of(source, result.payload))
-        await database.run(store.commit, target.id, baseline, result.changed)
+        entries, most = entries_of(source, result.payload), most_items(level_of(session, source))
+        try:
+            new = await database.run(Items(database).add, source.id, entries, most)
+        except ConfigError as refusal:  # the old baseline stays, so a later poll finds them again
+            result, target.mark = PollResult.failure(refusal), state.mark
+        else:
+            await database.run(store.commit, target.id, baseline, result.changed)
     target.record(result, time.time(), Random())
     await database.run(store.save, [target.state()])
     await database.run(Sources(database).note, source.id, result.error)

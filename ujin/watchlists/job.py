@@ -24,7 +24,7 @@ from ujin.store.watchlists import Watchlists
 from ujin.threads import compute
 from ujin.values import fingerprint
 from ujin.watchlists.filters import Filters
-from ujin.watchlists.following import each, level_of, peek, refresh
+from ujin.watchlists.following import each, level_of, most_items, peek, refresh
 
 _STATS = ["sources", "sources_failed", "documents"]
 _STATS += [f"items_{how}" for how in ("found", "ingested", "filtered", "flagged")]
@@ -149,11 +149,12 @@ class _Run:
             judged = await self._judge(
                 await self._db.run(self._items.untaken, self._job, source.id)
             )
+            most = most_items(self._session)
+            await self._db.run(self._items.take, self._job, self.number, judged, most)
         except (PollError, ConfigError) as fault:
             error, judged = str(fault), []
         if error:
             self._note(source, error)
-        await self._db.run(self._items.take, self._job, self.number, judged)
         self._stats.update(f"items_{item['status']}" for item in judged)
         self._stats.update(items_found=len(judged), items_flagged=sum(i["flagged"] for i in judged))
 

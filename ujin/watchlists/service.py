@@ -111,9 +111,17 @@ def _spec(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def brief(
-    database: Database, run: int | None, ids: Sequence[int] | None, format: str, title: str | None
+    database: Database,
+    run: int | None,
+    ids: Sequence[int] | None,
+    format: str,
+    title: str | None,
+    most: int,
 ) -> int:
-    """Store the report of these items, or else of a run's queued ones. Returns its id."""
+    """Store the report of these items, or else of a run's queued ones. Returns its id.
+
+    `most` is the limit on the bytes of all the briefings.
+    """
     items, store = Items(database), Watchlists(database)
     if ids is None:
         if run is None:
@@ -128,10 +136,10 @@ def brief(
     day = datetime.fromtimestamp(store.run(run)["started_at"], UTC).date()
     for stray in (item for item in chosen if item["run_id"] != run):
         raise ConfigError(f"the item {stray['id']} is not of the run {run}")
-    return _report(store, run, chosen, format, title or f"Briefing of {day}")
+    return _report(store, run, chosen, format, title or f"Briefing of {day}", most)
 
 
-def brief_the_queue(database: Database, format: str, title: str) -> int:
+def brief_the_queue(database: Database, format: str, title: str, most: int) -> int:
     """Store the report of all the queued items, whatever their runs, and empty the queue."""
     items = Items(database)
     if not (queued := items.find({"queued_for_briefing": True})):
@@ -141,12 +149,14 @@ def brief_the_queue(database: Database, format: str, title: str) -> int:
         title or f"Briefing of {datetime.now(UTC):%F}",
     )
     made = _report(
-        Watchlists(database), None if len(runs) > 1 else runs.pop(), queued, format, title
+        Watchlists(database), None if len(runs) > 1 else runs.pop(), queued, format, title, most
     )
     items.update([item["id"] for item in queued], {"queued_for_briefing": False})
     return made
 
 
-def _report(store: Watchlists, run: int | None, items: list[Item], format: str, title: str) -> int:
+def _report(
+    store: Watchlists, run: int | None, items: list[Item], format: str, title: str, most: int
+) -> int:
     text = (reports.html if format == "html" else reports.markdown)(title, items)
-    return store.add_briefing(run, title, format, [item["id"] for item in items], text)
+    return store.add_briefing(run, title, format, [item["id"] for item in items], text, most)

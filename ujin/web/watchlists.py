@@ -163,7 +163,8 @@ def _source_routes(resources: Resources) -> APIRouter:
     async def put(source: Followed) -> dict[str, Any]:
         rules = None if source.operator else CallerRules(resources.options, None, look_up=True)
         await block(pollable_of, source, rules)
-        return _shown((await database.run(sources.put, source))[0])
+        most = resources.options.max_caller_sources
+        return _shown((await database.run(lambda: sources.put(source, most=most)))[0])
 
     @router.post("", response_model=Source)
     async def create_source(source: NewSource) -> Any:
@@ -282,8 +283,9 @@ def _item_routes(resources: Resources) -> APIRouter:
     async def create_output(asked: NewOutput) -> Any:
         """A briefing: the report of some items of one run."""
         format = "html" if asked.format == "html" else "md"
+        most = resources.options.max_briefing_bytes
         made = await database.run(
-            brief, database, asked.run_id, asked.item_ids, format, asked.title
+            brief, database, asked.run_id, asked.item_ids, format, asked.title, most
         )
         return await database.run(store.briefing, made)
 
@@ -294,6 +296,11 @@ def _item_routes(resources: Resources) -> APIRouter:
     @router.get("/outputs/{id}", response_model=Output)
     async def get_output(id: int) -> Any:
         return await database.run(store.briefing, id)
+
+    @router.delete("/outputs/{id}", response_model=Gone)
+    async def delete_output(id: int) -> Any:
+        await database.run(store.delete_briefing, id)
+        return {"removed": id}
 
     files: dict[int | str, Any] = {200: {"content": {name: {} for name in _MEDIA_TYPES.values()}}}
 

@@ -32,7 +32,7 @@ _USUAL_JOB = NewWatchlistJob(name="Articles", schedule_expr="*/30 * * * *")
 
 def add_routes(router: APIRouter, catalog: Catalog) -> None:
     database, following = catalog.resources.database, _Following(catalog)
-    items, lists = Items(database), Watchlists(database)
+    items, lists, options = Items(database), Watchlists(database), catalog.resources.options
 
     def listing(view: str, source: int | None, search: str, page: int) -> dict[str, Any]:
         matches = [Match(("title", "summary"), word) for word in search.split()]
@@ -68,7 +68,8 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
             await database.run(items.update, ids, {flag: not action.startswith("un")})
         elif action == "brief":
             format = "md" if form.get("format") == "md" else "html"
-            await database.run(brief_the_queue, database, format, form.get("title", "").strip())
+            title, most = form.get("title", "").strip(), options.max_briefing_bytes
+            await database.run(brief_the_queue, database, format, title, most)
         elif action == "follow":
             await following.follow(form.get("url", "").strip())
         elif action == "unfollow" and ids:
@@ -98,7 +99,8 @@ class _Following:
         way = Direct(resources.running(operator=False), 20)
         source = (await source_at(way, url, as_site=False))._replace(operator=False)
         if source.url not in {known.url for known in await self._db.run(self._sources.all)}:
-            await self._db.run(self._sources.put, source)
+            most = resources.options.max_caller_sources
+            await self._db.run(lambda: self._sources.put(source, most=most))
         await self.fetch()
 
     async def unfollow(self, source: int) -> None:
