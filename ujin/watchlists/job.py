@@ -24,7 +24,7 @@ from ujin.store.watchlists import Watchlists
 from ujin.threads import compute
 from ujin.values import fingerprint
 from ujin.watchlists.filters import Filters
-from ujin.watchlists.following import each, level_of, peek, refresh
+from ujin.watchlists.following import each, level_of, most_items, peek, refresh
 
 _STATS = ["sources", "sources_failed", "documents"]
 _STATS += [f"items_{how}" for how in ("found", "ingested", "filtered", "flagged")]
@@ -67,7 +67,7 @@ class WatchlistPollable(Kind[WatchlistConfig]):
     async def poll(self, prev: PollResult | None = None) -> PollResult:
         async with any_session() as session:
             run = _Run(session, self)
-            items = await run.carry_out(prev.memory["run"] if prev and prev.memory else None)
+            items = await run.carry_out(prev.memory["run"] if prev and prev.memory else 0)
         if run.has_failed:
             return PollResult.failure(run.errors[0]["error"])
         payload = [
@@ -104,10 +104,11 @@ class _Run:
     async def sources(self) -> list[Followed]:
         return list(filter(self._config.scope.holds, await self._db.run(Sources(self._db).all)))
 
-    async def carry_out(self, announced: int | None) -> list[Item]:
-        """Returns what was ingested after the run `announced`, so that a kill loses nothing."""
+    async def carry_out(self, announced: int) -> list[Item]:
+        """Returns all that was ingested since the last announced run, so a kill loses nothing."""
         lists = Watchlists(self._db)
         self._job = (await self._db.run(lists.numbers, self._key))[self._key]
+        announced = await self._db.run(lists.announced, self._key, announced)
         self.number = await self._db.run(lists.begin_run, self._job)
         try:
             items = await self._ingest(announced)
@@ -119,12 +120,10 @@ class _Run:
         await self._db.run(lists.end_run, self.number, status, self._stats, self.errors)
         return items
 
-    async def _ingest(self, announced: int | None) -> list[Item]:
+    async def _ingest(self, announced: int) -> list[Item]:
         stats = self._stats
         await each(sources := await self.sources(), self._take)
-        items = await self._db.run(
-            self._items.ingested_since, self._job, announced or self.number - 1
-        )
+        items = await self._db.run(self._items.ingested, self._job, announced + 1, self.number)
         if self._config.ingest_prefs.persist_to_media_db:
             stats["documents"] = await self._persist(sources, items)
         stats.update(sources=len(sources), sources_failed=len(self.errors))
@@ -150,11 +149,12 @@ class _Run:
             judged = await self._judge(
                 await self._db.run(self._items.untaken, self._job, source.id)
             )
+            most = most_items(self._session)
+            await self._db.run(self._items.take, self._job, self.number, judged, most)
         except (PollError, ConfigError) as fault:
             error, judged = str(fault), []
         if error:
             self._note(source, error)
-        await self._db.run(self._items.take, self._job, self.number, judged)
         self._stats.update(f"items_{item['status']}" for item in judged)
         self._stats.update(items_found=len(judged), items_flagged=sum(i["flagged"] for i in judged))
 
