@@ -18,11 +18,15 @@ from http.client import HTTPException
 from pathlib import Path
 from random import Random
 
-from benchmarks.chaos import Town, set_clock
+from benchmarks.chaos import Town, entries_of, price_page, set_clock, stock
 from tests.processes import marked, megabytes
 from tests.support import ROOT, Process, Service, part, read_lines, until
+from ujin.extract.text import html_to_text
+from ujin.store import Database
+from ujin.store.sources import Followed, Sources
 
-JOBS, KILL_SECS, JUMP_SECS = 6, 20, 25
+HOSTS, FOLLOWED, KILL_SECS, JUMP_SECS = 4, 2, 20, 25
+JOBS_DB = "jobs-serve.db"
 JUMPS = (-3600, 3600, -86400, 86400, -30, 0)
 MODES = ("links", "article", "markdown", "tables", "metadata")
 
@@ -57,16 +61,40 @@ class Victim:
 
 def write_jobs(folder: Path, town: Town) -> None:
     hook = part("webhook", url=f"{town.origins[-1]}/hook", timeout_secs=1, backoff_max_secs=2)
+    sources = {
+        f"{name}-{n}": part(kind, url=f"{origin}/{name}", timeout_secs=1)
+        for n, origin in enumerate(town.origins[:HOSTS])
+        for name, kind in (("feed", "rss"), ("price", "site"), ("stock", "api"))
+    }
     jobs = [
         {
-            "id": f"job-{n}",
-            "source": part("rss", url=f"{origin}/feed", timeout_secs=1),
+            "id": name,
+            "source": source,
             "sinks": [hook, part("jsonl", path="events.jsonl")],
-            "schedule": {"base": 0.2, "min": 0.1, "max": 0.2},
+            "schedule": {"base": 0.4, "min": 0.2, "max": 0.4},
+            "grace": "3d",  # or a jump of the clock would end it
         }
-        for n, origin in enumerate(town.origins[:JOBS])
+        for name, source in (sources | {"watchlist": part("watchlist")}).items()
     ]
     (folder / "jobs.yaml").write_text(json.dumps(jobs))
+    with closing(Database(folder / JOBS_DB)) as database:
+        for n, origin in enumerate(town.origins[:FOLLOWED]):
+            Sources(database).put(Followed(f"followed-{n}", f"{origin}/feed"))
+
+
+def false_changes(events: list[dict], last: int) -> tuple[int, int]:
+    """How many events tell no true, newer version; and how many jobs have not told the last."""
+    versions = {json.dumps(stock(n), sort_keys=True): n for n in range(last + 1)}
+    versions |= {html_to_text(price_page(n)): n for n in range(last + 1)}
+    told = {f"{name}-{n}": -1 for name in ("price", "stock") for n in range(HOSTS)}
+    false = 0
+    for event in events:
+        if (job := event["job_id"]) in told:
+            value = event["payload"]
+            text = value["text"] if job.startswith("price") else json.dumps(value, sort_keys=True)
+            false += versions.get(text, -1) <= told[job]
+            told[job] = versions.get(text, told[job])
+    return false, sum(version != last for version in told.values())
 
 
 def keep_scraping(victim: Victim, town: Town, statuses: Counter[int], dice: Random) -> None:
@@ -106,17 +134,22 @@ def soak(folder: Path, town: Town, victims: list[Victim], seconds: int) -> list[
             )
     victims[0].restart()
     town.share, town.ended = 0, time.monotonic()
-    wanted = {(f"job-{n}", str(entry)) for n in range(JOBS) for entry in range(town.entries)}
+    feeds = [f"feed-{n}" for n in range(HOSTS)] + [f"followed-{n}" for n in range(FOLLOWED)]
+    wanted = {(feed, str(entry)) for feed in feeds for entry in range(town.entries)}
+
+    def has_all() -> bool:
+        behind = false_changes([*town.changes.values()], town.version)[1]
+        waiting = victims[0].service.get("/outbox")
+        return wanted <= town.received.keys() and not behind and not waiting
+
     with suppress(AssertionError):
-        until(
-            lambda: wanted <= town.received.keys() and not victims[0].service.get("/outbox"),
-            timeout=90,
-        )
+        until(has_all, timeout=90)
     events = read_lines(folder / "events.jsonl")
-    filed = Counter(
-        (e["job_id"], url.rpartition("/")[2]) for e in events for url in e["payload"]["new_urls"]
-    )
-    print(f"{len(wanted)} entries, {sum(victim.kills for victim in victims)} kills")
+    filed = Counter(entry for event in events for entry in entries_of(event))
+    false, behind = false_changes(events, town.version)
+    posted = {event["id"] for event in events if not entries_of(event)}
+    kills = sum(victim.kills for victim in victims)
+    print(f"{len(wanted)} entries, {len(town.changes)} changes of price or stock, {kills} kills")
     print(f"replies: {dict(town.faults)}\nscrapes by status: {dict(statuses)}")
     late, last = (
         [figure for size in sample for figure in size] for sample in (sizes[-3], sizes[-1])
@@ -125,6 +158,10 @@ def soak(folder: Path, town: Town, victims: list[Victim], seconds: int) -> list[
         "entries that the webhook lacks": len(wanted - town.received.keys()),
         "entries in two events": sum(len(ids) > 1 for ids in town.received.values()),
         "entries not once in the file": sum(filed[entry] != 1 for entry in wanted),
+        "entries that were never published": len(filed.keys() - wanted),
+        "false changes": false,
+        "jobs that lack the last change": behind,
+        "changes that only one sink has": len(posted ^ town.changes.keys()),
         "scrapes that crashed": statuses[500],
         "tracebacks": sum(log.read_text().count("Traceback") for log in folder.glob("*.log")),
         "figures that still grow": sum(
@@ -135,10 +172,10 @@ def soak(folder: Path, town: Town, victims: list[Victim], seconds: int) -> list[
 
 
 def main(seconds: int = 600) -> None:
-    folder, town = Path(tempfile.mkdtemp(prefix="ujin-soak-")), Town(JOBS + 1)
+    folder, town = Path(tempfile.mkdtemp(prefix="ujin-soak-")), Town(HOSTS + 1)
     set_clock(folder, 0)
     write_jobs(folder, town)
-    victims = [Victim(folder, "jobs-serve", "jobs.yaml", "--rate=100", "--db=jobs-serve.db")]
+    victims = [Victim(folder, "jobs-serve", "jobs.yaml", "--rate=100", f"--db={JOBS_DB}")]
     try:
         victims.append(Victim(folder, "scrape-serve", "--db=scrape-serve.db"))
         if faults := soak(folder, town, victims, seconds):
@@ -147,7 +184,7 @@ def main(seconds: int = 600) -> None:
         for victim in victims:
             victim.service.process.kill()
     shutil.rmtree(folder)
-    print("nothing was lost or repeated, and nothing grows")
+    print("no event was false, lost or repeated, and nothing grows")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from scrapy.utils.httpobj import urlparse_cached
 from ujin.adapt.proxies import ProxyRota
 from ujin.handlers.base import ProxyFailed
 from ujin.handlers.jars import parse_cookies
-from ujin.handlers.render import is_callers_recipe
+from ujin.handlers.render import withholds_login
 from ujin.handlers.visit import SITE_COOKIES, SiteCookies
 from ujin.rules import Rule
 from ujin.runtime import Resources, resources_of
@@ -63,7 +63,7 @@ class RulesMiddleware:
         for key in set(_FROM_RULE) - applied.own_meta:
             meta.pop(key, None)
         name, rule = self.rules.match(request.url) or ("", None)
-        if rule and is_callers_recipe(request):
+        if rule and withholds_login(request):
             rule = rule.model_copy(update={"extra_headers": None, "cookies": None})
             self._apply(name, rule, request, applied)
             del meta[SITE_COOKIES]  # nor may its own login become every caller's

@@ -48,7 +48,7 @@ def use_everything(site):
     site["/hook"] = Reply(status=503)
     for price in ("19.99", "17.49"):
         stock(site, price, "one", "two")
-        ujin("sweep", "targets.yaml", DB)
+        ujin("sweep", "targets.yaml", DB, code=3)  # since the webhook is down
     with Process(("ujin", "jobs-serve", DB, "--port=0"), Path.cwd() / "serve.log") as process:
         service = Service(process)
         made = service.post("/jobs", job(part("site", url=site("/shop")), part("sqlite")))

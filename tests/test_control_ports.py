@@ -11,6 +11,7 @@ from ujin.handlers.guard import EgressGuard, EgressRefused, control_port
 from ujin.handlers.renderer import RenderDownloadHandler
 from ujin.handlers.visit import VISIT
 from ujin.options import Options
+from ujin.registry import SOURCES
 from ujin.runtime import Resources, embedded
 
 
@@ -82,3 +83,32 @@ async def test_a_callers_page_is_not_led_to_a_control_port(site, make_site, loop
         ):
             await download(session.at_level(operator=False), site(), "playwright")
     assert control.hits == []
+
+
+@pytest.mark.parametrize("impersonate", [None, "chrome"])
+async def test_a_callers_request_is_not_redirected_to_a_control_port(
+    site, make_site, loopback, impersonate
+):
+    control = make_site()
+    site["/"] = Reply(status=302, headers={"Location": control()})
+    async with embedded(Resources.learning(":memory:", Options.load())) as session:
+        caller = session.at_level(operator=False)
+        request = Request(
+            site(), meta={VISIT: caller.visit("127.0.0.1"), "impersonate": impersonate}
+        )
+        with (
+            control_port(int(control.url.rpartition(":")[2])),
+            pytest.raises(EgressRefused, match="control port"),
+        ):
+            await caller.download(request)
+    assert (len(site.hits), control.hits) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "config"),
+    [("browser", {"url": "http://127.0.0.1/"}), ("amazon_search", {"term": "a"})],
+)
+def test_a_callers_job_is_refused_selenium_when_it_is_created(loopback, kind, config):
+    rules = CallerRules(Options.load(), None, look_up=False)
+    with pytest.raises(ConfigError, match="may not use the engine selenium"):
+        SOURCES.get(kind).from_config(config | {"engine": "selenium"}, rules)

@@ -6,6 +6,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from tests import formats
 from tests.formats import DB
 from tests.support import DATA, sweep, ujin, write, write_targets
@@ -32,8 +34,9 @@ def test_todays_format_has_a_fixture():
     assert (DATA / "formats" / f"{len(MIGRATIONS)}.db.gz").exists(), "python -m tests.formats"
 
 
-def test_format_3_keeps_its_targets_history_jobs_watchlists_and_crawl(make_site, serve):
-    Path("all.db").write_bytes(gzip.decompress((DATA / "formats" / "3.db.gz").read_bytes()))
+@pytest.mark.parametrize("number", [3, 4])
+def test_a_format_keeps_its_targets_history_jobs_watchlists_and_crawl(make_site, serve, number):
+    Path("all.db").write_bytes(gzip.decompress((DATA / "formats" / f"{number}.db.gz").read_bytes()))
     site = make_site(formats.HOST, port=formats.PORT)
     formats.write_files(site)
     formats.stock(site, "15.25", "three", "one", "two")

@@ -155,6 +155,17 @@ def test_a_redirect_to_a_sign_in_page_is_blocked(site, kind, reply):
     )
 
 
+def test_a_crawled_page_that_goes_behind_a_sign_in_is_not_removed(site):
+    site["/"], site["/login"] = "<p>Home <a href=/a>A</a> <a href=/b>B</a>", SIGN_IN
+    site["/a"], site["/b"] = "<p>Order 7", "<p>Order 8"
+    write_targets({"crawl": {"url": site(), "key": "it"}})
+    sweep()
+    site["/a"] = site["/b"] = redirect("/login")
+    assert sweep()["it"]["outcome"] == "unchanged"
+    site["/a"], site["/b"] = "<p>Order 7", "<p>Order 9"
+    assert sweep()["it"]["diff"]["summary"].startswith("1 edited")
+
+
 @pytest.mark.parametrize(
     ("kind", "keys", "good", "bad", "said"),
     [

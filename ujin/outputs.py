@@ -30,6 +30,8 @@ class Outputs:
     job_id: str | None = None
     #: What people call the job.
     name: str | None = None
+    #: Whether notices are off, as they are with `notify_failures: 0`.
+    quiet: bool = False
 
     @cached_property
     def signature(self) -> str:

@@ -50,6 +50,7 @@ for command in (
     scraping.scrape_serve,
     page.page,
     crawling.crawl,
+    crawling.share,
     rendering.html,
     rendering.markdown,
     rendering.screenshot,

@@ -24,7 +24,7 @@ def sweep(
 ) -> None:
     """Poll every target once, and show what changed.
 
-    Exits with 0, or with 3 if a target failed or an event is left undelivered.
+    Exits with 0, or with 3 if a target failed or was held back, or an event is undelivered.
 
     \b
     Examples:

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from ujin.cli.output import table
-from ujin.errors import ConfigError
+from ujin.errors import ConfigError, NotFound
 
 _FACTS = (
     "host",
@@ -38,6 +38,10 @@ def learned(
     strategy_db: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Add each host's best strategy from here.")
     ] = None,
+    forget: Annotated[
+        str | None,
+        typer.Option(metavar="HOST", help="Forget this host's pace, and lift its hold."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the pace that has been learned for each host.
@@ -46,11 +50,19 @@ def learned(
     Examples:
       ujin learned targets.db
       ujin learned targets.db --host example.com --json
+      ujin learned targets.db --forget example.com
     """
     from ujin.adapt import SignalAdvisor
     from ujin.store import SiteStore, StrategyFeedback
 
     sites = SiteStore(existing(db))
+    if forget is not None:
+        name = _host_name(forget)
+        with closing(sites):
+            if not sites.forget(name):
+                raise NotFound(f"{db} knows nothing of {name}")
+        typer.echo(f"ujin: {name} is forgotten, and its failing targets are due", err=True)
+        return
     strategies = StrategyFeedback(existing(strategy_db)) if strategy_db else None
     rows = []
     for name in sites.hosts():
@@ -78,6 +90,13 @@ def learned(
             "held",
         ]
         table([*heads, "strategy"] if strategies else heads, map(_host_cells, rows))
+
+
+def _host_name(text: str) -> str:
+    """The host in a name, a `name:port` or a URL."""
+    from ujin.handlers.visit import host_of
+
+    return host_of(text if "://" in text else f"http://{text}") or text
 
 
 def _host_cells(row: dict[str, Any]) -> list[object]:

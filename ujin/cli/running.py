@@ -71,7 +71,7 @@ def poller(db: Path, options: Options) -> Poller:
 
 
 def sweep(poller: Poller, plan: Plan, *, due: bool, as_json: bool, verbose: bool) -> bool:
-    """Say whether all went well: no poll failed, and no event is left undelivered."""
+    """Say whether all went well: no poll failed or was held back, and every event went out."""
     results: dict[Target, PollResult] = {}
     progress = Progress(
         TextColumn("polling"),
@@ -89,7 +89,7 @@ def sweep(poller: Poller, plan: Plan, *, due: bool, as_json: bool, verbose: bool
         if as_json:
             results[target] = result
             return
-        results[target] = PollResult(ok=result.ok, changed=result.changed)
+        results[target] = PollResult(ok=result.ok, changed=result.changed, held=result.held)
         if verbose or result.outcome != "unchanged":
             out.print(report(target.key, result))
 
@@ -116,7 +116,7 @@ def sweep(poller: Poller, plan: Plan, *, due: bool, as_json: bool, verbose: bool
         err.print("ujin: the sweep was interrupted")
         raise typer.Exit(128 + number)
     undelivered = show_backlog(poller)
-    failed = any(not result.ok for result in results.values())
+    failed = any(result.missed for result in results.values())
     return not (failed or undelivered)
 
 

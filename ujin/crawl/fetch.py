@@ -33,7 +33,7 @@ from ujin.scrape.fetcher import Fetcher
 from ujin.scrape.sites import is_outage
 from ujin.secrets import without_credentials
 from ujin.store import StoredCookie
-from ujin.store.documents import MAX_CALLER_DOCUMENTS, Owner
+from ujin.store.documents import Owner
 from ujin.yamlfile import shipped
 
 #: A hold that is longer ends the crawl for now.
@@ -101,7 +101,7 @@ class Reader:
         """The terms on which what has been read so far is to be stored."""
         operator = self.session.operator
         private = self.privacy.is_private if self.privacy else operator
-        return Owner(operator, private, MAX_CALLER_DOCUMENTS)
+        return Owner(operator, private, self.session.resources.options.max_caller_documents)
 
     def fetcher(self, url: str) -> Fetcher:
         return _CrawlFetcher(self, self._route(url), url)

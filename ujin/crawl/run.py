@@ -52,6 +52,8 @@ class Visited:
     #: What each mode has read.
     fields: dict[str, Any] = field(default_factory=dict)
     links: Sequence[Link] = ()
+    #: Where its last redirect pointed, whether or not that was followed.
+    location: str | None = None
 
     @property
     def url(self) -> str:
@@ -225,7 +227,7 @@ class Crawl:
             except Moved as moved:
                 if not (clean_url(moved.location) or "").startswith("http"):
                     raise PollError("it redirects to what is no web address") from None
-                url = without_credentials(moved.location).partition("#")[0]
+                url = visited.location = without_credentials(moved.location).partition("#")[0]
             link = route[-1]._replace(key=page_key(url), url=url)
             if link.depth == 0:
                 self._scope.adopt(url)

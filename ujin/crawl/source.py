@@ -9,14 +9,17 @@ from typing import Any
 from ujin.baseline import Page, Validators
 from ujin.crawl.opening import opened
 from ujin.crawl.order import Knobs, Manners, Order
+from ujin.crawl.run import Visited
 from ujin.diff import Diff, diff_json
 from ujin.diff.data import json_fingerprint, label
 from ujin.errors import Broken, PollError
 from ujin.extract.urls import page_key
+from ujin.extract.walls import blocked_by, find_wall
 from ujin.options import Options
 from ujin.poll.source import Reading
 from ujin.poll.web import WebConfig, WebSource
 from ujin.runtime import Session
+from ujin.threads import compute
 
 _GONE = (404, 410)
 
@@ -42,8 +45,13 @@ class CrawlPollable(WebSource[CrawlConfig]):
         keys = self.config.model_dump(exclude={"url"})
         order = Order.parse(keys | {"urls": [self.config.url], "mode": "ephemeral"})
         records, gone, unread, faults = [], [], [], []
+        walled: dict[str, str] = {}
         async with opened(session, order, modes=()) as crawl, aclosing(crawl.visits()) as visits:
             async for visited in visits:
+                if visited.location and (wall := await compute(_wall, visited)):
+                    if visited.route[0].depth == 0:
+                        raise blocked_by(wall, visited.location)
+                    walled[visited.route[0].key] = page_key(visited.location)
                 if visited.result:
                     outline = visited.fields["outline"]
                     records.append(
@@ -62,7 +70,7 @@ class CrawlPollable(WebSource[CrawlConfig]):
         if not records:
             raise PollError(faults[0]) if faults else Broken("the crawl found no page")
         body: dict[str, Any] = {"records": records, "gone": sorted(gone), "unread": sorted(unread)}
-        body["is_whole"] = is_whole and not faults
+        body |= {"walled": walled, "is_whole": is_whole and not faults}
         return [Page(json.dumps(body).encode(), status=200, gaps=tuple(faults[:100]))]
 
     def validators(self, pages: Sequence[Page]) -> Validators | None:
@@ -78,7 +86,11 @@ class CrawlPollable(WebSource[CrawlConfig]):
         """If it did not get everywhere, only a page that says that it is gone is."""
         found = json.loads(new[0].body)
         before = [(page_key(r["url"]), r) for page in old for r in json.loads(page.body)["records"]]
-        if not found["is_whole"] or dict(before).keys() & found["unread"]:
+        had = dict(before).keys()
+        # A page that has gone behind a sign-in stands as it was, and the sign-in page is not new.
+        walls = {wall for key, wall in found["walled"].items() if key in had}
+        found["records"] = [r for r in found["records"] if page_key(r["url"]) not in walls - had]
+        if not found["is_whole"] or walls or had & found["unread"]:
             known = {*found["gone"], *(page_key(record["url"]) for record in found["records"])}
             found["records"] += [record for key, record in before if key not in known]
         return [replace(new[0], body=json.dumps(found).encode(), gaps=())]
@@ -98,6 +110,12 @@ class CrawlPollable(WebSource[CrawlConfig]):
         }
         diff["summary"] = "; ".join(_named(how, pages) for how, pages in groups.items() if pages)
         return diff
+
+
+def _wall(visited: Visited) -> str | None:
+    """A redirect that was not followed is judged by its address alone."""
+    page = visited.page or Page(b"<html>", content_type="text/html")
+    return find_wall(visited.route[0].url, visited.location or "", page.body, page.content_type)
 
 
 def _named(how: str, pages: list[dict[str, Any]]) -> str:

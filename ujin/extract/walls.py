@@ -3,6 +3,7 @@
 import re
 from urllib.parse import unquote, urlsplit
 
+from ujin.errors import Blocked
 from ujin.extract.decode import decode, sniff
 from ujin.extract.text import content_lines, text_of
 from ujin.extract.tree import parse_html
@@ -33,6 +34,11 @@ def find_wall(asked: str, reached: str, body: bytes, content_type: str = "") -> 
     if named and (has_password or leads_back or size <= _SHORT_CHARS):
         return named
     return "sign-in" if has_password and (leads_back or size <= _BARE_CHARS) else None
+
+
+def blocked_by(wall: str, reached: str, status: int | None = None) -> Blocked:
+    """The error for a wall. Its query is left out, since that often holds a session's state."""
+    return Blocked(f"it redirects to a {wall} page, {reached.partition('?')[0]}", status=status)
 
 
 def _named_by_address(url: str) -> str | None:

@@ -39,7 +39,8 @@ class CurlDownloadHandler(GuardedHandler):
     async def fetch(self, request: Request, course: Course) -> Response:
         host = (course.proxy.host if course.proxy else urlparse_cached(request).hostname) or ""
         place = f"the proxy {host}" if course.proxy else host
-        for address in await self._addresses(host, course.first_hop):
+        port = (course.proxy or URL(request.url, encoded=True)).port
+        for address in await self._addresses(host, port, course.first_hop):
             try:
                 return await self._fetch(request, course, address)
             except CurlError as error:
@@ -52,7 +53,9 @@ class CurlDownloadHandler(GuardedHandler):
             f"cannot connect to {place}"
         )
 
-    async def _addresses(self, host: str, clearance: Clearance | None) -> list[str | None]:
+    async def _addresses(
+        self, host: str, port: int | None, clearance: Clearance | None
+    ) -> list[str | None]:
         """Those that pass the guard; or just None, for the operator's own proxy."""
         if clearance is None:
             return [None]
@@ -65,7 +68,7 @@ class CurlDownloadHandler(GuardedHandler):
         allowed: list[str | None] = []
         for *_, (address, *_) in found:
             try:
-                self.guard.check_address(str(address), clearance)
+                self.guard.check_address(str(address), clearance, port)
                 allowed.append(str(address))
             except EgressRefused:
                 if not allowed and address == found[-1][4][0]:

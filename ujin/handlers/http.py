@@ -114,7 +114,7 @@ class HttpDownloadHandler(GuardedHandler):
         # Unlike a resolver, this also sees IP literals, and leaves no time to rebind a name.
         family, kind, protocol, _, address = info
         try:
-            self.guard.check_address(address[0], clearance)
+            self.guard.check_address(address[0], clearance, address[1])
         except EgressRefused as refusal:
             raise OSError(_REFUSED, str(refusal)) from None
         return socket.socket(family, kind, protocol)

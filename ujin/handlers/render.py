@@ -112,7 +112,7 @@ class Rendered:
         return "; ".join([*steps, *self.gaps]) or None
 
 
-def is_callers_recipe(request: Request) -> bool:
+def withholds_login(request: Request) -> bool:
     """Whether a rule's login is withheld: from a caller's crawl, and from a caller's recipe,
     whose scripts could read the cookies and act with them."""
     if request.meta.get(WITHOUT_LOGIN):

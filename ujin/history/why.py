@@ -48,6 +48,12 @@ def _reasons(state: TargetState, schedule: Schedule | None, now: float) -> list[
         return ["It was to run once, and has."]
     if not state.next_due:
         return ["It is new or edited, so it is polled as soon as its turn comes."]
+    if state.doubtful_since:
+        since = duration(now - state.doubtful_since)
+        return [
+            f"Its replies have looked like an outage for {since}, so its baseline stands.",
+            "If that lasts for its grace, it is a change.",
+        ]
     if schedule and schedule.mode == "cron":
         return [f"It follows the cron line {schedule.cron!r}, in {schedule.timezone}."]
     if state.failures:

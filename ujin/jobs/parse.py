@@ -95,10 +95,11 @@ def make_job(
         defaults = replace(
             defaults, schedule=keys.over(defaults.schedule), outputs=outputs, **flags
         )
+    is_quiet = defaults.notify_failures == 0
     return Job.of(
         source,
         defaults.schedule,
-        defaults.outputs,
+        replace(defaults.outputs, quiet=True) if is_quiet else defaults.outputs,
         recipe,
         quiet_first=defaults.quiet_first,
         notify_failures=defaults.notify_failures,

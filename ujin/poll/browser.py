@@ -3,7 +3,9 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
+
+from pydantic import ValidationInfo, model_validator
 
 from ujin.baseline import Page, Validators
 from ujin.config import Text
@@ -33,6 +35,12 @@ class BrowserConfig(WebConfig):
     results_selector: Selector | None = None
     headless: bool | None = None
     allow_empty: bool = False
+
+    @model_validator(mode="after")
+    def _check_callers_engine(self, info: ValidationInfo) -> Self:
+        if info.context:
+            info.context.check_engine(self.engine)
+        return self
 
 
 class BrowserPollable(WebSource[BrowserConfig]):

@@ -100,6 +100,11 @@ class _ShopSource(Source[S]):
 
     def _route(self, profile: ShopProfile, caller: Caller | None = None) -> Route:
         keys = self.config.model_dump(include=set(NetworkConfig.model_fields))
+        if caller and profile.engine in ("browser", "selenium"):
+            try:
+                caller.check_engine(None if profile.engine == "browser" else profile.engine)
+            except ValueError as error:
+                raise ConfigError(str(error)) from None
         try:
             return Route(WebConfig.parse(keys | {"url": search_url(profile, "")}, caller))
         except ConfigError as error:

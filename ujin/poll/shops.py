@@ -76,7 +76,9 @@ class Shop:
             "browser": self._options.browser_engine,
         }
         usable = [
-            name for name, backend in renderers.items() if not lacking(self._options, backend)
+            name
+            for name, backend in renderers.items()
+            if not lacking(self._options, backend, operator=session.operator)
         ]
         self._engines: list[str] = (
             ["http", *usable] if profile.engine == "auto" else [profile.engine]

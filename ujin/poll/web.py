@@ -19,7 +19,7 @@ from ujin.extract.decode import decode, sniff
 from ujin.extract.document import Document
 from ujin.extract.shell import is_shell
 from ujin.extract.text import html_to_text
-from ujin.extract.walls import find_wall
+from ujin.extract.walls import blocked_by, find_wall
 from ujin.handlers.render import RENDERED, Render
 from ujin.handlers.visit import VISIT, Visit, host_of, login_header, shares_credentials
 from ujin.poll.source import Source, SourceConfig, Version
@@ -256,8 +256,7 @@ async def check_wall(request: Request, response: Response) -> None:
         return
     page = page_of(response)
     if wall := await compute(find_wall, request.url, page.url, page.body, page.content_type):
-        address = page.url.partition("?")[0]
-        raise Blocked(f"it redirects to a {wall} page, {address}", status=page.status)
+        raise blocked_by(wall, page.url, page.status)
 
 
 async def check_status(response: Response) -> None:

@@ -56,5 +56,5 @@ def undelivered(trouble: Trouble, outputs: Outputs) -> Parcel:
         "to": shown(sink.config, host_only=True),
         "error": without_secrets(trouble.error, sink.config),
     }
-    others = [other for other in outputs.sinks if other.id != sink.id]
+    others = [other for other in outputs.sinks if other.id != sink.id and not outputs.quiet]
     return Parcel([event], others, skipped=[one for one in outputs.sinks if one.id == sink.id])

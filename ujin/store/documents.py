@@ -15,9 +15,6 @@ from ujin.store.queries import GAP, indexable, parse_query, storable
 #: What a crawl gives for a page.
 RESULT = ("url", "title", "author", "date", "content", "summary", "depth", "parent_url", "score")
 
-#: How many documents callers may have stored.
-MAX_CALLER_DOCUMENTS = 100_000
-
 # A chunk's rowid is its document's id and then its position, so that no scan is needed for either.
 _SHIFT = 20
 # Indexing holds the write lock, for about a second at this length.
@@ -42,7 +39,7 @@ class Owner(NamedTuple):
     #: Whether callers may not read it.
     private: bool = True
     #: Past this many, the callers' documents that were stored longest ago are deleted.
-    most_of_callers: int = MAX_CALLER_DOCUMENTS
+    most_of_callers: int = 100_000
 
 
 class Documents:

@@ -111,7 +111,10 @@ async def refresh(
         return Refreshed(source, fetched=False)
     try:
         result, target.mark, baseline = await pollable.examine(
-            level_of(session, source), target.mark, lambda: database.run(store.baseline, target.id)
+            level_of(session, source),
+            target.mark,
+            lambda: database.run(store.baseline, target.id),
+            cautious=target.is_cautious(time.time()),
         )
     except Exception as error:  # whatever one source does, the others go on
         if not isinstance(error, UjinError):

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -183,7 +184,7 @@ class _Run:
                 article = await reader.article(item["url"])
             if article:
                 page |= {"content": article["text"], "author": item["author"] or article["byline"]}
-            documents = Documents(self._db)
-            await self._db.run(lambda: documents.put(page, source.tags, replace=bool(article)))
+            put = partial(Documents(self._db).put, replace=bool(article))
+            await self._db.run(put, page, source.tags, reader.owner)
 
         return len(await each([i for i in items if i["url"] and i["source_id"] in by_id], store))

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeIn
 
 from ujin.adapt.jitter import Jitter
 from ujin.adapt.schedule import Mode
-from ujin.config import Duration
+from ujin.config import Duration, DurationOrZero
 
 Circuit = Literal["closed", "open", "half_open"]
 
@@ -70,6 +70,7 @@ class NewJob(Request):
     runner: Literal["local", "scrapyd"] | None = Field(None, description="Of a `spider` source.")
     quiet_first: bool = False
     notify_failures: NonNegativeInt | None = None
+    grace: DurationOrZero | None = Field(None, description="Default: 900 s.")
     keep: NonNegativeInt | None = Field(None, description="Snapshots. Default: 50.")
 
     model_config = ConfigDict(
