@@ -8,7 +8,7 @@ from scrapy.exceptions import DownloadFailedError
 from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 
-from ujin.extract.endings import ends_early, stops_midway
+from ujin.extract.endings import DAMAGED, ends_early, stops_midway
 from ujin.handlers.render import RENDERED
 
 
@@ -43,7 +43,10 @@ class CompletenessMiddleware:
         encoding = (headers.get(b"Content-Encoding") or b"").decode("latin-1").rpartition(",")[2]
         if (encoding := encoding.strip().lower()) not in ("", "identity"):
             limit = request.meta.get("download_maxsize", self._max_size)
-            is_cut = ends_early(response.body, encoding, limit)
+            try:
+                is_cut = ends_early(response.body, encoding, limit)
+            except DAMAGED:
+                return f"the {encoding} stream is damaged"
             return f"the {encoding} stream ends early" if is_cut else None
         if b"Content-Length" in headers or b"Transfer-Encoding" in headers:
             return None

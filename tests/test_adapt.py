@@ -118,7 +118,7 @@ def test_the_breaker_opens_half_opens_and_closes():
         (formatdate(1e9 + 90, usegmt=True), 90),
         ("Sun Sep  9 01:47:40 2001", 60),
         (formatdate(1e9 - 90, usegmt=True), 0),
-        ("99999999999", 7 * DAY),
+        ("99999999999", DAY),
         ("soon", None),
         ("-5", None),
         ("nan", None),

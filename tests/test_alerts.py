@@ -184,8 +184,15 @@ async def test_each_service_has_its_own_retries(site, other):
     messages = [
         (hit.json()["title"], hit.json()["message"].split("\n")[0]) for hit in other.got("/up")
     ]
-    assert messages == [("Shop", "Now watching."), ("Shop", "a → b @\u200beveryone")]
-    assert sorted(row["state"] for row in waiting) == ["parked", "parked", "pending", "pending"]
+    assert messages == [
+        ("Shop", "Now watching."),
+        (
+            "Shop cannot deliver its alerts",
+            "Alerts are not reaching the notify sink (json://***): JSON: HTTP 401",
+        ),
+        ("Shop", "a → b @\u200beveryone"),
+    ]
+    assert sorted(row["state"] for row in waiting) == ["parked"] * 2 + ["pending"] * 3
     assert {row["to"] for row in waiting} == {"json://***"}
     assert "secret-token" not in str(waiting)
 

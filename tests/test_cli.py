@@ -147,7 +147,7 @@ def test_mending_a_target_closes_its_circuit(site):
     site["/"] = "<b>a</b>"
     write_targets({"site": {"url": site(), "selectors": ["i"]}})
     assert [sweep(code=3)[site()]["outcome"] for _ in range(5)] == ["broken"] * 5
-    assert sweep()[site()]["outcome"] == "skipped"
+    assert sweep(code=3)[site()]["outcome"] == "skipped"
     write_targets({"site": {"url": site(), "selectors": ["b"]}})
     assert sweep("--due")[site()]["outcome"] == "changed"
 

@@ -150,7 +150,7 @@ async def test_only_a_new_entry_is_a_change(site):
         "changed",
         "unchanged",
         "changed",
-        "unchanged",
+        "broken",  # an empty feed is doubted
         "broken",
         "unchanged",
     ]

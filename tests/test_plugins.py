@@ -113,9 +113,9 @@ def test_a_sink_that_fails_is_retried_and_one_that_refuses_is_parked():
     write_targets({"counter": {"step": 1, "key": "k", "sinks": ["log"]}})
     for state, backlog in (("refuse", "0 delivery(ies) pending, 1"), ("down", "1 delivery(ies)")):
         Path(state).touch()
-        assert backlog in ujin("sweep", "targets.yaml").stderr
+        assert backlog in ujin("sweep", "targets.yaml", code=3).stderr
         Path(state).unlink()
-    assert sweep()["k"]["payload"] == 3
+    assert sweep(code=3)["k"]["payload"] == 3  # one event is still parked
     assert [event["payload"] for event in read_lines("log")] == [2, 3]
 
 

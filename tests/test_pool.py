@@ -33,7 +33,14 @@ def temp():
 
 
 @pytest.fixture
-def pooled(serve, temp, loopback, site):
+def site(make_site, monkeypatch):
+    """Callers may use Selenium only where they cannot reach its ports on 127.0.0.1."""
+    monkeypatch.setenv("UJIN_TRUSTED_HOSTS", "127.0.0.3")
+    return make_site("127.0.0.3")
+
+
+@pytest.fixture
+def pooled(serve, temp, site):
     site["/"] = shell("Filled")
 
     def start(engine="playwright", **pool):

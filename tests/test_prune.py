@@ -20,6 +20,7 @@ from ujin.runtime import Resources
 from ujin.scrape.screenshots import BucketOptions, Screenshots
 from ujin.store import Database, Documents, History, Outbox, Parcel, Run, SinkRef, pruning
 from ujin.store.crawls import CrawlStore, Frontier, Link
+from ujin.store.documents import Owner
 from ujin.store.items import Items
 from ujin.store.watchlists import Watchlists
 
@@ -64,7 +65,7 @@ def test_only_a_target_that_its_own_file_dropped_long_ago_goes(site, other):
     dedupe = {"transforms": [{"dedupe": {"key": "id"}}]}
     waiting = targets(site, "waiting", sinks=[{"webhook": {"url": other()}}])
     write_targets(*targets(site, "live", "back"), *targets(site, "gone", **dedupe), *waiting)
-    sweep()
+    sweep(code=3)
     load(write("other.yaml", {"targets": targets(site, "theirs")}))
     for keys in (["live"], ["live", "back"]):
         load(write_targets(*targets(site, *keys)))
@@ -75,7 +76,7 @@ def test_only_a_target_that_its_own_file_dropped_long_ago_goes(site, other):
         sql(f"SELECT count(*) FROM {t}")[0] for t in ("baselines", "snapshots", "seen", "outbox")
     ]
     assert left == [3, 3, 0, 1]
-    assert {row["outcome"] for row in sweep().values()} == {"unchanged"}
+    assert {row["outcome"] for row in sweep(code=3).values()} == {"unchanged"}
 
 
 def test_a_shard_removes_nothing_of_another():
@@ -176,7 +177,7 @@ def crawl(database, name, pages, *, is_finished):
         url, words = f"http://{name}.test/{number}", os.urandom(8000).hex(" ", 4)
         frontier.claim(link := Link(url, url, 0, None, 0, 0))
         frontier.finish(
-            [link], "stored", None, [], ({"url": url, "content": f"{name} {words}"}, [])
+            [link], "stored", None, [], ({"url": url, "content": f"{name} {words}"}, [], Owner())
         )
     frontier.close("completed" if is_finished else "interrupted", resumable=not is_finished)
 

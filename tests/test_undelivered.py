@@ -57,6 +57,13 @@ def test_they_show_in_the_exit_code_in_why_and_in_health(
     assert json.loads(ujin("why", "shop", "--json").stdout)["undelivered"] == []
 
 
+def test_notify_failures_0_turns_their_notice_off_too(site):
+    site["/"], site["/hook"] = "a", REFUSED
+    write_targets({"site": {"url": site()}}, sinks=[hook(site), OUT], notify_failures=0)
+    sweep(code=3)
+    assert (len(read_lines("out")), notices()) == (1, [])
+
+
 def test_a_job_shows_them_and_health_answers_while_the_database_is_locked(site, serve):
     site["/"], site["/hook"] = "a", REFUSED
     write("workflows/shop.yaml", job(part("site", url=site()), hook(site), OUT))

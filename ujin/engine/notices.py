@@ -2,9 +2,19 @@
 
 from ujin.engine.target import Target
 from ujin.poll.base import PollResult
+from ujin.store import SinkRef
 
 #: By default a target is failing after this many bad turns in a row, once they span its `grace`.
 _DEFAULT_MISSES = 3
+
+
+def recipients(target: Target) -> tuple[SinkRef, ...]:
+    """The sinks that get the target's next notice."""
+    job = target.job
+    if target.failure_announced and job.notify_failures is None:
+        # With no `notify` sink, it was an earlier `notify_failures` that had the failure told.
+        return job.notice_sinks or job.outputs.sinks
+    return job.notice_sinks
 
 
 def is_due(target: Target, result: PollResult, now: float) -> bool:

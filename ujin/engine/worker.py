@@ -74,7 +74,7 @@ class Worker:
     async def _notify(self, target: Target, result: PollResult) -> None:
         """Tell the sinks when a target has begun to fail, and when it has recovered."""
         if target in self._roster and notices.is_due(target, result, self._roster.clock()):
-            parcel = Parcel([events.notice(target, result)], target.job.notice_sinks)
+            parcel = Parcel([events.notice(target, result)], notices.recipients(target))
             notify = self._roster.store.notify
             with suppress(StoreError):  # the next poll tries again, and saving reports the fault
                 target.notices = await self._db.run(notify, target.id, target.notices, parcel)

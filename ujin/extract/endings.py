@@ -16,6 +16,9 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+#: What `ends_early` raises for a stream that is damaged, or not compressed at all.
+DAMAGED = (zlib.error, zstd.ZstdError, brotli.error)
+
 _CHUNK_BYTES = 64 * 1024
 _HTML_END = re.compile(r"</(?:html|body)\s*>", re.IGNORECASE)
 _DOCTYPE = re.compile(r"\s*<!doctype html", re.IGNORECASE)
