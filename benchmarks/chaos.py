@@ -102,6 +102,8 @@ class Town:
             request.wfile.write(self._spoil(fault, body))
 
     def _receive(self, event: dict) -> None:
+        if "event" in event:  # a notice, since a jump of the clock makes any wait look long
+            return
         if event["job_id"].startswith(("price", "stock")):
             self.changes.setdefault(event["id"], event)
         for entry in entries_of(event):

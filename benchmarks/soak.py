@@ -144,7 +144,7 @@ def soak(folder: Path, town: Town, victims: list[Victim], seconds: int) -> list[
 
     with suppress(AssertionError):
         until(has_all, timeout=90)
-    events = read_lines(folder / "events.jsonl")
+    events = [event for event in read_lines(folder / "events.jsonl") if "event" not in event]
     filed = Counter(entry for event in events for entry in entries_of(event))
     false, behind = false_changes(events, town.version)
     posted = {event["id"] for event in events if not entries_of(event)}

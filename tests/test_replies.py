@@ -3,6 +3,7 @@
 import gzip
 import json
 import zlib
+from random import Random
 
 import brotli
 import pytest
@@ -15,6 +16,7 @@ from ujin import ApiPollable, HttpPollable, RssPollable, SitePollable
 from ujin.extract.endings import ends_early, stops_midway
 from ujin.extract.walls import find_wall
 from ujin.poll.list import ListPollable
+from ujin.sources import parse_feed
 
 CLAUSES = "".join(
     f"<p>Clause {n}: a member may borrow {n} books for three weeks." for n in range(30)
@@ -99,6 +101,16 @@ async def test_a_body_with_no_length_that_stops_midway_is_an_error(site, whole, 
     assert outcomes(results) == ["changed", "error", "unchanged", "changed"]
 
 
+@pytest.mark.parametrize("content_type", ["", "text/html", "text/plain"])
+def test_a_cut_feed_is_found_under_any_label_and_gives_no_half_entry(content_type):
+    item = "<item><title>Story {0}</title><link>http://a.test/{0}</link></item>"
+    whole = f"<rss version='2.0'><channel>{item.format(1)}{item.format(2)}</channel></rss>".encode()
+    assert not stops_midway(whole, content_type)
+    for end in range(whole.index(b"</item>") + 7, len(whole) - 1):
+        assert stops_midway(whole[:end], content_type)
+        assert set(parse_feed(whole[:end])) <= set(parse_feed(whole))
+
+
 async def test_a_cut_is_found_on_the_first_poll_and_behind_a_proxy_that_ends_its_chunks(site):
     whole = page("<i>199.99</i>")
     cut = whole[: whole.index("99.99")]
@@ -174,6 +186,8 @@ def test_a_crawled_page_that_goes_behind_a_sign_in_is_not_removed(site):
         (SitePollable, {}, page(CLAUSES), Reply(page(CLAUSES[:900]), 202), "HTTP 202"),
         (SitePollable, {}, page(CLAUSES), Reply(status=204), "HTTP 204"),
         (SitePollable, {}, page(CLAUSES), "", "an empty body"),
+        (SitePollable, {}, page(CLAUSES), Random(1).randbytes(5000), "binary data"),
+        (SitePollable, {}, page(CLAUSES), Reply(Random(1).randbytes(5000), type=""), "binary data"),
         (HttpPollable, {}, page(CLAUSES), "", "an empty body"),
         (
             SitePollable,

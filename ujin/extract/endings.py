@@ -9,7 +9,7 @@ from typing import Any
 
 import brotli
 
-from ujin.extract.decode import decode, sniff
+from ujin.extract.decode import Format, decode, sniff
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -23,6 +23,7 @@ _CHUNK_BYTES = 64 * 1024
 _HTML_END = re.compile(r"</(?:html|body)\s*>", re.IGNORECASE)
 _DOCTYPE = re.compile(r"\s*<!doctype html", re.IGNORECASE)
 _XML_ROOT = re.compile(r"<([A-Za-z_][\w:.-]*)[^<>]*?(/?)>")
+_FEED_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:rss|feed|rdf:RDF|urlset|sitemapindex)[\s>]")
 # HTML lets a page leave out many end tags, such as </p> and </td>, but none of these.
 _MUST_CLOSE = re.compile(
     r"<(/?)(a|article|b|div|form|h[1-6]|i|main|ol|script|section|span|strong|style|table|ul)[\s>]",
@@ -32,7 +33,7 @@ _MUST_CLOSE = re.compile(
 
 def is_closed(body: bytes, content_type: str = "") -> bool:
     """Whether a body has the usual ending of its format, such as `</html>` or a line break."""
-    form = sniff(body, content_type)
+    form = _format(body, content_type)
     if form == "pdf":
         return b"%%EOF" in body[-2048:]
     if form == "binary":
@@ -54,7 +55,7 @@ def stops_midway(body: bytes, content_type: str = "") -> bool:
     This needs no earlier version to compare with, so it holds only for what is certain: plain
     text, and HTML that is too casual to have a doctype, may end anywhere.
     """
-    form = sniff(body, content_type)
+    form = _format(body, content_type)
     if not body.strip() or form == "text" or is_closed(body, content_type):
         return False
     text = decode(body, content_type)
@@ -88,6 +89,12 @@ def ends_early(stream: bytes, encoding: str, limit: int) -> bool:
         if not stream.startswith((b"\x1f\x8b", b"\x28\xb5\x2f\xfd")):
             break
     return False
+
+
+def _format(body: bytes, content_type: str) -> Format:
+    """Feeds and sitemaps are XML, though they often come labelled as HTML or as text."""
+    head = re.sub(rb"<\?.*?\?>", b"", body[:1024])
+    return "xml" if _FEED_START.match(head) else sniff(body, content_type)
 
 
 def _decoder(encoding: str, stream: bytes) -> Any:

@@ -31,6 +31,7 @@ _COLLAPSED = 0.2
 _RELATED = 0.3
 
 _NO_CONTENT = {202: "HTTP 202 Accepted", 204: "HTTP 204 No Content"}
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 _ERROR_KEYS = ("error", "errors", "exception", "fault")
 
 
@@ -74,6 +75,14 @@ class Content:
     @property
     def is_error(self) -> bool:
         return isinstance(self.data, dict) and any(map(self.data.get, _ERROR_KEYS))
+
+    @property
+    def is_binary(self) -> bool:
+        """True also of binary data that is labelled as text, as is a body compressed twice."""
+        if self.form in ("pdf", "binary"):
+            return self.form == "binary"
+        start = decode(self.page.body[:4096], self.page.content_type)
+        return len(_CONTROL.findall(start)) > 0.02 * len(start)
 
     @property
     def word_pairs(self) -> set[tuple[str, str]]:
@@ -122,6 +131,8 @@ def check_collapse(old: Content, new: Content, watched: tuple[int, int]) -> None
         return
     if new.page.status != old.page.status and new.page.status in _NO_CONTENT:
         raise Doubtful(f"the reply is {_NO_CONTENT[new.page.status]}, with {new}")
+    if new.is_binary and not old.is_binary:
+        raise Doubtful("the reply is binary data, where it was a document")
     if new.is_error and not old.is_error:
         raise Doubtful(f"the reply is an error object: {new}")
     for what, (before, after) in (("reply", (old.size, new.size)), ("watched part", watched)):

@@ -1,6 +1,7 @@
 """RSS, Atom, RDF and JSON Feed, as one list of entries."""
 
 import io
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from ujin.extract.text import absolute, html_to_text
 from ujin.values import parse_json
 
 _UNSAFE_SCHEMES = ("javascript:", "data:", "vbscript:")
+_ENTRY_END = re.compile(r"</(?:\w+:)?(?:item|entry)\s*>", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +67,9 @@ def _parsed(text: str) -> Any:
         raise Broken("the body is not an RSS, Atom or JSON feed")
     if parsed.bozo and not parsed.entries and not _closed(text):
         raise Broken("the feed is cut short")
+    if parsed.bozo and not _closed(text):
+        # The entry in which it breaks off lacks some of its fields, and would pass for a new one.
+        del parsed.entries[len(_ENTRY_END.findall(text)) :]
     return parsed
 
 
