@@ -35,7 +35,7 @@ class Outputs:
 
     @cached_property
     def signature(self) -> str:
-        steps = (step.recipe for step in self.transforms)
+        steps = (step.kind_spec for step in self.transforms)
         return short_hash(sorted(sink.id for sink in self.sinks), *steps)[:12]
 
     async def pack(

@@ -4,22 +4,18 @@ import inspect
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from pkgutil import resolve_name
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, TypeVar
 
-from ujin.config import Caller, Config, suggest
+from ujin.config import Caller, suggest
+from ujin.config.kind import KindSpec
 from ujin.errors import ConfigError, describe
 from ujin.hub import Hub
 from ujin.values import plain
 
-C = TypeVar("C", bound=Config)
 F = TypeVar("F", bound=Callable[..., Any])
 
 PLUGIN = "plugin:"
-# Plugins may have had these names before ujin did, and go on answering to them.
-_YIELDING = {"crawl", "list", "product", "sitemap", "spider", "watchlist", "notify", "summarize"}
-_YIELDING |= {"when", "mastodon", "truth", "twitter", "x", "x_trends"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,34 +29,6 @@ class BuildContext:
     page: Any = None
 
 
-class Kind(Generic[C]):
-    """The base of ujin's own sources, transforms and sinks."""
-
-    Config: type[C]
-
-    @classmethod
-    def from_config(cls, config: Mapping[str, Any], caller: Caller | None = None) -> Self:
-        kind = cls.__new__(cls)
-        kind._configure(cls.Config.parse(config, caller))
-        return kind
-
-    def _configure(self, config: C) -> None:
-        self.config = config
-
-    @cached_property
-    def config_json(self) -> str:
-        # Without defaults, so that a release which adds a key changes no stored signature.
-        return self.config.model_dump_json(exclude_defaults=True)
-
-
-class Recipe(NamedTuple):
-    """What builds the same thing again, in any process."""
-
-    kind: str
-    #: The validated config, as JSON.
-    config: str
-
-
 class Kinds:
     def __init__(self, role: str, method: str, paths: dict[str, str]) -> None:
         self.role, self._method = role, method
@@ -72,12 +40,7 @@ class Kinds:
         return sorted({*self._own, *self.plugins})
 
     def is_own(self, kind: str) -> bool:
-        return self.meant(kind) in self._own
-
-    def meant(self, kind: Any) -> Any:
-        """The kind that a config means by this name."""
-        is_plugins = isinstance(kind, str) and kind in _YIELDING and kind in self.plugins
-        return PLUGIN + kind if is_plugins else kind
+        return kind in self._own
 
     def name_of(self, built: object) -> str | None:
         """The kind of an object, if it is one of ours and no subclass."""
@@ -97,23 +60,23 @@ class Kinds:
 
     def build(
         self, kind: Any, config: Any, context: BuildContext, caller: Caller | None = None
-    ) -> tuple[Recipe, Any]:
-        if own := self.get(kind := self.meant(kind)):
+    ) -> tuple[KindSpec, Any]:
+        if own := self.get(kind):
             built = own.from_config(config, caller)
-            return Recipe(kind, built.config_json), built
+            return KindSpec(kind, built.config_json), built
         if not isinstance(config, Mapping):
             raise ConfigError("the config must be a mapping of keys to values")
         name = kind.removeprefix(PLUGIN)
-        recipe = Recipe(PLUGIN + name, json.dumps(plain(config)))
+        kind_spec = KindSpec(PLUGIN + name, json.dumps(plain(config)))
         try:
-            built = _call(self.plugins[name], json.loads(recipe.config), context)
+            built = _call(self.plugins[name], json.loads(kind_spec.config), context)
         except KeyError as error:
             raise ConfigError(f"missing required config key {error}") from None
         except Exception as error:  # the plugin's code, and most likely its view of the config
             raise ConfigError(f"the plugin {name!r} failed: {describe(error)}") from None
         if not callable(getattr(built, self._method, None)):
             raise ConfigError(f"what the plugin {name!r} built has no {self._method}() method")
-        return recipe, built
+        return kind_spec, built
 
 
 def _call(factory: Callable[..., Any], config: dict[str, Any], context: BuildContext) -> Any:

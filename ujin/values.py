@@ -142,3 +142,8 @@ class Scales:
             parts = [*value, *value.values()] if isinstance(value, dict) else value
             self._known[id(value)] = 4 + sum(map(self.weigh, parts)), value
         return self._known[id(value)][0]
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

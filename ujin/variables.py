@@ -8,7 +8,7 @@ from typing import Any
 
 from ujin.config import Written
 from ujin.secrets import secrets
-from ujin.transforms.base import as_text
+from ujin.values import as_text
 
 logger = logging.getLogger(__name__)
 

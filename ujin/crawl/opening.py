@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 
+from ujin.config.kind import stable_json
 from ujin.crawl.fetch import Shared
 from ujin.crawl.order import Asking, Order
 from ujin.crawl.run import Crawl
@@ -25,7 +26,7 @@ _NOT_SHARED = {"redis_url", "mode", "summarize", *Asking.model_fields}
 
 def name_of(order: Order, *more: object) -> str:
     """The same order has the same name, by which it resumes."""
-    return short_hash(order.model_dump_json(exclude=_NOT_ITS_NAME, exclude_defaults=True), *more)
+    return short_hash(stable_json(order, "crawl", _NOT_ITS_NAME), *more)
 
 
 @asynccontextmanager
@@ -71,7 +72,7 @@ async def _shared(
     need("scrapyd", "a crawl with a redis_url", "scrapy-redis")
     from ujin.crawl.shared import SharedFrontier
 
-    terms = order.model_dump_json(exclude=_NOT_ITS_NAME | _NOT_SHARED, exclude_defaults=True)
+    terms = stable_json(order, "crawl", _NOT_ITS_NAME | _NOT_SHARED)
     budget = order.settled(Shared.of(session.resources).options).max_pages or 0
     frontier = await database.run(
         SharedFrontier, database, record, order.redis_url, short_hash(terms), budget

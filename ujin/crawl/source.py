@@ -31,6 +31,7 @@ class CrawlConfig(Knobs, Manners, WebConfig):
 class CrawlPollable(WebSource[CrawlConfig]):
     """Its one page is JSON: the records, the URLs that are gone, and whether that is all."""
 
+    stored_name = "CrawlPollable"
     Config = CrawlConfig
 
     def default_key(self) -> str:

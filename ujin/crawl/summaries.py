@@ -4,13 +4,13 @@ import logging
 from typing import Any
 
 from ujin.config import Text
+from ujin.config.kind import Kind
 from ujin.crawl.order import Asking
 from ujin.diff.phrases import phrases
 from ujin.llm import Model, ModelFailed
-from ujin.registry import Kind
 from ujin.runtime import Session, any_session
-from ujin.transforms.base import Event, as_text
-from ujin.values import dig
+from ujin.transforms.base import Event
+from ujin.values import as_text, dig
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +54,7 @@ class SummarizeConfig(Asking):
 class Summarize(Kind[SummarizeConfig]):
     """It waits for the network, and so has a plugin's `apply`, where the others run on a thread."""
 
+    stored_name = "transform.summarize"
     Config = SummarizeConfig
 
     async def apply(self, event: Event) -> Event:

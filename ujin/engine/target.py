@@ -11,9 +11,9 @@ from ujin.adapt.cadence import pack_pace, unpack_pace
 from ujin.adapt.jitter import jittered
 from ujin.adapt.schedule import Schedule
 from ujin.baseline import Baseline
+from ujin.config.kind import KindSpec
 from ujin.jobs.model import Job
 from ujin.poll.base import PollResult
-from ujin.registry import Recipe
 from ujin.store import TargetState, TargetStore
 
 OnChange = Callable[[str, PollResult], object]
@@ -103,7 +103,7 @@ class Target:
     @prev.setter
     def prev(self, result: PollResult | None) -> None:
         # A file may list a hundred thousand targets, and their payloads would not fit.
-        self._prev = None if isinstance(self.job.source, Recipe) else result
+        self._prev = None if isinstance(self.job.source, KindSpec) else result
 
     def record(self, result: PollResult, now: float, rng: Random) -> None:
         """Count a poll, and set the time of the next."""

@@ -107,7 +107,7 @@ class _Trial:
             if not result.changed:
                 return "silenced", "by the compare keys"
             event |= {name: getattr(result, name) for name in _JUDGED}
-        steps = [step for step in self._rule.transforms if step.recipe.kind != "summarize"]
+        steps = [step for step in self._rule.transforms if step.kind_spec.kind != "summarize"]
         events, met = await run_chain(steps, event, self._remembered, self._options)
         for (memory, _), names in met.items():
             self._remembered.setdefault(memory, set()).update(names)

@@ -12,8 +12,7 @@ from ujin.errors import ConfigError
 from ujin.jobs.includes import Includes, merge
 from ujin.jobs.parse import part
 from ujin.options import Options
-from ujin.transforms.base import as_text
-from ujin.values import plain, short_hash
+from ujin.values import as_text, plain, short_hash
 from ujin.variables import Unexpanded
 
 _MATRIX = ("matrix", "for_each")

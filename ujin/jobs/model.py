@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ujin.adapt.schedule import Schedule
+from ujin.config.kind import KindSpec
 from ujin.handlers.visit import host_of
 from ujin.outputs import Outputs
 from ujin.poll.base import Pollable, PollResult
 from ujin.poll.redaction import Redactor
 from ujin.poll.source import Source
-from ujin.registry import SOURCES, Recipe
+from ujin.registry import SOURCES
 from ujin.secrets import secrets
 from ujin.store import KEEP, Claim, SinkRef
 from ujin.values import short_hash
@@ -30,7 +31,7 @@ _UNREAD = ("headers", "cookies", "proxy", "actions", "json_body", "variables", "
 class Job:
     claim: Claim
     #: A recipe is a tenth the size of the source that it builds. The claim stands for either.
-    source: Pollable | Recipe = field(compare=False)
+    source: Pollable | KindSpec = field(compare=False)
     schedule: Schedule
     outputs: Outputs = _NOWHERE
     url: str | None = None
@@ -57,25 +58,25 @@ class Job:
         pollable: Pollable,
         schedule: Schedule,
         outputs: Outputs = _NOWHERE,
-        recipe: Recipe | None = None,
+        kind_spec: KindSpec | None = None,
         **fields: Any,
     ) -> "Job":
-        """`recipe` is what built `pollable`, unless it was made in Python."""
+        """`kind_spec` is what built `pollable`, unless it was made in Python."""
         key, url = pollable.key, getattr(pollable, "url", None)
         if isinstance(pollable, Source):
             named = pollable.config.key is not None or key != pollable.default_key()
             config, origin = pollable.config_json, short_hash(*pollable.origin())
-            signature = short_hash(type(pollable).__name__, config, key)
+            signature = short_hash(pollable.stored_name, config, key)
             fields["host"] = sys.intern(host_of(url or ""))
         else:  # what it fetches is not known, so any edit of a plugin's config starts it afresh
             named, config = True, "{}"
-            origin = signature = short_hash("pollable", key, recipe and _sorted(recipe))
+            origin = signature = short_hash("pollable", key, kind_spec and _sorted(kind_spec))
         # With other sinks it is another target: were the row shared, only one would be told.
         signature = f"{signature}.{outputs.signature}"
         if schedule.mode != "adaptive":
             signature += short_hash(schedule.mode, schedule.cron, schedule.timezone)[:12]
         claim = Claim(origin, signature, key, named, config, outputs.sinks)
-        source = recipe if recipe and SOURCES.get(recipe.kind) else pollable
+        source = kind_spec if kind_spec and SOURCES.get(kind_spec.kind) else pollable
         return cls(
             claim, source, schedule, outputs, url if isinstance(url, str) else None, **fields
         )
@@ -94,13 +95,13 @@ class Job:
     @property
     def is_paced(self) -> bool:
         """Whether its requests are known to go through ujin, which keeps them off a held host."""
-        return isinstance(self.source, Recipe | Source)
+        return isinstance(self.source, KindSpec | Source)
 
     def announces(self, result: PollResult) -> bool:
         return result.changed and not (result.first and self.quiet_first)
 
     def pollable(self) -> Pollable:
-        if not isinstance(self.source, Recipe):
+        if not isinstance(self.source, KindSpec):
             return self.source
         kind, config = self.source
         source: Source[Any] = SOURCES.get(kind).from_config(json.loads(config))
@@ -111,7 +112,9 @@ class Job:
 
     def reader(self) -> tuple[str, dict[str, Any]] | None:
         """The kind and the config that can read its pages again, in any process."""
-        kind = self.source.kind if isinstance(self.source, Recipe) else SOURCES.name_of(self.source)
+        kind = (
+            self.source.kind if isinstance(self.source, KindSpec) else SOURCES.name_of(self.source)
+        )
         config = {k: v for k, v in json.loads(self.claim.config).items() if k not in _UNREAD}
         for name in config.keys() & {"url", "list_url", "query"}:
             config[name] = secrets.hide(config[name])
@@ -124,7 +127,7 @@ class Job:
         it is written, so that it keeps its state when a token is replaced.
         """
         urls = {name: url for name in _URLS if isinstance(url := config.get(name), Expanded)}
-        if not urls or not isinstance(self.source, Recipe):
+        if not urls or not isinstance(self.source, KindSpec):
             return self
         variables = tuple(pair for url in urls.values() for pair in url.variables)
         source = self.pollable()
@@ -141,5 +144,5 @@ class Job:
         return self.with_key(f"{self.key}#{self.claim.signature[:6]}")
 
 
-def _sorted(recipe: Recipe) -> list[Any]:
-    return [recipe.kind, json.loads(recipe.config)]
+def _sorted(kind_spec: KindSpec) -> list[Any]:
+    return [kind_spec.kind, json.loads(kind_spec.config)]

@@ -8,11 +8,12 @@ from pydantic import NonNegativeInt
 
 from ujin.adapt.schedule import Schedule, ScheduleConfig
 from ujin.config import Caller, Config, DurationOrZero, Text, listed, unknown_key
+from ujin.config.kind import KindSpec
 from ujin.errors import ConfigError
 from ujin.jobs.model import GRACE_SECS, Job
 from ujin.outputs import Outputs
 from ujin.poll.base import Pollable
-from ujin.registry import PLUGIN, SINKS, SOURCES, TRANSFORMS, BuildContext, Kinds, Recipe
+from ujin.registry import PLUGIN, SINKS, SOURCES, TRANSFORMS, BuildContext, Kinds
 from ujin.store import KEEP, SinkRef
 from ujin.transforms.chain import Step
 from ujin.values import short_hash
@@ -48,13 +49,13 @@ class Defaults:
 def parse_target(kind: object, config: Mapping[str, Any], defaults: Defaults) -> Job:
     """A job written short: one mapping with its source's keys and its own."""
     config, own = split_target(kind, config)
-    recipe, source = build_source(kind, config, defaults)
-    return make_job(source, own, defaults, recipe).with_variables(config)
+    kind_spec, source = build_source(kind, config, defaults)
+    return make_job(source, own, defaults, kind_spec).with_variables(config)
 
 
 def split_target(kind: object, config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The keys of the source, and those of the job. A kind's own key beats a job's."""
-    source_class, ours = SOURCES.get(SOURCES.meant(kind)), TargetKeys.model_fields
+    source_class, ours = SOURCES.get(kind), TargetKeys.model_fields
     # A plugin may have a `keep` or a `grace` of its own.
     theirs = source_class.Config.model_fields if source_class else dict.fromkeys(["keep", "grace"])
     own = {name: value for name, value in config.items() if name in ours and name not in theirs}
@@ -68,12 +69,12 @@ class _Named(Config):
     key: Text | None = None
 
 
-def build_source(kind: object, config: Any, defaults: Defaults) -> tuple[Recipe, Pollable]:
-    recipe, source = SOURCES.build(kind, config, defaults.context, defaults.caller)
-    if recipe.kind.startswith(PLUGIN):
+def build_source(kind: object, config: Any, defaults: Defaults) -> tuple[KindSpec, Pollable]:
+    kind_spec, source = SOURCES.build(kind, config, defaults.context, defaults.caller)
+    if kind_spec.kind.startswith(PLUGIN):
         key = _Named.parse({"key": config.get("key")}).key or getattr(source, "key", None)
-        rename(source, str(key or recipe.kind.removeprefix(PLUGIN)))
-    return recipe, source
+        rename(source, str(key or kind_spec.kind.removeprefix(PLUGIN)))
+    return kind_spec, source
 
 
 def rename(source: Pollable, key: str) -> None:
@@ -84,7 +85,7 @@ def rename(source: Pollable, key: str) -> None:
 
 
 def make_job(
-    source: Pollable, own: Mapping[str, Any], defaults: Defaults, recipe: Recipe | None = None
+    source: Pollable, own: Mapping[str, Any], defaults: Defaults, kind_spec: KindSpec | None = None
 ) -> Job:
     if own:  # most targets of a long file have none, and then share these objects
         keys = TargetKeys.parse(own)
@@ -100,7 +101,7 @@ def make_job(
         source,
         defaults.schedule,
         replace(defaults.outputs, quiet=True) if is_quiet else defaults.outputs,
-        recipe,
+        kind_spec,
         quiet_first=defaults.quiet_first,
         notify_failures=defaults.notify_failures,
         grace=defaults.grace,
@@ -118,8 +119,8 @@ def parse_outputs(transforms: Any, sinks: Any, defaults: Defaults) -> Outputs:
     refs, incomplete = dict[SinkRef, Any](), set(base.incomplete)
     for entry in parts(SINKS.role, sinks):
         [built] = _build(SINKS, [entry], defaults)
-        for recipe, sink in _lanes(*built):
-            refs[ref := SinkRef(short_hash(*recipe, operator), *recipe, operator)] = sink
+        for kind_spec, sink in _lanes(*built):
+            refs[ref := SinkRef(short_hash(*kind_spec, operator), *kind_spec, operator)] = sink
             if is_incomplete(entry):
                 incomplete.add(ref.id)
     emitters = {ref.id: sink for ref, sink in refs.items() if ref.kind.startswith(PLUGIN)}
@@ -132,13 +133,13 @@ def parse_outputs(transforms: Any, sinks: Any, defaults: Defaults) -> Outputs:
     )
 
 
-def _lanes(recipe: Recipe, sink: Any) -> list[tuple[Recipe, Any]]:
-    if recipe.kind.startswith(PLUGIN):
-        return [(recipe, sink)]
-    return [(recipe._replace(config=lane.config_json), lane) for lane in sink.lanes()]
+def _lanes(kind_spec: KindSpec, sink: Any) -> list[tuple[KindSpec, Any]]:
+    if kind_spec.kind.startswith(PLUGIN):
+        return [(kind_spec, sink)]
+    return [(kind_spec._replace(config=lane.config_json), lane) for lane in sink.lanes()]
 
 
-def _build(kinds: Kinds, entries: Any, defaults: Defaults) -> Iterator[tuple[Recipe, Any]]:
+def _build(kinds: Kinds, entries: Any, defaults: Defaults) -> Iterator[tuple[KindSpec, Any]]:
     for part in parts(kinds.role, entries):
         kinds.get(part["kind"])  # whose error needs no prefix
         try:

@@ -79,7 +79,7 @@ def define(
         if source_part["kind"] != "spider":
             raise ConfigError("runner: scrapyd runs a spider, so the source's kind has to be that")
         config = {**config, "runner": keys.runner}
-    recipe, source = build_source(source_part["kind"], config, defaults)
+    kind_spec, source = build_source(source_part["kind"], config, defaults)
     name = keys.id or _public(source.key)
     rename(source, name)
     try:
@@ -93,7 +93,7 @@ def define(
     outputs = Outputs(job_id=name if with_history else None, name=title)
     defaults = replace(defaults, schedule=schedule, outputs=outputs)
     job = make_job(
-        source, {"transforms": keys.transforms, "sinks": keys.sinks} | flags, defaults, recipe
+        source, {"transforms": keys.transforms, "sinks": keys.sinks} | flags, defaults, kind_spec
     ).with_variables(config)
     # No job takes over the row of another, least of all a caller's that of the operator.
     claim = job.claim._replace(origin=short_hash(job.claim.origin, name, job.operator), named=True)

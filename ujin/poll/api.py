@@ -65,6 +65,7 @@ class ApiConfig(JsonConfig):
 
 
 class ApiPollable(JsonSource[ApiConfig]):
+    stored_name = "ApiPollable"
     Config = ApiConfig
 
     def default_key(self) -> str:

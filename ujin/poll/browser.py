@@ -46,6 +46,7 @@ class BrowserConfig(WebConfig):
 class BrowserPollable(WebSource[BrowserConfig]):
     """Its pages are the rendered page, and what was read from it as JSON."""
 
+    stored_name = "BrowserPollable"
     Config = BrowserConfig
 
     def default_key(self) -> str:

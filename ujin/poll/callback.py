@@ -43,6 +43,7 @@ class CallbackConfig(JsonConfig):
 class CallbackSource(JsonSource[CallbackConfig]):
     """Its pages are the replies and, last, the items as JSON: callbacks run once per poll."""
 
+    stored_name = "CallbackSource"
     Config = CallbackConfig
 
     def __init__(self, spider: Spider, url: str, arguments: dict[str, Any], **config: Any) -> None:

@@ -24,6 +24,7 @@ class CommandConfig(SourceConfig):
 
 
 class CommandPollable(Source[CommandConfig]):
+    stored_name = "CommandPollable"
     Config = CommandConfig
 
     def __init__(self, argv: Sequence[str], *, timeout: float | None = None, **config: Any) -> None:

@@ -21,6 +21,7 @@ class GraphQLConfig(JsonConfig):
 
 
 class GraphQLPollable(JsonSource[GraphQLConfig]):
+    stored_name = "GraphQLPollable"
     Config = GraphQLConfig
 
     def default_key(self) -> str:

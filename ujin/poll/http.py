@@ -9,6 +9,8 @@ from ujin.poll.view import View
 
 
 class HttpPollable(PageSource):
+    stored_name = "HttpPollable"
+
     def payload(self, page: Page, seen: View) -> dict[str, Any]:
         if sniff(page.body, page.content_type) in ("binary", "pdf"):
             return {"body": seen.text}

@@ -38,6 +38,7 @@ class _Value(NamedTuple):
 
 
 class ListPollable(WebSource[ListConfig]):
+    stored_name = "ListPollable"
     Config = ListConfig
 
     @property

@@ -152,6 +152,7 @@ class _ShopSource(Source[S]):
 
 
 class MarketplaceSearchPollable(_ShopSource[MarketplaceConfig]):
+    stored_name = "MarketplaceSearchPollable"
     Config = MarketplaceConfig
 
     def _configure(self, config: MarketplaceConfig) -> None:
@@ -173,6 +174,7 @@ class MarketplaceSearchPollable(_ShopSource[MarketplaceConfig]):
 
 
 class AmazonSearchPollable(_ShopSource[AmazonConfig]):
+    stored_name = "AmazonSearchPollable"
     Config, name = AmazonConfig, "amazon"
 
     def default_key(self) -> str:

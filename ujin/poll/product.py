@@ -26,6 +26,7 @@ class ProductConfig(WebConfig):
 
 
 class ProductPollable(WebSource[ProductConfig]):
+    stored_name = "ProductPollable"
     Config = ProductConfig
 
     def _configure(self, config: ProductConfig) -> None:

@@ -21,6 +21,7 @@ _ACCEPT = "application/atom+xml, application/rss+xml, application/feed+json, */*
 
 
 class RssPollable(WebSource[WebConfig]):
+    stored_name = "RssPollable"
     Config = WebConfig
     tells_new_entries = True
 

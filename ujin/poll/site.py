@@ -11,6 +11,8 @@ from ujin.poll.view import View, view_of_text
 
 
 class SitePollable(PageSource):
+    stored_name = "SitePollable"
+
     def __init__(self, url: str, selectors: Sequence[str] | None = None, **config: Any) -> None:
         super().__init__(url, selectors=selectors, **config)
 

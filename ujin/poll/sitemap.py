@@ -22,6 +22,7 @@ class SitemapConfig(WebConfig):
 
 
 class SitemapPollable(WebSource[SitemapConfig]):
+    stored_name = "SitemapPollable"
     Config = SitemapConfig
 
     def origin(self) -> list[Any]:

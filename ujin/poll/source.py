@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 from ujin import __version__
 from ujin.baseline import Baseline, Mark, Page, Validators, digest, pack, unpack
 from ujin.config import Config, Text, suggest
+from ujin.config.kind import Kind
 from ujin.diff import Diff, diff_values
 from ujin.errors import Blocked, Broken, PollError
 from ujin.extract.challenge import find_challenge
@@ -24,7 +25,6 @@ from ujin.options import Options
 from ujin.poll import doubts
 from ujin.poll.base import PollResult, describe_change
 from ujin.poll.redaction import Redactor
-from ujin.registry import Kind
 from ujin.runtime import Session, any_session
 from ujin.secrets import secrets
 from ujin.threads import compute
@@ -139,7 +139,7 @@ class Source(Kind[C], ABC):
 
     @cached_property
     def rule(self) -> str:
-        return fingerprint(f"{__version__} {type(self).__name__} {self.config_json}")[:16]
+        return fingerprint(f"{__version__} {self.stored_name} {self.config_json}")[:16]
 
     def version(self, session: Session) -> Version:
         return Version(self.rule)

@@ -64,6 +64,7 @@ class SpiderConfig(SourceConfig):
 class SpiderPollable(Source[SpiderConfig]):
     """Its one page is the items as JSON. The page's gaps are the errors of the run."""
 
+    stored_name = "SpiderPollable"
     Config = SpiderConfig
 
     def __init__(self, spider_name: str, **config: Any) -> None:

@@ -41,12 +41,8 @@ class NetworkConfig(SourceConfig):
     verify_tls: bool = True
 
 
-class _UrlConfig(SourceConfig):
+class WebConfig(NetworkConfig):
     url: Url
-
-
-class WebConfig(NetworkConfig, _UrlConfig):
-    """`url` comes first, since the order of the fields is part of each stored signature."""
 
 
 class Route:

@@ -39,6 +39,7 @@ class ScrapePollable(WebSource[ScrapeSourceConfig]):
     It has a baseline and a backoff of its own, so it uses neither the cache nor the cooldown.
     """
 
+    stored_name = "ScrapePollable"
     Config = ScrapeSourceConfig
 
     def default_key(self) -> str:

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, TypeVar
 
 from ujin.adapt import Backoff
 from ujin.config import Config
+from ujin.config.kind import Kind
 from ujin.errors import UjinError
-from ujin.registry import Kind
 from ujin.runtime import Session
 
 C = TypeVar("C", bound=Config)

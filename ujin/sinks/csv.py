@@ -39,6 +39,7 @@ class CsvConfig(FileConfig):
 
 
 class CsvSink(Sink[CsvConfig]):
+    stored_name = "sink.csv"
     Config = CsvConfig
 
     async def deliver(self, event: dict[str, Any], attempt: Attempt) -> None:

@@ -59,6 +59,7 @@ class NotifyConfig(Config):
 
 
 class NotifySink(Sink[NotifyConfig]):
+    stored_name = "sink.notify"
     Config = NotifyConfig
     merges_notices = True
 

@@ -31,6 +31,7 @@ class WebhookConfig(Config):
 
 
 class WebhookSink(Sink[WebhookConfig]):
+    stored_name = "sink.webhook"
     Config = WebhookConfig
 
     @property

@@ -108,6 +108,7 @@ def _number(name: str) -> int:
 
 
 class XPollable(_Posts[XConfig]):
+    stored_name = "XPollable"
     Config, kind = XConfig, "x"
 
     async def ask(self, session: Session) -> Outcome:
@@ -118,6 +119,7 @@ class XPollable(_Posts[XConfig]):
 
 
 class TwitterPollable(_Posts[UserConfig]):
+    stored_name = "TwitterPollable"
     Config, kind = UserConfig, "twitter"
 
     async def ask(self, session: Session) -> Outcome:
@@ -127,6 +129,7 @@ class TwitterPollable(_Posts[UserConfig]):
 
 
 class TruthPollable(_Posts[UserConfig]):
+    stored_name = "TruthPollable"
     Config, kind = UserConfig, "truth"
 
     async def ask(self, session: Session) -> Outcome:
@@ -136,6 +139,7 @@ class TruthPollable(_Posts[UserConfig]):
 
 
 class MastodonPollable(_Posts[AccountConfig]):
+    stored_name = "MastodonPollable"
     Config, kind = AccountConfig, "mastodon"
 
     async def ask(self, session: Session) -> Outcome:
@@ -147,6 +151,7 @@ class MastodonPollable(_Posts[AccountConfig]):
 class TrendsPollable(_Social[TrendsConfig]):
     """A tag that comes or goes is a change. Ranks and volumes move all the time."""
 
+    stored_name = "TrendsPollable"
     Config, kind = TrendsConfig, "x_trends"
 
     async def ask(self, session: Session) -> Outcome:

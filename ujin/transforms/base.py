@@ -1,6 +1,5 @@
 """The base of the transform kinds. They never edit an event, so its parts can be shared."""
 
-import json
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Set
@@ -8,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ujin.config import Config, Text
+from ujin.config.kind import Kind
 from ujin.errors import Broken
 from ujin.options import Options
-from ujin.registry import Kind
 from ujin.values import dig, put
 
 Event = dict[str, Any]
@@ -85,11 +84,6 @@ class RecordTransform(Transform[P]):
         elif isinstance(value, dict):
             value = self.rework(value)
         yield event if value is None else put(event, self.config.path, value)
-
-
-def as_text(value: Any) -> str:
-    """Text as it is, and anything else as JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def identity(item: Any, key: str | None) -> Any:

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
+from ujin.config.kind import KindSpec
 from ujin.errors import UjinError, describe
 from ujin.options import Options
-from ujin.registry import Recipe
 from ujin.threads import compute, is_our_cancellation, transform
 from ujin.transforms.base import Event, Scope, Transform
 from ujin.values import Scales, fingerprint, plain
@@ -23,7 +23,7 @@ class TransformFailed(UjinError):
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    recipe: Recipe
+    kind_spec: KindSpec
     #: A `Transform`, or a plugin's object.
     transform: Any = field(compare=False)
 
@@ -56,7 +56,7 @@ async def run_chain(
         except BaseException as error:  # whatever a plugin raises, the event is kept
             if is_our_cancellation(error) or isinstance(error, KeyboardInterrupt | GeneratorExit):
                 raise
-            name = f"transform {position + 1} ({step.recipe.kind})"
+            name = f"transform {position + 1} ({step.kind_spec.kind})"
             raise TransformFailed(f"{name}: {describe(error)}") from error
         if memory:
             met[memory] = list(scope.met)
@@ -67,7 +67,7 @@ def _check_path(step: Step, events: list[Event]) -> None:
     """A transform leaves alone what it does not find, so a slip in its path would go unseen."""
     path = getattr(step.transform.config, "path", "")
     if path and events and path.partition(".")[0] not in events[0]:
-        job, kind = events[0]["job_id"], step.recipe.kind
+        job, kind = events[0]["job_id"], step.kind_spec.kind
         logger.warning("%s: %s finds nothing at %r; is it under 'payload.'?", job, kind, path)
 
 

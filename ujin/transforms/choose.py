@@ -10,8 +10,8 @@ from pydantic import model_validator
 
 from ujin.config import Json, Text, Texts
 from ujin.patterns import checked_pattern, compiled, limited
-from ujin.transforms.base import Event, PathConfig, Scope, Transform, as_text
-from ujin.values import dig, put
+from ujin.transforms.base import Event, PathConfig, Scope, Transform
+from ujin.values import as_text, dig, put
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +54,7 @@ class SelectConfig(PathConfig):
 
 
 class Select(_Choice[SelectConfig]):
+    stored_name = "transform.select"
     Config = SelectConfig
 
     def passes(self, item: Any, scope: Scope) -> bool:
@@ -87,6 +88,7 @@ class FilterConfig(PathConfig):
 
 
 class Filter(_Choice[FilterConfig]):
+    stored_name = "transform.filter"
     Config = FilterConfig
 
     def run(self, event: Event, scope: Scope) -> Iterable[Event]:

@@ -25,6 +25,7 @@ class DedupeConfig(Config):
 
 
 class Dedupe(Transform[DedupeConfig]):
+    stored_name = "transform.dedupe"
     Config = DedupeConfig
 
     @property

@@ -15,6 +15,7 @@ class RenameConfig(PathConfig):
 
 
 class Rename(RecordTransform[RenameConfig]):
+    stored_name = "transform.rename"
     Config = RenameConfig
 
     def rework(self, record: dict[str, Any]) -> dict[str, Any]:
@@ -42,6 +43,7 @@ class FillConfig(PathConfig):
 
 
 class Fill(RecordTransform[FillConfig]):
+    stored_name = "transform.fill"
     Config = FillConfig
 
     def rework(self, record: dict[str, Any]) -> dict[str, Any]:

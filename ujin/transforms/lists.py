@@ -16,6 +16,7 @@ class UniqueConfig(PathConfig):
 
 
 class Unique(ListTransform[UniqueConfig]):
+    stored_name = "transform.unique"
     Config = UniqueConfig
 
     def rework(self, items: list[Any]) -> list[Any]:
@@ -31,6 +32,7 @@ class SortConfig(PathConfig):
 
 
 class Sort(ListTransform[SortConfig]):
+    stored_name = "transform.sort"
     Config = SortConfig
 
     def rework(self, items: list[Any]) -> list[Any]:
@@ -54,6 +56,7 @@ _FROM: dict[str, Any] = {"from": (Literal["head", "tail"], "head")}
 
 
 class Limit(ListTransform[_Count]):
+    stored_name = "transform.limit"
     Config = create_model("LimitConfig", __base__=_Count, **_FROM)
 
     def rework(self, items: list[Any]) -> list[Any]:
@@ -88,6 +91,7 @@ class AggregateConfig(PathConfig):
 
 
 class Aggregate(Transform[AggregateConfig]):
+    stored_name = "transform.aggregate"
     Config = AggregateConfig
 
     def run(self, event: Event, scope: Scope) -> Iterable[Event]:

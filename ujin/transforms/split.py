@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import PositiveInt
 
 from ujin.config import Text
-from ujin.transforms.base import Event, PathConfig, Scope, Transform, as_text
-from ujin.values import dig, put
+from ujin.transforms.base import Event, PathConfig, Scope, Transform
+from ujin.values import as_text, dig, put
 
 _TOKEN_CHARS = 4
 
@@ -18,6 +18,7 @@ class ChunkConfig(PathConfig):
 
 
 class Chunk(Transform[ChunkConfig]):
+    stored_name = "transform.chunk"
     Config = ChunkConfig
 
     def run(self, event: Event, scope: Scope) -> Iterable[Event]:
@@ -54,6 +55,7 @@ class FlattenConfig(PathConfig):
 
 
 class Flatten(Transform[FlattenConfig]):
+    stored_name = "transform.flatten"
     Config = FlattenConfig
 
     def run(self, event: Event, scope: Scope) -> Iterable[Event]:

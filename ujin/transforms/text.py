@@ -10,8 +10,8 @@ from pydantic import AfterValidator, model_validator
 from ujin.config import Config, Text
 from ujin.errors import Broken
 from ujin.patterns import Pattern, compiled, limited
-from ujin.transforms.base import Event, Scope, Transform, as_text
-from ujin.values import dig
+from ujin.transforms.base import Event, Scope, Transform
+from ujin.values import as_text, dig
 
 _FIELD = re.compile(r"[^.\[\]]+(\[[^\]]+\])*")
 _STEP = re.compile(r"(?<=\[)[^\]]+|^[^\[]+")
@@ -32,6 +32,7 @@ class RegexConfig(Config):
 
 
 class Regex(Transform[RegexConfig]):
+    stored_name = "transform.regex"
     Config = RegexConfig
 
     def run(self, event: Event, scope: Scope) -> Iterable[Event]:

@@ -14,8 +14,8 @@ from ujin.diff.phrases import records_in, summarise
 from ujin.diff.report import Diff, FieldChange
 from ujin.extract.prices import parse_amount
 from ujin.patterns import Pattern, compiled, limited
-from ujin.transforms.base import Event, Scope, Transform, as_text
-from ujin.values import dig
+from ujin.transforms.base import Event, Scope, Transform
+from ujin.values import as_text, dig
 
 logger = logging.getLogger(__name__)
 
@@ -53,6 +53,7 @@ class WhenConfig(Config):
 class When(Transform[WhenConfig]):
     """Adds `matched`, the part of the diff that met a condition."""
 
+    stored_name = "transform.when"
     Config = WhenConfig
 
     def run(self, event: Event, scope: Scope) -> Iterable[Event]:

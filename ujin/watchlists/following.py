@@ -54,6 +54,8 @@ class Refreshed(NamedTuple):
 
 
 class _Feed(RssPollable):
+    stored_name = "_Feed"
+
     def item(self, entry: FeedEntry, trace: Trace) -> dict[str, Any]:
         return super().item(entry, trace) | {"author": entry.author or None}
 

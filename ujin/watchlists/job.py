@@ -10,12 +10,12 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from ujin.config import Config, Text, Texts, listed, section
+from ujin.config.kind import Kind
 from ujin.crawl.fetch import Reader, Shared
 from ujin.crawl.order import Order
 from ujin.diff import diff_json
 from ujin.errors import ConfigError, PollError, describe
 from ujin.poll.base import PollResult
-from ujin.registry import Kind
 from ujin.runtime import Session, any_session
 from ujin.secrets import secrets
 from ujin.store import Documents
@@ -59,6 +59,7 @@ class WatchlistConfig(Config):
 class WatchlistPollable(Kind[WatchlistConfig]):
     """Its payload is the items that it has ingested since its last event."""
 
+    stored_name = "WatchlistPollable"
     Config = WatchlistConfig
 
     def _configure(self, config: WatchlistConfig) -> None:

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from ujin.config.kind import KindSpec
 from ujin.engine.catalog import Catalog
 from ujin.errors import ConfigError, Conflict, NotFound
 from ujin.jobs.spec import Definition
-from ujin.registry import Recipe
 from ujin.store import Database
 from ujin.store.items import Item, Items
 from ujin.store.sources import Sources
@@ -61,7 +61,7 @@ class WatchlistJobs:
         ours = {
             one.job.key: one
             for one in self._catalog.definitions.values()
-            if isinstance(one.job.source, Recipe) and one.job.source.kind == "watchlist"
+            if isinstance(one.job.source, KindSpec) and one.job.source.kind == "watchlist"
         }
         numbers = await self._db.run(self._store.numbers, *ours)
         return {numbers[key]: one for key, one in ours.items()}
