@@ -10,8 +10,8 @@ from collections import Counter
 from pathlib import Path
 from statistics import mean
 
-from ujin.baseline import Page
 from ujin.poll.view import CompareKeys, view
+from ujin.store.baseline import Page
 
 
 def runs(text):

@@ -21,7 +21,7 @@ from pathlib import Path
 from lxml import html
 
 from ujin import extract
-from ujin.workers import CORES
+from ujin.runtime.workers import CORES
 
 MODES = ["links", "structured", "tables", "images", "metadata", "feeds", "contacts"]
 RUNS = 3

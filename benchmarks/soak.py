@@ -23,7 +23,7 @@ from tests.processes import marked, megabytes
 from tests.support import ROOT, Process, Service, part, read_lines, until
 from ujin.extract.text import html_to_text
 from ujin.store import Database
-from ujin.store.sources import Followed, Sources
+from ujin.store.sources import FollowedSource, Sources
 
 HOSTS, FOLLOWED, KILL_SECS, JUMP_SECS = 4, 2, 20, 25
 JOBS_DB = "jobs-serve.db"
@@ -79,7 +79,7 @@ def write_jobs(folder: Path, town: Town) -> None:
     (folder / "jobs.yaml").write_text(json.dumps(jobs))
     with closing(Database(folder / JOBS_DB)) as database:
         for n, origin in enumerate(town.origins[:FOLLOWED]):
-            Sources(database).put(Followed(f"followed-{n}", f"{origin}/feed"))
+            Sources(database).put(FollowedSource(f"followed-{n}", f"{origin}/feed"))
 
 
 def false_changes(events: list[dict], last: int) -> tuple[int, int]:

@@ -10,10 +10,11 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from ujin.handlers.jars import Jars, new_jar, parse_cookies
-from ujin.handlers.visit import BROWSER_JAR, SITE_COOKIES, Visit, shares_credentials, visit_of
-from ujin.runtime import resources_of
-from ujin.values import short_hash
+from ujin.handlers.context import BROWSER_JAR, SITE_COOKIES, FetchContext, context_of
+from ujin.session.cookies import Jars, new_jar, parse_cookies
+from ujin.session.resources import resources_of
+from ujin.utils.urls import shares_credentials
+from ujin.utils.values import short_hash
 
 
 class CookiesMiddleware:
@@ -29,8 +30,8 @@ class CookiesMiddleware:
         )
 
     async def process_request(self, request: Request) -> None:
-        visit = visit_of(request)
-        if visit is None or request.meta.get("dont_merge_cookies"):
+        context = context_of(request)
+        if context is None or request.meta.get("dont_merge_cookies"):
             return
         written = _take_header(request)
         # The header of a request that comes round again is the one that we built before.
@@ -38,17 +39,17 @@ class CookiesMiddleware:
             "redirect_times",
             "proxy_retries",
         }:
-            visit.cookies.setdefault(request.url, {}).update(written | _attached(request))
+            context.cookies.setdefault(request.url, {}).update(written | _attached(request))
         site = request.meta.get(SITE_COOKIES)
         cookies: dict[str, str] = dict(site.given) if site else {}
-        for url, given in visit.cookies.items():
+        for url, given in context.cookies.items():
             if shares_credentials(url, request.url):
                 cookies |= given
-        name = _lasting_jar(request, visit)
+        name = _lasting_jar(request, context)
         if request.meta.get("render"):
-            visit.jar = new_jar() if visit.jar is None else visit.jar
-            request.meta[BROWSER_JAR] = await self.jars.get(name) if name else visit.jar
-        elif jar := await self.jars.get(name) if name else visit.jar:
+            context.jar = new_jar() if context.jar is None else context.jar
+            request.meta[BROWSER_JAR] = await self.jars.get(name) if name else context.jar
+        elif jar := await self.jars.get(name) if name else context.jar:
             jar.add_cookie_header(request)
             cookies |= _take_header(request)
         if cookies:
@@ -58,22 +59,22 @@ class CookiesMiddleware:
         has_news = (
             b"Set-Cookie" in response.headers or request.meta.pop(BROWSER_JAR, None) is not None
         )
-        if self.accept and has_news and (visit := visit_of(request)):
-            if name := _lasting_jar(request, visit):
+        if self.accept and has_news and (context := context_of(request)):
+            if name := _lasting_jar(request, context):
                 (await self.jars.get(name)).extract_cookies(response, request)
                 await self.jars.save(name)
             else:
-                visit.jar = new_jar() if visit.jar is None else visit.jar
-                visit.jar.extract_cookies(response, request)
+                context.jar = new_jar() if context.jar is None else context.jar
+                context.jar.extract_cookies(response, request)
         return response
 
 
-def _lasting_jar(request: Request, visit: Visit) -> str | None:
+def _lasting_jar(request: Request, context: FetchContext) -> str | None:
     """Each level has its own, and so has each login: new cookies in a rule start a new one."""
     if (site := request.meta.get(SITE_COOKIES)) is None:
-        return visit.own_jar and short_hash(visit.own_jar, visit.operator)
+        return context.own_jar and short_hash(context.own_jar, context.operator)
     login = request.headers.get("Authorization", b"") or b""
-    return short_hash(*site, visit.operator, [*visit.cookies.values()], login.decode("latin-1"))
+    return short_hash(*site, context.operator, [*context.cookies.values()], login.decode("latin-1"))
 
 
 def _take_header(request: Request) -> dict[str, str]:

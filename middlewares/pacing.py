@@ -12,17 +12,18 @@ from scrapy.exceptions import IgnoreRequest, NotConfigured
 from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 
-from ujin import internals
 from ujin.adapt.holds import asked_wait
 from ujin.adapt.hosts import REFUSALS
 from ujin.addon import SLOT
+from ujin.config.environment import Options
 from ujin.errors import ConfigError, Held, PollError, StoreError
 from ujin.handlers.base import ProxyFailed
+from ujin.handlers.context import context_of
 from ujin.handlers.guard import EgressRefused
 from ujin.handlers.render import RenderFailed
-from ujin.handlers.visit import host_of, visit_of
-from ujin.options import Options
-from ujin.runtime import Resources
+from ujin.runtime import internals
+from ujin.session.resources import Resources
+from ujin.utils.urls import host_of
 
 logger = logging.getLogger(__name__)
 
@@ -88,8 +89,8 @@ class PacingMiddleware:
         return None
 
     async def process_response(self, request: Request, response: Response) -> Response:
-        if visit := visit_of(request):
-            visit.begun = True
+        if context := context_of(request):
+            context.begun = True
         if turn := self._turns.get(request):
             retry_after = asked_wait(response.status, response.headers.get, time.time())
             if response.status in REFUSALS:
@@ -109,18 +110,18 @@ class PacingMiddleware:
     def _ends_a_long_turn(self, request: Request, host: str) -> bool:
         """Under a Crawl-delay too long to wait for, no poll could ever follow a redirect."""
         hops = request.meta.get("redirect_urls")
-        if not hops or not visit_of(request) or host_of(hops[-1]) != host:
+        if not hops or not context_of(request) or host_of(hops[-1]) != host:
             return False
         asked_to_wait = self.resources.sites.get(host).held_until > self.limiter.clock()
         return bool(self.limiter.held_for(host)) and not asked_to_wait
 
     def _check(self, request: Request, host: str) -> None:
         """A poll gives way to a hold, and comes back. A crawl waits, or it would lose pages."""
-        visit = visit_of(request)
+        context = context_of(request)
         if internals.is_closing(self.crawler):
-            raise _Closing if visit is None else IgnoreRequest("the spider is closing")
-        if visit and (wait := self.limiter.held_for(host)):
-            raise (PollError if visit.begun else Held).held(host, wait)
+            raise _Closing if context is None else IgnoreRequest("the spider is closing")
+        if context and (wait := self.limiter.held_for(host)):
+            raise (PollError if context.begun else Held).held(host, wait)
 
     def _observe(self, turn: _Turn, **reply: Any) -> None:
         self.limiter.observe(turn.host, sent_at=turn.sent_at, **reply)

@@ -5,7 +5,8 @@ from scrapy.downloadermiddlewares import redirect
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
-from ujin.handlers.visit import shares_credentials, visit_of
+from ujin.handlers.context import apply_validators
+from ujin.utils.urls import shares_credentials
 
 # Any other header may be a credential: Scrapy knows Authorization, but not X-Api-Key, nor
 # that the Referer may have a token in it.
@@ -36,6 +37,5 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
             if not shares_credentials(request.url, result.url):
                 for name in set(result.headers) - _HARMLESS:
                     del result.headers[name]
-            if visit := visit_of(result):
-                visit.make_conditional(result)
+            apply_validators(result)
         return result

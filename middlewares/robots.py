@@ -9,8 +9,8 @@ from scrapy.utils.httpobj import urlparse_cached
 
 from ujin.errors import PollError, Skipped
 from ujin.extract.decode import decode
-from ujin.handlers.visit import VISIT, Visit, visit_of
-from ujin.runtime import Session
+from ujin.handlers.context import FETCH_CONTEXT, FetchContext, context_of
+from ujin.session import Session
 
 
 class RobotsMiddleware:
@@ -32,8 +32,8 @@ class RobotsMiddleware:
         self.resources.limiter.set_crawl_delay(host, rules.crawl_delay(agent) or 0.0)
         if not rules.can_fetch(request.url, agent):
             self.session.crawler.stats.inc_value("robotstxt/forbidden")
-            visit = visit_of(request)
-            if visit and visit.begun:
+            context = context_of(request)
+            if context and context.begun:
                 raise PollError(f"robots.txt disallows {request.url}, which the poll led to")
             raise Skipped("robots.txt disallows it")
 
@@ -46,9 +46,9 @@ class RobotsMiddleware:
         for name in ("User-Agent", "Proxy-Authorization"):
             if value := cause.headers.get(name):
                 request.headers[name] = value
-        if visit := visit_of(cause):
-            request.meta[VISIT] = Visit(
-                visit.trusted, visit.verify_tls, visit.callers_proxy, visit.operator
+        if context := context_of(cause):
+            request.meta[FETCH_CONTEXT] = FetchContext(
+                context.trusted, context.verify_tls, context.callers_proxy, context.operator
             )
         response = await self.session.download(request)
         if response.status == 429 or response.status >= 500:

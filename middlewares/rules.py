@@ -10,14 +10,14 @@ from scrapy.exceptions import DownloadFailedError, DownloadTimeoutError, NotConf
 from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 
-from ujin.adapt.proxies import ProxyRota
+from ujin.config.secrets import without_credentials
 from ujin.handlers.base import ProxyFailed
-from ujin.handlers.jars import parse_cookies
+from ujin.handlers.context import SITE_COOKIES, SiteCookies
 from ujin.handlers.render import withholds_login
-from ujin.handlers.visit import SITE_COOKIES, SiteCookies
-from ujin.rules import Rule
-from ujin.runtime import Resources, resources_of
-from ujin.secrets import without_credentials
+from ujin.proxy import ProxyPool
+from ujin.session.cookies import parse_cookies
+from ujin.session.resources import Resources, resources_of
+from ujin.session.rules import Rule
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class RulesMiddleware:
 
     def __init__(self, resources: Resources) -> None:
         self.rules, self.default_pool = resources.rules, resources.options.proxy_url
-        self.rota = ProxyRota()
+        self.rota = ProxyPool()
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:

@@ -5,9 +5,9 @@ from typing import Any, Self
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem
 
+from ujin.engine.change import Change
 from ujin.errors import StoreError
-from ujin.items import Change
-from ujin.runtime import Resources, resources_of
+from ujin.session.resources import Resources, resources_of
 
 
 class ChangePipeline:

@@ -9,8 +9,8 @@ from scrapy.exceptions import NotConfigured
 
 from ujin import signals
 from ujin.errors import StoreError
-from ujin.runtime import Session
-from ujin.sinks.courier import Courier
+from ujin.session import Session
+from ujin.sinks.delivery import DeliveryWorker
 
 _LAST_SECS = 2.0
 
@@ -19,12 +19,12 @@ class DeliveryPipeline:
     """An item only wakes the courier. A slow sink holds up neither it nor the next poll."""
 
     def __init__(self, session: Session) -> None:
-        self.courier = Courier(session)
+        self.worker = DeliveryWorker(session)
         self._running: asyncio.Task[None] | None = None
         self._drained = False
-        session.crawler.signals.connect(self.courier.begin_sweep, signals.sweep_started)
-        session.crawler.signals.connect(self.courier.hurry, signals.clock_set_back)
-        session.crawler.signals.connect(self.courier.wake, signals.events_queued)
+        session.crawler.signals.connect(self.worker.begin_sweep, signals.sweep_started)
+        session.crawler.signals.connect(self.worker.hurry, signals.clock_set_back)
+        session.crawler.signals.connect(self.worker.wake, signals.events_queued)
         # By close_spider the downloader is gone, and the webhooks with it.
         session.crawler.signals.connect(self._drain, signals.polling_finished)
 
@@ -35,20 +35,20 @@ class DeliveryPipeline:
         return cls(session)
 
     def open_spider(self) -> None:
-        self._running = asyncio.create_task(self.courier.run())
+        self._running = asyncio.create_task(self.worker.run())
 
     def process_item(self, item: Any) -> Any:
-        self.courier.wake()
+        self.worker.wake()
         return item
 
     async def _drain(self) -> None:
         self._drained = True
-        await self.courier.drain()
+        await self.worker.drain()
 
     async def close_spider(self) -> None:
         if not self._drained:  # it was shut down, and files can still be written
             with suppress(TimeoutError, StoreError):
-                await asyncio.wait_for(self.courier.drain(), _LAST_SECS)
+                await asyncio.wait_for(self.worker.drain(), _LAST_SECS)
         if self._running:
             self._running.cancel()
             await asyncio.wait([self._running])

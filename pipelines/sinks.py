@@ -14,34 +14,36 @@ from scrapy.exceptions import CloseSpider
 from scrapy.signals import spider_closed
 from scrapy.utils.asyncio import is_asyncio_available
 
-from ujin import internals, signals
+from ujin import signals
 from ujin.config import Config, Text
+from ujin.config.environment import Options
+from ujin.config.secrets import secrets
 from ujin.errors import ConfigError, UjinError
 from ujin.jobs.parse import Defaults, parse_outputs
-from ujin.options import Options
-from ujin.runtime import Resources, Session, embedded
-from ujin.secrets import secrets
-from ujin.store import Outbox, Parcel, SinkRef
-from ujin.values import plain
+from ujin.runtime import internals
+from ujin.session import Session, embedded
+from ujin.session.resources import Resources
+from ujin.store import Outbox, PendingEvents, SinkRef
+from ujin.utils.values import plain
 
 logger = logging.getLogger(__name__)
 
 
-class _PostOffice:
+class _SharedDelivery:
     """The outbox that a crawler's sink pipelines share.
 
     An embedded crawler delivers, since the spider's own downloader is gone before its pipelines
     close, and has middlewares and proxies that are meant for pages.
     """
 
-    _all: ClassVar[WeakKeyDictionary[Crawler, "_PostOffice"]] = WeakKeyDictionary()
+    _all: ClassVar[WeakKeyDictionary[Crawler, "_SharedDelivery"]] = WeakKeyDictionary()
 
     def __init__(self) -> None:
         self.stack, self.lock = AsyncExitStack(), asyncio.Lock()
         self.session: Session | None = None
 
     @classmethod
-    def of(cls, crawler: Crawler) -> "_PostOffice":
+    def of(cls, crawler: Crawler) -> "_SharedDelivery":
         return cls._all.setdefault(crawler, cls())
 
     async def open(self, crawler: Crawler, name: str) -> Session:
@@ -72,7 +74,7 @@ class _SinkPipeline:
     kind: ClassVar[str]
 
     def __init__(self, crawler: Crawler) -> None:
-        self.crawler, self._office = crawler, _PostOffice.of(crawler)
+        self.crawler, self._office = crawler, _SharedDelivery.of(crawler)
         self._setting = f"UJIN_{self.kind.upper()}_SINK"
         self._name = crawler.spider.name if crawler.spider else ""
         self._session: Session | None = None
@@ -112,8 +114,8 @@ class _SinkPipeline:
     async def process_item(self, item: Any) -> Any:
         if self._session:
             database = self._session.resources.database
-            parcel = Parcel([self._event(plain(self._fields(item)))], self._sinks)
-            await database.run(Outbox(database).post, self._name, parcel)
+            pending_events = PendingEvents([self._event(plain(self._fields(item)))], self._sinks)
+            await database.run(Outbox(database).post, self._name, pending_events)
             await self._session.send(signals.events_queued)
         return item
 

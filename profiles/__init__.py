@@ -1,1 +1,1 @@
-"""Data that ships with ujin. `ujin.yamlfile.shipped` reads it."""
+"""Data that ships with ujin. `ujin.config.yamlfile.shipped` reads it."""

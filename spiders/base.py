@@ -12,14 +12,14 @@ from scrapy.settings import BaseSettings
 from scrapy.utils.asyncio import is_asyncio_available
 
 import ujin
-from ujin import internals
 from ujin.addon import configure_polling
+from ujin.config.environment import Options
+from ujin.config.secrets import secrets
 from ujin.errors import ConfigError, UjinError
 from ujin.jobs.targets import Pace
-from ujin.options import Options
-from ujin.plugins import plugins
-from ujin.runtime import Resources
-from ujin.secrets import secrets
+from ujin.runtime import internals
+from ujin.runtime.plugins import plugins
+from ujin.session.resources import Resources
 
 T = TypeVar("T")
 

@@ -9,16 +9,17 @@ from scrapy import Request
 from scrapy.exceptions import CloseSpider
 from scrapy.http import Response
 
-from ujin import internals
 from ujin.config import Config, listed
 from ujin.crawl.opening import name_of, opened
-from ujin.crawl.order import Order
-from ujin.crawl.run import Crawl, Visited
+from ujin.crawl.run import Crawl, CrawledLink
+from ujin.crawl.spec import CrawlSpec
 from ujin.errors import ConfigError, UjinError
-from ujin.handlers.visit import VISIT, host_of
-from ujin.poll.web import response_of
-from ujin.runtime import Session
-from ujin.scrape.ask import listed_urls
+from ujin.fetch.replies import response_of
+from ujin.handlers.context import FETCH_CONTEXT
+from ujin.runtime import internals
+from ujin.scrape.query import listed_urls
+from ujin.session import Session
+from ujin.utils.urls import host_of
 
 from .base import BaseSpider, structured
 
@@ -45,7 +46,9 @@ class SiteCrawlSpider(BaseSpider):
         yield response.meta["result"]
 
     def prepare(self, arguments: dict[str, Any]) -> Path | str | None:
-        given = {name: getattr(self, name, None) for name in (*Order.model_fields, *_URL_ARGUMENTS)}
+        given = {
+            name: getattr(self, name, None) for name in (*CrawlSpec.model_fields, *_URL_ARGUMENTS)
+        }
         # A subclass may have arguments of its own, but ours has none to spare.
         given = arguments | given if type(self).__module__ == __name__ else given
         keys = {
@@ -57,23 +60,23 @@ class SiteCrawlSpider(BaseSpider):
         urls = [*listed_urls(texts, self.options)] or self.start_urls
         if not urls or isinstance(urls, str):
             raise ConfigError("missing required config key 'url' (or a list in start_urls)")
-        self._order = Order.parse(keys | {"urls": urls})
+        self._spec = CrawlSpec.parse(keys | {"urls": urls})
         resume = _Resuming.parse({"resume": self.resume}).resume
         self._keeps_items = type(self).parse is SiteCrawlSpider.parse
-        is_shared = bool(self._order.redis_url)  # what it had in hand, no other node will fetch
+        is_shared = bool(self._spec.redis_url)  # what it had in hand, no other node will fetch
         self._resumes = is_shared or (self._keeps_items if resume is None else resume)
-        self.allowed_domains = list(self._order.allowed_domains)  # Scrapy reads it too
+        self.allowed_domains = list(self._spec.allowed_domains)  # Scrapy reads it too
         return getattr(self, "db", None)
 
     async def start(self) -> AsyncIterator[Any]:
         try:
             if session := self.begin(lambda: Session(self.crawler)):
                 self.resources.concurrency, self.resources.delivers = (
-                    self._order.max_concurrent,
+                    self._spec.max_concurrent,
                     False,
                 )
-                name = name_of(self._order, self.name)
-                opening = opened(session, self._order, name, resume=self._resumes)
+                name = name_of(self._spec, self.name)
+                opening = opened(session, self._spec, name, resume=self._resumes)
                 async with opening as crawl, aclosing(self._outputs(crawl)) as outputs:
                     async for output in outputs:
                         yield output
@@ -96,7 +99,7 @@ class SiteCrawlSpider(BaseSpider):
                 for output in await self._call_back(visited):
                     yield output
 
-    async def _call_back(self, visited: Visited) -> list[Any]:
+    async def _call_back(self, visited: CrawledLink) -> list[Any]:
         if not (visited.result and visited.page):
             return []
         request = Request(visited.url, self.parse, meta={"result": visited.result})
@@ -108,8 +111,8 @@ class SiteCrawlSpider(BaseSpider):
             return []
         for output in outputs:
             if isinstance(output, Request):  # the hosts that the operator wrote may be private
-                visit = Session(self.crawler).visit(*map(host_of, self._order.urls))
-                output.meta.setdefault(VISIT, visit)
+                context = Session(self.crawler).new_context(*map(host_of, self._spec.urls))
+                output.meta.setdefault(FETCH_CONTEXT, context)
         return outputs
 
 

@@ -8,7 +8,7 @@ from scrapy import Spider
 from scrapy.crawler import Crawler
 
 from ujin.addon import configure_polling
-from ujin.runtime import Resources
+from ujin.session.resources import Resources
 
 _STOCK = "scrapy.downloadermiddlewares."
 

@@ -17,7 +17,7 @@ from ujin.jobs.parse import Defaults
 from ujin.jobs.targets import Plan, default_db
 from ujin.poll.base import PollResult
 from ujin.store import Outbox
-from ujin.threads import compute
+from ujin.utils.threads import compute
 
 from .base import BaseSpider
 
@@ -88,7 +88,9 @@ class PollingSpider(BaseSpider):
                     await self._serve(poller, plan)
                     return
                 await poller.load(plan)
-                targets = poller.due() if self.run_arguments.due else poller.roster.targets.values()
+                targets = (
+                    poller.due() if self.run_arguments.due else poller.target_set.targets.values()
+                )
                 await poller.sweep(targets)
                 pending, parked = await database.run(Outbox(database).counts)
                 if pending or parked:

@@ -13,27 +13,28 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider
 from scrapy.http import Response
 
-from ujin import internals
-from ujin.baseline import Page
 from ujin.config import Config, Text, Texts
+from ujin.config.secrets import without_credentials
 from ujin.errors import ConfigError, PollError
+from ujin.fetch import Fetcher, UrlConfig
+from ujin.fetch.replies import page_of, response_of
+from ujin.handlers.context import FETCH_CONTEXT
 from ujin.handlers.render import Actions
-from ujin.handlers.visit import VISIT, host_of
-from ujin.poll.web import Route, WebConfig, page_of, response_of
-from ujin.runtime import Session
+from ujin.runtime import internals
 from ujin.scrape import ScrapeResult
-from ujin.scrape.ask import Ask, listed_modes, listed_urls
-from ujin.scrape.attempts import Found
+from ujin.scrape.attempts import ChainResult
 from ujin.scrape.chain import Chain
 from ujin.scrape.components import Components
-from ujin.scrape.fetcher import Fetcher
+from ujin.scrape.query import ScrapeQuery, listed_modes, listed_urls
 from ujin.scrape.service import entry_of, scrape_error
-from ujin.secrets import without_credentials
+from ujin.session import Session
+from ujin.store.baseline import Page
+from ujin.utils.urls import host_of
 
 from .base import BaseSpider, structured
 
 
-class _Arguments(Config):
+class _ScrapeArguments(Config):
     urls: Texts = ()
     mode: Text = "links"
     modes: Texts = ()
@@ -62,11 +63,14 @@ class ScrapeSpider(BaseSpider):
 
     def prepare(self, arguments: dict[str, Any]) -> Path | str | None:
         keys = {
-            name: structured(name, getattr(self, name, None)) for name in _Arguments.model_fields
+            name: structured(name, getattr(self, name, None))
+            for name in _ScrapeArguments.model_fields
         }
         # A subclass may have arguments of its own, but ours have none to spare.
-        given = _Arguments.parse(keys if type(self).__module__ != __name__ else arguments | keys)
-        self._ask = Ask.of(
+        given = _ScrapeArguments.parse(
+            keys if type(self).__module__ != __name__ else arguments | keys
+        )
+        self._query = ScrapeQuery.of(
             "", listed_modes(given.modes) or given.mode, render=given.render, actions=given.actions
         )
         self._urls = [*listed_urls(given.urls, self.options)] or list(self.start_urls)
@@ -75,7 +79,7 @@ class ScrapeSpider(BaseSpider):
         return given.db
 
     async def start(self) -> AsyncIterator[Any]:
-        parts = self.begin(lambda: Components.of(self.resources))
+        parts = self.begin(lambda: self.resources.shared(Components))
         if parts is None:
             raise CloseSpider("failed")
         self.crawler.signals.connect(parts.close, signals.spider_closed)
@@ -117,18 +121,18 @@ class ScrapeSpider(BaseSpider):
             return []
 
     def _chain(self, session: Session, parts: Components, url: str) -> Chain:
-        config = WebConfig.parse({"url": url, "timeout_secs": parts.config.http_timeout_secs})
-        ask = replace(self._ask, url=url)
-        return Chain(Fetcher(session, Route(config)), ask, parts.config, parts.learner)
+        config = UrlConfig.parse({"url": url, "timeout_secs": parts.config.http_timeout_secs})
+        query = replace(self._query, url=url)
+        return Chain(Fetcher(session, config), query, parts.config, parts.learner)
 
-    async def _result(self, parts: Components, url: str, found: Found) -> ScrapeResult:
+    async def _result(self, parts: Components, url: str, found: ChainResult) -> ScrapeResult:
         address = without_credentials(url)
         rule = self.resources.rules.get(address)
         extracts = {
             mode: await parts.result(url, entry_of(address, mode, found), rule)
-            for mode in self._ask.modes
+            for mode in self._query.modes
         }
-        return ScrapeResult.of_modes(extracts) if self._ask.multi else extracts.popitem()[1]
+        return ScrapeResult.of_modes(extracts) if self._query.multi else extracts.popitem()[1]
 
     def _failure(self, url: str, error: Exception) -> dict[str, Any]:
         cause = scrape_error(error) if isinstance(error, PollError) else error
@@ -138,15 +142,15 @@ class ScrapeSpider(BaseSpider):
 
     def _follow(self, request: Request) -> None:
         # The hosts that the operator wrote may be private for follow-up requests too.
-        request.meta.setdefault(VISIT, Session(self.crawler).visit(*self._hosts))
+        request.meta.setdefault(FETCH_CONTEXT, Session(self.crawler).new_context(*self._hosts))
         if request.callback in (None, self.parse):
             request.callback = self._parse_followed
-            if self._ask.render in ("obscura", "browser") and request.method == "GET":
-                request.meta.setdefault("render", self._ask.render)
+            if self._query.render in ("obscura", "browser") and request.method == "GET":
+                request.meta.setdefault("render", self._query.render)
 
     async def _parse_followed(self, response: Response, **kwargs: Any) -> Any:
         """`parse` gets a result with every page."""
-        parts, url = Components.of(self.resources), response.url
+        parts, url = self.resources.shared(Components), response.url
         try:
             found = await self._chain(Session(self.crawler), parts, url).read(page_of(response))
         except PollError as error:

@@ -15,7 +15,7 @@ from ujin.jobs.targets import Plan, load_targets, parse_targets
 from .polling import PollingSpider, RunArguments
 
 
-class _Arguments(RunArguments):
+class _TargetsArguments(RunArguments):
     targets: Text
     shard: Text | None = None
     joined: bool = False
@@ -39,7 +39,7 @@ class TargetsSpider(PollingSpider):
 
     def _read_arguments(self) -> _Given:
         parts = {name: text for name, text in self.arguments.items() if name.startswith(PACKED)}
-        given = _Arguments.parse({k: v for k, v in self.arguments.items() if k not in parts})
+        given = _TargetsArguments.parse({k: v for k, v in self.arguments.items() if k not in parts})
         shard = None if given.shard is None else Shard.parse(given.shard)
         targets = self._save(given.targets, unpacked(parts)) if parts else given.targets
         return _Given(targets, shard, given.joined)

@@ -10,8 +10,8 @@ import requests
 from apprise import Apprise
 
 from tests.support import Reply
-from ujin.options import Options
-from ujin.sinks.base import Attempt
+from ujin.config.environment import Options
+from ujin.sinks.base import DeliveryAttempt
 from ujin.sinks.notify import NotifySink
 
 DISCORD_PATH = f"/api/webhooks/{'1' * 18}/{'d' * 68}"
@@ -108,7 +108,7 @@ class Chat:
 async def notify(url, event, **config):
     session = SimpleNamespace(resources=SimpleNamespace(options=Options()))
     sink = NotifySink.from_config({"urls": url, **config})
-    await sink.deliver(event, Attempt(session, None, print))
+    await sink.deliver(event, DeliveryAttempt(session, None, print))
 
 
 @asynccontextmanager

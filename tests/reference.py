@@ -7,10 +7,10 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from tests import surface
+from ujin.config.environment import USER_AGENT
+from ujin.fetch import FetchConfig
 from ujin.jobs.parse import TargetKeys
 from ujin.jobs.targets import TopLevel
-from ujin.options import USER_AGENT
-from ujin.poll.web import NetworkConfig
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 HEAD = """# Reference
@@ -70,7 +70,7 @@ def table(title, lines, first="key"):
 
 
 def reference():
-    shared, last = list(rows(NetworkConfig).values()), None
+    shared, last = list(rows(FetchConfig).values()), None
     parts = [
         HEAD,
         table("## The top of a targets file", rows(TopLevel).values()),

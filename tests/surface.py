@@ -11,8 +11,8 @@ from typer.main import get_command
 
 import ujin
 from ujin.cli import app, running
+from ujin.config.environment import Options
 from ujin.jobs.files import JobFiles, TargetsFile
-from ujin.options import Options
 from ujin.registry import SINKS, SOURCES, TRANSFORMS
 from ujin.store import MEMORY
 
@@ -40,8 +40,8 @@ NAMES = {
     "spiders": "PollSpider ScrapeSpider SiteCrawlSpider",
     "trends": "BreakingScorer",
 }
-SETTINGS = """options:Options scrape:ScrapeConfig scrape.rendering:RenderLimits
-scrape.screenshots:BucketOptions handlers.browser.pool:PoolOptions crawl.order:CrawlOptions"""
+SETTINGS = """config.environment:Options scrape:ScrapeConfig scrape.rendering:RenderLimits
+scrape.screenshots:BucketOptions handlers.browser.pool:PoolOptions crawl.spec:CrawlOptions"""
 #: The public methods of those classes.
 METHODS = {
     "PollEngine": "add poll_once run stats sweep",

@@ -8,21 +8,21 @@ import pytest
 
 from tests.support import Reply, part, ujin, write
 from tests.test_records import shop
-from ujin.callers import CallerRules
+from ujin.config.environment import Options
 from ujin.diff import diff_json, diff_records, diff_text
 from ujin.engine.poller import Poller
 from ujin.errors import ConfigError
+from ujin.handlers.callers import CallerRules
 from ujin.jobs.masks import masked, unmasked
 from ujin.jobs.targets import parse_targets
-from ujin.options import Options
 from ujin.registry import SINKS, TRANSFORMS, BuildContext
-from ujin.runtime import Resources
+from ujin.session.resources import Resources
 from ujin.sinks.fitting import Layout, fit
 from ujin.sinks.markup import PLAIN
 from ujin.sinks.message import compose
 from ujin.sinks.notify import NotifySink
 from ujin.store import Outbox
-from ujin.transforms.base import Scope
+from ujin.transforms.base import TransformContext
 from ujin.transforms.when import When
 
 
@@ -53,7 +53,7 @@ targets:
 
 def matched(config, diff, payload=None):
     events = When.from_config(config).run(
-        {"job_id": "j", "diff": diff, "payload": payload}, Scope(Options())
+        {"job_id": "j", "diff": diff, "payload": payload}, TransformContext(Options())
     )
     return next((event["matched"]["summary"] for event in events), None)
 
@@ -167,7 +167,7 @@ async def sweeps(site, target, *pages):
         )
         for page in pages:
             site["/"] = page
-            await poller.sweep(list(poller.roster.targets.values()))
+            await poller.sweep(list(poller.target_set.targets.values()))
     return Outbox(poller.resources.database).listing()
 
 

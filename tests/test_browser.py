@@ -17,14 +17,15 @@ from scrapy import Request
 from tests.pages import INFINITE, LOAD_MORE, add_login, add_rows, shell
 from tests.support import Reply, free_port
 from ujin import BrowserPollable, register
+from ujin.config.environment import Options
 from ujin.errors import PollError
-from ujin.handlers.base import Course
+from ujin.handlers.base import ConnectionPlan
+from ujin.handlers.context import FETCH_CONTEXT
 from ujin.handlers.guard import EgressGuard, EgressRefused
 from ujin.handlers.proxy import CheckingProxy
-from ujin.handlers.visit import VISIT
-from ujin.options import Options
 from ujin.registry import ACTIONS
-from ujin.runtime import Resources, current_session, embedded
+from ujin.session import current_session, embedded
+from ujin.session.resources import Resources
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -44,8 +45,12 @@ def engine(request):
 @pytest.fixture
 def render(session, engine):
     async def download(url, *actions, verify_tls=True, meta=None, **request):
-        visit = session.visit("127.0.0.1", "localhost", verify_tls=verify_tls)
-        meta = {"render": {"backend": engine, "actions": actions}, VISIT: visit, **(meta or {})}
+        visit = session.new_context("127.0.0.1", "localhost", verify_tls=verify_tls)
+        meta = {
+            "render": {"backend": engine, "actions": actions},
+            FETCH_CONTEXT: visit,
+            **(meta or {}),
+        }
         response = await session.download(Request(url, meta=meta, **request))
         return response, response.meta["rendered"].log
 
@@ -283,7 +288,7 @@ async def test_https_and_a_proxy_of_the_users(render, make_site):
         "Basic bWU6cHc=",
     )
     # A second checking proxy has all that it takes to be the user's: tunnels, and a password.
-    course = Course(None, None, None, [], True, 0)
+    course = ConnectionPlan(None, None, None, [], True, 0)
     async with CheckingProxy(EgressGuard(Options()), ["127.0.0.1"], course, "127.0.0.1") as theirs:
         with pytest.raises(PollError, match="the proxy answered HTTP 407"):
             await render(secure(), verify_tls=False, meta={"proxy": theirs.url})

@@ -8,12 +8,12 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.support import Reply, job, part, ujin, until, write
-from ujin.callers import CallerRules
+from ujin.config.environment import Options
 from ujin.errors import ConfigError
+from ujin.handlers.callers import CallerRules
 from ujin.jobs.masks import masked, unmasked
 from ujin.jobs.parse import Defaults
 from ujin.jobs.spec import define
-from ujin.options import Options
 from ujin.web.server import check_exposure
 
 PAGE = part("http", url="http://shop.test/")

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 from tests.support import ROOT, write
 from ujin.cli.starting import STARTER
+from ujin.config.environment import Options
+from ujin.config.yamlfile import parse_config
 from ujin.errors import ConfigError
 from ujin.jobs.files import JobFiles
 from ujin.jobs.parse import Defaults
 from ujin.jobs.targets import load_targets, parse_targets
-from ujin.options import Options
-from ujin.rules import Rules
-from ujin.yamlfile import parse_config
+from ujin.session.rules import Rules
 
 CLEAN = "# Café\ntargets:\n  - site:\n      url: http://127.0.0.1/é\n      base: 2m\n"
 

@@ -11,8 +11,8 @@ import yaml
 
 from tests.installs import SHIPPED, call
 from tests.support import ROOT, free_port, until, write
+from ujin.config.environment import Options
 from ujin.fleet.nodes import Node
-from ujin.options import Options
 from ujin.web.server import check_exposure
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text()

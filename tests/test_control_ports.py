@@ -5,14 +5,15 @@ import requests
 from scrapy import Request
 
 from tests.support import Reply
-from ujin.callers import CallerRules
+from ujin.config.environment import Options
 from ujin.errors import ConfigError
+from ujin.handlers.callers import CallerRules
+from ujin.handlers.context import FETCH_CONTEXT
 from ujin.handlers.guard import EgressGuard, EgressRefused, control_port
 from ujin.handlers.renderer import RenderDownloadHandler
-from ujin.handlers.visit import VISIT
-from ujin.options import Options
 from ujin.registry import SOURCES
-from ujin.runtime import Resources, embedded
+from ujin.session import embedded
+from ujin.session.resources import Resources
 
 
 @pytest.mark.parametrize(
@@ -48,7 +49,7 @@ def test_a_service_whose_default_engine_is_selenium_refuses_callers(site, serve,
 
 
 async def download(session, url, render=None):
-    meta = {"render": render, VISIT: session.visit("127.0.0.1")}
+    meta = {"render": render, FETCH_CONTEXT: session.new_context("127.0.0.1")}
     return await session.download(Request(url, meta=meta))
 
 
@@ -94,7 +95,8 @@ async def test_a_callers_request_is_not_redirected_to_a_control_port(
     async with embedded(Resources.learning(":memory:", Options.load())) as session:
         caller = session.at_level(operator=False)
         request = Request(
-            site(), meta={VISIT: caller.visit("127.0.0.1"), "impersonate": impersonate}
+            site(),
+            meta={FETCH_CONTEXT: caller.new_context("127.0.0.1"), "impersonate": impersonate},
         )
         with (
             control_port(int(control.url.rpartition(":")[2])),

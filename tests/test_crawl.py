@@ -24,16 +24,17 @@ from tests.support import (
     write,
 )
 from ujin.adapt.caps import RateCaps
+from ujin.config.environment import Options
 from ujin.crawl.folder import path_of
 from ujin.crawl.opening import opened
-from ujin.crawl.order import CrawlOptions, Order
-from ujin.crawl.run import Halted
-from ujin.crawl.scope import Scope
+from ujin.crawl.run import CrawlInterrupted
+from ujin.crawl.scope import CrawlScope
 from ujin.crawl.source import CrawlPollable
+from ujin.crawl.spec import CrawlOptions, CrawlSpec
 from ujin.errors import ConfigError
 from ujin.extract.urls import page_key
-from ujin.options import Options
-from ujin.runtime import Resources, embedded
+from ujin.session import embedded
+from ujin.session.resources import Resources
 from ujin.store import Database, Documents
 
 
@@ -45,7 +46,7 @@ def page(text, *links):
 
 async def crawl(*urls, modes=(), **keys):
     """Its results by path, and its errors."""
-    order, results = Order.parse({"urls": urls, "render": "http"} | keys), {}
+    order, results = CrawlSpec.parse({"urls": urls, "render": "http"} | keys), {}
     async with embedded(Resources.learning("state.db", Options.load())) as session:
         async with (
             opened(session, order, "test", modes) as running,
@@ -197,7 +198,7 @@ async def test_a_sitemap_keeps_to_the_scope(site, other, monkeypatch):
 
 async def test_a_long_hold_halts_it_to_be_resumed(site):
     site["/"], site["/a"] = page("Home", "/a"), Reply(status=429, headers={"Retry-After": "9999"})
-    with pytest.raises(Halted, match="a wait of 3h"):
+    with pytest.raises(CrawlInterrupted, match="a wait of 3h"):
         await crawl(site())
 
 
@@ -261,7 +262,7 @@ def test_scores():
         "domain_map": {"b.test": 0.9},
         "blocked_domains": "c.test",
     }
-    scope = Scope(Order.parse(keys | {"include_external": True}), CrawlOptions(), 1, 2025)
+    scope = CrawlScope(CrawlSpec.parse(keys | {"include_external": True}), CrawlOptions(), 1, 2025)
     urls = ["www.a.test/x", "a.test/1/2/3/4", "a.test/Spring-Tides", "d.test/", "news.b.test/"]
     assert [scope.score(f"https://{url}") for url in urls] == [0.5, 0.44, 1.0, 0.3, 0.9]
     assert [
@@ -278,7 +279,7 @@ def test_the_spellings_of_one_page_and_a_bad_order():
     ]
     assert len(set(map(page_key, spellings))) == 1
     with pytest.raises(ConfigError, match="needs 'url_level'"):
-        Order.parse({"urls": ["http://a/"], "scrape_method": "url_level"})
+        CrawlSpec.parse({"urls": ["http://a/"], "scrape_method": "url_level"})
 
 
 @given(st.lists(st.text("aA/.%2eF?\\ é", max_size=12), min_size=2, max_size=2))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.test_sinks import table
 from ujin.sinks import files
-from ujin.sinks.base import Attempt, Rejected
+from ujin.sinks.base import DeliveryAttempt, Rejected
 from ujin.sinks.csv import CsvSink
 
 
@@ -21,7 +21,7 @@ class Killed(Exception):
 
 async def append(rows, position=None, *, path="out.csv", note=lambda file, position: None):
     await CsvSink.from_config({"path": path}).deliver(
-        {"payload": rows}, Attempt(None, position, note)
+        {"payload": rows}, DeliveryAttempt(None, position, note)
     )
 
 

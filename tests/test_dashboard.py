@@ -13,11 +13,11 @@ from lxml import html
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import Reply, Service, feed, job, part, until, write
+from ujin.config.environment import Options
 from ujin.diff.words import word_diff
+from ujin.engine.history.series import series_in
 from ujin.handlers.browser.chromium import _FLAGS
 from ujin.handlers.render import find_chromium
-from ujin.history.series import series_in
-from ujin.options import Options
 
 EVIL = "<img src=x onerror=alert(1)>"
 ESCAPED = EVIL.replace("<", "&lt;")

@@ -12,11 +12,11 @@ from pathlib import Path
 import pytest
 
 from tests.support import Reply, free_port, read_lines, ujin, write_targets
+from ujin.config.environment import Options
 from ujin.engine.poller import Poller
 from ujin.jobs.parse import Defaults, parse_target
 from ujin.jobs.targets import Plan
-from ujin.options import Options
-from ujin.runtime import Resources
+from ujin.session.resources import Resources
 from ujin.store import Database, Outbox
 
 FIELDS = {
@@ -40,7 +40,7 @@ async def run_once(site, page, *sinks, kind="site", **keys):
     job = parse_target(kind, {"url": site(), "sinks": sinks, **keys}, Defaults())
     async with poller.open():
         await poller.load(Plan([job], path=Path("targets.yaml")))
-        await poller.sweep(poller.roster.targets.values())
+        await poller.sweep(poller.target_set.targets.values())
     return Outbox(Database("state.db")).counts()
 
 
@@ -150,7 +150,7 @@ async def test_an_append_that_was_interrupted_ends_as_exactly_one_line(site, wri
     assert await run_once(site, "a", sink) == (1, 0)
     path.rmdir()
     outbox = Outbox(Database("state.db"))
-    [letter] = outbox.due(next(iter(outbox.agenda())), time.time() + 60, 1)
+    [letter] = outbox.due(next(iter(outbox.due_times())), time.time() + 60, 1)
     # The state that a kill leaves before, during and after the write.
     line, earlier = json.dumps(letter.event) + "\n", '{"payload": {"text": "earlier"}}\n'
     outbox.note_position(letter, str(path.resolve()), len(earlier))

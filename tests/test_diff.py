@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from ujin import fingerprint
 from ujin.diff import diff_json, diff_text
 from ujin.diff.data import json_fingerprint
-from ujin.values import dig, plain
+from ujin.utils.values import dig, plain
 
 lines = st.lists(st.sampled_from("abcdefgh"), max_size=30)
 values = st.recursive(

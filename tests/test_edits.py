@@ -23,10 +23,10 @@ from tests.support import (
     write,
     write_targets,
 )
-from ujin.baseline import Page
 from ujin.diff.window import within_limit
 from ujin.poll.list import ListPollable
 from ujin.poll.redaction import Redactor
+from ujin.store.baseline import Page
 
 EVENTS = [part("jsonl", path="events.jsonl")]
 ITEMS = {"item_selector": "li", "fields": {"name": "b", "votes": "i"}}

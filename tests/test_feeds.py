@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support import DATA, Reply, feed, outcomes, watch
 from ujin import RssPollable
-from ujin.diff.entries import Trace, sift
+from ujin.diff.entries import EntryIdentity, sift
 from ujin.errors import Broken
 from ujin.sources import FeedEntry, parse_feed
 
@@ -68,7 +68,7 @@ def test_odd_entries():
 
 
 def entry(guid="", link="", title="", date="", summary=""):
-    return Trace.of(guid, link, title, date, summary)
+    return EntryIdentity.of(guid, link, title, date, summary)
 
 
 def news(*versions):

@@ -14,12 +14,12 @@ from typer.testing import CliRunner
 from tests.installs import Scrapyd, bare_python, checkout, list_nodes
 from tests.support import Reply, job, many_sites, part, read_lines, until, write, write_targets
 from ujin.cli import app
+from ujin.config.environment import Options
 from ujin.errors import ConfigError
 from ujin.fleet.nodes import read_nodes
 from ujin.fleet.shard import Shard, packed, unpacked
 from ujin.jobs.shards import share_of
 from ujin.jobs.targets import load_targets
-from ujin.options import Options
 from ujin.store import Database, TargetStore
 
 

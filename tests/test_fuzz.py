@@ -7,14 +7,14 @@ from contextlib import suppress
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from ujin.config.environment import Options
+from ujin.config.yamlfile import parse_config
 from ujin.errors import UjinError
 from ujin.extract import extract_images, extract_table_sets
 from ujin.jobs.targets import parse_targets
-from ujin.options import Options
 from ujin.scrape.paging import Cursor
 from ujin.sources import parse_opml, parse_sitemap
-from ujin.values import dig, put, to_json
-from ujin.yamlfile import parse_config
+from ujin.utils.values import dig, put, to_json
 
 ODD = ["", " ", "\n", "\0", "é", "²", "٣", "-1", "0", "9" * 30, "9" * 5000, "1e999", "&", "%"]
 

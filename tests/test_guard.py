@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ujin.config.environment import Options
 from ujin.errors import ConfigError
 from ujin.handlers.guard import EgressGuard, EgressRefused, is_public
-from ujin.handlers.visit import shares_credentials
-from ujin.options import Options
+from ujin.utils.urls import shares_credentials
 
 PRIVATE = """0.0.0.0 10.0.0.1 100.64.0.1 127.0.0.1 169.254.169.254 172.16.0.1 192.168.1.1 192.0.0.8
 224.0.0.1 255.255.255.255 :: ::1 fe80::1 fc00::1 fec0::1

@@ -13,12 +13,12 @@ from typer.testing import CliRunner
 from tests.support import Reply, feed, job, make_engine, part, ujin, write, write_targets
 from ujin import CallablePollable, RssPollable, SitePollable
 from ujin.cli import app
+from ujin.config.environment import Options
+from ujin.engine.history.why import why
 from ujin.engine.poller import Poller
 from ujin.errors import NotFound
-from ujin.history.why import why
 from ujin.jobs.targets import load_targets
-from ujin.options import Options
-from ujin.runtime import Resources
+from ujin.session.resources import Resources
 from ujin.store import Database, Snapshots
 
 PAGE = "<p>Price {}</p><p class=count>{} visitors</p>"
@@ -37,7 +37,7 @@ def sweeps(site, config, *pages, **top):
             await poller.load(load_targets(Path("targets.yaml"), Options()))
             for page in pages:
                 site["/"] = page
-                await poller.sweep(list(poller.roster.targets.values()))
+                await poller.sweep(list(poller.target_set.targets.values()))
 
     write_targets({"site": {"url": site()} | config}, **top)
     asyncio.run(main())

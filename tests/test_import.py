@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from tests.support import DATA, make_engine, outcomes, watch, write
 from tests.test_history import cli
+from ujin.config.environment import Options
 from ujin.errors import ConfigError
 from ujin.jobs.importing import import_targets
 from ujin.jobs.targets import parse_targets
-from ujin.options import Options
 
 
 def jobs(imported):

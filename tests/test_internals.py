@@ -1,4 +1,4 @@
-"""Pins what ujin/internals.py takes from Scrapy. `fail_command` and `call_back` are pinned by
+"""Pins the private Scrapy APIs that ujin uses, so that an upgrade fails here first."""
 the exit codes and the follow-up requests in test_spiders.py."""
 
 import asyncio
@@ -8,10 +8,11 @@ from pathlib import Path
 from scrapy import Request, signals
 
 from tests.support import Reply, run, until
-from ujin import internals
-from ujin.handlers.visit import VISIT
-from ujin.options import Options
-from ujin.runtime import Resources, embedded
+from ujin.config.environment import Options
+from ujin.handlers.context import FETCH_CONTEXT
+from ujin.runtime import internals
+from ujin.session import embedded
+from ujin.session.resources import Resources
 
 
 async def test_an_item_in_flight_holds_the_closing_spider_open_but_not_for_ever():
@@ -40,7 +41,7 @@ async def test_a_guests_download_follows_redirects_and_holds_the_closing_spider_
     site["/"] = Reply(status=302, headers={"Location": "/late"})
     site["/late"] = lambda hit: release.wait(30) and "At last"
     async with embedded(Resources.learning(":memory:", Options.load())) as session:
-        request = Request(site(), meta={VISIT: session.visit(site.host)})
+        request = Request(site(), meta={FETCH_CONTEXT: session.new_context(site.host)})
         download = asyncio.create_task(internals.download(session.crawler, request))
         await asyncio.to_thread(until, lambda: len(site.hits) == 2)
         stopping = asyncio.create_task(session.crawler.stop_async())
@@ -57,7 +58,8 @@ async def test_a_cancelled_download_gives_its_turn_back(site, monkeypatch):
     site["/late"], site["/"] = lambda hit: release.wait(30) and "Late", "Prompt"
     async with embedded(Resources.learning(":memory:", Options.load())) as session:
         late, prompt = (
-            Request(site(path), meta={VISIT: session.visit(site.host)}) for path in ("/late", "/")
+            Request(site(path), meta={FETCH_CONTEXT: session.new_context(site.host)})
+            for path in ("/late", "/")
         )
         download = asyncio.create_task(session.download(late))
         await asyncio.to_thread(until, lambda: site.hits)

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import ROOT, ujin, write
+from ujin.config.environment import Options
 from ujin.jobs.files import JobFiles
 from ujin.jobs.parse import Defaults
-from ujin.options import Options
 
 ECHO = "source: {command: {argv: [echo]}}"
 

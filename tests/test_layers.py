@@ -8,12 +8,12 @@ import pytest
 from tests.support import ROOT
 
 LAYERS = [
-    "errors values config options secrets baseline threads registry signals adapt diff extract"
-    " workers yamlfile variables transforms patterns hub plugins reporting programs extras trends",
-    "store handlers robots internals items rules callers outputs runtime addon settings"
-    " outgoing llm remote",
-    "poll sources sinks fleet",
-    "engine jobs scrape history crawl watchlists social properties client",
+    "errors signals utils config",
+    "adapt diff extract transforms trends",
+    "store runtime registry addon settings",
+    "fetch cache session proxy robots sources handlers client",
+    "poll sinks fleet",
+    "engine jobs scrape crawl watchlists",
     "cli web mcp __main__ spiders middlewares pipelines",
 ]
 RANK = {part: rank for rank, parts in enumerate(LAYERS) for part in parts.split()}
@@ -47,7 +47,7 @@ def test_imports_run_one_way():
         for name in imports(path):
             top, part, *_ = [*name.split("."), ""]
             upward = top == "ujin" and (RANK.get(part, 0) > rank or part in FOLDERS)
-            impure = rank == 0 and top in ("scrapy", "twisted", "aiohttp", "sqlite3")
+            impure = rank <= 1 and top in ("scrapy", "twisted", "aiohttp", "sqlite3")
             if upward or impure or top in FOLDERS:
                 faults.append(f"{path} imports {name}")
     assert faults == []
@@ -63,5 +63,5 @@ def test_a_library_is_used_in_one_place(library, home):
 def test_scrapys_private_names_are_used_in_one_place():
     private = re.compile(r"(crawler|engine|scraper)\._\w|\.engine\.(scraper|downloader)")
     assert [str(p) for p in FILES if private.search((ROOT / p).read_text())] == [
-        "ujin/internals.py"
+        "ujin/runtime/internals.py"
     ]

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from tests.pages import shell
 from tests.support import ROOT, Reply, make_engine, write
 from ujin import MarketplaceSearchPollable
-from ujin.callers import CallerRules
+from ujin.config.environment import Options
 from ujin.errors import ConfigError
 from ujin.extract.prices import parse_price
 from ujin.extract.products import ShopProfile, read_products
-from ujin.options import Options
+from ujin.handlers.callers import CallerRules
 from ujin.poll.marketplace import AmazonSearchPollable
 
 SELECTORS = {"card": ".card", "id_attr": "data-id", "title": [".none", "h2"], "price": ".price"}

@@ -14,9 +14,9 @@ from pypdf import PdfWriter
 from tests.support import Reply, outcomes, watch
 from tests.test_history import cli
 from ujin import SitePollable
-from ujin.baseline import Page
 from ujin.diff.churn import patterns_for
 from ujin.poll.view import CompareKeys, view
+from ujin.store.baseline import Page
 
 TEXT = "<h1>Terms</h1><p>" + "We keep your data for thirty days. " * 12 + "</p>"
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from tests.support import Reply, read_lines
+from ujin.config.environment import Options
 from ujin.engine.poller import Poller
 from ujin.jobs.targets import parse_targets
-from ujin.options import Options
-from ujin.runtime import Resources
+from ujin.session.resources import Resources
 from ujin.sinks import notices
 from ujin.sinks.webhook import WebhookSink
 from ujin.store import Database, Outbox
@@ -34,7 +34,7 @@ async def watching(site, other, count, *sinks):
     poller = Poller(Resources.learning("state.db", Options()))
     async with poller.open():
         await poller.load(parse_targets(json.dumps(plan), "t", Options()))
-        yield poller, list(poller.roster.targets.values())
+        yield poller, list(poller.target_set.targets.values())
 
 
 def messages(other):
@@ -132,7 +132,7 @@ async def test_held_notices_outlast_their_process(site, other, monkeypatch):
 
 
 def test_an_hour_of_outage_makes_a_handful_of_messages():
-    gathering, sent, oldest = notices.Gathering(), [], None
+    gathering, sent, oldest = notices.NoticeBatcher(), [], None
     failures = {*range(0, 3600, 24), 20_000, 20_100}
     for second in range(21_000):
         now = 1e9 + second

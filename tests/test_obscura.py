@@ -11,11 +11,11 @@ from tests.pages import shell
 from tests.support import ROOT, Reply, outcomes, ujin, watch, write
 from ujin import SitePollable
 from ujin.cli.renderers import OBSCURA_PACKAGE
+from ujin.config.environment import Options
 from ujin.errors import ConfigError
 from ujin.handlers import guard
 from ujin.handlers.obscura_version import OLDEST, find_fault
 from ujin.handlers.render import find_obscura
-from ujin.options import Options
 from ujin.scrape import ScrapeError
 from ujin.scrape.source import ScrapePollable
 

@@ -14,12 +14,12 @@ import pytest
 from tests.pages import shell
 from tests.processes import browsers, marked
 from tests.support import Reply, until
+from ujin.config.environment import Options
 from ujin.errors import ConfigError
 from ujin.handlers.browser.chromium import sweep_folders
 from ujin.handlers.browser.pool import PoolOptions
 from ujin.handlers.proxy import CheckingProxy
 from ujin.handlers.render import find_chromium
-from ujin.options import Options
 from ujin.scrape.rendering import RenderService
 
 ENGINES = pytest.mark.parametrize("engine", ["playwright", "selenium"])

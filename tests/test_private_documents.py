@@ -8,12 +8,13 @@ import pytest
 from tests.support import Reply, ujin, write
 from tests.test_crawl import crawl, page
 from tests.test_crawl_service import CRAWL, INGEST, TASKS
+from ujin.config.environment import Options
 from ujin.crawl.opening import opened
-from ujin.crawl.order import Order
+from ujin.crawl.spec import CrawlSpec
 from ujin.errors import NotFound
 from ujin.handlers import guard
-from ujin.options import Options
-from ujin.runtime import Resources, embedded
+from ujin.session import embedded
+from ujin.session.resources import Resources
 from ujin.store import Database, Documents, crawls
 from ujin.store.crawls import CrawlStore, Frontier
 from ujin.store.documents import Owner
@@ -73,7 +74,7 @@ async def test_a_crawl_is_private_from_its_first_private_request_on(site, public
 
 async def test_it_stays_private_when_resumed_with_no_login_but_not_when_run_anew(site, public):
     site["/"], site["/unlisted"] = page("Home", "/unlisted"), page("Unlisted")
-    order = Order.parse({"urls": [site()], "cookies": {"id": "1"}})
+    order = CrawlSpec.parse({"urls": [site()], "cookies": {"id": "1"}})
     async with embedded(Resources.learning("state.db", Options.load())) as session:
         with pytest.raises(InterruptedError):  # noqa: PT012
             async with opened(session, order, "test") as run, aclosing(run.visits()) as visits:

@@ -10,7 +10,7 @@ from lxml import html
 
 from tests.support import Reply, free_port, ujin, until, write
 from ujin.client import RemoteServer, ServiceError
-from ujin.properties.reading import read_body
+from ujin.scrape.properties.reading import read_body
 
 TITLE, ABOUT = "Marées à Brest", "Les horaires"
 FORMS = {

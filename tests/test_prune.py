@@ -11,15 +11,15 @@ import pytest
 
 from tests.support import Reply, job, part, sweep, ujin, until, write, write_targets
 from tests.test_history import cli
+from ujin.config.environment import Options
 from ujin.engine.poller import Poller
 from ujin.fleet.shard import Shard
 from ujin.jobs.shards import share_of
 from ujin.jobs.targets import load_targets
-from ujin.options import Options
-from ujin.runtime import Resources
 from ujin.scrape.screenshots import BucketOptions, Screenshots
-from ujin.store import Database, Documents, History, Outbox, Parcel, Run, SinkRef, pruning
-from ujin.store.crawls import CrawlStore, Frontier, Link
+from ujin.session.resources import Resources
+from ujin.store import Database, Documents, History, Outbox, PendingEvents, Run, SinkRef, pruning
+from ujin.store.crawls import CrawlStore, Frontier, FrontierLink
 from ujin.store.documents import Owner
 from ujin.store.items import Items
 from ujin.store.watchlists import Watchlists
@@ -143,7 +143,7 @@ def test_jobs_that_fail_to_load_or_are_another_files_stay(site, serve, loopback)
 def test_old_parked_events_runs_and_screenshots():
     database, sink = Database("targets.db"), SinkRef("s", "stdout", "{}")
     for name, parked in ("old", "refused"), ("pending", None), ("recent", "refused"):
-        Outbox(database).post("target", Parcel([{"id": name}], [sink], parked))
+        Outbox(database).post("target", PendingEvents([{"id": name}], [sink], parked))
     sql("UPDATE outbox SET queued_at = ? WHERE seq < 3", LONG_AGO)
     History(database).add_runs([("job", Run(*[time.time()] * 2, 1, 0, None, None, None))] * 2)
     sql("UPDATE runs SET finished_at = ? WHERE number = 1", LONG_AGO)
@@ -175,7 +175,7 @@ def crawl(database, name, pages, *, is_finished):
     frontier = Frontier(database, CrawlStore(database).open(name, "{}", operator=True).id)
     for number in range(pages):
         url, words = f"http://{name}.test/{number}", os.urandom(8000).hex(" ", 4)
-        frontier.claim(link := Link(url, url, 0, None, 0, 0))
+        frontier.claim(link := FrontierLink(url, url, 0, None, 0, 0))
         frontier.finish(
             [link], "stored", None, [], ({"url": url, "content": f"{name} {words}"}, [], Owner())
         )

@@ -29,12 +29,12 @@ from tests.support import (
     write,
 )
 from ujin import HttpPollable, SitePollable
+from ujin.config.environment import Options
 from ujin.errors import ConfigError
 from ujin.extract.document import Document
 from ujin.extract.shell import is_shell
 from ujin.handlers.browser.chromium import Browser
 from ujin.handlers.render import choose, find_chromium
-from ujin.options import Options
 from ujin.scrape import ScrapeError, ScrapeService
 from ujin.scrape.rendering import RenderLimits
 from ujin.scrape.screenshots import BucketOptions, Screenshots

@@ -24,12 +24,12 @@ from tests.support import (
     write_targets,
 )
 from ujin import HttpPollable
-from ujin.adapt.proxies import ProxyRota
+from ujin.config.environment import Options
 from ujin.errors import ConfigError
-from ujin.handlers.jars import new_jar
-from ujin.options import Options
-from ujin.rules import Rules
+from ujin.proxy import ProxyPool
 from ujin.scrape import ScrapeError, ScrapeService
+from ujin.session.cookies import new_jar
+from ujin.session.rules import Rules
 
 CURL = {"impersonate": "chrome120"}
 
@@ -204,7 +204,7 @@ async def test_with_every_proxy_dead_nothing_goes_direct(site, monkeypatch):
 
 def test_a_proxy_rests_after_three_doubtful_failures_and_then_returns():
     clock, pool = Clock(0), ("a", "b")
-    rota = ProxyRota(clock)
+    rota = ProxyPool(clock)
     assert [rota.failed("a", surely=False) for _ in range(3)] == [False, False, True]
     assert {rota.pick(pool) for _ in range(3)} == {"b"}
     clock.now = 60

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from tests.support import Clock
 from ujin.adapt.cron import next_tick
 from ujin.adapt.schedule import ScheduleConfig
+from ujin.config.environment import Options
 from ujin.engine.poller import Poller
 from ujin.errors import ConfigError
 from ujin.jobs.parse import Defaults, parse_target
 from ujin.jobs.targets import Plan
-from ujin.options import Options
-from ujin.runtime import Resources
+from ujin.session.resources import Resources
 
 
 def at(text):
@@ -75,7 +75,7 @@ async def sweep_due(clock, argv=("true",), **keys):
     async with poller.open():
         await poller.load(Plan([job], path=Path("targets.yaml")))
         await poller.sweep(due := poller.due())
-    return bool(due), poller.roster.targets[job.key].next_due
+    return bool(due), poller.target_set.targets[job.key].next_due
 
 
 async def test_cron_waits_for_its_time_and_makes_up_missed_runs_once():

@@ -13,7 +13,7 @@ import pytest
 
 from tests.support import Reply, feed, headlines, job, part, sitemap, until, write
 from ujin.errors import Broken
-from ujin.workers import CORES, Limits, Workers
+from ujin.runtime.workers import CORES, Limits, Workers
 
 FIELDS = """url final_url kind fingerprint fetched_at cached age_secs used_renderer strategy_used note
 next_poll_hint_secs max_breaking_score links article structured tables images metadata feeds contacts

@@ -13,12 +13,13 @@ from scrapy_redis import get_redis
 from tests.maze import maze
 from tests.support import Reply, free_port, read_lines, until
 from tests.test_crawl import page
+from ujin.config.environment import Options
 from ujin.crawl import shared
 from ujin.crawl.opening import opened
-from ujin.crawl.order import Order
-from ujin.crawl.run import Halted
-from ujin.options import Options
-from ujin.runtime import Resources, embedded
+from ujin.crawl.run import CrawlInterrupted
+from ujin.crawl.spec import CrawlSpec
+from ujin.session import embedded
+from ujin.session.resources import Resources
 
 
 @pytest.fixture
@@ -39,7 +40,7 @@ def redis():
 
 async def node(name, url, redis, **keys):
     """The URLs of the pages that it has had."""
-    order = Order.parse({"urls": [url], "redis_url": redis, "render": "http"} | keys)
+    order = CrawlSpec.parse({"urls": [url], "redis_url": redis, "render": "http"} | keys)
     async with (
         embedded(Resources.learning(f"{name}.db", Options.load())) as session,
         opened(session, order, "test", ()) as crawl,
@@ -97,7 +98,7 @@ async def test_what_a_node_had_in_hand_is_not_lost(site, redis, monkeypatch, is_
     assert sorted(other + again) == [site("/behind"), site("/held"), site("/later")]
     assert again == [site("/held"), site("/behind")] * is_killed
     get_redis(url=redis).flushall()
-    with pytest.raises(Halted, match="forgotten"):
+    with pytest.raises(CrawlInterrupted, match="forgotten"):
         await node("copy", site(), redis)
 
 
@@ -112,6 +113,6 @@ async def test_a_redis_that_refuses_halts_the_crawl(site, redis):
         (redis.replace("hunter22", "wrong"), "invalid username-password"),
         (f"redis://:hunter22@127.0.0.1:{free_port()}", "Connection refused"),
     ):
-        with pytest.raises(Halted, match=f"^Redis: .*{message}"):
+        with pytest.raises(CrawlInterrupted, match=f"^Redis: .*{message}"):
             await node("a", site(), url)
     assert site.hits == []

@@ -10,8 +10,8 @@ from websockets.sync.client import connect
 
 from tests.support import Reply, free_port, read_lines, run, ujin, until, write
 from tests.test_delivery import hook, run_once
-from ujin.baseline import Baseline, Mark
 from ujin.store import Claim, Database, History, Outbox, Run, TargetStore
+from ujin.store.baseline import Baseline, BaselineVersion
 
 
 def table(path="out.csv", **format):
@@ -89,7 +89,7 @@ async def test_an_interrupted_csv_append_ends_as_one_header_and_one_row(site, wr
     await export(site, {"a": 1})
     path.rmdir()
     outbox = Outbox(Database("state.db"))
-    [letter] = outbox.due(next(iter(outbox.agenda())), time.time() + 60, 1)
+    [letter] = outbox.due(next(iter(outbox.due_times())), time.time() + 60, 1)
     outbox.note_position(letter, str(path.resolve()), 0)
     path.write_bytes(b"a\r\n1\r\n"[:written])
     await export(site, {"a": 1, "same row": "again"})
@@ -132,7 +132,7 @@ def test_retention():
     [state] = store.claim([Claim("o", "s", "k", True)], None)
     for n in range(1, 61):
         event = {"ts": now, "fingerprint": "", "payload": n}
-        store.commit(state.id, Baseline(Mark(n, "", ""), n), True, None, ("busy", event))
+        store.commit(state.id, Baseline(BaselineVersion(n, "", ""), n), True, None, ("busy", event))
     assert [result["payload"] for result in history.results("busy", 99)] == list(range(60, 10, -1))
 
 

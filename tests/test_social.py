@@ -10,18 +10,19 @@ from scrapy.http import Headers
 from tests.support import Clock, Reply, feed, make_engine, write
 from tests.test_history import cli
 from ujin import RssPollable
+from ujin.adapt.holds import asked_wait
+from ujin.config.environment import Options
+from ujin.config.yamlfile import shipped
 from ujin.errors import PollError
-from ujin.options import Options
-from ujin.runtime import Resources, embedded
+from ujin.poll.social import MastodonPollable, TrendsPollable, XPollable
 from ujin.scrape import Link
-from ujin.social import posts, trending
-from ujin.social.boards import Boards
-from ujin.social.kinds import MastodonPollable, TrendsPollable, XPollable
-from ujin.social.search import search_web
+from ujin.session import embedded
+from ujin.session.resources import Resources
 from ujin.sources.platforms import PlatformPage
-from ujin.sources.upstream import quota_wait
+from ujin.sources.social import posts, trending
+from ujin.sources.social.boards import Boards
+from ujin.sources.social.search import search_web
 from ujin.trends import BreakingScorer, Corroboration
-from ujin.yamlfile import shipped
 
 CHANNEL = "/feeds/videos.xml?channel_id=UCa-1"
 
@@ -181,7 +182,10 @@ async def test_a_bad_reply_is_an_error_that_names_the_service(site, session, rep
     ],
 )
 def test_each_way_of_saying_that_a_quota_is_spent(headers, wait):
-    assert quota_wait(Headers({f"X-RateLimit-{k}": v for k, v in headers.items()}), 1.7e9) == wait
+    assert (
+        asked_wait(429, Headers({f"X-RateLimit-{k}": v for k, v in headers.items()}).get, 1.7e9)
+        == wait
+    )
 
 
 def brave(hit):

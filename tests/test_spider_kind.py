@@ -4,9 +4,9 @@ import pytest
 
 from tests.support import Reply, make_engine, write
 from ujin import SpiderPollable
-from ujin.callers import CallerRules
+from ujin.config.environment import Options
 from ujin.errors import ConfigError
-from ujin.options import Options
+from ujin.handlers.callers import CallerRules
 
 SPIDER = """
 import time

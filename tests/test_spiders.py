@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import Reply, feed, read_lines, run, until, write_targets
 from ujin.registry import SOURCES
-from ujin.scrape.ask import Mode
+from ujin.scrape.query import Mode
 
 SPIDERS = """
 import os

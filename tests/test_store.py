@@ -9,25 +9,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ujin.baseline import Baseline, Mark, Page, pack, unpack
 from ujin.errors import StoreError
 from ujin.store import (
     Claim,
     Database,
     Lease,
     Outbox,
-    Parcel,
+    PendingEvents,
     SinkRef,
     SiteStore,
     TargetStore,
     migrations,
 )
+from ujin.store.baseline import Baseline, BaselineVersion, Page, pack, unpack
 
 SINK = SinkRef("s", "stdout", "{}")
 
 
 def baseline(version, payload="a"):
-    return Baseline(Mark(version, "rule", payload), payload, (Page(b"\0\n"),))
+    return Baseline(BaselineVersion(version, "rule", payload), payload, (Page(b"\0\n"),))
 
 
 @pytest.fixture
@@ -88,8 +88,8 @@ def test_a_migration_keeps_the_data_and_a_failing_one_changes_nothing(database, 
 
 def test_a_commit_needs_the_version_that_was_compared(database, store):
     [target] = ids(store, ("o", "s", "k", False))
-    assert store.commit(target, baseline(1), True, Parcel([{"id": "e1"}], [SINK]))
-    assert not store.commit(target, baseline(1, "b"), True, Parcel([{"id": "e2"}], [SINK]))
+    assert store.commit(target, baseline(1), True, PendingEvents([{"id": "e1"}], [SINK]))
+    assert not store.commit(target, baseline(1, "b"), True, PendingEvents([{"id": "e2"}], [SINK]))
     assert store.baseline(target).payload == "a"
     assert [row["id"] for row in Outbox(database).listing()] == ["e1"]
 
@@ -97,7 +97,7 @@ def test_a_commit_needs_the_version_that_was_compared(database, store):
 def test_a_baseline_is_not_stored_without_its_event(store):
     [target] = ids(store, ("o", "s", "k", False))
     with pytest.raises(StoreError):
-        store.commit(target, baseline(1), True, Parcel([{"id": None}], [SINK]))
+        store.commit(target, baseline(1), True, PendingEvents([{"id": None}], [SINK]))
     assert store.baseline(target) is None
     assert store.state(target).changes == 0
 
@@ -149,7 +149,7 @@ def test_targets_that_are_all_edited_at_once_keep_their_own_rows(store):
 
 def test_a_position_that_another_letter_has_taken_is_forgotten(database, store):
     for target in ids(store, ("a", "a", "a", False), ("b", "b", "b", False)):
-        store.commit(target, baseline(1), True, Parcel([{"id": target}], [SINK]))
+        store.commit(target, baseline(1), True, PendingEvents([{"id": target}], [SINK]))
     outbox = Outbox(database)
     for letter in outbox.due(SINK.id, time.time(), 2):
         outbox.note_position(letter, "out.csv", 7)

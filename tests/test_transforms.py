@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ujin.config.environment import Options
 from ujin.errors import ConfigError
 from ujin.jobs.parse import Defaults, parse_outputs
-from ujin.options import Options
 from ujin.store import Database, Outbox
 from ujin.transforms.chain import TransformFailed, run_chain
-from ujin.values import Scales, dig, put
+from ujin.utils.values import SizeEstimator, dig, put
 
 A, B, C = {"id": 1, "tag": "x", "n": 5}, {"id": 2, "tag": "y", "n": None}, {"id": 3, "tag": "x"}
 DROPPED = object()
@@ -264,7 +264,7 @@ def test_put_sets_the_path_or_nothing_and_leaves_its_input_alone(value, path):
 
 @given(values)
 def test_weights_are_near_the_size_of_json(value):
-    assert 0.5 <= Scales().weigh(value) / len(json.dumps(value)) <= 8
+    assert 0.5 <= SizeEstimator().size_of(value) / len(json.dumps(value)) <= 8
 
 
 @given(st.lists(values, max_size=8), paths, st.integers(1, 4))

@@ -13,9 +13,9 @@ import pytest
 from tests.support import Reply, job, part, read_lines, sweep, ujin, until, write, write_targets
 from tests.test_dashboard import Visitor
 from tests.test_delivery import hook, posted, run_once, sql
-from ujin.options import Options
+from ujin.config.environment import Options
 from ujin.sinks.webhook import WebhookSink
-from ujin.store import Database, Outbox, Parcel, SinkRef
+from ujin.store import Database, Outbox, PendingEvents, SinkRef
 from ujin.store.backlog import Backlog
 
 OUT = {"jsonl": {"path": "out"}}
@@ -204,10 +204,10 @@ def test_where_waiting_events_go_after_an_edit(before, after, expected):
     outbox = Outbox(Database())
     for number, url in enumerate(before):
         others = [ref(one) for one in before if one != url]
-        outbox.post("t", Parcel([{"id": str(number)}], [ref(url)], skipped=others))
+        outbox.post("t", PendingEvents([{"id": str(number)}], [ref(url)], skipped=others))
     for _ in range(2):
         outbox.readdress({"t": list(map(ref, after))})
-    letters = [letter for sink in outbox.agenda() for letter in outbox.due(sink, 9e9, 9)]
+    letters = [letter for sink in outbox.due_times() for letter in outbox.due(sink, 9e9, 9)]
     assert [letter.sink for letter in sorted(letters)] == list(map(ref, expected or before))
 
 
@@ -251,7 +251,7 @@ def test_a_moved_event_of_a_callers_job_gains_no_rights(site, other, serve, loop
     service.stop()
     ujin("outbox", "--move-to", "1")
     outbox = Outbox(Database(Options.load().jobs_db))
-    [[letter]] = [outbox.due(sink, 9e9, 9) for sink in outbox.agenda()]
+    [[letter]] = [outbox.due(sink, 9e9, 9) for sink in outbox.due_times()]
     assert (site("/new") in letter.sink.config, letter.sink.operator) == (True, False)
 
 

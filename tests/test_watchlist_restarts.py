@@ -10,7 +10,7 @@ import pytest
 from tests.support import feed, job, part, read_lines, until
 from ujin.store import Database
 from ujin.store.items import Items
-from ujin.store.sources import Followed, Sources
+from ujin.store.sources import FollowedSource, Sources
 
 SINK = part("jsonl", path="sent.jsonl")
 FILTERS = {"filters": [{"type": "keyword", "action": "exclude", "value": "advert"}]}
@@ -33,7 +33,9 @@ def put(service, **config):
 @pytest.fixture
 def sources(site, other):
     site["/"], other["/"] = feed("a"), feed("x")
-    Sources(Database("ujin-jobs.db")).put(Followed("quick", site()), Followed("slow", other()))
+    Sources(Database("ujin-jobs.db")).put(
+        FollowedSource("quick", site()), FollowedSource("slow", other())
+    )
 
 
 @pytest.fixture

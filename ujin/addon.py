@@ -5,7 +5,7 @@ from typing import Any
 from scrapy.crawler import Crawler
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
-from ujin.options import Options
+from ujin.config.environment import Options
 
 #: The one downloader slot of all paced requests. It has no delay and no limit of its own.
 SLOT = "ujin"

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from ujin.config import Caller, suggest
 from ujin.config.kind import KindSpec
 from ujin.errors import ConfigError, describe
-from ujin.hub import Hub
-from ujin.values import plain
+from ujin.runtime.hub import Hub
+from ujin.utils.values import plain
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,7 +29,7 @@ class BuildContext:
     page: Any = None
 
 
-class Kinds:
+class KindRegistry:
     def __init__(self, role: str, method: str, paths: dict[str, str]) -> None:
         self.role, self._method = role, method
         self._own: dict[str, Any] = dict(paths)
@@ -87,7 +87,7 @@ def _call(factory: Callable[..., Any], config: dict[str, Any], context: BuildCon
     return factory(config, context)
 
 
-SOURCES = Kinds(
+SOURCES = KindRegistry(
     "source",
     "poll",
     {
@@ -107,15 +107,15 @@ SOURCES = Kinds(
         "sitemap": "ujin.poll.sitemap:SitemapPollable",
         "spider": "ujin.poll.spider:SpiderPollable",
         "watchlist": "ujin.watchlists.job:WatchlistPollable",
-        "mastodon": "ujin.social.kinds:MastodonPollable",
-        "truth": "ujin.social.kinds:TruthPollable",
-        "twitter": "ujin.social.kinds:TwitterPollable",
-        "x": "ujin.social.kinds:XPollable",
-        "x_trends": "ujin.social.kinds:TrendsPollable",
+        "mastodon": "ujin.poll.social:MastodonPollable",
+        "truth": "ujin.poll.social:TruthPollable",
+        "twitter": "ujin.poll.social:TwitterPollable",
+        "x": "ujin.poll.social:XPollable",
+        "x_trends": "ujin.poll.social:TrendsPollable",
     },
 )
 
-TRANSFORMS = Kinds(
+TRANSFORMS = KindRegistry(
     "transform",
     "apply",
     {
@@ -137,7 +137,7 @@ TRANSFORMS = Kinds(
     },
 )
 
-SINKS = Kinds(
+SINKS = KindRegistry(
     "sink",
     "emit",
     {
@@ -153,14 +153,14 @@ SINKS = Kinds(
     },
 )
 
-ACTIONS = Kinds("action", "__call__", {})
-SCORERS = Kinds("scorer", "score_links", {})
+ACTIONS = KindRegistry("action", "__call__", {})
+SCORERS = KindRegistry("scorer", "score_links", {})
 
 ROLES = (SOURCES, TRANSFORMS, SINKS, ACTIONS, SCORERS)
 
 
 class _Decorator:
-    def __init__(self, kinds: Kinds) -> None:
+    def __init__(self, kinds: KindRegistry) -> None:
         self._kinds = kinds
 
     def __call__(self, name: str) -> Callable[[F], F]:

@@ -11,7 +11,7 @@ from protego import Protego
 from ujin.adapt.bucket import Clock
 from ujin.errors import PollError, Skipped, describe
 from ujin.store import SiteStore
-from ujin.threads import compute
+from ujin.utils.threads import compute
 
 #: Takes the URL of a robots.txt, and returns its text: "" if the site has none.
 RobotsFetcher = Callable[[str], Awaitable[str]]

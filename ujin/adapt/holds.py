@@ -1,6 +1,7 @@
 """Reads from a refusal how long its host wants to be left alone."""
 
 from collections.abc import Callable
+from itertools import zip_longest
 
 from ujin.adapt.backoff import parse_retry_after
 
@@ -8,6 +9,7 @@ from ujin.adapt.backoff import parse_retry_after
 HOLDING = (403, 429, 503)
 
 _PREFIXES = ("X-RateLimit", "X-Rate-Limit", "RateLimit")
+_PARTS = ("Limit", "Remaining", "Reset")
 
 
 def asked_wait(status: int, header: Callable[[str], bytes | None], now: float) -> float | None:
@@ -17,8 +19,17 @@ def asked_wait(status: int, header: Callable[[str], bytes | None], now: float) -
     if (wait := parse_retry_after(header("Retry-After"), now)) is not None:
         return wait
     for prefix in _PREFIXES:
-        # APIs send these with every reply, also with a 403 that is about permissions.
-        is_exhausted = not (header(f"{prefix}-Remaining") or b"").strip(b"0. ")
-        if is_exhausted and (wait := parse_retry_after(header(f"{prefix}-Reset"), now)):
-            return wait
+        limits, left, resets = (header(f"{prefix}-{n}") or b"" for n in _PARTS)
+        # Brave lists several windows, in which a limit of 0 means none.
+        windows: list[tuple[bytes, ...]] = [(limits, left, resets)]
+        if b"," in left:
+            windows = [*zip_longest(*(v.split(b",") for v in windows[0]), fillvalue=b"")]
+        waits = [
+            parse_retry_after(reset, now) or 0.0
+            for limit, remaining, reset in windows
+            # APIs send these with every reply, also with a 403 that is about permissions.
+            if limit.strip() != b"0" and not remaining.strip(b"0. ")
+        ]
+        if any(waits):
+            return max(waits)
     return None

@@ -41,7 +41,7 @@ class HostRecord(NamedTuple):
     latencies: tuple[float, ...] = ()
 
 
-class HostBook(Protocol):
+class HostPolicy(Protocol):
     """Where records are kept: a `SiteStore`."""
 
     def get(self, host: str) -> HostRecord: ...

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ujin.adapt.bucket import Clock, Sleep
-from ujin.adapt.hosts import HostBook, noted, paced
+from ujin.adapt.hosts import HostPolicy, noted, paced
 
 # Shorter waits are below the resolution of a Unix time in a float.
 _INSTANT = 1e-6
@@ -31,7 +31,7 @@ class RateLimiter:
 
     def __init__(
         self,
-        store: HostBook,
+        store: HostPolicy,
         *,
         base_interval: float = 0.0,
         max_concurrency: int = 2,

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from ujin.adapt.bucket import Clock
-from ujin.adapt.hosts import HostBook, HostRecord
+from ujin.adapt.hosts import HostPolicy, HostRecord
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,7 @@ def derive_signals(record: HostRecord, *, now: float | None = None) -> PolicySig
 class SignalAdvisor:
     """Advice for any host in a store, which it only reads."""
 
-    def __init__(self, store: HostBook, *, clock: Clock = time.time) -> None:
+    def __init__(self, store: HostPolicy, *, clock: Clock = time.time) -> None:
         self._store, self._clock = store, clock
 
     def for_host(self, host: str) -> PolicySignals:

@@ -35,9 +35,9 @@ def preview(
       ujin preview https://example.com --wait 60      # for a clock with no seconds
     """
     from ujin.cli import running
-    from ujin.history import preview
+    from ujin.engine.history import preview
     from ujin.poll.site import SitePollable
-    from ujin.runtime import Resources
+    from ujin.session.resources import Resources
 
     keys = {"exclude": exclude, "ignore": ignore, "compare": compare, "render": render}
     source = SitePollable(
@@ -99,9 +99,9 @@ def import_(
       ujin import subscriptions.opml
       ujin import ~/.config/urlwatch/urls.yaml -o pages.yaml
     """
+    from ujin.config.environment import Options
+    from ujin.config.yamlfile import read_bytes
     from ujin.jobs.importing import import_targets
-    from ujin.options import Options
-    from ujin.yamlfile import read_bytes
 
     body = read_bytes(file, Options.load(), "file")
     try:

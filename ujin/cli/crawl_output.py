@@ -14,16 +14,17 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from ujin.cli import running
 from ujin.cli.output import err
+from ujin.config.environment import Options
 from ujin.crawl.folder import write_page
 from ujin.crawl.opening import name_of, opened
-from ujin.crawl.order import Order
-from ujin.crawl.run import Crawl, Halted
+from ujin.crawl.run import Crawl, CrawlInterrupted
+from ujin.crawl.spec import CrawlSpec
 from ujin.errors import ConfigError
-from ujin.extras import need
-from ujin.options import Options
-from ujin.runtime import Resources, embedded
+from ujin.session import embedded
+from ujin.session.resources import Resources
 from ujin.store import MEMORY
-from ujin.threads import block
+from ujin.utils.extras import need
+from ujin.utils.threads import block
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ _REPORT_SECS = 10.0
 _OTHER_FORMATS = (".csv", ".tsv", ".txt", ".md", ".xml", ".html", ".xlsx")
 
 
-def run(order: Order, db: Path, options: Options, output: Path | None, *, resume: bool) -> int:
+def run(spec: CrawlSpec, db: Path, options: Options, output: Path | None, *, resume: bool) -> int:
     """Returns the exit code."""
     need("web", "`ujin crawl`", "trafilatura", "html-to-markdown")
     is_folder = output is not None and (
@@ -41,20 +42,20 @@ def run(order: Order, db: Path, options: Options, output: Path | None, *, resume
     )
     if output and not output.is_dir() and output.suffix.lower() in _OTHER_FORMATS:
         raise ConfigError(f"--output is a .jsonl file or a folder, and not {output.suffix}")
-    is_kept = order.mode == "persist"
+    is_kept = spec.mode == "persist"
     resources = Resources.learning(db if is_kept else MEMORY, options)
-    resources.concurrency, resources.delivers = order.max_concurrent, False
+    resources.concurrency, resources.delivers = spec.max_concurrent, False
     if is_kept:
         logger.info("state is in %s", db)
     # The pages of a folder are not written again, so another folder is another crawl.
-    name = name_of(order, str(output.resolve()) if output and is_folder else None)
+    name = name_of(spec, str(output.resolve()) if output and is_folder else None)
     modes = ("article", "markdown") if is_folder else ("article",)
     failed: list[bool] = []
 
     async def main() -> None:
         async with (
             embedded(resources) as session,
-            opened(session, order, name, modes, resume=resume) as crawl,
+            opened(session, spec, name, modes, resume=resume) as crawl,
         ):
             with _writer(output, is_folder=is_folder) as write:
                 if crawl.fetched:
@@ -67,8 +68,8 @@ def run(order: Order, db: Path, options: Options, output: Path | None, *, resume
     again = "; the same command resumes it" if is_kept else ""
     try:
         number = running.run(main, graceful=None)
-    except Halted as error:
-        raise Halted(f"the crawl has stopped{again}: {error}") from None
+    except CrawlInterrupted as error:
+        raise CrawlInterrupted(f"the crawl has stopped{again}: {error}") from None
     finally:
         resources.database.close()
     if number:
@@ -78,7 +79,7 @@ def run(order: Order, db: Path, options: Options, output: Path | None, *, resume
 
 async def _follow(crawl: Crawl, write: _Write) -> bool:
     """Say whether a page that was asked for by name has failed."""
-    counts, budget = crawl.frontier.counts, crawl.order.max_pages or 0
+    counts, budget = crawl.frontier.counts, crawl.spec.max_pages or 0
     columns = (
         TextColumn("crawling"),
         BarColumn(),

@@ -108,8 +108,8 @@ def crawl(
       ujin crawl https://example.com/sitemap.xml --method sitemap -o pages.jsonl
     """
     from ujin.cli import crawl_output, running
-    from ujin.crawl.order import Order, cookie_map
-    from ujin.scrape.ask import listed_urls
+    from ujin.crawl.spec import CrawlSpec, cookie_map
+    from ujin.scrape.query import listed_urls
 
     options = running.start()
     if bad := [text for text in header or () if ":" not in text]:
@@ -120,7 +120,7 @@ def crawl(
         raise ConfigError("to start a shared crawl afresh, give each node a new --crawl-id")
     if method is None and urls[0].lower().endswith((".xml", ".xml.gz")):
         method = "sitemap"
-    order = {
+    spec = {
         "urls": urls,
         "scrape_method": method or (None if url_level is None else "url_level"),
         "max_pages": max_pages,
@@ -148,7 +148,7 @@ def crawl(
         "crawl_id": crawl_id,
     }
     code = crawl_output.run(
-        Order.parse(order), db or options.jobs_db, options, output, resume=not restart
+        CrawlSpec.parse(spec), db or options.jobs_db, options, output, resume=not restart
     )
     raise typer.Exit(code)
 
@@ -166,7 +166,7 @@ def search(
       ujin search spring tide
       ujin search '"spring tide" OR neap -moon harb*' --json
     """
-    from ujin.options import Options
+    from ujin.config.environment import Options
     from ujin.store import Database, Documents
 
     if flags := [word for word in words if word.startswith("--") or word == "-h"]:
@@ -195,7 +195,7 @@ def share(
       ujin share https://wiki.example.com/handbook/
       ujin share http                                  # all of them
     """
-    from ujin.options import Options
+    from ujin.config.environment import Options
     from ujin.store import Database, Documents
 
     if not prefix.startswith("http"):

@@ -14,9 +14,9 @@ from ujin.cli import running
 from ujin.cli.output import out, table
 from ujin.engine.poller import Poller
 from ujin.jobs.targets import parse_targets
-from ujin.runtime import Resources
+from ujin.session.resources import Resources
 from ujin.store import MEMORY
-from ujin.values import duration
+from ujin.utils.values import duration
 
 _TARGETS = """
 defaults: {base: 1, min: 0.5, max: 10}
@@ -130,7 +130,7 @@ def run_demo() -> None:
                 duration(t.interval.base),
                 duration(t.interval.current),
             ]
-            for t in poller.roster.targets.values()
+            for t in poller.target_set.targets.values()
         ),
     )
     out.print("\nBusy targets speed up and quiet ones back off. Next: ujin init")

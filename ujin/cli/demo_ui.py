@@ -7,20 +7,21 @@ import webbrowser
 from functools import partial
 from pathlib import Path
 
-from ujin.cli import demo_town, running, services
+from ujin.cli import demo_sites as demo_town
+from ujin.cli import running, services
 from ujin.cli.demo import serving
 from ujin.cli.output import out
+from ujin.config.yamlfile import parse_config
 from ujin.engine.catalog import Catalog
 from ujin.engine.poller import Poller
 from ujin.jobs.files import JobFiles
 from ujin.jobs.parse import long_form
 from ujin.jobs.targets import Pace
-from ujin.runtime import Resources
-from ujin.store.sources import Followed, Sources
+from ujin.session.resources import Resources
+from ujin.store.sources import FollowedSource, Sources
 from ujin.watchlists.service import WatchlistJobs
 from ujin.web.jobs import jobs_app
 from ujin.web.watchlists import NewWatchlistJob
-from ujin.yamlfile import parse_config
 
 _MOST_POLLS = 80
 
@@ -67,7 +68,7 @@ async def _live_through(catalog: Catalog, clock: _Clock, origin: str) -> None:
             clock.behind = max(0.0, time.time() - target.next_due)
             await poller.poll(target)
         clock.behind = 0.0
-        Sources(catalog.resources.database).put(Followed("Harbour news", f"{origin}/news"))
+        Sources(catalog.resources.database).put(FollowedSource("Harbour news", f"{origin}/news"))
         watchlists, spec = (
             WatchlistJobs(catalog),
             NewWatchlistJob(name="Morning reading", schedule_expr="0 7 * * *"),

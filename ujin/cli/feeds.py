@@ -15,7 +15,7 @@ from ujin.cli.reports import AsJson
 from ujin.errors import ConfigError
 
 if TYPE_CHECKING:
-    from ujin.cli.shelf import Shelf
+    from ujin.cli.library import FeedLibrary
 
 _COMMON = {"--db": 1, "--timeout": 1, "--remote-server": 1, "-v": 0, "--verbose": 0}
 #: The names of the starter set, and their feeds.
@@ -76,14 +76,14 @@ def feeds(
       ujin feeds entries --unread
       ujin feeds search "title=tide"
     """
-    from ujin.cli.shelf import Shelf
+    from ujin.cli.library import FeedLibrary
 
-    ctx.obj = ctx.with_resource(Shelf(db, timeout, remote_server, verbose=verbose))
+    ctx.obj = ctx.with_resource(FeedLibrary(db, timeout, remote_server, verbose=verbose))
 
 
-def _shelf(ctx: typer.Context) -> "Shelf":
-    shelf: Shelf = ctx.obj
-    return shelf
+def _shelf(ctx: typer.Context) -> "FeedLibrary":
+    library: FeedLibrary = ctx.obj
+    return library
 
 
 @app.command()
@@ -97,9 +97,9 @@ def follow(
     """Follow a feed, or the feed that a page has."""
     from ujin.watchlists.reader import source_at
 
-    shelf, url = _shelf(ctx), url if "://" in url else f"https://{url}"
-    source = shelf.fetch(lambda way: source_at(way, url, as_site=site), url)
-    shelf.follow([source._replace(name=name or source.name, tags=tuple(tag or ()))])
+    library, url = _shelf(ctx), url if "://" in url else f"https://{url}"
+    source = library.fetch(lambda backend: source_at(backend, url, as_site=site), url)
+    library.follow([source._replace(name=name or source.name, tags=tuple(tag or ()))])
 
 
 @app.command()
@@ -125,7 +125,7 @@ def disable(ctx: typer.Context, names: Names = None, every: All = False) -> None
 @app.command()
 def sources(ctx: typer.Context, as_json: AsJson = False) -> None:
     """List the sources."""
-    from ujin.secrets import secrets
+    from ujin.config.secrets import secrets
 
     counts = _shelf(ctx).items.counts()
     rows = [
@@ -152,9 +152,9 @@ def sources(ctx: typer.Context, as_json: AsJson = False) -> None:
 @app.command()
 def init(ctx: typer.Context) -> None:
     """Follow a few well-known feeds, to start with."""
-    from ujin.store.sources import Followed
+    from ujin.store.sources import FollowedSource
 
-    _shelf(ctx).follow([Followed(name, url) for name, url in _STARTERS.items()])
+    _shelf(ctx).follow([FollowedSource(name, url) for name, url in _STARTERS.items()])
 
 
 @app.command("import")
@@ -186,11 +186,15 @@ def refresh(
     """Fetch the sources that are due, at the pace learned for each. Exits with 3 if one failed."""
     from ujin.watchlists.following import each
 
-    shelf = _shelf(ctx)
-    wanted = shelf.named([source]) if source else [one for one in shelf.sources.all() if one.active]
-    results = shelf.fetch(lambda way: each(wanted, lambda one: way.refresh(one, if_due=not force)))
+    library = _shelf(ctx)
+    wanted = (
+        library.named([source]) if source else [one for one in library.sources.all() if one.active]
+    )
+    results = library.fetch(
+        lambda backend: each(wanted, lambda one: backend.refresh(one, if_due=not force))
+    )
     for result in results:
-        if result.error or result.new or (shelf.verbose and result.fetched):
+        if result.error or result.new or (library.verbose and result.fetched):
             out.print(
                 inert(
                     f"{result.source.name}: {result.error or f'{result.new} new'}",

@@ -12,10 +12,10 @@ import typer
 from ujin.cli.output import table
 from ujin.cli.reports import AsJson
 from ujin.errors import ConfigError
-from ujin.extras import need
+from ujin.utils.extras import need
 
 if TYPE_CHECKING:
-    from ujin.fleet.nodes import Node, Report
+    from ujin.fleet.nodes import Node, NodeReport
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
@@ -108,9 +108,9 @@ def _nodes(project: str | None) -> "list[Node]":
 def _packed(file: Path, check: bool) -> dict[str, str]:
     """As it is written, so that each node expands its own variables."""
     from ujin.cli import running
+    from ujin.config.yamlfile import read_config
     from ujin.fleet.shard import packed
     from ujin.jobs.targets import parse_targets
-    from ujin.yamlfile import read_config
 
     options = running.start()
     text = read_config(file, options, "targets file")
@@ -123,7 +123,7 @@ def _packed(file: Path, check: bool) -> dict[str, str]:
     return packed(text)
 
 
-def _show(reports: "Mapping[Node, Report]", as_json: bool) -> None:
+def _show(reports: "Mapping[Node, NodeReport]", as_json: bool) -> None:
     from ujin.fleet.daemons import shards_of
 
     shards = shards_of(list(reports))

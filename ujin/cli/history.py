@@ -14,11 +14,11 @@ from ujin.cli import flags
 from ujin.cli.output import diff_lines, err, inert, out, table
 from ujin.cli.reports import AsJson, StoredDb, other_databases, stored_db
 from ujin.errors import NotFound
-from ujin.values import duration
+from ujin.utils.values import duration
 
 if TYPE_CHECKING:
     from ujin.store import Database
-    from ujin.store.snapshots import Known
+    from ujin.store.snapshots import StoredTarget
 
 Key = Annotated[
     str, typer.Argument(metavar="KEY", help="A target's key or a job's id, or a part of one.")
@@ -66,8 +66,8 @@ def diff(
       ujin diff shop
       ujin diff shop 3 7 --json
     """
-    from ujin.history.versions import between
-    from ujin.options import Options
+    from ujin.config.environment import Options
+    from ujin.engine.history.versions import between
     from ujin.store import Snapshots
 
     with _opened(db, key) as (database, target):
@@ -96,7 +96,7 @@ def why(key: Key, db: StoredDb = None, as_json: AsJson = False) -> None:
     Examples:
       ujin why shop
     """
-    from ujin.history.why import why
+    from ujin.engine.history.why import why
     from ujin.store import JobStore
 
     with _opened(db, key) as (database, target):
@@ -154,8 +154,8 @@ def replay(
     import asyncio
 
     from ujin.cli import running
-    from ujin.history import versions
-    from ujin.history.rules import rule_of
+    from ujin.engine.history import versions
+    from ujin.engine.history.rules import rule_of
     from ujin.store import Snapshots
 
     options = running.start()
@@ -184,7 +184,7 @@ def replay(
 
 
 @contextmanager
-def _opened(db: Path | None, key: str) -> Iterator[tuple["Database", "Known"]]:
+def _opened(db: Path | None, key: str) -> Iterator[tuple["Database", "StoredTarget"]]:
     from ujin.store import Database, Snapshots
 
     with closing(Database(path := stored_db(db))) as database:

@@ -11,12 +11,12 @@ from mcp.server.transport_security import TransportSecuritySettings
 
 from ujin.cli import running, services
 from ujin.cli.output import err
+from ujin.client import address_of
+from ujin.config.environment import Options
 from ujin.jobs.files import JobFiles
 from ujin.mcp.client import Routes
 from ujin.mcp.server import make_server
 from ujin.mcp.tools import Tools
-from ujin.options import Options
-from ujin.remote import address_of
 from ujin.web.gate import Gate
 from ujin.web.jobs import jobs_app
 from ujin.web.server import Server

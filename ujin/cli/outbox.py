@@ -6,20 +6,20 @@ from pathlib import Path
 
 from ujin.cli.output import err, inert
 from ujin.errors import ConfigError, NotFound
-from ujin.outputs import TRANSFORMS, Outputs
+from ujin.sinks.routing import TRANSFORMS, Outputs
 from ujin.store import Database, SinkRef
 from ujin.store.addresses import shown
-from ujin.store.backlog import Backlog, Entry
-from ujin.store.snapshots import Known
+from ujin.store.backlog import Backlog, BacklogEntry
+from ujin.store.snapshots import StoredTarget
 
 
 def select(
-    entries: list[Entry],
+    entries: list[BacklogEntry],
     key: str | None,
     sink: str | None,
     ids: Sequence[str] | None,
     state: str | None,
-) -> list[Entry]:
+) -> list[BacklogEntry]:
     """The entries that fit every flag given. A part of a key will do, if only one has it."""
     if key:
         keys = {_key(entry) for entry in entries if key in _key(entry)}
@@ -35,7 +35,7 @@ def select(
     ]
 
 
-def check_one_sink_each(entries: list[Entry]) -> None:
+def check_one_sink_each(entries: list[BacklogEntry]) -> None:
     """Refuse to take a target's events from several sinks, when none was named."""
     places: dict[str, object] = {}
     for entry in entries:
@@ -44,12 +44,12 @@ def check_one_sink_each(entries: list[Entry]) -> None:
             raise ConfigError(f"events of {_key(entry)} wait for several sinks; pick with --sink")
 
 
-def move(database: Database, entries: list[Entry], wanted: str, file: Path | None) -> None:
+def move(database: Database, entries: list[BacklogEntry], wanted: str, file: Path | None) -> None:
     """Move each entry to the sink of its target that `wanted` names. All move, or none."""
     from ujin.cli import running
-    from ujin.history.rules import outputs_of
+    from ujin.engine.history.rules import outputs_of
 
-    options, rows = running.start(), defaultdict[Known, list[int]](list)
+    options, rows = running.start(), defaultdict[StoredTarget, list[int]](list)
     for entry in entries:
         if entry.shown["sink"] == TRANSFORMS.kind:
             raise ConfigError(
@@ -82,7 +82,7 @@ def _named_sink(key: str, outputs: Outputs, wanted: str) -> SinkRef:
     return found[0]
 
 
-def _key(entry: Entry) -> str:
+def _key(entry: BacklogEntry) -> str:
     return entry.target.key if entry.target else entry.shown["job_id"] or ""
 
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ujin.diff.report import Diff, arrow
-from ujin.values import duration, json_line
+from ujin.utils.values import duration, json_line
 
 if TYPE_CHECKING:
     from ujin.poll.base import PollResult

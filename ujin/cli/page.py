@@ -32,7 +32,7 @@ def page(
     """
     if remote_server:
         from ujin.client import RemoteServer
-        from ujin.options import lookup
+        from ujin.config.environment import lookup
 
         server = RemoteServer(
             remote_server, api_key=lookup("UJIN_API_KEY", None), timeout=timeout + 30
@@ -53,10 +53,10 @@ def page(
 
 def _here(url: str, crawler: str | None, timeout: float) -> list[dict[str, Any]]:
     from ujin.cli import running
-    from ujin.properties.crawlers import Asked
-    from ujin.properties.service import PageService
+    from ujin.scrape.properties.crawlers import InspectionRequest
+    from ujin.scrape.properties.service import PageService
 
-    asked = Asked.of(url, name=crawler, timeout_s=timeout)
+    asked = InspectionRequest.of(url, name=crawler, timeout_s=timeout)
     return running.once(lambda resources: PageService(resources).inspect(asked)).sections
 
 

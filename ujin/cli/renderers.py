@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ujin.errors import ConfigError, UjinError
 
 if TYPE_CHECKING:
-    from ujin.options import Options
+    from ujin.config.environment import Options
 
 #: obscura/pin.txt says the same, for those who install it by hand.
 OBSCURA_PACKAGE = "obscura>=0.1.7,<1"
@@ -26,9 +26,9 @@ def obscura_build() -> None:
     Examples:
       ujin obscura-build && ujin doctor
     """
+    from ujin.config.environment import Options
     from ujin.handlers.obscura_version import find_fault
     from ujin.handlers.render import obscura_folder
-    from ujin.options import Options
 
     folder = obscura_folder(Options.load())
     by_hand = f"get the binary from {_RELEASES}, and put it on PATH or name it in OBSCURA_BIN"
@@ -58,10 +58,11 @@ def try_renderers(options: "Options") -> list[list[str]]:
 
     from scrapy import Request
 
+    from ujin.config.secrets import secrets
     from ujin.handlers import render
-    from ujin.handlers.visit import VISIT
-    from ujin.runtime import Resources, Session, embedded
-    from ujin.secrets import secrets
+    from ujin.handlers.context import FETCH_CONTEXT
+    from ujin.session import Session, embedded
+    from ujin.session.resources import Resources
     from ujin.store import MEMORY
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -74,9 +75,9 @@ def try_renderers(options: "Options") -> list[list[str]]:
         if lack := render.lacking(options, backend):
             is_there = backend == "obscura" and render.find_obscura(options)
             return ["failed" if is_there else "missing", lack]
-        began, visit = time.monotonic(), session.visit("127.0.0.1")
+        began, context = time.monotonic(), session.new_context("127.0.0.1")
         try:
-            meta = {"render": backend, VISIT: visit, "proxy": None}
+            meta = {"render": backend, FETCH_CONTEXT: context, "proxy": None}
             response = await session.download(Request(url, meta=meta))
         except UjinError as error:
             return ["failed", secrets.hide(str(error))]

@@ -177,8 +177,8 @@ def _run(
     http_timeout_ms: int,
 ) -> None:
     if base_url:
-        from ujin.options import lookup
-        from ujin.remote import call_service
+        from ujin.client import call_service
+        from ujin.config.environment import lookup
 
         tokens = {"X-API-Key": lookup("UJIN_API_KEY", None), "X-Admin-Token": admin_token}
         method, path = _ROUTES.get(name, ("POST", f"/{name}"))
@@ -192,8 +192,8 @@ def _run(
 
 def _here(name: str, body: dict[str, Any] | None) -> Any:
     from ujin.cli import running
-    from ujin.runtime import Resources
     from ujin.scrape.rendering import RenderService
+    from ujin.session.resources import Resources
 
     async def work(resources: Resources) -> Any:
         service = RenderService(resources)

@@ -94,7 +94,7 @@ def learned(
 
 def _host_name(text: str) -> str:
     """The host in a name, a `name:port` or a URL."""
-    from ujin.handlers.visit import host_of
+    from ujin.utils.urls import host_of
 
     return host_of(text if "://" in text else f"http://{text}") or text
 
@@ -205,7 +205,7 @@ def outbox(
 
 
 def stored_db(db: Path | None) -> Path:
-    from ujin.options import Options
+    from ujin.config.environment import Options
 
     if db is None:
         jobs_db = Options.load().jobs_db
@@ -217,7 +217,7 @@ def stored_db(db: Path | None) -> Path:
 
 def other_databases(tried: Path) -> str:
     """`ujin watch` and each spider have one of their own, which is easily missed."""
-    from ujin.options import Options
+    from ujin.config.environment import Options
 
     found = [*Path().glob("*.db"), *Options.load().data_dir.glob("*.db")]
     names = ", ".join(sorted(str(path) for path in found if path != tried)[:5])

@@ -16,29 +16,30 @@ import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from ujin.cli.output import err, inert, out, report
+from ujin.config.environment import Options
+from ujin.config.secrets import secrets
 from ujin.engine import daemon
 from ujin.engine.poller import Poller
 from ujin.engine.target import Target
 from ujin.errors import ConfigError, PollError, UjinError
-from ujin.extras import need
 from ujin.jobs.targets import Plan
-from ujin.options import Options
-from ujin.plugins import plugins
 from ujin.poll.base import PollResult
-from ujin.reporting import report_errors
-from ujin.runtime import Resources, embedded
-from ujin.secrets import secrets
-from ujin.sinks.courier import UNRECORDED
+from ujin.runtime.plugins import plugins
+from ujin.runtime.sentry import report_errors
+from ujin.session import embedded
+from ujin.session.resources import Resources
+from ujin.sinks.delivery import UNRECORDED
 from ujin.store import MEMORY
 from ujin.store.backlog import Backlog
-from ujin.values import plain
+from ujin.utils.extras import need
+from ujin.utils.values import plain
 
 T = TypeVar("T")
 
 _ROW = ("outcome", "ok", "changed", "first", "status", "fingerprint", "error", "retry_after")
 
 
-class _Handler(logging.Handler):
+class _LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         style = "dim" if record.levelno < logging.WARNING else "yellow"
         for line in f"ujin: {self.format(record)}".splitlines():
@@ -52,7 +53,7 @@ def start(**flags: object) -> Options:
         raise ConfigError("LOG_LEVEL should be DEBUG, INFO, WARNING or ERROR")
     # Scrapy has much to say at INFO, and none of it is news to a user of the CLI.
     root = level if level == "DEBUG" else "ERROR"
-    logging.basicConfig(level=root, format="%(message)s", handlers=[_Handler()])
+    logging.basicConfig(level=root, format="%(message)s", handlers=[_LogHandler()])
     logging.getLogger("ujin").setLevel(level)
     secrets.guard_logs()
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
@@ -97,7 +98,7 @@ def sweep(poller: Poller, plan: Plan, *, due: bool, as_json: bool, verbose: bool
         poller.listeners.append(show)
         async with poller.open():
             await poller.load(plan)
-            targets = poller.due() if due else list(poller.roster.targets.values())
+            targets = poller.due() if due else list(poller.target_set.targets.values())
             try:
                 with progress:
                     progress.add_task("", total=len(targets))

@@ -47,10 +47,10 @@ def scrape(
 
     from ujin.cli import running
     from ujin.scrape import ScrapeConfig, ScrapeResult, build_scrape_service
-    from ujin.scrape.ask import Ask, listed_modes, listed_urls
+    from ujin.scrape.query import ScrapeQuery, listed_modes, listed_urls
 
     options, names, failed = running.start(), listed_modes(modes or ["links"]), []
-    Ask.of("", names if names[1:] else names[0], render=render)
+    ScrapeQuery.of("", names if names[1:] else names[0], render=render)
     if not (urls := list(listed_urls(urls, options))):
         raise ConfigError("the file of URLs is empty")
     # With no cache to answer from, a cooldown would only fail the host's other pages.

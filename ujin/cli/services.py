@@ -11,7 +11,8 @@ from ujin.cli.running import log_news, log_result, poller, run, show_backlog, st
 from ujin.engine.catalog import Catalog
 from ujin.jobs.files import Files
 from ujin.registry import BuildContext
-from ujin.runtime import Resources, embedded
+from ujin.session import embedded
+from ujin.session.resources import Resources
 from ujin.store import History
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import typer
 
 from ujin import __version__
 from ujin.errors import ConfigError
-from ujin.extras import EXTRAS, install_hint
+from ujin.utils.extras import EXTRAS, install_hint
 
 STARTER = """\
 # What ujin watches. Poll it once with `ujin sweep FILE`, or for good with `ujin serve FILE`.
@@ -111,10 +111,10 @@ def doctor() -> None:
 
     from ujin.cli.output import table
     from ujin.cli.renderers import try_renderers
+    from ujin.config.environment import Options
     from ujin.handlers.guard import EgressGuard
-    from ujin.options import Options
-    from ujin.plugins import plugins
     from ujin.registry import SINKS, SOURCES, TRANSFORMS
+    from ujin.runtime.plugins import plugins
 
     options = Options.load()
     EgressGuard(options)

@@ -68,7 +68,7 @@ def prune(
     """
     from rich.filesize import decimal
 
-    from ujin.options import Options
+    from ujin.config.environment import Options
     from ujin.scrape.screenshots import prune_screenshots
     from ujin.store import Database
     from ujin.store.pruning import Freed, Pruner

@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from ujin.errors import ConfigError
-from ujin.values import plain
+from ujin.utils.values import plain
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?) ?(ms|[smhdw]) ?")
@@ -28,7 +28,7 @@ _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 
 
-class Written(float):
+class SpelledFloat(float):
     """A decimal number that remembers its spelling: where text is wanted, 1.10 is not 1.1."""
 
     def __init__(self, text: str) -> None:
@@ -135,7 +135,7 @@ def _at_most_a_year(seconds: float) -> float:
 
 
 def _text(value: Any) -> Any:
-    if isinstance(value, Written):
+    if isinstance(value, SpelledFloat):
         return value.text
     if isinstance(value, bool):
         return str(value).lower()

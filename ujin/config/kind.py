@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 from pydantic_core import to_json
 
 from ujin.config import Caller, Config
-from ujin.yamlfile import shipped
+from ujin.config.yamlfile import shipped
 
 C = TypeVar("C", bound=Config)
 

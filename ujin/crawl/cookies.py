@@ -6,11 +6,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ujin.config import Config, Cookies
+from ujin.config.secrets import MASK
 from ujin.errors import ConfigError
 from ujin.handlers.guard import HostList
-from ujin.handlers.visit import host_of
-from ujin.secrets import MASK
 from ujin.store import CookieStore, Database, StoredCookie
+from ujin.utils.urls import host_of
 
 _JAR = "crawls"
 _MOST = 3000

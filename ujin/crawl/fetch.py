@@ -12,29 +12,30 @@ from scrapy import Request
 from scrapy.http import Response
 
 from ujin.adapt.caps import RateCaps
-from ujin.baseline import Page, Validators
+from ujin.config.secrets import without_credentials
+from ujin.config.yamlfile import shipped
 from ujin.crawl import cookies
-from ujin.crawl.order import CrawlOptions, Order
 from ujin.crawl.privacy import Privacy
+from ujin.crawl.spec import CrawlOptions, CrawlSpec
 from ujin.errors import ConfigError, PollError
 from ujin.extract.reply import forwards_to
 from ujin.extract.text import absolute
 from ujin.extract.urls import clean_url
-from ujin.handlers.jars import new_jar
+from ujin.fetch import FetchConfig, Fetcher, UrlConfig
+from ujin.fetch.escalation import rule_renderer
+from ujin.fetch.replies import is_outage
 from ujin.handlers.render import WITHOUT_LOGIN, Render
-from ujin.handlers.visit import VISIT, Visit
-from ujin.poll.web import NetworkConfig, Route, WebConfig
-from ujin.runtime import Resources, Session
-from ujin.scrape.ask import Ask
-from ujin.scrape.attempts import Found
-from ujin.scrape.chain import Chain, rule_renderer
+from ujin.scrape.attempts import ChainResult
+from ujin.scrape.chain import Chain
 from ujin.scrape.components import Components
-from ujin.scrape.fetcher import Fetcher
-from ujin.scrape.sites import is_outage
-from ujin.secrets import without_credentials
+from ujin.scrape.query import ScrapeQuery
+from ujin.session import Session
+from ujin.session.cookies import new_jar
+from ujin.session.resources import Resources
+from ujin.session.rules import Rule
 from ujin.store import StoredCookie
+from ujin.store.baseline import Page, Validators
 from ujin.store.documents import Owner
-from ujin.yamlfile import shipped
 
 #: A hold that is longer ends the crawl for now.
 LONGEST_HOLD = 300.0
@@ -50,7 +51,7 @@ class Moved(PollError):
         self.location = location
 
 
-class Shared:
+class CrawlLimits:
     """What the crawls of one process share."""
 
     def __init__(self, resources: Resources) -> None:
@@ -59,38 +60,30 @@ class Shared:
         self.turns = asyncio.Semaphore(options.max_concurrent)
         self.agents = itertools.cycle([p["headers"] for p in shipped("user_agents").values()])
 
-    @classmethod
-    def of(cls, resources: Resources) -> "Shared":
-        known: Shared = resources.crawling or cls(resources)
-        resources.crawling = known
-        return known
 
+class PageReader:
+    """`spec` is settled."""
 
-class Reader:
-    """`order` is settled."""
-
-    def __init__(self, session: Session, order: Order, modes: Sequence[str]) -> None:
-        self.session, self.order, self.shared = session, order, Shared.of(session.resources)
-        self.caps = RateCaps(order.max_rps, order.max_rpm, order.max_rph)
+    def __init__(self, session: Session, spec: CrawlSpec, modes: Sequence[str]) -> None:
+        self.session, self.spec, self.shared = session, spec, session.resources.shared(CrawlLimits)
+        self.caps = RateCaps(spec.max_rps, spec.max_rpm, spec.max_rph)
         self.jar = new_jar()
         self.stored_cookies: list[StoredCookie] = []
         self._modes = tuple(modes)
         self.privacy: Privacy | None = None
-        if session.operator and order.mode == "persist":
-            self.privacy = Privacy(order, session.resources.rules)
+        if session.operator and spec.mode == "persist":
+            self.privacy = Privacy(spec, session.resources.rules)
         #: A caller's documents are fetched without a rule's login. A job that only watches a
         #: site reads no article, and follows the rules as every job does.
         self.is_without_login = not session.operator and "article" in modes
-        route = order.model_dump(include=set(NetworkConfig.model_fields))
+        route = spec.model_dump(include=set(FetchConfig.model_fields))
         # Each start URL's origin gets the headers and cookies, and its host may be private.
-        by_origin = {_origin(url): url for url in reversed(order.urls)}
-        self._routes = {
-            o: Route(WebConfig.parse(route | {"url": url})) for o, url in by_origin.items()
-        }
+        by_origin = {_origin(url): url for url in reversed(spec.urls)}
+        self._routes = {o: UrlConfig.parse(route | {"url": url}) for o, url in by_origin.items()}
 
     async def open(self) -> None:
         if self.privacy:
-            for url in self.order.urls:
+            for url in self.spec.urls:
                 await self.privacy.note(url)
         if not self.session.operator:
             database = self.session.resources.database
@@ -110,13 +103,13 @@ class Reader:
         """One that follows redirects. `check` may refuse each address."""
         return _Follower(self, self._route(url), url, check)
 
-    def _route(self, url: str) -> Route:
+    def _route(self, url: str) -> UrlConfig:
         try:
-            return self._routes.get(_origin(url)) or self._routes[_origin(self.order.urls[0])]
+            return self._routes.get(_origin(url)) or self._routes[_origin(self.spec.urls[0])]
         except ValueError:
             raise PollError("it is not a valid URL") from None
 
-    async def read(self, url: str) -> Found:
+    async def read(self, url: str) -> ChainResult:
         """Raises `Moved` for a redirect, and any other `PollError` once its retries are spent."""
         failures = 0
         while True:
@@ -134,7 +127,7 @@ class Reader:
     async def article(self, url: str) -> dict[str, Any] | None:
         """That of one page, through its redirects."""
         if self.privacy:  # the page's address may have come from a private feed
-            await self.privacy.note(self.order.urls[0])
+            await self.privacy.note(self.spec.urls[0])
         for _ in range(self.session.resources.options.max_redirects + 1):
             try:
                 found = await self.read(url)
@@ -147,11 +140,13 @@ class Reader:
                 return article
         return None
 
-    async def _read(self, url: str) -> Found:
+    async def _read(self, url: str) -> ChainResult:
         fetcher, options = self.fetcher(url), self.shared.options
-        parts = Components.of(self.session.resources)
-        chain = Chain(fetcher, Ask(url, self._modes, multi=True), parts.config, parts.learner)
-        asked: str | None = self.order.render
+        parts = self.session.resources.shared(Components)
+        chain = Chain(
+            fetcher, ScrapeQuery(url, self._modes, multi=True), parts.config, parts.learner
+        )
+        asked: str | None = self.spec.render
         if asked == "auto":
             is_usual = options.backend == "playwright" and not (
                 fetcher.rule and fetcher.rule.backend != "auto"
@@ -172,35 +167,38 @@ class Reader:
 
     async def _render(self, fetcher: Fetcher, url: str, backend: str | None) -> Page:
         render = Render.parse({"backend": backend, "stealth": self.shared.options.stealth})
-        seconds = Components.of(self.session.resources).config.browser_timeout_secs
+        seconds = self.session.resources.shared(Components).config.browser_timeout_secs
         return (await fetcher.render(render, seconds, url=url))[0]
 
 
 class _CrawlFetcher(Fetcher):
-    def __init__(self, reader: Reader, route: Route, url: str) -> None:
+    def __init__(self, reader: PageReader, route: UrlConfig, url: str) -> None:
         super().__init__(reader.session, route)
-        self.rule = reader.session.resources.rules.get(url)
-        self._reader = reader
+        self._reader, self._page_url = reader, url
 
-    async def send(self, request: Request) -> Response:
+    @property
+    def rule(self) -> Rule | None:
+        return self.session.resources.rules.get(self._page_url)
+
+    async def send(self, request: Request, validators: Validators | None = None) -> Response:
         reader, options, rule = self._reader, self._reader.shared.options, self.rule
-        visit: Visit = request.meta[VISIT]
-        visit.jar = reader.jar
+        context = self.context
+        context.jar = reader.jar
         if reader.privacy:
             await reader.privacy.note(request.url)
         request.meta[WITHOUT_LOGIN] = reader.is_without_login
         if stored := cookies.sent_to(request.url, reader.stored_cookies):
             # The later win, and those are the crawl's own.
-            visit.cookies = {request.url: stored} | visit.cookies
-            visit.cookies[request.url] = stored | visit.cookies[request.url]
+            context.cookies = {request.url: stored} | context.cookies
+            context.cookies[request.url] = stored | context.cookies[request.url]
         request.meta.update(dont_redirect=True, allow_offsite=True)
         if rule is None or rule.respect_robots is None:
-            request.meta["obey_robotstxt"] = reader.order.respect_robots
+            request.meta["obey_robotstxt"] = reader.spec.respect_robots
         if options.backend == "curl" and (
             rule is None or (rule.backend == "auto" and not rule.impersonate)
         ):
             request.meta["impersonate"] = "chrome"
-        if agent := reader.order.user_agent:
+        if agent := reader.spec.user_agent:
             request.headers["User-Agent"] = agent
         elif options.ua_mode == "rotate" and not (rule and rule.ua_profile):
             for name, value in next(reader.shared.agents).items():
@@ -218,20 +216,21 @@ class _CrawlFetcher(Fetcher):
 
 class _Follower(_CrawlFetcher):
     def __init__(
-        self, reader: Reader, route: Route, url: str, check: Callable[[str], None]
+        self, reader: PageReader, route: UrlConfig, url: str, check: Callable[[str], None]
     ) -> None:
         super().__init__(reader, route, url)
         self._check = check
 
     async def get(
-        self, url: str, validators: Validators | None = None, most_bytes: int | None = None
+        self, target: str | Request = "", validators: Validators | None = None, **meta: Any
     ) -> Page:
+        url = str(target)
         for _ in range(self.options.max_redirects + 1):
             if not (clean_url(url) or "").startswith("http"):
                 raise PollError("it leads to what is no web address")
             self._check(url)
             try:
-                return await super().get(url, validators, most_bytes)
+                return await super().get(url, validators, **meta)
             except Moved as moved:
                 url = moved.location
         raise too_many_redirects(self.options.max_redirects)

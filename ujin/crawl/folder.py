@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from ujin.values import json_line, short_hash
+from ujin.utils.values import json_line, short_hash
 
 _DEEPEST, _LONGEST = 10, 60
 

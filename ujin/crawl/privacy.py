@@ -2,11 +2,11 @@
 
 import re
 
-from ujin.crawl.order import Order
+from ujin.config.secrets import secrets
+from ujin.crawl.spec import CrawlSpec
 from ujin.handlers.lookup import are_public
-from ujin.handlers.visit import host_of
-from ujin.rules import Rules
-from ujin.secrets import secrets
+from ujin.session.rules import Rules
+from ujin.utils.urls import host_of
 
 _SESSION_ID = re.compile(r"[?&;](?:\w*sess(?:ion)?_?id\w*|sid)=", re.IGNORECASE)
 
@@ -17,10 +17,10 @@ class Privacy:
     The guard's variables play no part, because the service that callers use may have other ones.
     """
 
-    def __init__(self, order: Order, rules: Rules) -> None:
+    def __init__(self, spec: CrawlSpec, rules: Rules) -> None:
         self._rules, self._public_hosts = rules, set[str]()
         # Another node of a shared crawl may have a login, and pass on the links that it finds.
-        self.is_private = bool(order.headers or order.cookies or order.proxy or order.redis_url)
+        self.is_private = bool(spec.headers or spec.cookies or spec.proxy or spec.redis_url)
 
     async def note(self, url: str) -> None:
         """Take account of a URL that the crawl starts from or requests."""

@@ -8,13 +8,13 @@ from urllib.parse import unquote, urlsplit
 
 from scrapy.linkextractors import IGNORED_EXTENSIONS
 
-from ujin.crawl.order import CrawlOptions, Order
+from ujin.crawl.spec import CrawlOptions, CrawlSpec
 from ujin.errors import PollError, Skipped
 from ujin.extract.profile import search
 from ujin.extract.urls import page_key, site_of
 from ujin.handlers.guard import HostList
-from ujin.handlers.visit import host_of
-from ujin.store.crawls import Link
+from ujin.store.crawls import FrontierLink
+from ujin.utils.urls import host_of
 
 ORDINARY, EXTERNAL = 0.5, 0.3
 
@@ -32,26 +32,28 @@ _CALENDAR = re.compile(r"calendar|agenda|[?&](?:month|date|day|week|year)=", re.
 _WORDS = re.compile(r"[\W_]+")
 
 
-class Scope:
-    def __init__(self, order: Order, options: CrawlOptions, regex_secs: float, year: int) -> None:
-        """`order` is settled, and `year` is this year."""
-        self._order, self._regex_secs, self._year = order, regex_secs, year
-        self._sites = set(map(site_of, order.urls))
+class CrawlScope:
+    def __init__(
+        self, spec: CrawlSpec, options: CrawlOptions, regex_secs: float, year: int
+    ) -> None:
+        """`spec` is settled, and `year` is this year."""
+        self._spec, self._regex_secs, self._year = spec, regex_secs, year
+        self._sites = set(map(site_of, spec.urls))
         lists = {
             "WEB_CRAWL_ALLOWED_DOMAINS": options.allowed_domains,
-            "allowed_domains": order.allowed_domains,
+            "allowed_domains": spec.allowed_domains,
         }
         self._allowed = [_domains(name, listed) for name, listed in lists.items() if listed]
         self._blocked = _domains(
-            "blocked_domains", (*options.blocked_domains, *order.blocked_domains)
+            "blocked_domains", (*options.blocked_domains, *spec.blocked_domains)
         )
-        weights = options.domain_map | (order.domain_map or {})
+        weights = options.domain_map | (spec.domain_map or {})
         # The longest name is the nearest domain.
         self._weights = [
             (_domains("domain_map", [name]), weights[name])
             for name in sorted(weights, key=len, reverse=True)
         ]
-        self._keywords = {_folded(word) for word in (*options.keywords, *order.keywords)} - {" "}
+        self._keywords = {_folded(word) for word in (*options.keywords, *spec.keywords)} - {" "}
 
     def adopt(self, url: str) -> None:
         """Count as its own the site that a start URL has led to."""
@@ -73,19 +75,19 @@ class Scope:
         if refusal := self.refusal(url):
             raise Skipped(refusal)
 
-    def start(self, url: str) -> Link:
-        return Link(page_key(url), url, 0, None, 1.0, 2.0)
+    def start(self, url: str) -> FrontierLink:
+        return FrontierLink(page_key(url), url, 0, None, 1.0, 2.0)
 
     def links(
-        self, parent: Link, found: Iterable[Sequence[str]], text: str = ""
-    ) -> tuple[list[Link], str | None]:
+        self, parent: FrontierLink, found: Iterable[Sequence[str]], text: str = ""
+    ) -> tuple[list[FrontierLink], str | None]:
         """Those that are wanted of the `(url, words)` on a page that says `text`, and any fault."""
-        order, depth = self._order, parent.depth + 1
-        if order.follows_links and depth > (order.max_depth or 0):
+        spec, depth = self._spec, parent.depth + 1
+        if spec.follows_links and depth > (spec.max_depth or 0):
             return [], None
         # Pages on a subject lead to more of them, also where the link only says "next".
         lift = 0.15 * bool(self._keywords and self._relevance(text))
-        links, fault = list[Link](), None
+        links, fault = list[FrontierLink](), None
         deadline = time.thread_time() + 3 * self._regex_secs
         for url, words in found:
             if time.thread_time() > (deadline := deadline + _SECS_PER_LINK):
@@ -94,28 +96,28 @@ class Scope:
                 is_wanted = self.admits(url)
             except PollError as error:
                 is_wanted, fault = False, f"a link was passed over: {error}"
-            if is_wanted and (score := self.score(url, words)) >= (order.score_threshold or 0):
-                rank = score + lift if order.crawl_strategy == "best_first" else -depth
-                links.append(Link(page_key(url), url, depth, parent.url, score, rank))
+            if is_wanted and (score := self.score(url, words)) >= (spec.score_threshold or 0):
+                rank = score + lift if spec.crawl_strategy == "best_first" else -depth
+                links.append(FrontierLink(page_key(url), url, depth, parent.url, score, rank))
         return links, fault
 
     def admits(self, url: str) -> bool:
-        order = self._order
+        spec = self._spec
         try:
             path, host_is_refused = urlsplit(url).path, self.refusal(url)
             is_ours = self.is_ours(url)
         except ValueError:
             return False
-        if host_is_refused or not (is_ours or order.include_external) or _LEAVING.search(url):
+        if host_is_refused or not (is_ours or spec.include_external) or _LEAVING.search(url):
             return False
-        if order.follows_links and (path.lower().endswith(_NO_PAGES) or self._is_trap(url)):
+        if spec.follows_links and (path.lower().endswith(_NO_PAGES) or self._is_trap(url)):
             return False
-        if order.scrape_method == "url_level" and len(_steps(path)) > (order.url_level or 0):
+        if spec.scrape_method == "url_level" and len(_steps(path)) > (spec.url_level or 0):
             return False
-        if any(search(pattern, url, self._regex_secs) for pattern in order.exclude_patterns):
+        if any(search(pattern, url, self._regex_secs) for pattern in spec.exclude_patterns):
             return False
-        wanted = (search(pattern, url, self._regex_secs) for pattern in order.include_patterns)
-        return not order.include_patterns or any(wanted)
+        wanted = (search(pattern, url, self._regex_secs) for pattern in spec.include_patterns)
+        return not spec.include_patterns or any(wanted)
 
     def score(self, url: str, words: str = "") -> float:
         parts, host = urlsplit(url), host_of(url)

@@ -17,11 +17,11 @@ from scrapy_redis.connection import get_redis
 from scrapy_redis.dupefilter import RFPDupeFilter
 from scrapy_redis.queue import PriorityQueue
 
-from ujin.crawl.run import Halted
+from ujin.config.secrets import secrets
+from ujin.crawl.run import CrawlInterrupted
 from ujin.errors import ConfigError
-from ujin.secrets import secrets
 from ujin.store import Database
-from ujin.store.crawls import CrawlRecord, End, Frontier, Link
+from ujin.store.crawls import CrawlRecord, End, Frontier, FrontierLink
 from ujin.store.documents import Owner
 
 logger = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ _MOST_REMEMBERED = 50_000
 
 
 class _Filter(RFPDupeFilter):  # type: ignore[misc]
-    def request_fingerprint(self, request: Link) -> str:
+    def request_fingerprint(self, request: FrontierLink) -> str:
         return request.key
 
 
@@ -46,7 +46,7 @@ class _Json:
 
     @staticmethod
     def loads(text: bytes) -> dict[str, Any]:
-        return {"url": "data:,", "meta": {"link": Link(*json.loads(text))}}
+        return {"url": "data:,", "meta": {"link": FrontierLink(*json.loads(text))}}
 
 
 class SharedFrontier(Frontier):
@@ -73,9 +73,11 @@ class SharedFrontier(Frontier):
         self._offered: set[str] = set()
         with _reaching_redis():
             if self.counts.total() and not self._redis.exists(met):
-                raise Halted("Redis has forgotten this crawl; to start afresh, give a new crawl_id")
+                raise CrawlInterrupted(
+                    "Redis has forgotten this crawl; to start afresh, give a new crawl_id"
+                )
 
-    def add(self, links: Sequence[Link]) -> None:
+    def add(self, links: Sequence[FrontierLink]) -> None:
         if len(self._offered) > _MOST_REMEMBERED:
             self._offered.clear()
         with _reaching_redis():
@@ -87,10 +89,10 @@ class SharedFrontier(Frontier):
                     self._met.request_seen(link)
                 self._offered.add(link.key)
 
-    def _push(self, link: Link) -> None:
+    def _push(self, link: FrontierLink) -> None:
         self._queue.push(Request("data:,", priority=round(link.rank * 1000), meta={"link": link}))
 
-    def take(self, count: int) -> list[Link]:
+    def take(self, count: int) -> list[FrontierLink]:
         links = super().take(count)  # those that it had in hand when it was stopped
         with _reaching_redis():
             waiting, (spent, _) = len(self._queue), self._spent()
@@ -105,16 +107,16 @@ class SharedFrontier(Frontier):
             self.counts["waiting"] = len(self._queue)
         return links
 
-    def _pop(self) -> Link | None:
+    def _pop(self) -> FrontierLink | None:
         if self._redis.hincrby(self._totals, "pages") <= self._budget:
             while request := self._queue.pop():
-                link: Link = request.meta["link"]
+                link: FrontierLink = request.meta["link"]
                 if self.claim(link):  # unless a redirect has had it
                     return link
         self._redis.hincrby(self._totals, "pages", -1)
         return None
 
-    def claim(self, link: Link) -> bool:
+    def claim(self, link: FrontierLink) -> bool:
         with _reaching_redis():
             is_new = not self._taken.request_seen(link)
         # What a redirect has led this node to may be waiting here again, after a stop.
@@ -122,10 +124,10 @@ class SharedFrontier(Frontier):
 
     def finish(
         self,
-        route: Sequence[Link],
+        route: Sequence[FrontierLink],
         end: End,
         error: str | None,
-        links: Sequence[Link],
+        links: Sequence[FrontierLink],
         document: tuple[dict[str, Any], Sequence[str], Owner] | None,
     ) -> None:
         self.add(links)
@@ -205,4 +207,4 @@ def _reaching_redis() -> Iterator[None]:
     try:
         yield
     except RedisError as error:
-        raise Halted(secrets.hide(f"Redis: {error}")) from None
+        raise CrawlInterrupted(secrets.hide(f"Redis: {error}")) from None

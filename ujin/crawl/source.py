@@ -6,25 +6,25 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
-from ujin.baseline import Page, Validators
+from ujin.config.environment import Options
 from ujin.crawl.opening import opened
-from ujin.crawl.order import Knobs, Manners, Order
-from ujin.crawl.run import Visited
+from ujin.crawl.run import CrawledLink
+from ujin.crawl.spec import CrawlSpec, PolitenessConfig, ScopeConfig
 from ujin.diff import Diff, diff_json
 from ujin.diff.data import json_fingerprint, label
 from ujin.errors import Broken, PollError
 from ujin.extract.urls import page_key
 from ujin.extract.walls import blocked_by, find_wall
-from ujin.options import Options
 from ujin.poll.source import Reading
 from ujin.poll.web import WebConfig, WebSource
-from ujin.runtime import Session
-from ujin.threads import compute
+from ujin.session import Session
+from ujin.store.baseline import Page, Validators
+from ujin.utils.threads import compute
 
 _GONE = (404, 410)
 
 
-class CrawlConfig(Knobs, Manners, WebConfig):
+class CrawlConfig(ScopeConfig, PolitenessConfig, WebConfig):
     pass
 
 
@@ -39,15 +39,15 @@ class CrawlPollable(WebSource[CrawlConfig]):
 
     def origin(self) -> list[Any]:
         # No page is kept to read again, so other knobs have to be another baseline.
-        knobs = self.config.model_dump(include=set(Knobs.model_fields), exclude_defaults=True)
+        knobs = self.config.model_dump(include=set(ScopeConfig.model_fields), exclude_defaults=True)
         return ["crawl", self.url, knobs]
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
-        keys = self.config.model_dump(exclude={"url"})
-        order = Order.parse(keys | {"urls": [self.config.url], "mode": "ephemeral"})
+        keys = self.config.model_dump(exclude={"url", "key"})
+        spec = CrawlSpec.parse(keys | {"urls": [self.config.url], "mode": "ephemeral"})
         records, gone, unread, faults = [], [], [], []
         walled: dict[str, str] = {}
-        async with opened(session, order, modes=()) as crawl, aclosing(crawl.visits()) as visits:
+        async with opened(session, spec, modes=()) as crawl, aclosing(crawl.visits()) as visits:
             async for visited in visits:
                 if visited.location and (wall := await compute(_wall, visited)):
                     if visited.route[0].depth == 0:
@@ -113,7 +113,7 @@ class CrawlPollable(WebSource[CrawlConfig]):
         return diff
 
 
-def _wall(visited: Visited) -> str | None:
+def _wall(visited: CrawledLink) -> str | None:
     """A redirect that was not followed is judged by its address alone."""
     page = visited.page or Page(b"<html>", content_type="text/html")
     return find_wall(visited.route[0].url, visited.location or "", page.body, page.content_type)

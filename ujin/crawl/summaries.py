@@ -5,12 +5,12 @@ from typing import Any
 
 from ujin.config import Text
 from ujin.config.kind import Kind
-from ujin.crawl.order import Asking
+from ujin.crawl.spec import SummaryConfig
 from ujin.diff.phrases import phrases
-from ujin.llm import Model, ModelFailed
-from ujin.runtime import Session, any_session
+from ujin.scrape.llm import Model, ModelFailed
+from ujin.session import Session, any_session
 from ujin.transforms.base import Event
-from ujin.values import as_text, dig
+from ujin.utils.values import as_text, dig
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ _PATIENCE = 5
 
 
 class Summariser:
-    def __init__(self, session: Session, asking: Asking) -> None:
+    def __init__(self, session: Session, asking: SummaryConfig) -> None:
         self._session, self._asking = session, asking
         self._faults: list[str] = []
 
@@ -47,7 +47,7 @@ class Summariser:
         return summary, None
 
 
-class SummarizeConfig(Asking):
+class SummarizeConfig(SummaryConfig):
     field: Text | None = None
 
 

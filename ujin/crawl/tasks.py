@@ -10,17 +10,17 @@ from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from ujin.callers import CallerRules
-from ujin.crawl.fetch import Shared
+from ujin.config.secrets import secrets
+from ujin.crawl.fetch import CrawlLimits
 from ujin.crawl.opening import opened
-from ujin.crawl.order import Order
-from ujin.crawl.scope import Scope
+from ujin.crawl.scope import CrawlScope
+from ujin.crawl.spec import CrawlSpec
 from ujin.errors import ConfigError, Conflict, NotFound, UjinError, describe
-from ujin.runtime import Resources
+from ujin.handlers.callers import CallerRules
 from ujin.scrape import HostCooldown
-from ujin.secrets import secrets
+from ujin.session.resources import Resources
 from ujin.store.crawls import CrawlStore, Frontier
-from ujin.values import Scales
+from ujin.utils.values import SizeEstimator
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ _MOST_REMEMBERED = 200
 class _Task:
     """All that there is of an ephemeral crawl. A persisted one is here only while it runs."""
 
-    order: Order
+    spec: CrawlSpec
     status: str = "running"
     error: str | None = None
     counts: Counter[str] = field(default_factory=Counter)
@@ -42,12 +42,12 @@ class _Task:
     work: asyncio.Task[None] = field(init=False)
 
 
-class Tasks:
+class CrawlTasks:
     def __init__(self, resources: Resources) -> None:
         self._resources, self._db = resources, resources.database
         self._store, self._options = CrawlStore(self._db), resources.options
         self._tasks: dict[str, _Task] = {}
-        self.settings = Shared.of(resources).options
+        self.settings = resources.shared(CrawlLimits).options
 
     @property
     def running(self) -> list[str]:
@@ -59,7 +59,7 @@ class Tasks:
         rules = CallerRules(self._options, None, look_up=False)
         for record in await self._db.run(self._store.unfinished_of_callers):
             try:
-                self._start(record.name, Order.parse(json.loads(record.terms or "{}"), rules))
+                self._start(record.name, CrawlSpec.parse(json.loads(record.terms or "{}"), rules))
             except ConfigError as error:  # the rules for callers have changed
                 frontier = await self._db.run(Frontier, self._db, record.id)
                 await self._db.run(frontier.close, "failed", str(error))
@@ -71,12 +71,12 @@ class Tasks:
                 work.cancel()
             await asyncio.gather(*works, return_exceptions=True)
 
-    async def start(self, order: Order) -> str:
+    async def start(self, spec: CrawlSpec) -> str:
         """Once it has returned, a persisted crawl outlives the process."""
-        Scope(order.settled(self.settings), self.settings, 1, 0)  # which checks its domains
+        CrawlScope(spec.settled(self.settings), self.settings, 1, 0)  # which checks its domains
         if len(self.running) >= (most := self._options.max_crawls):
             raise HostCooldown(f"{most} crawls are running already (UJIN_MAX_CRAWLS)", 30)
-        await self._start(name := uuid.uuid4().hex, order).begun.wait()
+        await self._start(name := uuid.uuid4().hex, spec).begun.wait()
         return name
 
     async def wait(self, name: str) -> None:
@@ -111,7 +111,7 @@ class Tasks:
         frontier, results, size, error = Frontier(self._db, record.id), list[Any](), 0, record.error
         has_results = with_results and record.status != "running"
         for batch in frontier.results() if has_results else ():
-            if (size := size + Scales().weigh(batch)) > self._options.max_result_bytes:
+            if (size := size + SizeEstimator().size_of(batch)) > self._options.max_result_bytes:
                 error = "not every result fits (UJIN_MAX_RESULT_BYTES); GET /documents has them"
                 break
             results += batch
@@ -123,8 +123,8 @@ class Tasks:
             "results": results
         }
 
-    def _start(self, name: str, order: Order) -> _Task:
-        task = self._tasks[name] = _Task(order)
+    def _start(self, name: str, spec: CrawlSpec) -> _Task:
+        task = self._tasks[name] = _Task(spec)
         task.work = asyncio.create_task(self._run(name, task))
         task.work.add_done_callback(lambda _: self._tidy(name, task))
         return task
@@ -133,14 +133,14 @@ class Tasks:
         try:
             session = self._resources.running(operator=False)
             async with (
-                opened(session, task.order, name) as crawl,
+                opened(session, task.spec, name) as crawl,
                 aclosing(crawl.visits()) as visits,
             ):
                 task.counts = crawl.frontier.counts
                 task.begun.set()
                 try:
                     async for visited in visits:
-                        if visited.result and task.order.mode == "ephemeral":
+                        if visited.result and task.spec.mode == "ephemeral":
                             self._hold(task, visited.result)
                 finally:
                     task.errors = await crawl.database.run(crawl.frontier.errors)
@@ -153,7 +153,7 @@ class Tasks:
             task.status, task.error = "failed", secrets.hide(describe(error))
 
     def _hold(self, task: _Task, result: dict[str, Any]) -> None:
-        task.size += Scales().weigh(result)
+        task.size += SizeEstimator().size_of(result)
         if task.size > self._options.max_result_bytes:
             raise UjinError(
                 "its results are too large to hold (UJIN_MAX_RESULT_BYTES); persist them"
@@ -162,7 +162,7 @@ class Tasks:
 
     def _tidy(self, name: str, task: _Task) -> None:
         """Forget the oldest ephemeral crawls, so that their results fit in memory."""
-        if task.order.mode == "persist" and task.begun.is_set() | (task.status == "completed"):
+        if task.spec.mode == "persist" and task.begun.is_set() | (task.status == "completed"):
             del self._tasks[name]
         task.begun.set()
         ended = [other for other, one in self._tasks.items() if one.work.done() and one is not task]

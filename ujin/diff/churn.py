@@ -36,7 +36,7 @@ _CONTEXT_WORDS = 3
 _LONGEST_LINE, _MOST_PATTERNS = 2000, 20
 
 
-class _Value(NamedTuple):
+class _ValuePattern(NamedTuple):
     """A run of varying parts, such as a whole date with its time."""
 
     start: int
@@ -105,16 +105,18 @@ def _of_any_number(words: str) -> str:
     return re.sub(r"^( [a-z]{3,}?)s?\b", r"\1s?", literal(words))
 
 
-def _values(line: str) -> list[_Value]:
-    values: list[_Value] = []
+def _values(line: str) -> list[_ValuePattern]:
+    values: list[_ValuePattern] = []
     for part in _VARYING.finditer(line):
         pattern = _PARTS[part.lastgroup or ""][1]
         gap = line[values[-1].end : part.start()] if values else None
         if gap is not None and _WITHIN_A_TIME.fullmatch(gap):
             last = values.pop()
-            values.append(_Value(last.start, part.end(), last.pattern + literal(gap) + pattern))
+            values.append(
+                _ValuePattern(last.start, part.end(), last.pattern + literal(gap) + pattern)
+            )
         else:
-            values.append(_Value(part.start(), part.end(), pattern))
+            values.append(_ValuePattern(part.start(), part.end(), pattern))
     return values
 
 

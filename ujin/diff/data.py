@@ -7,7 +7,7 @@ from typing import Any
 
 from ujin.diff.report import Diff, FieldChange, arrow, clip, tally
 from ujin.diff.text import surplus
-from ujin.values import dig, fingerprint, to_json
+from ujin.utils.values import dig, fingerprint, to_json
 
 _NAME_FIELDS = ("name", "title")
 _IDS = ("id", "uuid", "guid", "_id", "key", "sku", "slug")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from w3lib.url import url_query_cleaner
 
-from ujin.values import fingerprint
+from ujin.utils.values import fingerprint
 
 #: Of the entries that have left a feed, this many more are remembered than it has ever listed at
 #: once. So a feed of any length may be empty or short for a while, and then come back.
@@ -25,7 +25,7 @@ _SCHEME = re.compile(r"^https?://(www\.)?", re.IGNORECASE)
 _TRACKERS = [f"utm_{name}" for name in ("source", "medium", "campaign", "term", "content")]
 
 
-class Trace(NamedTuple):
+class EntryIdentity(NamedTuple):
     """Short hashes of an entry's fields; an absent field is empty."""
 
     guid: str
@@ -35,14 +35,16 @@ class Trace(NamedTuple):
     summary: str
 
     @classmethod
-    def of(cls, guid: str, link: str, title: str, date: str, summary: str) -> "Trace":
+    def of(cls, guid: str, link: str, title: str, date: str, summary: str) -> "EntryIdentity":
         fields = _address(guid), _address(link), title, date, summary
         return cls(*(fingerprint(field)[:12] if field else "" for field in fields))
 
 
-def sift(entries: Sequence[Trace], seen: Sequence[Trace]) -> tuple[list[int], list[Trace]]:
+def sift(
+    entries: Sequence[EntryIdentity], seen: Sequence[EntryIdentity]
+) -> tuple[list[int], list[EntryIdentity]]:
     """The positions of the new entries, and what to remember from now on."""
-    positions: dict[Trace, int] = {}
+    positions: dict[EntryIdentity, int] = {}
     for position, entry in enumerate(entries):
         positions.setdefault(entry, position)
     longest = len(seen)  # for a memory that does not say, this is the most that it can have been
@@ -52,9 +54,9 @@ def sift(entries: Sequence[Trace], seen: Sequence[Trace]) -> tuple[list[int], li
     known = set(seen)
     fresh = [entry for entry in positions if entry not in known]
     gone = dict.fromkeys(entry for entry in seen if entry not in positions)
-    feed = _Feed(list(positions), seen)
+    feed = _FeedIndex(list(positions), seen)
     for key, agrees in feed.tests():
-        candidates: defaultdict[Hashable, list[Trace]] = defaultdict(list)
+        candidates: defaultdict[Hashable, list[EntryIdentity]] = defaultdict(list)
         for old in gone:
             candidates[key(old)].append(old)
         unpaired = []
@@ -67,20 +69,24 @@ def sift(entries: Sequence[Trace], seen: Sequence[Trace]) -> tuple[list[int], li
                 unpaired.append(entry)
         fresh = unpaired
     kept = list(gone)[: longest + REMEMBERED]
-    memory = [*positions, *kept, Trace(_LONGEST, str(longest), "", "", "")]
+    memory = [*positions, *kept, EntryIdentity(_LONGEST, str(longest), "", "", "")]
     return [positions[entry] for entry in fresh], memory
 
 
-class _Feed:
+class _FeedIndex:
     """What a feed's entries show about which of its fields identify one."""
 
-    def __init__(self, entries: list[Trace], seen: Sequence[Trace]) -> None:
+    def __init__(self, entries: list[EntryIdentity], seen: Sequence[EntryIdentity]) -> None:
         self._lone = len(entries) == 1
         self._all_redated = {e.date for e in entries}.isdisjoint(e.date for e in seen)
         self._shared_guids = _repeated([e.guid for e in entries], [e.guid for e in seen])
         self._shared_links = _repeated([e.link for e in entries], [e.link for e in seen])
 
-    def tests(self) -> list[tuple[Callable[[Trace], Hashable], Callable[[Trace, Trace], bool]]]:
+    def tests(
+        self,
+    ) -> list[
+        tuple[Callable[[EntryIdentity], Hashable], Callable[[EntryIdentity, EntryIdentity], bool]]
+    ]:
         """Pairs of what must be equal and what else must hold, the surest first."""
         return [
             (lambda e: e.guid, self._edited_under_its_guid),
@@ -90,10 +96,10 @@ class _Feed:
             (lambda e: (e.link, e.title, e.summary), self._restamped),
         ]
 
-    def _has_guid(self, entry: Trace) -> bool:
+    def _has_guid(self, entry: EntryIdentity) -> bool:
         return entry.guid not in self._shared_guids
 
-    def _edited_under_its_guid(self, old: Trace, new: Trace) -> bool:
+    def _edited_under_its_guid(self, old: EntryIdentity, new: EntryIdentity) -> bool:
         if not self._has_guid(new):
             return False
         if _agree(old.title, new.title) or _agree(old.date, new.date):
@@ -101,7 +107,7 @@ class _Feed:
         # With all else changed, the GUID has been given to another entry.
         return not (_differ(old.link, new.link) or (self._lone and _differ(old.date, new.date)))
 
-    def _edited_under_its_link(self, old: Trace, new: Trace) -> bool:
+    def _edited_under_its_link(self, old: EntryIdentity, new: EntryIdentity) -> bool:
         if new.link in self._shared_links:
             return False
         if self._has_guid(new) and self._has_guid(old):  # two GUIDs: only regenerated if all fits
@@ -110,10 +116,10 @@ class _Feed:
             return _agree(old.date, new.date) or _agree(old.summary, new.summary)
         return old.title == new.title or not _differ(old.date, new.date)
 
-    def _reworded(self, old: Trace, new: Trace) -> bool:
+    def _reworded(self, old: EntryIdentity, new: EntryIdentity) -> bool:
         return bool(new.title) and (bool(new.date) or not self._has_guid(new))
 
-    def _restamped(self, old: Trace, new: Trace) -> bool:
+    def _restamped(self, old: EntryIdentity, new: EntryIdentity) -> bool:
         """Some feeds date every entry with the time of the request."""
         restamps = self._all_redated and not self._lone
         return restamps and bool(new.title or new.summary) and not self._has_guid(new)

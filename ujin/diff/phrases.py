@@ -6,7 +6,7 @@ from typing import Any
 
 from ujin.diff.data import label
 from ujin.diff.report import Diff, FieldChange, arrow, clip, common_start, tally
-from ujin.values import dig
+from ujin.utils.values import dig
 
 _WIDTH = 200
 _NAMED = ("name", "title", "url", "link", "id", "guid")

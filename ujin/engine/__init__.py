@@ -1,5 +1,1 @@
-"""What is due, and what comes of polling it."""
-
-from ujin.engine.api import PollEngine
-
-__all__ = ["PollEngine"]
+"""Decides which targets are due, polls them, and keeps their history."""

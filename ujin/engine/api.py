@@ -13,16 +13,16 @@ from ujin.adapt.bucket import Clock, Sleep
 from ujin.adapt.jitter import Jitter
 from ujin.adapt.limiter import RateLimiter
 from ujin.adapt.schedule import Schedule
+from ujin.config.environment import Options
 from ujin.engine.poller import Poller
 from ujin.engine.roster import stats
 from ujin.engine.target import OnChange, Target
 from ujin.errors import ConfigError
 from ujin.jobs.model import GRACE_SECS, Job
 from ujin.jobs.parse import TargetKeys
-from ujin.options import Options
 from ujin.poll.base import Pollable, PollResult
 from ujin.robots import RobotsCache, RobotsFetcher
-from ujin.runtime import Resources
+from ujin.session.resources import Resources
 from ujin.store import MEMORY, Database, SiteStore
 
 
@@ -66,7 +66,7 @@ class PollEngine:
         )
         self._poller = Poller(resources, bucket=token_bucket, rng=rng, clock=clock, sleep=sleep)
         self.site_store = sites
-        self.targets = self._poller.roster.targets
+        self.targets = self._poller.target_set.targets
         self._users, self._stack = 0, AsyncExitStack()
         # A lock serves one event loop, and an engine may outlive several.
         self._locks: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = (

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
+from ujin.config.secrets import hide_in_urls
 from ujin.engine.catalog import Catalog
 from ujin.engine.target import Target
 from ujin.poll.base import PollResult
-from ujin.secrets import hide_in_urls
 
 # Of the polls of another process it hears nothing, and has to look.
 _LOOK_SECS = 10.0

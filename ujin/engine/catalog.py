@@ -7,20 +7,20 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ujin.callers import CallerRules
+from ujin.config.secrets import secrets
 from ujin.engine.daemon import LOOK_SECS, lease_on
 from ujin.engine.poller import Poller
 from ujin.engine.target import Target
 from ujin.errors import ConfigError, Conflict, NotFound, describe
+from ujin.handlers.callers import CallerRules
 from ujin.jobs.files import Files, JobFiles
 from ujin.jobs.masks import unmasked
 from ujin.jobs.parse import Defaults
 from ujin.jobs.spec import Definition, define
 from ujin.poll.base import PollResult
-from ujin.secrets import secrets
 from ujin.store import JobRecord, JobStore, Lease
 from ujin.store.owners import JOBS, Owners
-from ujin.threads import block
+from ujin.utils.threads import block
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Catalog:
         self.definitions: dict[str, Definition] = {}
         #: Why each stored job that cannot be built cannot be.
         self.failed: dict[str, str] = {}
-        self._db, self._roster = poller.resources.database, poller.roster
+        self._db, self._targets = poller.resources.database, poller.target_set
         self._with_history = isinstance(files, JobFiles)
         self._store = JobStore(self._db, JOBS if self._with_history else ":targets")
         self._owners = Owners(self._db)
@@ -87,7 +87,7 @@ class Catalog:
         if isinstance(self.files, JobFiles):
             await self._db.run(self._owners.note_job_files, await block(_listings, self.files))
         elif self.files.paths:
-            rows = {self._roster.targets[name].id for name in self._filed}
+            rows = {self._targets.targets[name].id for name in self._filed}
             await self._db.run(self._owners.note_rows, self._owner(True), rows)
 
     async def follow(self) -> None:
@@ -135,9 +135,9 @@ class Catalog:
 
     async def targets(self, *names: str) -> list[Target]:
         """The named targets, or else all, each with its latest state."""
-        known = self._roster.targets
+        known = self._targets.targets
         if theirs := [known[n] for n in names or known if n in known and not self._leads(n)]:
-            await self._roster.refresh(theirs)
+            await self._targets.refresh(theirs)
         return [known[self.get(name).job.key] for name in names or self.definitions]
 
     async def create(self, spec: Mapping[str, Any]) -> str:
@@ -155,7 +155,7 @@ class Catalog:
     async def delete(self, name: str) -> None:
         async with self._lock:
             self._editable(name)
-            await self._roster.save()
+            await self._targets.save()
             await self._db.run(self._store.delete, name, self._with_history)
             await self._take_in({name: None})
             await self._apply()
@@ -171,7 +171,7 @@ class Catalog:
         [target] = await self.targets(name)
         target.breaker.open_until = 0.0
         result = await self.poller.poll(target)
-        await self._roster.save()
+        await self._targets.save()
         if not self._leads(name):
             await self._db.run(self._store.touch, name)
         await self.poller.deliver(_PATIENCE_SECS)
@@ -217,17 +217,17 @@ class Catalog:
     async def _sync(self) -> None:
         changes, known = (
             await self._db.run(self._store.changes, self._records),
-            self._roster.targets,
+            self._targets.targets,
         )
         await self._take_in(changes)
         if touched := [known[name] for name in changes if name in known]:
-            await self._roster.refresh(touched)  # another process may have run them
+            await self._targets.refresh(touched)  # another process may have run them
         gained = [filed for filed, lease in self._leases.items() if not lease.held and lease.take()]
         if gained:  # from another process, perhaps, which knew more than we do
             names = [name for name in self.definitions if (name in self._filed) in gained]
             self._stale |= dict.fromkeys(names)
             await self._db.run(self.resources.sites.refresh)
-            await self._roster.refresh([self._roster.targets[name] for name in names])
+            await self._targets.refresh([self._targets.targets[name] for name in names])
         await self._apply()
 
     async def _take_in(self, records: Mapping[str, JobRecord | None]) -> None:
@@ -261,13 +261,13 @@ class Catalog:
         """Bring the stale targets up to date. After a failure they are still stale."""
         wanted = {name: self._filed.get(name) or self._stored.get(name) for name in self._stale}
         for name in [name for name, definition in wanted.items() if definition is None]:
-            self._roster.drop([name])
+            self._targets.drop([name])
             self.definitions.pop(name, None)
             self._paused.discard(name)
         for filed in (False, True):
             group = {n: new for n, new in wanted.items() if new and (n in self._filed) == filed}
             if jobs := [new.job for n, new in group.items() if new is not self.definitions.get(n)]:
-                await self._roster.update(jobs, self._owner(filed))
+                await self._targets.update(jobs, self._owner(filed))
             self.definitions |= group
             self._schedule(group)
         self.revision += bool(self._stale)
@@ -284,13 +284,13 @@ class Catalog:
 
     def _schedule(self, names: Iterable[str]) -> None:
         for name in names:
-            target, enabled = self._roster.targets[name], self.is_enabled(name)
+            target, enabled = self._targets.targets[name], self.is_enabled(name)
             if not enabled:
                 self._paused.add(name)
             elif name in self._paused:
                 self._paused.remove(name)
                 target.resume(self.poller.clock())
-                self._roster.touch(target)
+                self._targets.touch(target)
             target.scheduled = enabled and self._leads(name)
             self.poller.reschedule(target)
 

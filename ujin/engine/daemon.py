@@ -5,13 +5,13 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
+from ujin.config.yamlfile import stamp
 from ujin.engine.poller import Poller
 from ujin.errors import describe
 from ujin.jobs.targets import Plan
 from ujin.store import Database, Lease
-from ujin.threads import compute
-from ujin.values import short_hash
-from ujin.yamlfile import stamp
+from ujin.utils.threads import compute
+from ujin.utils.values import short_hash
 
 logger = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from ujin.adapt.bucket import Sleep
 from ujin.engine.target import Target
 from ujin.engine.worker import Worker
 from ujin.poll.base import PollResult
-from ujin.runtime import Resources
-from ujin.threads import spawn
+from ujin.session.resources import Resources
+from ujin.utils.threads import spawn
 
 
 @dataclass(slots=True)

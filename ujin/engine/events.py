@@ -3,15 +3,15 @@ has the same one."""
 
 from typing import Any
 
-from ujin.baseline import Mark
 from ujin.engine.target import Target
 from ujin.poll.base import PollResult
-from ujin.values import fingerprint, plain
+from ujin.store.baseline import BaselineVersion
+from ujin.utils.values import fingerprint, plain
 
 
-def change(target: Target, result: PollResult, mark: Mark) -> dict[str, Any]:
+def change(target: Target, result: PollResult, version: BaselineVersion) -> dict[str, Any]:
     """Its values are copies, which later pipelines are free to edit."""
-    return _head(target, mark.version, mark.fingerprint) | {
+    return _head(target, version.number, version.fingerprint) | {
         "fingerprint": result.fingerprint,
         "ts": result.ts,
         "status": result.status,

@@ -12,16 +12,18 @@ from scrapy.crawler import Crawler
 from ujin import signals
 from ujin.adapt import TokenBucket
 from ujin.adapt.bucket import Clock, Sleep
-from ujin.engine.agenda import Agenda
 from ujin.engine.dispatch import Dispatcher
-from ujin.engine.roster import Roster
+from ujin.engine.due import DueQueue
+from ujin.engine.roster import TargetSet
 from ujin.engine.target import Target
 from ujin.engine.worker import Listener, Worker
 from ujin.errors import StoreError
 from ujin.jobs.model import Job
 from ujin.jobs.targets import Pace, Plan
 from ujin.poll.base import PollResult
-from ujin.runtime import Resources, Session, embedded
+from ujin.session import Session, embedded
+from ujin.session.resources import Resources
+from ujin.sinks.routing import LoadedOutputs
 from ujin.store import Run
 
 _SAVE_SECS = 1.0
@@ -41,14 +43,14 @@ class Poller:
         sleep: Sleep = asyncio.sleep,
     ) -> None:
         self.resources, self.clock = resources, clock
-        self.roster = Roster(resources.database, clock)
-        resources.outputs_of = self.roster.outputs_of
+        self.target_set = TargetSet(resources.database, clock)
+        resources.shared(LoadedOutputs).of = self.target_set.outputs_of
         self.bucket = bucket or TokenBucket(clock=clock)
         #: Each is called with every result, once the target's next poll is set.
         self.listeners: list[Listener] = []
         self._rng, self._sleep = rng or Random(), sleep
         self._robots_by_default = resources.respect_robots
-        self._agenda: Agenda | None = None
+        self._due_times: DueQueue | None = None
         #: Whether polls and deliveries may be in flight at the end, as they are after a run.
         self._unfinished = False
         self._session: Session
@@ -56,13 +58,13 @@ class Poller:
         self._must_save: asyncio.Event
 
     def add(self, job: Job) -> Target:
-        self.reschedule(target := self.roster.add(job))
+        self.reschedule(target := self.target_set.add(job))
         return target
 
     def reschedule(self, target: Target) -> None:
         """Take note of a target that is new, or whose due time has been set from outside."""
-        if self._agenda:
-            self._agenda.note(target)
+        if self._due_times:
+            self._due_times.note(target)
 
     def is_polling(self, target: Target) -> bool:
         return target in self._dispatcher.pending
@@ -70,10 +72,10 @@ class Poller:
     async def load(self, plan: Plan) -> None:
         """Poll what `plan` says from now on, and nothing else."""
         owner = self.resources.database.name_of(plan.path) if plan.path else None
-        await self.roster.replace(plan.jobs, owner)
+        await self.target_set.replace(plan.jobs, owner)
         self.set_pace(plan.pace)
-        if self._agenda:
-            self._agenda.rebuild()
+        if self._due_times:
+            self._due_times.rebuild()
 
     def set_pace(self, pace: Pace) -> None:
         if (pace.rate, pace.burst) != (self.bucket.rate, self.bucket.burst):
@@ -94,13 +96,13 @@ class Poller:
             else:
                 self._session = self.resources.session = Session(crawler)
             self._must_save = asyncio.Event()
-            worker = Worker(self._session, self.roster, self._record)
+            worker = Worker(self._session, self.target_set, self._record)
             self._dispatcher = Dispatcher(
                 worker, self.resources, self._take_token, self._sleep, self._polled
             )
             # Twice, for the rows whose baseline another process had replaced.
-            stack.push_async_callback(self.roster.save)
-            stack.push_async_callback(self.roster.save)
+            stack.push_async_callback(self.target_set.save)
+            stack.push_async_callback(self.target_set.save)
             stack.callback(asyncio.create_task(self._keep_saving()).cancel)
             stack.callback(asyncio.create_task(self._keep_lifting_holds()).cancel)
             stack.push_async_callback(self._dispatcher.close, 0)
@@ -136,7 +138,7 @@ class Poller:
             result = future.result()
             if report:
                 report(target, result)
-        await self.roster.save()
+        await self.target_set.save()
         await self.deliver(patience)
 
     async def deliver(self, patience: float | None) -> None:
@@ -147,43 +149,43 @@ class Poller:
 
     def due(self) -> list[Target]:
         now = self.clock()
-        return [target for target in self.roster.targets.values() if target.next_due <= now]
+        return [target for target in self.target_set.targets.values() if target.next_due <= now]
 
     async def run(self, stop: asyncio.Event, max_ticks: int | None = None) -> None:
         """Poll each target when it is due. A tick is a moment at which any are."""
-        if self._agenda:
+        if self._due_times:
             raise RuntimeError("this engine is already running")
-        agenda = self._agenda = Agenda(self.roster)
+        due_times = self._due_times = DueQueue(self.target_set)
         self._unfinished = True
         stopping = asyncio.create_task(stop.wait())
-        stopping.add_done_callback(agenda.wake)
+        stopping.add_done_callback(due_times.wake)
         pending, ticks, now = self._dispatcher.pending, 0, self.clock()
         try:
             while not stop.is_set() and (max_ticks is None or ticks < max_ticks):
                 before, now = now, self.clock()
                 if now < before - _SLEW_SECS:
-                    await self._set_back(before - now, agenda)
-                due = [target for target in agenda.pop_due(now) if target not in pending]
+                    await self._set_back(before - now, due_times)
+                due = [target for target in due_times.pop_due(now) if target not in pending]
                 for target in due:
                     self._dispatcher.submit(target)
                 ticks += bool(due)
-                if max_ticks is not None and not self.roster.targets:
+                if max_ticks is not None and not self.target_set.targets:
                     break
                 if ticks != max_ticks:
                     # Polls take real time, which a simulated clock has to wait for.
-                    await agenda.nap(self.clock(), asyncio.sleep if pending else self._sleep)
+                    await due_times.nap(self.clock(), asyncio.sleep if pending else self._sleep)
             while pending and not stop.is_set():
-                await agenda.woken()
+                await due_times.woken()
         finally:
-            self._agenda = None
+            self._due_times = None
             stopping.cancel()
 
-    async def _set_back(self, seconds: float, agenda: Agenda) -> None:
-        """The clock has been. Or else nothing would be polled until it had caught up."""
-        for target in self.roster.targets.values():
+    async def _set_back(self, seconds: float, due_times: DueQueue) -> None:
+        """Move every due time back after the system clock was set back, so polling goes on."""
+        for target in self.target_set.targets.values():
             target.set_back(seconds)
-        agenda.rebuild()
-        await self._session.send(signals.sweep_started)  # and the same for deliveries
+        due_times.rebuild()
+        await self._session.send(signals.clock_set_back)
 
     async def complete(self, target: Target, result: PollResult) -> PollResult:
         """Give an unchanged result the payload that its poll had no need to read."""
@@ -193,15 +195,15 @@ class Poller:
         return result
 
     def _polled(self, target: Target) -> None:
-        if self._agenda:
-            self._agenda.note(target)
+        if self._due_times:
+            self._due_times.note(target)
             if not self._dispatcher.pending:
-                self._agenda.wake()
+                self._due_times.wake()
 
     def _record(self, target: Target, result: PollResult) -> None:
         now = self.clock()
         target.record(result, now, self._rng)
-        self.roster.touch(target, _run(target, result, now))
+        self.target_set.touch(target, _run(target, result, now))
         if target.job.schedule.mode != "adaptive":
             self._must_save.set()  # or a kill would have it run again
         self._session.crawler.stats.inc_value(f"ujin/outcome/{result.outcome}")
@@ -217,7 +219,7 @@ class Poller:
                 async with asyncio.timeout(_SAVE_SECS):
                     await self._must_save.wait()
             self._must_save.clear()
-            await self.roster.save()
+            await self.target_set.save()
 
     async def _keep_lifting_holds(self) -> None:
         """Poll the targets of a host again once `ujin learned --forget` has lifted its hold."""
@@ -226,7 +228,7 @@ class Poller:
             await asyncio.sleep(_HOLDS_SECS)
             with suppress(StoreError):  # saving reports the fault
                 hosts = await sites.database.run(sites.drop_forgotten)
-                for target in self.roster.targets.values() if hosts else ():
+                for target in self.target_set.targets.values() if hosts else ():
                     if target.job.host in hosts and target.misses:
                         target.resume(self.clock())
                         self.reschedule(target)

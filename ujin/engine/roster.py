@@ -9,7 +9,7 @@ from ujin.adapt.bucket import Clock
 from ujin.engine.target import Target
 from ujin.errors import ConfigError, StoreError
 from ujin.jobs.model import Job
-from ujin.outputs import Outputs
+from ujin.sinks.routing import Outputs
 from ujin.store import Database, History, Outbox, Run, TargetState, TargetStore
 from ujin.store.owners import Owners
 
@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 _BATCH = 2000
 
 
-class Roster:
+class TargetSet:
     def __init__(self, database: Database, clock: Clock) -> None:
         self.targets: dict[str, Target] = {}
         self.store = TargetStore(database)

@@ -10,11 +10,11 @@ from ujin.adapt.bucket import Clock
 from ujin.adapt.cadence import pack_pace, unpack_pace
 from ujin.adapt.jitter import jittered
 from ujin.adapt.schedule import Schedule
-from ujin.baseline import Baseline
 from ujin.config.kind import KindSpec
 from ujin.jobs.model import Job
 from ujin.poll.base import PollResult
 from ujin.store import TargetState, TargetStore
+from ujin.store.baseline import Baseline
 
 OnChange = Callable[[str, PollResult], object]
 
@@ -34,7 +34,6 @@ class Target:
         "id",
         "interval",
         "job",
-        "mark",
         "misses",
         "next_due",
         "notices",
@@ -45,6 +44,7 @@ class Target:
         "scheduled",
         "skipped",
         "succeeded_at",
+        "version",
     )
 
     def __init__(self, job: Job, state: TargetState, store: TargetStore, clock: Clock) -> None:
@@ -57,7 +57,7 @@ class Target:
         self.restore(state, clock)
 
     def restore(self, state: TargetState, clock: Clock) -> None:
-        self.mark, self.polls, self.changes = state.mark, state.polls, state.changes
+        self.version, self.polls, self.changes = state.version, state.polls, state.changes
         self.polled_at, self.outcome, self.error = state.polled_at, state.outcome, state.error
         self.succeeded_at, self.changed_at = state.succeeded_at, state.changed_at
         self.notices, self.skipped = state.notices, state.skipped
@@ -93,7 +93,7 @@ class Target:
         if self._prev is not None or not (kept := self._store.baseline(self.id, with_pages=False)):
             return self._prev
         return PollResult(
-            fingerprint=kept.mark.fingerprint,
+            fingerprint=kept.version.fingerprint,
             payload=kept.payload,
             status=kept.status,
             ts=kept.ts,
@@ -174,10 +174,10 @@ class Target:
         # After a kill, the baseline may be newer than the times that were saved.
         latest = max(self.succeeded_at, kept.ts)
         changed = self.changed_at == self.succeeded_at
-        mark = kept.mark
+        version = kept.version
         return {
             "changed": changed,
-            "fingerprint": mark.fingerprint,
+            "fingerprint": version.fingerprint,
             "ts": latest,
             "status": kept.status,
         }
@@ -213,13 +213,17 @@ class Target:
             doubtful_since=self.doubtful_since,
             changes=self.changes,
             notices=self.notices,
-            mark=self.mark,
+            version=self.version,
         )
 
     def catch_up(self, stored: TargetState | None) -> None:
         """Take over a baseline that another process has stored."""
-        if stored and stored.mark and stored.mark.version > (self.mark.version if self.mark else 0):
-            self.mark, self.prev = stored.mark, None
+        if (
+            stored
+            and stored.version
+            and stored.version.number > (self.version.number if self.version else 0)
+        ):
+            self.version, self.prev = stored.version, None
 
 
 def _due(schedule: Schedule, state: TargetState, now: float) -> float:

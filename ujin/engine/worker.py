@@ -10,19 +10,19 @@ from dataclasses import replace
 from functools import partial
 
 from ujin import signals
-from ujin.baseline import Baseline, Mark
+from ujin.config.secrets import secrets
 from ujin.engine import events, notices
-from ujin.engine.roster import Roster
+from ujin.engine.change import Change
+from ujin.engine.roster import TargetSet
 from ujin.engine.target import OnChange, Target
 from ujin.errors import Held, Skipped, StoreError, UjinError
-from ujin.items import Change
 from ujin.poll.base import Pollable, PollResult, describe_change
 from ujin.poll.source import Source, Verdict
-from ujin.runtime import Session, current_session
-from ujin.secrets import secrets
-from ujin.store import Parcel, Shot
-from ujin.threads import compute, is_our_cancellation, spawn
-from ujin.values import plain, short_hash
+from ujin.session import Session, current_session
+from ujin.store import NewSnapshot, PendingEvents
+from ujin.store.baseline import Baseline, BaselineVersion
+from ujin.utils.threads import compute, is_our_cancellation, spawn
+from ujin.utils.values import plain, short_hash
 
 logger = logging.getLogger(__name__)
 
@@ -30,8 +30,8 @@ Listener = Callable[[Target, PollResult], None]
 
 
 class Worker:
-    def __init__(self, session: Session, roster: Roster, record: Listener) -> None:
-        self._session, self._roster, self._record = session, roster, record
+    def __init__(self, session: Session, target_set: TargetSet, record: Listener) -> None:
+        self._session, self._targets, self._record = session, target_set, record
         self._db, self._limiter = session.resources.database, session.resources.limiter
         #: Polls that have begun to store a result, and that no cancellation may cut in two.
         self.finishing: set[asyncio.Task[PollResult]] = set()
@@ -43,7 +43,7 @@ class Worker:
 
     def excuse(self, target: Target) -> Skipped | None:
         """Why the target is not to be fetched now, if it is not."""
-        if target not in self._roster:
+        if target not in self._targets:
             return Skipped("it is no longer a target")
         if not (target.scheduled or target.asked):
             return Skipped("it was paused while it waited")
@@ -60,24 +60,28 @@ class Worker:
         try:
             verdict = await self._examine(target)
         except (Exception, asyncio.CancelledError) as error:
-            verdict = Verdict(self._failure(target, error), target.mark)
-        result, mark, baseline = verdict
+            verdict = Verdict(self._failure(target, error), target.version)
+        result, version, baseline = verdict
         result.latency_ms = result.latency_ms or round((time.monotonic() - began) * 1000, 1)
         await self._notify(target, result)
         if baseline is None:
             # Unless another process's baseline was taken over in the meantime.
-            if mark and mark.version >= (target.mark.version if target.mark else 0):
-                target.mark = mark
+            if version and version.number >= (target.version.number if target.version else 0):
+                target.version = version
             return self._conclude(target, result)
         return await asyncio.shield(spawn(self.finishing, self._finish(target, result, baseline)))
 
     async def _notify(self, target: Target, result: PollResult) -> None:
         """Tell the sinks when a target has begun to fail, and when it has recovered."""
-        if target in self._roster and notices.is_due(target, result, self._roster.clock()):
-            parcel = Parcel([events.notice(target, result)], notices.recipients(target))
-            notify = self._roster.store.notify
+        if target in self._targets and notices.is_due(target, result, self._targets.clock()):
+            pending_events = PendingEvents(
+                [events.notice(target, result)], notices.recipients(target)
+            )
+            notify = self._targets.store.notify
             with suppress(StoreError):  # the next poll tries again, and saving reports the fault
-                target.notices = await self._db.run(notify, target.id, target.notices, parcel)
+                target.notices = await self._db.run(
+                    notify, target.id, target.notices, pending_events
+                )
                 await self._session.send(signals.events_queued)
 
     def _failure(self, target: Target, error: BaseException) -> PollResult:
@@ -96,16 +100,16 @@ class Worker:
         session = self._session.at_level(operator=target.job.operator)
         current_session.set(session)
         if isinstance(source, Source) and type(source).poll is Source.poll:
-            recall = partial(self._db.run, self._roster.store.baseline, target.id)
-            cautious = target.is_cautious(self._roster.clock())
-            verdict = await source.examine(session, target.mark, recall, cautious=cautious)
-            verdict.result.ts = self._roster.clock()
+            recall = partial(self._db.run, self._targets.store.baseline, target.id)
+            cautious = target.is_cautious(self._targets.clock())
+            verdict = await source.examine(session, target.version, recall, cautious=cautious)
+            verdict.result.ts = self._targets.clock()
             return verdict
         return await self._ask(source, target)
 
     async def _ask(self, pollable: Pollable, target: Target) -> Verdict:
         """Poll something that judges for itself."""
-        mark = target.mark
+        version = target.version
         prev = await self._db.run(lambda: target.prev)
         result = await pollable.poll(prev)
         if not isinstance(result, PollResult):
@@ -113,18 +117,18 @@ class Worker:
         if not result.succeeded:
             error = secrets.hide(str(result.error or "the poll failed"))
             outcome = None if result.outcome in ("changed", "unchanged") else result.outcome
-            return Verdict(replace(result, changed=False, error=error, outcome=outcome), mark)
+            return Verdict(replace(result, changed=False, error=error, outcome=outcome), version)
         if prev and result.changed:
             # The pollable may have edited its last payload in place, and the diff needs it whole.
-            kept = await self._db.run(self._roster.store.baseline, target.id, False)
+            kept = await self._db.run(self._targets.store.baseline, target.id, False)
             prev = replace(prev, payload=kept.payload) if kept else prev
-        return await compute(_judge, replace(result, outcome=None), prev, mark)
+        return await compute(_judge, replace(result, outcome=None), prev, version)
 
     async def _finish(self, target: Target, result: PollResult, baseline: Baseline) -> PollResult:
-        store = self._roster.store
+        store = self._targets.store
         announce = target.job.announces(result)
         try:
-            if target not in self._roster:  # what it has become polls for itself
+            if target not in self._targets:  # what it has become polls for itself
                 raise Skipped("it was edited or removed during the poll")
             if result.changed:
                 stored = await self._publish(target, result, baseline, announce)
@@ -132,11 +136,11 @@ class Worker:
                 stored = await self._db.run(store.commit, target.id, baseline, False)
             if not stored:  # another process came first, and it announces what there is
                 target.catch_up(await self._db.run(store.state, target.id))
-                theirs = target.mark.fingerprint if target.mark else None
+                theirs = target.version.fingerprint if target.version else None
                 return self._conclude(target, PollResult(fingerprint=theirs, status=result.status))
         except Exception as error:
             return self._conclude(target, self._failure(target, error))
-        target.mark = baseline.mark
+        target.version = baseline.version
         self._conclude(target, result)
         if announce and target.on_change:
             await self._call_back(target, target.on_change, result)
@@ -157,10 +161,10 @@ class Worker:
     async def _publish(
         self, target: Target, result: PollResult, baseline: Baseline, announce: bool
     ) -> bool:
-        event = await compute(events.change, target, result, baseline.mark)
+        event = await compute(events.change, target, result, baseline.version)
         # Nothing could ever show the snapshots of a database that is in memory.
-        shot = Shot(event, target.job.reader(), target.job.keep if self._db.path else 0)
-        item = Change(event, target.id, baseline, target.job.outputs, shot)
+        snapshot = NewSnapshot(event, target.job.reader(), target.job.keep if self._db.path else 0)
+        item = Change(event, target.id, baseline, target.job.outputs, snapshot)
         if not announce:
             return await item.store(self._session.resources, quietly=True)
         await self._session.publish(item)
@@ -177,7 +181,7 @@ class Worker:
         return result
 
 
-def _judge(result: PollResult, prev: PollResult | None, old: Mark | None) -> Verdict:
+def _judge(result: PollResult, prev: PollResult | None, old: BaselineVersion | None) -> Verdict:
     if prev and not result.changed:
         # As after a 304, it may leave out what it has said before.
         result.fingerprint = result.fingerprint or prev.fingerprint
@@ -188,6 +192,6 @@ def _judge(result: PollResult, prev: PollResult | None, old: Mark | None) -> Ver
     seen = short_hash(result.fingerprint, payload, memory)
     if old and old.digest == seen and not result.changed:
         return Verdict(result, old)
-    mark = Mark(old.version + 1 if old else 1, "", result.fingerprint, seen)
-    baseline = Baseline(mark, payload, (), memory, result.status, time.time())
-    return Verdict(describe_change(result, prev), mark, baseline)
+    version = BaselineVersion(old.number + 1 if old else 1, "", result.fingerprint, seen)
+    baseline = Baseline(version, payload, (), memory, result.status, time.time())
+    return Verdict(describe_change(result, prev), version, baseline)

@@ -17,7 +17,7 @@ from ujin.extract.text import content_lines, html_to_text, is_shown, main_conten
 from ujin.extract.tree import Element, select
 
 if TYPE_CHECKING:
-    from ujin.extract.profile import Reading
+    from ujin.extract.profile import ExtractionRules
 
 #: Some of `text`, `title`, `byline` and `published`, as one strategy finds them.
 Parts = dict[str, str | None]
@@ -42,7 +42,7 @@ def extract_article(html: Source, base_url: str = "") -> dict[str, Any] | None:
 
 
 def article(
-    page: Document, rule: "Reading | None" = None, seconds: float = 1.0
+    page: Document, rule: "ExtractionRules | None" = None, seconds: float = 1.0
 ) -> dict[str, Any] | None:
     """The first strategy that finds text gives it. `seconds` is the time for each regex."""
     strategies: dict[str, Callable[[], Parts]] = {
@@ -64,7 +64,7 @@ def article(
     return None
 
 
-def _from_blocks(page: Document, rule: "Reading") -> Parts:
+def _from_blocks(page: Document, rule: "ExtractionRules") -> Parts:
     settings = rule.cluster_settings
     return {
         "text": "\n\n".join(repeated_blocks(page.root, settings.min_blocks, settings.min_chars))
@@ -165,7 +165,7 @@ def _from_jsonld(page: Document) -> Parts:
     }
 
 
-def _from_selectors(page: Document, rule: "Reading") -> Parts:
+def _from_selectors(page: Document, rule: "ExtractionRules") -> Parts:
     ours, schema = rule.extract.article, rule.schema_rules
 
     def texts(*selectors: str) -> list[str]:
@@ -200,7 +200,7 @@ def _date_at(page: Document, selector: str) -> str | None:
     return next(texts, None)
 
 
-def _from_patterns(page: Document, rule: "Reading", seconds: float) -> Parts:
+def _from_patterns(page: Document, rule: "ExtractionRules", seconds: float) -> Parts:
     from ujin.extract.profile import search
 
     found: Parts = {}

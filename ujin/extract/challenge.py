@@ -2,10 +2,10 @@
 
 from functools import cache
 
+from ujin.config.yamlfile import shipped
 from ujin.extract.decode import decode, sniff
 from ujin.extract.text import visible_lines
 from ujin.extract.tree import parse_html
-from ujin.yamlfile import shipped
 
 _MOST_LINKS = 60
 _LARGEST_BODY = 512 * 1024

@@ -17,16 +17,16 @@ from ujin.extract.structured import extract_structured
 from ujin.extract.tables import MOST_CELLS, extract_table_sets
 
 if TYPE_CHECKING:
-    from ujin.extract.profile import Reading
+    from ujin.extract.profile import ExtractionRules
 
 Fields = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Terms:
+class ExtractOptions:
     """The site's rule, and the limits."""
 
-    rule: "Reading | None" = None
+    rule: "ExtractionRules | None" = None
     regex_secs: float = 1.0
     most_cells: int = MOST_CELLS
     most_bytes: int = 128 * 1024 * 1024
@@ -39,19 +39,19 @@ def extract_html(html: Source, base_url: str = "") -> str:
 
 def extract_auto(html: Source, base_url: str = "") -> dict[str, Any] | list[dict[str, str]]:
     """The article, if the page is one, and otherwise its links."""
-    [found] = _auto(Document.of(html, base_url), Terms()).values()
+    [found] = _auto(Document.of(html, base_url), ExtractOptions()).values()
     return found  # type: ignore[no-any-return]
 
 
-def _links(page: Document, terms: Terms) -> Fields:
+def _links(page: Document, terms: ExtractOptions) -> Fields:
     return {"links": headlines(page, terms.rule.extract if terms.rule else None, terms.regex_secs)}
 
 
-def _article(page: Document, terms: Terms) -> Fields:
+def _article(page: Document, terms: ExtractOptions) -> Fields:
     return {"article": article(page, terms.rule, terms.regex_secs)}
 
 
-def _auto(page: Document, terms: Terms) -> Fields:
+def _auto(page: Document, terms: ExtractOptions) -> Fields:
     links, story = _links(page, terms), _article(page, terms)
     lines = story["article"]["text"].splitlines() if story["article"] else []
     titles = {link["text"] for link in links["links"]}
@@ -62,17 +62,19 @@ def _auto(page: Document, terms: Terms) -> Fields:
     return story if lines and (prose >= per_link * len(titles)) else links
 
 
-def _tables(page: Document, terms: Terms) -> Fields:
+def _tables(page: Document, terms: ExtractOptions) -> Fields:
     sets = extract_table_sets(page, most_cells=terms.most_cells)
     return {"tables": [row for table in sets for row in table["rows"]], "table_sets": sets}
 
 
-def _plain(name: str, extract: Callable[[Document], Any]) -> Callable[[Document, Terms], Fields]:
+def _plain(
+    name: str, extract: Callable[[Document], Any]
+) -> Callable[[Document, ExtractOptions], Fields]:
     return lambda page, _: {name: extract(page)}
 
 
 #: The first field that each gives names its kind, and is what its fingerprint is of.
-MODES: dict[str, Callable[[Document, Terms], Fields]] = {
+MODES: dict[str, Callable[[Document, ExtractOptions], Fields]] = {
     "links": _links,
     "article": _article,
     "auto": _auto,

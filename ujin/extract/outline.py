@@ -6,7 +6,7 @@ from ujin.extract.document import Document
 from ujin.extract.noise import content_of, noise
 from ujin.extract.text import text_of
 from ujin.extract.urls import clean_url
-from ujin.values import fingerprint
+from ujin.utils.values import fingerprint
 
 _MOST_LINKS = 20_000
 _LONGEST_TEXT = 200

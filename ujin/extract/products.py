@@ -21,7 +21,7 @@ from ujin.extract.profile import Selectors
 from ujin.extract.text import html_to_text, is_hidden
 from ujin.extract.tree import Element
 from ujin.extract.urls import clean_url
-from ujin.values import encodable_text, short_hash
+from ujin.utils.values import encodable_text, short_hash
 
 Product = dict[str, Any]
 ShopEngine = Literal["auto", "http", "obscura", "browser", "selenium"]

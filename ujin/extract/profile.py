@@ -6,8 +6,8 @@ import regex
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
 
 from ujin.config import Config, Text, Texts, listed
+from ujin.config.patterns import Pattern, compiled, limited
 from ujin.extract.tree import XPATH, Element, checked_selector, select
-from ujin.patterns import Pattern, compiled, limited
 
 Selector = Annotated[Text, AfterValidator(checked_selector)]
 Selectors = Annotated[tuple[Selector, ...], BeforeValidator(listed)]
@@ -99,7 +99,7 @@ class Profile(Config):
         )
 
 
-class Reading(Config):
+class ExtractionRules(Config):
     """The keys of a rule that extraction uses."""
 
     extract: Profile = Profile()

@@ -13,11 +13,11 @@ from ujin.errors import Blocked, Broken
 from ujin.extract.challenge import find_challenge
 from ujin.extract.decode import decode, sniff
 from ujin.extract.document import Document
-from ujin.extract.modes import MODES, Fields, Terms
+from ujin.extract.modes import MODES, ExtractOptions, Fields
 from ujin.extract.pdf import pdf_lines
 from ujin.extract.shell import has_scripts, is_shell
-from ujin.extras import install_hint
-from ujin.values import Scales, encodable, fingerprint, to_json
+from ujin.utils.extras import install_hint
+from ujin.utils.values import SizeEstimator, encodable, fingerprint, to_json
 
 _LARGEST_STUB = 2048
 
@@ -56,7 +56,7 @@ class Reply(NamedTuple):
 
 
 def read_reply(
-    body: bytes, content_type: str, url: str, modes: Sequence[str], terms: Terms
+    body: bytes, content_type: str, url: str, modes: Sequence[str], terms: ExtractOptions
 ) -> Reply:
     if vendor := find_challenge(body, content_type):
         raise Blocked(f"bot challenge ({vendor})")
@@ -91,11 +91,11 @@ def _as_html(body: bytes, content_type: str, modes: Sequence[str]) -> str:
     return f"<pre>{escape(text)}</pre>" if is_plain else text
 
 
-def _extract(page: Document, mode: str, terms: Terms) -> Extract:
+def _extract(page: Document, mode: str, terms: ExtractOptions) -> Extract:
     try:
         fields = MODES[mode](page, terms)
         # A span or a <base> repeats text at no cost, until the result is written out.
-        if Scales().weigh(fields) > terms.most_bytes:
+        if SizeEstimator().size_of(fields) > terms.most_bytes:
             raise Broken(f"the result is over {terms.most_bytes} bytes (UJIN_MAX_RESULT_BYTES)")
         return Extract.of(fields)
     except MemoryError:

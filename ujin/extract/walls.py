@@ -3,12 +3,12 @@
 import re
 from urllib.parse import unquote, urlsplit
 
+from ujin.config.yamlfile import shipped
 from ujin.errors import Blocked
 from ujin.extract.decode import decode, sniff
 from ujin.extract.text import content_lines, text_of
 from ujin.extract.tree import parse_html
 from ujin.extract.urls import page_key
-from ujin.yamlfile import shipped
 
 # A manual's chapter on signing in may have the same address, but it has far more to say.
 _SHORT_CHARS = 1500

@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from ujin.fleet.logs import LOG_SETTINGS, errors_in, finish_reason
-from ujin.fleet.nodes import Node, NodeError, Report, failure, on_each, reports
+from ujin.fleet.nodes import Node, NodeError, NodeReport, failure, on_each, reports
 from ujin.fleet.shard import Shard
-from ujin.values import short_hash
+from ujin.utils.values import short_hash
 
 T = TypeVar("T")
 
@@ -42,14 +42,16 @@ def shards_of(nodes: Sequence[Node]) -> dict[Node, Shard]:
     return {node: Shard(number, len(nodes)) for number, node in enumerate(nodes, 1)}
 
 
-def up(nodes: Sequence[Node], arguments: Mapping[str, str], *, quiet: bool) -> dict[Node, Report]:
+def up(
+    nodes: Sequence[Node], arguments: Mapping[str, str], *, quiet: bool
+) -> dict[Node, NodeReport]:
     """First every daemon that is out of date stops, so that no two nodes poll one host."""
     shards, listed = shards_of(nodes), on_each(nodes, daemons_on)
     known = {node: found for node, found in listed.items() if not isinstance(found, NodeError)}
     has_moved = any(one.shard != shards[node] for node in known for one in known[node])
     is_moving = any(one.shard != shards[node] for node in known for one in _alive(known[node]))
     if is_moving and len(known) < len(nodes):  # the silent one may still poll its old shard
-        wait = Report("waiting", "shards move only while every node answers", ok=False)
+        wait = NodeReport("waiting", "shards move only while every node answers", ok=False)
         return {
             n: failure(got) if isinstance(got, NodeError) else wait for n, got in listed.items()
         }
@@ -61,18 +63,18 @@ def up(nodes: Sequence[Node], arguments: Mapping[str, str], *, quiet: bool) -> d
         _stop(node, [one for one in alive if one is not kept])
         return terms, kept
 
-    def start(node: Node) -> Report:
+    def start(node: Node) -> NodeReport:
         (terms, kept), shard, before = _unless_failed(cleared[node]), shards[node], known[node]
         if kept:
-            return Report(kept.state, "as it was")
+            return NodeReport(kept.state, "as it was")
         job = f"shard-{shard.number}-of-{shard.total}-{terms}-{time.time_ns() // 10**6}"
         form: dict[str, Any] = {"spider": _SPIDER, "jobid": job, "setting": LOG_SETTINGS}
         # A node that has had a shard can tell by itself that hosts have moved. A new one cannot.
         form |= {"daemon": True, "shard": str(shard), "quiet_first": quiet, "joined": has_moved}
         node.post("schedule", form | dict(arguments))
         if before and before[-1].terms == terms and (fault := _fault(node, before[-1])):
-            return Report("restarted", f"its last run failed: {fault}", ok=False)
-        return Report("restarted" if _alive(before) else "started")
+            return NodeReport("restarted", f"its last run failed: {fault}", ok=False)
+        return NodeReport("restarted" if _alive(before) else "started")
 
     cleared = on_each(nodes, clear)
     return reports(nodes, start)
@@ -84,26 +86,26 @@ def _unless_failed(outcome: T | NodeError) -> T:
     return outcome
 
 
-def down(nodes: Sequence[Node]) -> dict[Node, Report]:
-    def stop(node: Node) -> Report:
+def down(nodes: Sequence[Node]) -> dict[Node, NodeReport]:
+    def stop(node: Node) -> NodeReport:
         _stop(node, alive := _alive(daemons_on(node)))
-        return Report("stopped", "" if alive else "as it was")
+        return NodeReport("stopped", "" if alive else "as it was")
 
     return reports(nodes, stop)
 
 
-def status(nodes: Sequence[Node]) -> dict[Node, Report]:
+def status(nodes: Sequence[Node]) -> dict[Node, NodeReport]:
     shards = shards_of(nodes)
 
-    def look(node: Node) -> Report:
+    def look(node: Node) -> NodeReport:
         known = daemons_on(node)
         if not (alive := _alive(known)):
-            return Report("stopped", _fault(node, known[-1]) if known else "", ok=False)
+            return NodeReport("stopped", _fault(node, known[-1]) if known else "", ok=False)
         if [one.shard for one in alive] != [shards[node]]:
             has = " and ".join(str(one.shard) for one in alive)
-            return Report("outdated", f"it has {has}; run `ujin fleet up`", ok=False)
+            return NodeReport("outdated", f"it has {has}; run `ujin fleet up`", ok=False)
         since = alive[0].since
-        return Report(alive[0].state, f"since {since[:19]}" if since else "")
+        return NodeReport(alive[0].state, f"since {since[:19]}" if since else "")
 
     return reports(nodes, look)
 

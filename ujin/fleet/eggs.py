@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ujin.errors import ConfigError
-from ujin.fleet.nodes import Node, Report, reports
+from ujin.fleet.nodes import Node, NodeReport, reports
 
 
 def build_egg() -> bytes:
@@ -26,11 +26,13 @@ def build_egg() -> bytes:
         return egg.read_bytes()
 
 
-def deploy(nodes: Sequence[Node], egg: bytes, version: str) -> dict[Node, Report]:
-    def upload(node: Node) -> Report:
+def deploy(nodes: Sequence[Node], egg: bytes, version: str) -> dict[Node, NodeReport]:
+    def upload(node: Node) -> NodeReport:
         spiders = node.post("addversion", {"version": version}, egg)["spiders"]
         if (highest := node.get("listversions")["versions"][-1]) != re.sub(r"[^\w-]", "_", version):
-            return Report("deployed", f"but scrapyd runs the higher version {highest}", ok=False)
-        return Report("deployed", f"{node.project} {version}, with {spiders} spider(s)")
+            return NodeReport(
+                "deployed", f"but scrapyd runs the higher version {highest}", ok=False
+            )
+        return NodeReport("deployed", f"{node.project} {version}, with {spiders} spider(s)")
 
     return reports(nodes, upload)

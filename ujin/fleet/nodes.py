@@ -17,8 +17,8 @@ import requests
 from scrapy.utils.conf import get_sources
 from scrapyd_client.utils import EnvInterpolation, get_auth
 
+from ujin.config.secrets import secrets, without_credentials
 from ujin.errors import ConfigError, UjinError
-from ujin.secrets import secrets, without_credentials
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ class NodeError(UjinError):
         self.status = status
 
 
-class Report(NamedTuple):
+class NodeReport(NamedTuple):
     """What there is to say of one node."""
 
     state: str
@@ -164,11 +164,11 @@ def on_each(nodes: Sequence[Node], work: Callable[[Node], T]) -> dict[Node, T | 
         return dict(zip(nodes, threads.map(attempt, nodes), strict=True))
 
 
-def failure(error: NodeError) -> Report:
+def failure(error: NodeError) -> NodeReport:
     hint = "; run `ujin fleet deploy`" * bool(re.fullmatch(r"project '.*' not found", str(error)))
-    return Report("FAILED" if error.status else "DEAD", f"{error}{hint}", ok=False)
+    return NodeReport("FAILED" if error.status else "DEAD", f"{error}{hint}", ok=False)
 
 
-def reports(nodes: Sequence[Node], work: Callable[[Node], Report]) -> dict[Node, Report]:
+def reports(nodes: Sequence[Node], work: Callable[[Node], NodeReport]) -> dict[Node, NodeReport]:
     outcomes = on_each(nodes, work).items()
     return {node: failure(got) if isinstance(got, NodeError) else got for node, got in outcomes}

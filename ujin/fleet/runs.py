@@ -9,7 +9,7 @@ from random import random
 from ujin.errors import ConfigError, PollError
 from ujin.fleet.logs import LOG_SETTINGS, errors_in, finish_reason
 from ujin.fleet.nodes import Node, NodeError, on_each, read_nodes
-from ujin.threads import block, compute
+from ujin.utils.threads import block, compute
 
 _SETTINGS = [*LOG_SETTINGS, "HTTPCACHE_ENABLED=0", "FEED_EXPORT_ENCODING=utf-8"]
 _SCRAPYDS_OWN = ("project", "spider", "spider_name", "jobid", "priority", "setting")

@@ -19,9 +19,9 @@ from scrapy.responsetypes import responsetypes
 from scrapy.utils.httpobj import urlparse_cached
 from yarl import URL
 
+from ujin.config.environment import Options
+from ujin.handlers.context import context_of
 from ujin.handlers.guard import Clearance, EgressGuard, EgressRefused
-from ujin.handlers.visit import visit_of
-from ujin.options import Options
 
 
 def too_large(limit: int) -> str:
@@ -32,7 +32,7 @@ class ProxyFailed(DownloadFailedError):
     """The request got no further than its proxy."""
 
 
-class Course(NamedTuple):
+class ConnectionPlan(NamedTuple):
     """How one request is to go, as far as the guard can say before it connects."""
 
     clearance: Clearance
@@ -59,39 +59,39 @@ class GuardedHandler(BaseDownloadHandler):
         self._verify = settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
 
     @abstractmethod
-    async def fetch(self, request: Request, course: Course) -> Response: ...
+    async def fetch(self, request: Request, plan: ConnectionPlan) -> Response: ...
 
     async def download_request(self, request: Request) -> Response:
         host, timeout = urlparse_cached(request).hostname or "", self.timeout(request)
         try:
             async with asyncio.timeout(timeout):
-                return await self.fetch(request, await self.course(request))
+                return await self.fetch(request, await self.plan(request))
         except TimeoutError:
             raise DownloadTimeoutError(f"{host} timed out after {timeout:g} s") from None
 
     def timeout(self, request: Request) -> float:
         return float(request.meta.get("download_timeout", self._timeout))
 
-    async def course(self, request: Request) -> Course:
+    async def plan(self, request: Request) -> ConnectionPlan:
         host = urlparse_cached(request).hostname or ""
-        if visit := visit_of(request):
-            visit.reached = request.url
-        clearance = self.guard.check_name(host, operator=bool(visit and host in visit.trusted))
+        if context := context_of(request):
+            context.reached = request.url
+        clearance = self.guard.check_name(host, operator=bool(context and host in context.trusted))
         headers = [
             (name.decode(), value.decode(errors="surrogateescape"))
             for name, values in request.headers.items()
             for value in values
             if name != b"Proxy-Authorization"
         ]
-        verify = self._verify and (visit is None or visit.verify_tls)
+        verify = self._verify and (context is None or context.verify_tls)
         limit = request.meta.get("download_maxsize", self._maxsize)
         if not request.meta.get("proxy"):
-            return Course(clearance, None, clearance, headers, verify, limit)
+            return ConnectionPlan(clearance, None, clearance, headers, verify, limit)
         await check_by_lookup(self.guard, host, clearance)
         proxy = _proxy_of(request)
-        operator = not (visit and visit.callers_proxy)
+        operator = not (context and context.callers_proxy)
         first_hop = self.guard.check_proxy(proxy.host or "", operator=operator)
-        return Course(clearance, proxy, first_hop, headers, verify, limit)
+        return ConnectionPlan(clearance, proxy, first_hop, headers, verify, limit)
 
 
 async def check_by_lookup(guard: EgressGuard, host: str, clearance: Clearance) -> None:

@@ -22,7 +22,7 @@ from scrapy.http import Headers, Response
 from scrapy.utils.httpobj import urlparse_cached
 from yarl import URL
 
-from ujin.handlers.base import Course, GuardedHandler, ProxyFailed, make_response, too_large
+from ujin.handlers.base import ConnectionPlan, GuardedHandler, ProxyFailed, make_response, too_large
 from ujin.handlers.guard import Clearance, EgressRefused
 
 
@@ -36,20 +36,20 @@ class CurlDownloadHandler(GuardedHandler):
         self._defaults = Headers(settings.getdict("DEFAULT_REQUEST_HEADERS"))
         self._defaults["User-Agent"] = settings["USER_AGENT"]
 
-    async def fetch(self, request: Request, course: Course) -> Response:
-        host = (course.proxy.host if course.proxy else urlparse_cached(request).hostname) or ""
-        place = f"the proxy {host}" if course.proxy else host
-        port = (course.proxy or URL(request.url, encoded=True)).port
-        for address in await self._addresses(host, port, course.first_hop):
+    async def fetch(self, request: Request, plan: ConnectionPlan) -> Response:
+        host = (plan.proxy.host if plan.proxy else urlparse_cached(request).hostname) or ""
+        place = f"the proxy {host}" if plan.proxy else host
+        port = (plan.proxy or URL(request.url, encoded=True)).port
+        for address in await self._addresses(host, port, plan.first_hop):
             try:
-                return await self._fetch(request, course, address)
+                return await self._fetch(request, plan, address)
             except CurlError as error:
                 if error.code not in (CurlECode.COULDNT_CONNECT, CurlECode.COULDNT_RESOLVE_PROXY):
                     reason = str(error).partition(") ")[2].partition(". See ")[0] or str(error)
-                    refused = course.proxy and "response 407" in reason
+                    refused = plan.proxy and "response 407" in reason
                     kind = ProxyFailed if refused else DownloadFailedError
                     raise kind(f"the connection to {place} failed: {reason}") from None
-        raise (ProxyFailed if course.proxy else DownloadConnectionRefusedError)(
+        raise (ProxyFailed if plan.proxy else DownloadConnectionRefusedError)(
             f"cannot connect to {place}"
         )
 
@@ -75,24 +75,24 @@ class CurlDownloadHandler(GuardedHandler):
                     raise
         return allowed
 
-    async def _fetch(self, request: Request, course: Course, address: str | None) -> Response:
+    async def _fetch(self, request: Request, plan: ConnectionPlan, address: str | None) -> Response:
         body, began = bytearray(), time.monotonic()
 
         def write(chunk: bytes) -> int:
             if not body:
                 request.meta["download_latency"] = time.monotonic() - began
             body.extend(chunk)
-            return CURL_WRITEFUNC_ERROR if 0 < course.limit < len(body) else len(chunk)
+            return CURL_WRITEFUNC_ERROR if 0 < plan.limit < len(body) else len(chunk)
 
         # Scrapy's middleware decompresses, and has the limit on that.
         options: dict[Any, Any] = {CurlOpt.HTTP_CONTENT_DECODING: 0}
-        hop = course.proxy or URL(request.url, encoded=True)
+        hop = plan.proxy or URL(request.url, encoded=True)
         if address and ":" not in (hop.raw_host or ""):  # an IPv6 address needs no lookup
             pinned = f"[{address}]" if ":" in address else address
             options[CurlOpt.RESOLVE] = [
                 f"{name}:{hop.port}:{pinned}" for name in (hop.raw_host, "*")
             ]
-        verify: Any = course.verify and (os.environ.get("SSL_CERT_FILE") or True)
+        verify: Any = plan.verify and (os.environ.get("SSL_CERT_FILE") or True)
         method: Any = request.method
         session: AsyncSession[Any]
         async with AsyncSession(curl_options=options, trust_env=False) as session:
@@ -101,9 +101,9 @@ class CurlDownloadHandler(GuardedHandler):
                     method,
                     request.url,
                     data=request.body or None,
-                    headers=self._headers(course),
+                    headers=self._headers(plan),
                     impersonate=request.meta["impersonate"],
-                    proxy=str(course.proxy) if course.proxy else None,
+                    proxy=str(plan.proxy) if plan.proxy else None,
                     verify=verify,
                     content_callback=write,
                     allow_redirects=False,
@@ -112,14 +112,14 @@ class CurlDownloadHandler(GuardedHandler):
                     quote=False,
                 )
             except CurlError:
-                if 0 < course.limit < len(body):
-                    raise DownloadCancelledError(too_large(course.limit)) from None
+                if 0 < plan.limit < len(body):
+                    raise DownloadCancelledError(too_large(plan.limit)) from None
                 raise
         if address and ip_address(reply.primary_ip) != ip_address(address):
             raise EgressRefused(f"{hop.host} led to another address than the one that was checked")
         return make_response(request, reply.status_code, reply.headers.raw, bytes(body))
 
-    def _headers(self, course: Course) -> list[tuple[bytes, bytes]]:
+    def _headers(self, plan: ConnectionPlan) -> list[tuple[bytes, bytes]]:
         """Without Scrapy's defaults, which would replace the browser's and give the game away."""
-        pairs = [(k.encode(), v.encode(errors="surrogateescape")) for k, v in course.headers]
+        pairs = [(k.encode(), v.encode(errors="surrogateescape")) for k, v in plan.headers]
         return [(k, v) for k, v in pairs if k != b"Accept-Encoding" and self._defaults.get(k) != v]

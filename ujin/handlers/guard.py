@@ -7,8 +7,8 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from ujin.config.environment import Options
 from ujin.errors import ConfigError, PollError
-from ujin.options import Options
 
 Address = IPv4Address | IPv6Address
 

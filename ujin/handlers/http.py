@@ -22,7 +22,7 @@ from scrapy.utils.httpobj import urlparse_cached
 from scrapy.utils.misc import load_object
 from yarl import URL
 
-from ujin.handlers.base import Course, GuardedHandler, ProxyFailed, make_response, too_large
+from ujin.handlers.base import ConnectionPlan, GuardedHandler, ProxyFailed, make_response, too_large
 from ujin.handlers.guard import Clearance, EgressRefused
 
 # The guard's refusal passes through aiohttp as an OSError, so that the next address is tried.
@@ -55,14 +55,14 @@ class HttpDownloadHandler(GuardedHandler):
             return await RenderDownloadHandler.of(self.crawler).download_request(request)
         return await super().download_request(request)
 
-    async def fetch(self, request: Request, course: Course) -> Response:
+    async def fetch(self, request: Request, plan: ConnectionPlan) -> Response:
         if request.meta.get("impersonate"):
-            return await self._curl.fetch(request, course)
+            return await self._curl.fetch(request, plan)
         host = urlparse_cached(request).hostname or ""
         try:
-            return await self._download(request, course)
+            return await self._download(request, plan)
         except aiohttp.ClientConnectorError as error:
-            raise _connection_error(error, course.proxy) from None
+            raise _connection_error(error, plan.proxy) from None
         except aiohttp.ClientHttpProxyError as error:
             kind = ProxyFailed if error.status == 407 else DownloadFailedError
             raise kind(f"the proxy answered HTTP {error.status}") from None
@@ -76,20 +76,20 @@ class HttpDownloadHandler(GuardedHandler):
         except aiohttp.ClientError as error:
             raise DownloadFailedError(f"the connection to {host} failed: {error}") from None
 
-    async def _download(self, request: Request, course: Course) -> Response:
+    async def _download(self, request: Request, plan: ConnectionPlan) -> Response:
         started = time.monotonic()
-        async with self._pool(course.clearance, course.first_hop).request(
+        async with self._pool(plan.clearance, plan.first_hop).request(
             request.method,
             # Scrapy has escaped the URL; doing it again would break signed links.
             URL(request.url, encoded=True),
             data=request.body or None,
-            headers=course.headers,
-            ssl=course.verify,
+            headers=plan.headers,
+            ssl=plan.verify,
             allow_redirects=False,
-            proxy=course.proxy,
+            proxy=plan.proxy,
         ) as reply:
             request.meta["download_latency"] = time.monotonic() - started
-            body = await _read(reply, course.limit)
+            body = await _read(reply, plan.limit)
         return make_response(request, reply.status, reply.raw_headers, body)
 
     def _pool(self, clearance: Clearance, first_hop: Clearance | None) -> aiohttp.ClientSession:

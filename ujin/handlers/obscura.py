@@ -8,12 +8,12 @@ import os
 from scrapy.exceptions import DownloadCancelledError, DownloadTimeoutError
 from scrapy.http import Response
 
+from ujin.config.environment import MIB, Options
 from ujin.handlers.base import check_by_lookup, too_large
 from ujin.handlers.lookup import are_public
 from ujin.handlers.render import Rendered, RenderFailed, find_obscura
-from ujin.handlers.trip import Trip
-from ujin.options import MIB, Options
-from ujin.programs import run_program
+from ujin.handlers.render_job import RenderJob
+from ujin.runtime.programs import run_program
 
 #: Processes at once.
 CONCURRENCY = 8
@@ -28,17 +28,17 @@ class ObscuraDownloadHandler:
     def __init__(self, options: Options) -> None:
         self._options, self._turns = options, asyncio.Semaphore(CONCURRENCY)
 
-    async def download(self, trip: Trip) -> Response:
+    async def download(self, job: RenderJob) -> Response:
         """It cannot tell the status, so the response has 200 and the flag `obscura`."""
-        limit, timed_out = trip.course.limit, f"{trip.host} timed out after {trip.timeout:g} s"
-        if is_private := await are_public(trip.host) == {False}:
-            await check_by_lookup(trip.guard, trip.host, trip.course.clearance)
+        limit, timed_out = job.plan.limit, f"{job.host} timed out after {job.timeout:g} s"
+        if is_private := await are_public(job.host) == {False}:
+            await check_by_lookup(job.guard, job.host, job.plan.clearance)
         environment = {k: v for k, v in os.environ.items() if k != _OPENS_ITS_GUARD}
-        async with self._turns, trip.proxy() as proxy:
-            argv = self._argv(trip, proxy.url, is_private=is_private)
+        async with self._turns, job.proxy() as proxy:
+            argv = self._argv(job, proxy.url, is_private=is_private)
             try:  # as JSON, the page is longer
                 ended = await run_program(
-                    argv, trip.timeout + _SETTLE_SECS, 2 * limit or 1024 * MIB, env=environment
+                    argv, job.timeout + _SETTLE_SECS, 2 * limit or 1024 * MIB, env=environment
                 )
             except TimeoutError:
                 raise DownloadTimeoutError(timed_out) from None
@@ -50,16 +50,16 @@ class ObscuraDownloadHandler:
             reason = ended.stderr.strip().rpartition("\n")[2][:300] or f"exit code {ended.code}"
             raise next(iter(proxy.failures.values()), RenderFailed(f"obscura failed: {reason}"))
         url, html = _page(ended.stdout)
-        return trip.response(url or trip.request.url, html, 200, {}, Rendered("obscura"))
+        return job.response(url or job.request.url, html, 200, {}, Rendered("obscura"))
 
-    def _argv(self, trip: Trip, proxy: str, *, is_private: bool) -> list[str]:
+    def _argv(self, job: RenderJob, proxy: str, *, is_private: bool) -> list[str]:
         argv = [find_obscura(self._options) or "obscura", "--proxy", proxy]
         # Its own guard is all that holds for the requests that go round the proxy. So that is
         # turned off only for a page which is itself at a private address.
         if is_private:
             argv.append("--allow-private-network")
-        argv += ["fetch", trip.request.url, "--timeout", str(math.ceil(trip.timeout))]
-        if agent := trip.header("user-agent").lstrip("-"):
+        argv += ["fetch", job.request.url, "--timeout", str(math.ceil(job.timeout))]
+        if agent := job.header("user-agent").lstrip("-"):
             argv += ["--user-agent", agent]
         return [*argv, "--eval", _READ_PAGE]
 

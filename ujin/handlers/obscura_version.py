@@ -7,7 +7,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from ujin.threads import block
+from ujin.utils.threads import block
 
 logger = logging.getLogger(__name__)
 

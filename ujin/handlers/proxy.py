@@ -24,9 +24,9 @@ from scrapy.exceptions import (
 from w3lib.http import basic_auth_header
 from yarl import URL
 
-from ujin.handlers.base import Course, ProxyFailed, check_by_lookup, too_large
+from ujin.handlers.base import ConnectionPlan, ProxyFailed, check_by_lookup, too_large
 from ujin.handlers.guard import Clearance, EgressGuard, EgressRefused, control_port
-from ujin.threads import spawn
+from ujin.utils.threads import spawn
 
 _LONGEST_HEAD = 256 * 1024
 _MOST_CONNECTIONS = 256
@@ -53,9 +53,9 @@ class CheckingProxy:
     USER = "ujin"
 
     def __init__(
-        self, guard: EgressGuard, trusted: Container[str], course: Course, address: str = ""
+        self, guard: EgressGuard, trusted: Container[str], plan: ConnectionPlan, address: str = ""
     ) -> None:
-        self._guard, self._trusted, self._course = guard, trusted, course
+        self._guard, self._trusted, self._course = guard, trusted, plan
         self._address = address or "127.0.0.1"
         self.password = token_urlsafe() if address else None
         #: Why a connection failed, by its host and port. A browser would only say that it did.

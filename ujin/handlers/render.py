@@ -11,11 +11,11 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 from scrapy import Request
 
 from ujin.config import Config, Duration, Json, listed
+from ujin.config.environment import Options
 from ujin.errors import ConfigError, PollError
 from ujin.handlers import obscura_version
+from ujin.handlers.context import context_of
 from ujin.handlers.guard import EgressGuard
-from ujin.handlers.visit import visit_of
-from ujin.options import Options
 
 #: Where a rendered response has its `Rendered`.
 RENDERED = "rendered"
@@ -117,8 +117,8 @@ def withholds_login(request: Request) -> bool:
     whose scripts could read the cookies and act with them."""
     if request.meta.get(WITHOUT_LOGIN):
         return True
-    visit, render = visit_of(request), request.meta.get("render")
-    return bool(render and visit and not visit.operator and Render.of(render).actions)
+    context, render = context_of(request), request.meta.get("render")
+    return bool(render and context and not context.operator and Render.of(render).actions)
 
 
 def choose(

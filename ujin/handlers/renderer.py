@@ -9,15 +9,15 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest, NotSupported
 from scrapy.http import Response
 
-from ujin import internals
 from ujin.errors import ConfigError
-from ujin.handlers.base import Course, GuardedHandler
+from ujin.handlers.base import ConnectionPlan, GuardedHandler
 from ujin.handlers.browser.handler import BrowserDownloadHandler
+from ujin.handlers.context import context_of
 from ujin.handlers.obscura import ObscuraDownloadHandler
 from ujin.handlers.render import Render, check_obscura, choose
-from ujin.handlers.trip import Trip
-from ujin.handlers.visit import visit_of
-from ujin.threads import spawn
+from ujin.handlers.render_job import RenderJob
+from ujin.runtime import internals
+from ujin.utils.threads import spawn
 
 logger = logging.getLogger(__name__)
 
@@ -44,39 +44,39 @@ class RenderDownloadHandler(GuardedHandler):
         """The deadline is the renderer's to keep, since it begins when one is free."""
         if request.method != "GET":
             raise NotSupported("only a GET can be rendered")
-        course = await self.course(request)
+        plan = await self.plan(request)
         if self._running.get(self.crawler) is not self:
             raise IgnoreRequest("the spider has closed")
-        work = spawn(self._works, self.fetch(request, course))
+        work = spawn(self._works, self.fetch(request, plan))
         try:
             # Scrapy waits for every download before it stops, and a recipe may take minutes.
             while not (await asyncio.wait([work], timeout=0.2))[0]:
-                if visit_of(request) and internals.is_closing(self.crawler):
+                if context_of(request) and internals.is_closing(self.crawler):
                     raise IgnoreRequest("the spider is closing")
         finally:
             _cancel(work)
             await asyncio.wait([work])
         return work.result()
 
-    async def fetch(self, request: Request, course: Course) -> Response:
+    async def fetch(self, request: Request, plan: ConnectionPlan) -> Response:
         render = Render.of(request.meta["render"])
         if render.needs_browser and render.backend == "obscura":
             raise ConfigError("obscura only loads a page; a recipe needs the browser")
-        trip = Trip(request, render, course, self.guard, self.timeout(request))
+        job = RenderJob(request, render, plan, self.guard, self.timeout(request))
         asked = "browser" if render.needs_browser and render.backend == "auto" else render.backend
         options = self.options
         # Some of a page's requests in obscura go round the proxy, and so round these too.
-        is_confined = course.proxy or options.egress_allowlist or options.egress_denylist
-        is_particular = bool(trip.has_credentials or not course.verify or is_confined)
-        if trip.operator and asked in ("auto", "obscura"):
+        is_confined = plan.proxy or options.egress_allowlist or options.egress_denylist
+        is_particular = bool(job.has_credentials or not plan.verify or is_confined)
+        if job.operator and asked in ("auto", "obscura"):
             await check_obscura(options)
-        backend = choose(options, asked, prefer_browser=is_particular, operator=trip.operator)
+        backend = choose(options, asked, prefer_browser=is_particular, operator=job.operator)
         self.crawler.stats.inc_value(f"ujin/render/{backend}")
         if backend != "obscura":
-            return await self.browser.download(trip, backend)
-        if trip.has_credentials:
-            logger.warning("obscura sends no cookies or headers, so %s gets none", trip.host)
-        return await self.obscura.download(trip)
+            return await self.browser.download(job, backend)
+        if job.has_credentials:
+            logger.warning("obscura sends no cookies or headers, so %s gets none", job.host)
+        return await self.obscura.download(job)
 
     async def close(self) -> None:
         """A download whose caller was cancelled may still be running, with its lease."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 from urllib.parse import quote
 
-from ujin.remote import ServiceError, address_of, call_service
+from ujin.client import ServiceError, address_of, call_service
 
 __all__ = ["JobsClient", "ServiceError"]
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ujin.config import unknown_key
+from ujin.config.environment import Options
+from ujin.config.interpolation import Unexpanded
 from ujin.errors import ConfigError
 from ujin.jobs.includes import Includes, merge
 from ujin.jobs.parse import part
-from ujin.options import Options
-from ujin.values import as_text, plain, short_hash
-from ujin.variables import Unexpanded
+from ujin.utils.values import as_text, plain, short_hash
 
 _MATRIX = ("matrix", "for_each")
 _LONGEST_SLUG = 60
@@ -28,7 +28,7 @@ class Draft(NamedTuple):
     variables: dict[str, str]
 
 
-class Failure(NamedTuple):
+class JobFileFailure(NamedTuple):
     id: str
     error: str
 
@@ -38,40 +38,44 @@ class JobFile:
         self._stem, self._options = path.stem, options
         self._includes, self._count = Includes(path, options, stamps), 0
 
-    def drafts(self, *, is_plan: bool) -> list[Draft | Failure]:
+    def drafts(self, *, is_plan: bool) -> list[Draft | JobFileFailure]:
         """Raises `ConfigError` for a fault of the whole file."""
         document = self._includes.document("plan" if is_plan else "job file")
         if isinstance(document, dict):
             # Such keys are a place for anchors.
             document = {k: v for k, v in document.items() if not k.startswith("x-")}
         defaults, entries = _split(document, is_plan)
-        found: dict[str, Draft | Failure] = {}
+        found: dict[str, Draft | JobFileFailure] = {}
         failures = []
         for entry in entries:
             for draft in self._expand(_over(defaults, entry), lone=len(entries) == 1):
-                if isinstance(draft, Failure):
+                if isinstance(draft, JobFileFailure):
                     failures.append(draft)
                 elif found.setdefault(draft.id, draft) is not draft:
                     failures.append(
-                        Failure(draft.id, "duplicate id: an earlier job or matrix row has it")
+                        JobFileFailure(
+                            draft.id, "duplicate id: an earlier job or matrix row has it"
+                        )
                     )
         return [*found.values(), *failures]
 
-    def _expand(self, entry: Any, *, lone: bool) -> list[Draft] | list[Failure]:
+    def _expand(self, entry: Any, *, lone: bool) -> list[Draft] | list[JobFileFailure]:
         if not isinstance(entry, dict):
-            return [Failure(self._stem, "a job should be a mapping, with a 'source'")]
+            return [JobFileFailure(self._stem, "a job should be a mapping, with a 'source'")]
         job = {key: value for key, value in entry.items() if key not in _MATRIX}
         try:
             count, rows = _rows(entry)
         except ConfigError as error:
-            return [Failure(self._id(job, job, lone), str(error))]
+            return [JobFileFailure(self._id(job, job, lone), str(error))]
         self._count += count
         if self._count > self._options.max_jobs:
             raise ConfigError(f"there are more than {self._options.max_jobs} jobs (UJIN_MAX_JOBS)")
         self._includes.charge(job, count)
         drafts = [self._draft(job, row, lone) for row in rows]
         if job.get("id") is not None and len({draft.id for draft in drafts}) < len(drafts):
-            return [Failure(drafts[0].id, "duplicate id: it should differ for each matrix row")]
+            return [
+                JobFileFailure(drafts[0].id, "duplicate id: it should differ for each matrix row")
+            ]
         return drafts
 
     def _draft(self, job: dict[str, Any], row: dict[str, Any], lone: bool) -> Draft:

@@ -5,22 +5,22 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ujin.config.environment import Options
+from ujin.config.secrets import secrets
+from ujin.config.yamlfile import stamp
 from ujin.errors import ConfigError
-from ujin.jobs.drafts import Draft, Failure, JobFile
+from ujin.jobs.drafts import Draft, JobFile, JobFileFailure
 from ujin.jobs.parse import Defaults
 from ujin.jobs.spec import Definition, define
 from ujin.jobs.targets import Pace, load_targets
-from ujin.options import Options
-from ujin.secrets import secrets
-from ujin.yamlfile import stamp
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass
-class Report:
+class LoadReport:
     loaded: list[str] = field(default_factory=list)
-    failed: list[Failure] = field(default_factory=list)
+    failed: list[JobFileFailure] = field(default_factory=list)
 
 
 class Files(ABC):
@@ -74,7 +74,7 @@ class JobFiles(Files):
     ) -> None:
         super().__init__(options, pace)
         self.file, self.workflows, self.plan = file, workflows, plan
-        self.reports: dict[str, Report] = {}
+        self.reports: dict[str, LoadReport] = {}
         self._by_file: dict[Path, dict[str, Definition]] = {}
 
     @property
@@ -83,7 +83,7 @@ class JobFiles(Files):
 
     def read(self, defaults: Defaults) -> dict[str, Definition]:
         self.stamps = {}
-        reports = {"file": Report(), "workflows": Report(), "plan": Report()}
+        reports = {"file": LoadReport(), "workflows": LoadReport(), "plan": LoadReport()}
         groups = {
             "file": [self.file] if self.file else [],
             "workflows": self._list_workflows(reports["workflows"]),
@@ -97,17 +97,17 @@ class JobFiles(Files):
                 for name in by_file[path]:
                     if name in homes:
                         error = f"duplicate id: {path.name} replaces the job of {homes[name].name}"
-                        report.failed.append(Failure(name, error))
+                        report.failed.append(JobFileFailure(name, error))
                     homes[name] = path
                 definitions |= by_file[path]
             report.loaded = list(homes)
         self.reports, self._by_file = reports, by_file
         return definitions
 
-    def failures(self) -> list[Failure]:
+    def failures(self) -> list[JobFileFailure]:
         return [failure for report in self.reports.values() for failure in report.failed]
 
-    def _list_workflows(self, report: Report) -> list[Path]:
+    def _list_workflows(self, report: LoadReport) -> list[Path]:
         if (folder := self.workflows) is None:
             return []
         self.stamps[folder] = stamp(folder)
@@ -116,12 +116,14 @@ class JobFiles(Files):
         except FileNotFoundError:
             return []
         except OSError as error:
-            report.failed.append(Failure(folder.name, f"cannot read {folder}: {error.strerror}"))
+            report.failed.append(
+                JobFileFailure(folder.name, f"cannot read {folder}: {error.strerror}")
+            )
             return []
         return [p for p in paths if p.suffix.lower() in (".yaml", ".yml") and not p.is_dir()]
 
     def _read_file(
-        self, path: Path, is_plan: bool, defaults: Defaults, report: Report
+        self, path: Path, is_plan: bool, defaults: Defaults, report: LoadReport
     ) -> dict[str, Definition]:
         before, found, failures = self._by_file.get(path, {}), {}, []
         try:
@@ -129,15 +131,15 @@ class JobFiles(Files):
                 raise ConfigError("it is a folder, which goes after --workflows")
             drafts = JobFile(path, self.options, self.stamps).drafts(is_plan=is_plan)
         except ConfigError as error:
-            drafts = [Failure(path.stem, str(error))]
+            drafts = [JobFileFailure(path.stem, str(error))]
         for draft in drafts:
             try:
-                if isinstance(draft, Failure):
+                if isinstance(draft, JobFileFailure):
                     raise ConfigError(draft.error)
                 found[draft.id] = _define(draft, before.get(draft.id), defaults)
             except ConfigError as error:
                 text = str(error) if str(path) in str(error) else f"{path}: {error}"
-                failures.append(Failure(draft.id, secrets.hide(text)))
+                failures.append(JobFileFailure(draft.id, secrets.hide(text)))
         report.failed += failures
         # A slip in an edit must not stop what the file was running.
         return before | found if failures and self.stamps[path] else found

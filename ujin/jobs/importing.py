@@ -7,14 +7,14 @@ from typing import Any
 
 import yaml
 
+from ujin.config.secrets import secrets
+from ujin.config.yamlfile import likely_cause
 from ujin.errors import Broken, ConfigError
 from ujin.extract.decode import decode_file
 from ujin.jobs import urlwatch
 from ujin.jobs.parse import Defaults, parse_target
-from ujin.secrets import secrets
 from ujin.sources.opml import parse_opml
-from ujin.values import Scales, encodable_text, plain, to_json
-from ujin.yamlfile import likely_cause
+from ujin.utils.values import SizeEstimator, encodable_text, plain, to_json
 
 _HEAD = """\
 # Each target starts at `base`, then learns its own pace between `min` and `max`.
@@ -123,11 +123,11 @@ def _from_urlwatch(text: str, imported: Imported) -> None:
         name = entry.get("name") if isinstance(entry, Mapping) else None
         place = f"job {number}" + (f" ({name})" if isinstance(name, str) else "")
         try:
-            if not isinstance(entry, Mapping) or Scales().weigh(entry) > _HEAVIEST_JOB:
+            if not isinstance(entry, Mapping) or SizeEstimator().size_of(entry) > _HEAVIEST_JOB:
                 raise ConfigError("it is not a job")
             if entry.get("enabled") is False:
                 raise ConfigError("it is disabled")
-            job = urlwatch.Job(plain(entry))
+            job = urlwatch.UrlwatchJob(plain(entry))
             imported.add(place, *job.target(), name)
         except (ConfigError, RecursionError) as error:
             imported.lost.append(f"{place} is left out: {error}")

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from ujin.config import absolute
+from ujin.config.environment import Options
+from ujin.config.interpolation import Interpolator, Unexpanded
+from ujin.config.yamlfile import parse_config, read_config, stamp, too_deep, too_large
 from ujin.errors import ConfigError
-from ujin.options import Options
-from ujin.values import Scales
-from ujin.variables import Unexpanded, Variables
-from ujin.yamlfile import parse_config, read_config, stamp, too_deep, too_large
+from ujin.utils.values import SizeEstimator
 
 _KEYS = ("include", "use")
 
@@ -26,17 +26,17 @@ class Includes:
 
     def __init__(self, path: Path, options: Options, stamps: dict[Path, object]) -> None:
         self._path, self._options, self._stamps = path, options, stamps
-        self.variables = Variables(path)
+        self.variables = Interpolator(path)
         self._read: dict[Path, Any] = {}
         self._reading: list[Path] = []
-        self._scales, self._size = Scales(), 0
+        self._scales, self._size = SizeEstimator(), 0
 
     def document(self, what: str) -> Any:
         return self._file(self._path, what, 1)
 
     def charge(self, value: Any, copies: int = 1) -> None:
         """Count what the file has grown by."""
-        self._size += self._scales.weigh(value) * copies
+        self._size += self._scales.size_of(value) * copies
         if self._size > self._options.max_config_bytes:
             raise too_large(f"once it is expanded, {self._path}", self._options)
 

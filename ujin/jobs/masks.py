@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ujin.config.secrets import MASK, SECRET_NAME, destination, hide_in_urls
 from ujin.errors import ConfigError
-from ujin.registry import SINKS, SOURCES, TRANSFORMS, Kinds
-from ujin.secrets import MASK, SECRET_NAME, destination, hide_in_urls
+from ujin.registry import SINKS, SOURCES, TRANSFORMS, KindRegistry
 
 _HARMLESS_HEADERS = re.compile(r"accept(-\w+)?|content-type|user-agent", re.IGNORECASE)
 _LOGIN = re.compile(r"(^|(?<=://))[^\s/?#]*@", re.IGNORECASE)
@@ -35,14 +35,14 @@ def unmasked(new: Mapping[str, Any], old: Mapping[str, Any] | None) -> dict[str,
     return {**new, "source": source, **lists}
 
 
-def _masked_part(kinds: Kinds, part: Mapping[str, Any]) -> dict[str, Any]:
+def _masked_part(kinds: KindRegistry, part: Mapping[str, Any]) -> dict[str, Any]:
     config = part["config"]
     if kinds is not TRANSFORMS or not kinds.is_own(part["kind"]):  # ours hold only names and data
         config = {name: _mask(name, value, kinds) for name, value in config.items()}
     return {"kind": part["kind"], "config": config}
 
 
-def _mask(name: str, value: Any, kinds: Kinds, nested: bool = False) -> Any:
+def _mask(name: str, value: Any, kinds: KindRegistry, nested: bool = False) -> Any:
     if value is None or value == "" or isinstance(value, bool):
         return value
     if name == "urls" and kinds is SINKS and isinstance(value, str):  # a token may be any part
@@ -80,7 +80,7 @@ def _is_secret(word: str, before: str) -> bool:
     )
 
 
-def _restored(kinds: Kinds, parts: list[Any], olds: list[Any]) -> list[Any]:
+def _restored(kinds: KindRegistry, parts: list[Any], olds: list[Any]) -> list[Any]:
     left = [old for old in olds if old not in parts]
     restored, used = [], []
     for part in parts:
@@ -102,7 +102,7 @@ def _restored(kinds: Kinds, parts: list[Any], olds: list[Any]) -> list[Any]:
     return restored
 
 
-def _restore(kinds: Kinds, part: Any, old: Any) -> dict[str, Any] | None:
+def _restore(kinds: KindRegistry, part: Any, old: Any) -> dict[str, Any] | None:
     if part["kind"] != old["kind"]:
         return None
     whole = _put_back(part, _masked_part(kinds, old), old)
@@ -116,7 +116,7 @@ def _put_back(new: Any, shown: Any, old: Any) -> Any:
     return old if new == shown else new
 
 
-def _destination(kinds: Kinds, part: Any) -> Any:
+def _destination(kinds: KindRegistry, part: Any) -> Any:
     """All that decides who receives a part's secrets. For a plugin, that may be any key."""
     config = part["config"]
     if not kinds.is_own(part["kind"]):
@@ -128,7 +128,7 @@ def _destination(kinds: Kinds, part: Any) -> Any:
     return [config.get(key) for key in keys], config.get("verify_tls", True), hosts
 
 
-def _has_mask(kinds: Kinds, part: Any) -> bool:
+def _has_mask(kinds: KindRegistry, part: Any) -> bool:
     def holds(value: Any) -> bool:
         if isinstance(value, dict | list):
             return any(map(holds, value.values() if isinstance(value, dict) else value))

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ujin.adapt.schedule import Schedule
+from ujin.config.interpolation import Expanded
 from ujin.config.kind import KindSpec
-from ujin.handlers.visit import host_of
-from ujin.outputs import Outputs
+from ujin.config.secrets import secrets
 from ujin.poll.base import Pollable, PollResult
 from ujin.poll.redaction import Redactor
 from ujin.poll.source import Source
 from ujin.registry import SOURCES
-from ujin.secrets import secrets
+from ujin.sinks.routing import Outputs
 from ujin.store import KEEP, Claim, SinkRef
-from ujin.values import short_hash
-from ujin.variables import Expanded
+from ujin.utils.urls import host_of
+from ujin.utils.values import short_hash
 
 GRACE_SECS = 900.0
 

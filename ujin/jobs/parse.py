@@ -8,16 +8,16 @@ from pydantic import NonNegativeInt
 
 from ujin.adapt.schedule import Schedule, ScheduleConfig
 from ujin.config import Caller, Config, DurationOrZero, Text, listed, unknown_key
+from ujin.config.interpolation import is_incomplete
 from ujin.config.kind import KindSpec
 from ujin.errors import ConfigError
 from ujin.jobs.model import GRACE_SECS, Job
-from ujin.outputs import Outputs
 from ujin.poll.base import Pollable
-from ujin.registry import PLUGIN, SINKS, SOURCES, TRANSFORMS, BuildContext, Kinds
+from ujin.registry import PLUGIN, SINKS, SOURCES, TRANSFORMS, BuildContext, KindRegistry
+from ujin.sinks.routing import Outputs
 from ujin.store import KEEP, SinkRef
 from ujin.transforms.chain import Step
-from ujin.values import short_hash
-from ujin.variables import is_incomplete
+from ujin.utils.values import short_hash
 
 
 class TargetKeys(ScheduleConfig):
@@ -139,7 +139,7 @@ def _lanes(kind_spec: KindSpec, sink: Any) -> list[tuple[KindSpec, Any]]:
     return [(kind_spec._replace(config=lane.config_json), lane) for lane in sink.lanes()]
 
 
-def _build(kinds: Kinds, entries: Any, defaults: Defaults) -> Iterator[tuple[KindSpec, Any]]:
+def _build(kinds: KindRegistry, entries: Any, defaults: Defaults) -> Iterator[tuple[KindSpec, Any]]:
     for part in parts(kinds.role, entries):
         kinds.get(part["kind"])  # whose error needs no prefix
         try:

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, NonNegativeInt
 
 from ujin.adapt.schedule import Schedule, ScheduleConfig
 from ujin.config import Config, DurationOrZero, Text
+from ujin.config.secrets import Secrets, hide_in_urls
 from ujin.errors import ConfigError
 from ujin.jobs.masks import masked
 from ujin.jobs.model import Job
@@ -21,9 +22,8 @@ from ujin.jobs.parse import (
     rename,
     split_target,
 )
-from ujin.outputs import Outputs
-from ujin.secrets import Secrets, hide_in_urls
-from ujin.values import plain, short_hash
+from ujin.sinks.routing import Outputs
+from ujin.utils.values import plain, short_hash
 
 
 def _id(text: str) -> str:

@@ -11,14 +11,14 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ujin.adapt.schedule import Schedule, ScheduleConfig
 from ujin.config import Config, DurationOrZero
+from ujin.config.environment import Options
+from ujin.config.secrets import Secrets, secrets
+from ujin.config.yamlfile import parse_config, read_config, stamp
 from ujin.errors import ConfigError
 from ujin.jobs.model import GRACE_SECS, Job
 from ujin.jobs.parse import Defaults, parse_outputs, parse_target
-from ujin.options import Options
-from ujin.secrets import Secrets, secrets
 from ujin.store import KEEP
-from ujin.values import short_hash
-from ujin.yamlfile import parse_config, read_config, stamp
+from ujin.utils.values import short_hash
 
 logger = logging.getLogger(__name__)
 

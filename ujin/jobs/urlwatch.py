@@ -28,7 +28,7 @@ _BY = {"element-by-id": "id", "element-by-class": "class", "element-by-style": "
 _JQ_PATH = re.compile(r"(?:\.\w+|\.?\[-?\d+\])+|\.")
 
 
-class Job:
+class UrlwatchJob:
     def __init__(self, job: Mapping[str, Any]) -> None:
         self._left = {key: value for key, value in job.items() if value not in (None, False)}
         #: What could not be carried over.

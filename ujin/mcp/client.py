@@ -7,8 +7,8 @@ from typing import Any, Self
 import httpx2
 from starlette.types import ASGIApp
 
-from ujin.remote import ServiceError
-from ujin.secrets import destination
+from ujin.client import ServiceError
+from ujin.config.secrets import destination
 
 # A crawl may well take long, and the MCP client has a timeout of its own.
 _TIMEOUT = httpx2.Timeout(3600, connect=10)

@@ -13,12 +13,12 @@ from mcp.types import CallToolResult, ImageContent, TextContent, ToolAnnotations
 from pydantic import Field
 
 from ujin import __version__
+from ujin.config.environment import Options
 from ujin.errors import UjinError
 from ujin.mcp.paging import Pager
 from ujin.mcp.tools import CHANGING, UNPAGED, Tools
-from ujin.options import Options
-from ujin.threads import compute
-from ujin.values import encodable
+from ujin.utils.threads import compute
+from ujin.utils.values import encodable
 
 _INSTRUCTIONS = """\
 ujin reads the web and watches it. scrape_url reads one page, screenshot shows it, and crawl_site \

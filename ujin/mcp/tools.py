@@ -6,12 +6,12 @@ from urllib.parse import quote
 from mcp.server.mcpserver import Context
 from pydantic import Field
 
+from ujin.client import ServiceError
 from ujin.config import unknown_key
 from ujin.errors import ConfigError
 from ujin.jobs.parse import long_form
 from ujin.mcp.client import Routes
-from ujin.remote import ServiceError
-from ujin.scrape.ask import Mode, Render
+from ujin.scrape.query import Mode, RenderChoice
 from ujin.web.models import NewJob
 
 Url = Annotated[str, Field(description="An absolute http(s) URL.")]
@@ -37,7 +37,11 @@ class Tools:
         self._call, self._admin_token = routes.call, admin_token
 
     async def scrape_url(
-        self, url: Url, mode: Mode = "links", render: Render = "auto", force_refresh: bool = False
+        self,
+        url: Url,
+        mode: Mode = "links",
+        render: RenderChoice = "auto",
+        force_refresh: bool = False,
     ) -> Any:
         """Fetch one page and extract from it. To read a page, give the mode `markdown`.
 

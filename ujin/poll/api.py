@@ -6,16 +6,16 @@ from typing import Any, TypeVar
 
 from scrapy import Request
 
-from ujin.baseline import Page
 from ujin.config import Json, Method, Text
+from ujin.config.environment import Options
 from ujin.diff import Diff, diff_json
 from ujin.diff.data import json_fingerprint
 from ujin.errors import Broken
 from ujin.extract.decode import decode
-from ujin.options import Options
 from ujin.poll.source import Reading
 from ujin.poll.web import WebConfig, WebSource
-from ujin.values import dig, parse_json
+from ujin.store.baseline import Page
+from ujin.utils.values import dig, parse_json
 
 _MISSING = object()
 

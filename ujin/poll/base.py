@@ -4,10 +4,10 @@ import time
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
+from ujin.config.secrets import secrets
 from ujin.diff import Diff, diff_values
 from ujin.errors import BLOCKING, Doubtful, Held, Outcome, PollError, describe
-from ujin.secrets import secrets
-from ujin.values import fingerprint, plain
+from ujin.utils.values import fingerprint, plain
 
 __all__ = ["PollResult", "Pollable", "decide_changed", "fingerprint"]
 

@@ -7,23 +7,23 @@ from typing import Any, Self
 
 from pydantic import ValidationInfo, model_validator
 
-from ujin.baseline import Page, Validators
 from ujin.config import Text
+from ujin.config.environment import Engine, Options
 from ujin.diff import Diff, diff_json, diff_values
 from ujin.errors import Broken, PollError
-from ujin.extract.harvest import harvest
-from ujin.extract.modes import Terms
+from ujin.extract.modes import ExtractOptions
 from ujin.extract.profile import Selector
+from ujin.extract.rendered import harvest
 from ujin.extract.tree import checked_selector
+from ujin.fetch import Fetcher
 from ujin.handlers.render import Actions, Render
-from ujin.handlers.visit import Visit
-from ujin.options import Engine, Options
 from ujin.poll.source import Reading
 from ujin.poll.web import WebConfig, WebSource
-from ujin.runtime import Session
-from ujin.threads import compute
-from ujin.values import fingerprint, short_hash
-from ujin.workers import Limits, workers
+from ujin.runtime.workers import Limits, workers
+from ujin.session import Session
+from ujin.store.baseline import Page, Validators
+from ujin.utils.threads import compute
+from ujin.utils.values import fingerprint, short_hash
 
 _NOUNS = {"links": "link", "article": "article"}
 
@@ -62,14 +62,15 @@ class BrowserPollable(WebSource[BrowserConfig]):
         backend = config.engine or "browser"
         return Render(backend=backend, actions=config.actions, headless=config.headless)
 
-    def visit(self, session: Session, validators: Validators | None) -> Visit:
-        visit, config = super().visit(session, None), self.config
-        if config.actions:
-            visit.own_jar = short_hash(config.url, config.actions, config.cookies, config.headers)
-        return visit
+    def fetcher(self, session: Session, *trusted: str) -> Fetcher:
+        fetcher, config = super().fetcher(session, *trusted), self.config
+        if config.actions:  # a recipe may log in, so its cookies are kept between polls
+            login = config.url, config.actions, config.cookies, config.headers
+            fetcher.context.own_jar = short_hash(*login)
+        return fetcher
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
-        [page] = await super().fetch(session, validators)
+        [page] = await super().fetch(session, None)
         page = await compute(self.redactor.page, page)
         return [page, await self._harvest(session, page)]
 
@@ -80,7 +81,7 @@ class BrowserPollable(WebSource[BrowserConfig]):
 
     async def _harvest(self, session: Session, page: Page) -> Page:
         options, rule = session.resources.options, session.resources.rules.get(self.url)
-        terms = Terms(rule.reading if rule else None, options.regex_timeout_secs)
+        terms = ExtractOptions(rule.reading if rule else None, options.regex_timeout_secs)
         asked = page.body, page.url, self.config.extract, self._selector(), terms
         text = await workers.run(Limits.of(options), harvest, *asked)
         return Page(text.encode(), content_type="application/json")

@@ -6,8 +6,8 @@ from typing import Any
 
 from ujin.diff.data import json_fingerprint
 from ujin.poll.base import PollResult, decide_changed
-from ujin.threads import block
-from ujin.values import fingerprint, plain
+from ujin.utils.threads import block
+from ujin.utils.values import fingerprint, plain
 
 
 class CallablePollable:

@@ -13,25 +13,19 @@ from scrapy import Request, Spider
 from scrapy.http import Response
 from scrapy.utils.url import url_is_from_any_domain
 
-from ujin import internals
-from ujin.baseline import Page, Validators
+from ujin.config.environment import Options
 from ujin.errors import Blocked, Broken, PollError, describe
 from ujin.extract.challenge import find_challenge
-from ujin.handlers.visit import host_of
-from ujin.options import Options
+from ujin.fetch.escalation import page_rendering
+from ujin.fetch.replies import check_status, check_wall, page_of, response_of
 from ujin.poll.api import JsonConfig, JsonSource
 from ujin.poll.source import Reading
-from ujin.poll.web import (
-    check_status,
-    check_unknown_status,
-    check_wall,
-    page_of,
-    page_rendering,
-    response_of,
-)
-from ujin.runtime import Session
-from ujin.threads import compute
-from ujin.values import plain, short_hash
+from ujin.runtime import internals
+from ujin.session import Session
+from ujin.store.baseline import Page, Validators
+from ujin.utils.threads import compute
+from ujin.utils.urls import host_of
+from ujin.utils.values import plain, short_hash
 
 _Get = Callable[[Request, str], Awaitable[Response]]
 
@@ -65,20 +59,17 @@ class CallbackSource(JsonSource[CallbackConfig]):
         return super().validators(pages) if len(pages) == 2 else None
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
-        visit = self.route.visit(session, validators, *_written_hosts(self.spider))
+        fetcher = self.fetcher(session, *_written_hosts(self.spider))
         pages: dict[str, Page] = {}
 
         async def get(request: Request, name: str) -> Response:
-            self.route.sign(request)
             if request.method == "GET" and "render" not in request.meta:
                 request.meta["render"] = page_rendering(session, request.url, self.config.render)
-            visit.make_conditional(request)
-            response = await session.download(self.route.prepare(request, visit))
-            visit.validators = None
+            response = await fetcher.send(request, None if pages else validators)
             page = pages[name] = page_of(response, name)
             if not _handled(self.spider, request, response.status):
                 await check_status(response)
-                await check_unknown_status(session, request, response)
+                await fetcher.confirm_status(request, response)
             if vendor := await compute(find_challenge, page.body, page.content_type):
                 raise Blocked(f"bot challenge ({vendor})", status=page.status)
             return response

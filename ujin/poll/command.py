@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ujin.baseline import Page, Validators
 from ujin.config import Argv, Duration, Text
+from ujin.config.environment import Options
 from ujin.diff import Diff, diff_text
 from ujin.errors import PollError
 from ujin.extract.decode import decode
-from ujin.options import Options
 from ujin.poll.source import Reading, Source, SourceConfig
-from ujin.programs import run_program
-from ujin.runtime import Session
-from ujin.values import fingerprint
+from ujin.runtime.programs import run_program
+from ujin.session import Session
+from ujin.store.baseline import Page, Validators
+from ujin.utils.values import fingerprint
 
 _STDERR_CHARS = 500
 

@@ -11,7 +11,6 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from ujin.baseline import Page
 from ujin.diff.report import clip
 from ujin.errors import Broken, Doubtful, PollError, Unfinished
 from ujin.extract.decode import decode, sniff
@@ -19,7 +18,8 @@ from ujin.extract.endings import is_closed, stops_midway
 from ujin.extract.text import content_lines, main_content
 from ujin.extract.tree import parse_html
 from ujin.extract.urls import page_key
-from ujin.values import parse_json
+from ujin.store.baseline import Page
+from ujin.utils.values import parse_json
 
 #: What has at least this many characters is substantial. Less than that changes at once.
 SUBSTANTIAL = 500

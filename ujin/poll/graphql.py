@@ -5,13 +5,13 @@ from typing import Any
 
 from scrapy import Request
 
-from ujin.baseline import Page
 from ujin.config import Json, Text
+from ujin.config.environment import Options
 from ujin.errors import Broken, PollError
-from ujin.options import Options
 from ujin.poll.api import JsonConfig, JsonSource
 from ujin.poll.source import Reading
-from ujin.values import dig
+from ujin.store.baseline import Page
+from ujin.utils.values import dig
 
 
 class GraphQLConfig(JsonConfig):

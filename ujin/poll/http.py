@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ujin.baseline import Page
 from ujin.extract.decode import decode, sniff
 from ujin.poll.page import PageSource
 from ujin.poll.view import View
+from ujin.store.baseline import Page
 
 
 class HttpPollable(PageSource):

@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ujin.baseline import Page, Validators
 from ujin.config import Text
+from ujin.config.environment import Options
+from ujin.config.secrets import without_credentials
 from ujin.diff import Diff, diff_records
 from ujin.diff.data import json_fingerprint
 from ujin.diff.window import within_limit
 from ujin.extract.listing import Item, Listing, ScrapeRules
 from ujin.extract.noise import RELATIVE_TIME
-from ujin.handlers.visit import host_of
-from ujin.options import Options
+from ujin.fetch.escalation import page_rendering
 from ujin.poll.doubts import size_of
-from ujin.poll.source import Comparison, Past, Reading
-from ujin.poll.web import WebConfig, WebSource, document_of, hinting_at_scripts, page_rendering
-from ujin.runtime import Session
-from ujin.secrets import without_credentials
-from ujin.threads import compute
+from ujin.poll.source import Comparison, Reading, StoredReading
+from ujin.poll.web import WebConfig, WebSource, document_of, hinting_at_scripts, next_page
+from ujin.session import Session
+from ujin.store.baseline import Page, Validators
+from ujin.utils.threads import compute
+from ujin.utils.urls import host_of
 
 
 class ListConfig(ScrapeRules, WebConfig):
@@ -54,12 +55,12 @@ class ListPollable(WebSource[ListConfig]):
         return not self.config.render and (pagination is None or pagination.max_pages == 1)
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
-        visit = self.route.visit(session, validators, host_of(self.first_url))
+        fetcher = self.fetcher(session, host_of(self.first_url))
         listing, pages = Listing(self.config), list[Page]()
         url: str | None = self.first_url
         while url:
             render = page_rendering(session, url, self.config.render)
-            page = await self.follow(session, visit, url, pages, {"render": render})
+            page = await next_page(fetcher, url, pages, validators, render=render)
             pages.append(page)
             if page.status == 304 or not self.config.pagination:
                 break
@@ -95,7 +96,7 @@ class ListPollable(WebSource[ListConfig]):
     def value_of(self, payload: Any) -> _Value:
         return _Value(self._records(payload), [len(payload)])
 
-    def compare(self, past: Past | None, new: Reading) -> Comparison:
+    def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
         if past and not past.matches(new) and past.reading and past.reading.value.cut_short:
             # What only the wider rule reaches is not news.
             reach = new.value.counts[: len(past.reading.value.counts)][-1]

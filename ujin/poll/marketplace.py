@@ -8,19 +8,20 @@ from typing import Any, Self, TypeVar
 
 from pydantic import Field, PositiveInt, model_validator
 
-from ujin.baseline import Page, Validators
 from ujin.config import Caller, Duration, FilePath, Json, Text, Texts
+from ujin.config.environment import Options
+from ujin.config.secrets import without_credentials
 from ujin.diff import diff_json
 from ujin.diff.window import within_limit
 from ujin.errors import Broken, ConfigError
 from ujin.extract.products import Keyterms, Product, ShopEngine, ShopProfile
-from ujin.options import Options
+from ujin.fetch import FetchConfig, Fetcher, UrlConfig
 from ujin.poll.shops import Shop, find_profile, search_url
-from ujin.poll.source import Comparison, Past, Reading, Source
-from ujin.poll.web import NetworkConfig, Route, WebConfig
-from ujin.runtime import Session
-from ujin.threads import block, compute
-from ujin.values import encodable, fingerprint
+from ujin.poll.source import Comparison, Reading, Source, SourceConfig, StoredReading
+from ujin.session import Session
+from ujin.store.baseline import Page, Validators
+from ujin.utils.threads import block, compute
+from ujin.utils.values import encodable, fingerprint
 
 #: A category, and a term to search for.
 Search = tuple[str | None, str]
@@ -29,7 +30,7 @@ Search = tuple[str | None, str]
 _AMAZON_CURRENCIES = {"ca": "CAD", "au": "AUD", "mx": "MXN", "sg": "SGD", "cn": "CNY"}
 
 
-class ShopConfig(NetworkConfig):
+class ShopConfig(FetchConfig, SourceConfig):
     profiles: dict[Text, Json] = Field(default_factory=dict)
     profiles_path: FilePath | None = None
     engine: ShopEngine | None = None
@@ -76,14 +77,14 @@ class _ShopSource(Source[S]):
     def _configure(self, config: S) -> None:
         super()._configure(config)
         profile = self._profile()  # its faults are told now; it is read again for each poll
-        self._url = self._route(profile).url
+        self._url = without_credentials(self._url_config(profile).url)
         if not self._searches(profile):
             raise ConfigError(f"the profile {self.name!r} has no keyterms; give it 'categories'")
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any], caller: Caller | None = None) -> Self:
         source = super().from_config(config, caller)
-        source._route(source._profile(), caller)
+        source._url_config(source._profile(), caller)
         return source
 
     @property
@@ -98,21 +99,23 @@ class _ShopSource(Source[S]):
         profile = find_profile(self.name, config.profiles, config.profiles_path)
         return profile.model_copy(update={"engine": config.engine or profile.engine})
 
-    def _route(self, profile: ShopProfile, caller: Caller | None = None) -> Route:
-        keys = self.config.model_dump(include=set(NetworkConfig.model_fields))
+    def _url_config(self, profile: ShopProfile, caller: Caller | None = None) -> UrlConfig:
+        keys = self.config.model_dump(include=set(FetchConfig.model_fields))
         if caller and profile.engine in ("browser", "selenium"):
             try:
                 caller.check_engine(None if profile.engine == "browser" else profile.engine)
             except ValueError as error:
                 raise ConfigError(str(error)) from None
         try:
-            return Route(WebConfig.parse(keys | {"url": search_url(profile, "")}, caller))
+            return UrlConfig.parse(keys | {"url": search_url(profile, "")}, caller)
         except ConfigError as error:
             raise ConfigError(f"the search_url of the profile {self.name!r}: {error}") from None
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
         config, profile = self.config, await block(self._profile)
-        shop = Shop(session, self._route(profile), profile, config.headless)
+        shop = Shop(
+            Fetcher(session, self._url_config(profile), polling=True), profile, config.headless
+        )
         keep_secs = config.detail_cache_ttl_secs if config.detail_cache else None
         found: dict[str, list[Product]] = {}
         for category, term in await compute(self._searches, profile):
@@ -130,7 +133,7 @@ class _ShopSource(Source[S]):
         products = _joined(by_term)
         return Reading(fingerprint(_by_id(products)), products, by_term)
 
-    def compare(self, past: Past | None, new: Reading) -> Comparison:
+    def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
         """Each term is held against its own last search, since a poll may take other terms."""
         known: dict[str, list[Product]] = (past and past.baseline.memory) or {}
         memory = known | new.value

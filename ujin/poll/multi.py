@@ -7,7 +7,7 @@ from typing import Any
 from ujin.errors import ConfigError
 from ujin.poll.base import Pollable, PollResult
 from ujin.poll.source import standing_payload
-from ujin.values import fingerprint
+from ujin.utils.values import fingerprint
 
 
 class MultiPollable:

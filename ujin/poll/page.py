@@ -4,17 +4,18 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from ujin.baseline import Page
+from ujin.config.environment import Options
 from ujin.diff import Diff, diff_json, diff_text
 from ujin.diff.report import clip, note
 from ujin.diff.text import diff_lines
+from ujin.fetch.escalation import page_rendering
 from ujin.handlers.render import Render
-from ujin.options import Options
 from ujin.poll.doubts import size_of
-from ujin.poll.source import Comparison, Past, Reading
+from ujin.poll.source import Comparison, Reading, StoredReading
 from ujin.poll.view import CompareKeys, View, view
-from ujin.poll.web import WebConfig, WebSource, hinting_at_scripts, page_rendering
-from ujin.runtime import Session
+from ujin.poll.web import WebConfig, WebSource, hinting_at_scripts
+from ujin.session import Session
+from ujin.store.baseline import Page
 
 #: How many versions `ignore_seen` remembers.
 RECENT = 20
@@ -48,7 +49,7 @@ class PageSource(WebSource[PageConfig]):
         seen: View = reading.value
         return size_of(seen.data) if seen.is_json else seen.size or len(seen.text)
 
-    def compare(self, past: Past | None, new: Reading) -> Comparison:
+    def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
         # Kept with or without ignore_seen, so that it works from the moment it is turned on.
         recent: list[str] = (past and past.baseline.memory) or []
         memory = [new.fingerprint, *(fp for fp in recent if fp != new.fingerprint)][:RECENT]

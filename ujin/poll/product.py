@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ujin.baseline import Page
+from ujin.config.environment import Options
 from ujin.diff import Diff
 from ujin.diff.data import diff_record, json_fingerprint
 from ujin.errors import Broken
@@ -11,12 +11,13 @@ from ujin.extract.document import Document
 from ujin.extract.fields import FieldRule, Fields
 from ujin.extract.offer import availability, read_offer
 from ujin.extract.prices import price_in
-from ujin.extras import need
+from ujin.fetch.escalation import page_rendering
 from ujin.handlers.render import Render
-from ujin.options import Options
 from ujin.poll.source import Reading
-from ujin.poll.web import WebConfig, WebSource, document_of, hinting_at_scripts, page_rendering
-from ujin.runtime import Session
+from ujin.poll.web import WebConfig, WebSource, document_of, hinting_at_scripts
+from ujin.session import Session
+from ujin.store.baseline import Page
+from ujin.utils.extras import need
 
 
 class ProductConfig(WebConfig):

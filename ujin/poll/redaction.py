@@ -11,9 +11,9 @@ from urllib.parse import quote, urlsplit
 
 from w3lib.url import safe_url_string
 
-from ujin.baseline import Page
+from ujin.config.secrets import SECRET_NAME, secret_part
 from ujin.extract.decode import sniff
-from ujin.secrets import SECRET_NAME, secret_part
+from ujin.store.baseline import Page
 
 # Within a body, anything shorter could be an ordinary word or number.
 _SHORTEST_IN_BODY = 8

@@ -5,17 +5,16 @@ from typing import Any
 
 from scrapy import Request
 
-from ujin.baseline import Page, Validators
+from ujin.config.environment import Options
 from ujin.diff import diff_json
-from ujin.diff.entries import Trace, sift
-from ujin.handlers.visit import host_of
-from ujin.options import Options
-from ujin.poll.source import Comparison, Past, Reading
+from ujin.diff.entries import EntryIdentity, sift
+from ujin.poll.source import Comparison, Reading, StoredReading
 from ujin.poll.web import WebConfig, WebSource
-from ujin.runtime import Session
+from ujin.session import Session
 from ujin.sources import FeedEntry, parse_feed
 from ujin.sources.platforms import PlatformPage
-from ujin.values import fingerprint
+from ujin.store.baseline import Page, Validators
+from ujin.utils.values import fingerprint
 
 _ACCEPT = "application/atom+xml, application/rss+xml, application/feed+json, */*;q=0.8"
 
@@ -35,19 +34,18 @@ class RssPollable(WebSource[WebConfig]):
         """A channel's, a subreddit's or a repository's address stands for its first feed."""
         if not ((platform := PlatformPage.of(self.url)) and platform.has_feeds):
             return await super().fetch(session, validators)
-        feed, visit = (await platform.feeds(session))[0], self.visit(session, validators)
-        visit.trusted |= {host_of(feed)}  # which is the platform's, or else the operator has set it
-        return [await self.follow(session, visit, feed, (), {})]
+        feed = (await platform.feeds(session))[0]  # at the platform's host, or one that is set
+        return [await self.fetcher(session).trusting(feed).get(feed, validators)]
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         entries = parse_feed(pages[0].body, pages[0].url, pages[0].content_type)
-        traces = [Trace.of(e.guid, e.url, e.title, e.published, e.summary) for e in entries]
+        traces = [EntryIdentity.of(e.guid, e.url, e.title, e.published, e.summary) for e in entries]
         items = [self.item(entry, trace) for entry, trace in zip(entries, traces, strict=True)]
         payload = {"urls": _urls(items), "new_urls": [], "items": items, "new_items": []}
         return Reading(fingerprint(sorted(traces)), payload, traces)
 
-    def compare(self, past: Past | None, new: Reading) -> Comparison:
-        seen = [Trace(*trace) for trace in past.baseline.memory] if past else []
+    def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
+        seen = [EntryIdentity(*trace) for trace in past.baseline.memory] if past else []
         if past and not past.same_rule and past.reading:
             # Today's parser may spell the old entries differently.
             seen = sift(past.reading.value, seen)[1]
@@ -60,7 +58,7 @@ class RssPollable(WebSource[WebConfig]):
             memory=memory,
         )
 
-    def item(self, entry: FeedEntry, trace: Trace) -> dict[str, Any]:
+    def item(self, entry: FeedEntry, trace: EntryIdentity) -> dict[str, Any]:
         return {
             "id": entry.guid or entry.url or fingerprint(trace)[:32],
             "url": entry.url or None,

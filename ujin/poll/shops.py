@@ -4,27 +4,24 @@ import json
 import os
 import time
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 from urllib.parse import quote, quote_plus
 
-from scrapy import Request
-
-from ujin.baseline import Page
 from ujin.config import suggest
-from ujin.errors import ConfigError, PollError, Skipped
+from ujin.config.environment import Options
+from ujin.config.secrets import without_credentials
+from ujin.config.yamlfile import parse_config, read_config, shipped
+from ujin.errors import ConfigError, PollError
 from ujin.extract.products import Product, ShopProfile, read_details, read_products
-from ujin.handlers.guard import EgressRefused
+from ujin.fetch import Fetcher
+from ujin.fetch.escalation import Escalation
 from ujin.handlers.render import Backend, Render, lacking
-from ujin.options import Options
-from ujin.poll.web import Route, download_page
-from ujin.runtime import Session
-from ujin.secrets import without_credentials
 from ujin.store import DetailStore
-from ujin.values import encodable, encodable_text, short_hash
-from ujin.workers import Limits, workers
-from ujin.yamlfile import parse_config, read_config, shipped
+from ujin.store.baseline import Page
+from ujin.utils.values import encodable, encodable_text, short_hash
 
 _WAIT_MS = 10_000
 
@@ -62,12 +59,9 @@ def search_url(profile: ShopProfile, term: str) -> str:
 class Shop:
     """For one poll."""
 
-    def __init__(
-        self, session: Session, route: Route, profile: ShopProfile, headless: bool | None
-    ) -> None:
-        self._session, self._route, self._profile = session, route, profile
-        self._options, self._headless = session.resources.options, headless
-        self._visit, self._requests = route.visit(session, None), 0
+    def __init__(self, fetcher: Fetcher, profile: ShopProfile, headless: bool | None) -> None:
+        self._fetcher, self._profile, self._headless = fetcher, profile, headless
+        self._session, self._options = fetcher.session, fetcher.options
         self._details: dict[str, Product] = {}
         #: Why the last search found nothing.
         self.why_none = ""
@@ -78,7 +72,7 @@ class Shop:
         usable = [
             name
             for name, backend in renderers.items()
-            if not lacking(self._options, backend, operator=session.operator)
+            if not lacking(self._options, backend, operator=self._session.operator)
         ]
         self._engines: list[str] = (
             ["http", *usable] if profile.engine == "auto" else [profile.engine]
@@ -86,21 +80,22 @@ class Shop:
 
     async def search(self, term: str, most: int) -> list[Product]:
         """Each engine is tried until products appear. The one that finds them is kept."""
-        url, failures = search_url(self._profile, term), list[PollError]()
-        for engine in self._engines:
-            try:
-                page = await self._get(url, engine, self._profile.wait_selector)
-                products, self.why_none = await self._read(page, read_products, most)
-            except PollError as error:
-                if isinstance(error, EgressRefused | Skipped) or error.status in (404, 429):
-                    raise
-                failures.append(error)
-                continue
-            if products:
-                self._engines = self._engines[self._engines.index(engine) :]
-                return list(products)
-        if failures:  # the engine that failed may be the one that would have found some
-            raise failures[0]
+        url, escalation = search_url(self._profile, term), Escalation[list[Product]](bool)
+
+        async def search_with(engine: str) -> list[Product]:
+            page = await self._get(url, engine, self._profile.wait_selector)
+            products, self.why_none = await self._read(page, read_products, most)
+            return list(products)
+
+        for position, engine in enumerate(self._engines):
+            if not escalation.wants_renderer:
+                break
+            if products := (await escalation.attempt(engine, partial(search_with, engine))).result:
+                self._engines = self._engines[position:]
+                return products
+        for attempt in escalation.attempts.values():
+            if attempt.error:  # that engine may be the one that would have found some
+                raise attempt.error
         return []
 
     async def describe(self, product: Product, keep_secs: float | None) -> Product:
@@ -115,7 +110,7 @@ class Shop:
 
     async def _fetch_details(self, product: Product, keep_secs: float | None) -> Product:
         database, now = self._session.resources.database, time.time()
-        store, config = DetailStore(database), self._route.config
+        store, config = DetailStore(database), self._fetcher.config
         login = self._session.operator, config.cookies, config.headers
         key = short_hash(self._profile.model_dump_json(), product["source_id"], *login)
         if not keep_secs or (text := await database.run(store.get, key, now)) is None:
@@ -126,18 +121,16 @@ class Shop:
         return dict(json.loads(text))
 
     async def _get(self, url: str, engine: str, wait_for: str | None) -> Page:
-        self._requests, limit = self._requests + 1, self._options.max_poll_requests
-        if self._requests > limit:
-            raise PollError(f"more than {limit} requests in one poll (UJIN_MAX_POLL_REQUESTS)")
-        request = Request(without_credentials(url))
+        render = None
         if engine != "http":
             wait = {"action": "wait_for_selector", "selector": wait_for, "timeout_ms": _WAIT_MS}
             actions = [wait] if wait_for and engine != "obscura" else []
-            keys = {"backend": engine, "actions": actions, "headless": self._headless}
-            request.meta["render"] = Render.parse(keys)
-        self._route.sign(request)
-        return await download_page(self._session, self._route.prepare(request, self._visit))
+            render = Render.parse(
+                {"backend": engine, "actions": actions, "headless": self._headless}
+            )
+        return await self._fetcher.get(without_credentials(url), render=render)
 
     async def _read(self, page: Page, work: Any, *args: object) -> Any:
-        asked = page.body, page.content_type, page.url, self._profile, *args
-        return await workers.run(Limits.of(self._options), work, *asked)
+        return await self._fetcher.read(
+            page, work, page.content_type, page.url, self._profile, *args
+        )

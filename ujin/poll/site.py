@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ujin.baseline import Page
 from ujin.errors import Broken
 from ujin.poll.page import PageSource, region_diff
-from ujin.poll.source import Comparison, Past, Reading
+from ujin.poll.source import Comparison, Reading, StoredReading
 from ujin.poll.view import View, view_of_text
+from ujin.store.baseline import Page
 
 
 class SitePollable(PageSource):
@@ -32,7 +32,7 @@ class SitePollable(PageSource):
     def value_of(self, payload: Any) -> View | None:
         return view_of_text(payload["text"]) if "text" in payload else None
 
-    def compare(self, past: Past | None, new: Reading) -> Comparison:
+    def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
         found = super().compare(past, new)
         if not found.changed:
             return found

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ujin.baseline import Page, Validators
+from ujin.config.environment import Options
 from ujin.diff import Diff, diff_json
 from ujin.errors import Broken, TooLarge
-from ujin.options import Options
 from ujin.poll.source import Reading
-from ujin.poll.web import WebConfig, WebSource
-from ujin.runtime import Session
+from ujin.poll.web import WebConfig, WebSource, next_page
+from ujin.session import Session
 from ujin.sources.sitemap import children_of, inflated, over_limit, parse_within, too_large
-from ujin.threads import compute
-from ujin.values import fingerprint
+from ujin.store.baseline import Page, Validators
+from ujin.utils.threads import compute
+from ujin.utils.values import fingerprint
 
 
 class SitemapConfig(WebConfig):
@@ -33,13 +33,13 @@ class SitemapPollable(WebSource[SitemapConfig]):
         return super().validators(pages) if len(pages) == 1 else None
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
-        options, visit = session.resources.options, self.visit(session, validators)
+        options, fetcher = session.resources.options, self.fetcher(session)
         waiting, seen, pages = deque([(self.url, 1)]), {self.url}, list[Page]()
         limit = options.max_sitemap_bytes
         while waiting:
             url, depth = waiting.popleft()
             try:
-                page = await self.follow(session, visit, url, pages, {"download_maxsize": limit})
+                page = await next_page(fetcher, url, pages, validators, download_maxsize=limit)
             except TooLarge:
                 raise too_large(limit) from None
             pages.append(page)

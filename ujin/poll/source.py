@@ -15,20 +15,20 @@ from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 from ujin import __version__
-from ujin.baseline import Baseline, Mark, Page, Validators, digest, pack, unpack
 from ujin.config import Config, Text, suggest
+from ujin.config.environment import Options
 from ujin.config.kind import Kind
+from ujin.config.secrets import secrets
 from ujin.diff import Diff, diff_values
 from ujin.errors import Blocked, Broken, PollError
 from ujin.extract.challenge import find_challenge
-from ujin.options import Options
 from ujin.poll import doubts
 from ujin.poll.base import PollResult, describe_change
 from ujin.poll.redaction import Redactor
-from ujin.runtime import Session, any_session
-from ujin.secrets import secrets
-from ujin.threads import compute
-from ujin.values import fingerprint
+from ujin.session import Session, any_session
+from ujin.store.baseline import Baseline, BaselineVersion, Page, Validators, digest, pack, unpack
+from ujin.utils.threads import compute
+from ujin.utils.values import fingerprint
 
 logger = logging.getLogger(__name__)
 
@@ -63,13 +63,13 @@ class Comparison(NamedTuple):
 
 class Verdict(NamedTuple):
     result: PollResult
-    mark: Mark | None
+    version: BaselineVersion | None
     #: What to store, if anything but the mark has changed.
     baseline: Baseline | None = None
 
 
 @dataclass
-class Past:
+class StoredReading:
     """The baseline, as today's rule reads it."""
 
     baseline: Baseline
@@ -87,7 +87,7 @@ class Past:
     @property
     def fingerprint(self) -> str | None:
         if self.same_rule:
-            return self.baseline.mark.fingerprint
+            return self.baseline.version.fingerprint
         return self.reading.fingerprint if self.reading else None
 
     def matches(self, new: Reading) -> bool:
@@ -96,7 +96,7 @@ class Past:
         return self.reading is not None and self.reading.fingerprint == new.fingerprint
 
 
-class Version(NamedTuple):
+class RuleId(NamedTuple):
     """Names all that turns a source into a value. It is stored as the `rule` of a baseline."""
 
     #: A hash of the config, of ujin's version, and of how a per-domain rule reads the pages.
@@ -141,8 +141,8 @@ class Source(Kind[C], ABC):
     def rule(self) -> str:
         return fingerprint(f"{__version__} {self.stored_name} {self.config_json}")[:16]
 
-    def version(self, session: Session) -> Version:
-        return Version(self.rule)
+    def rule_id(self, session: Session) -> RuleId:
+        return RuleId(self.rule)
 
     @abstractmethod
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]: ...
@@ -197,7 +197,7 @@ class Source(Kind[C], ABC):
                 if not known & {name, name.partition(".")[0]}:
                     self.warn(f"{key}: no item has the field {name!r}{suggest(name, known)}")
 
-    def compare(self, past: Past | None, new: Reading) -> Comparison:
+    def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
         if past is None or past.matches(new):
             return Comparison(changed=past is None)
         old = past.reading.value if past.reading else self.value_of(past.baseline.payload)
@@ -208,15 +208,20 @@ class Source(Kind[C], ABC):
         return diff_values(old, new)
 
     async def examine(
-        self, session: Session, mark: Mark | None, recall: Recall, *, cautious: bool = False
+        self,
+        session: Session,
+        version: BaselineVersion | None,
+        recall: Recall,
+        *,
+        cautious: bool = False,
     ) -> Verdict:
         """Fetch and judge. `recall` loads the baseline, which most polls never need.
 
         While it is `cautious`, a reply that looks like an outage raises `Doubtful`.
         """
-        began, version = time.time(), self.version(session)
+        began, rule_id = time.time(), self.rule_id(session)
         options = session.resources.options
-        usable = mark if mark and mark.rule == str(version) else None
+        usable = version if version and version.rule == str(rule_id) else None
         validators = usable.validators if usable else None
         if self.redactor and validators:
             validators = self.restore(validators)
@@ -229,13 +234,13 @@ class Source(Kind[C], ABC):
             verdict = _unchanged(_revalidated(usable, pages[0]), pages)
         elif usable and usable.digest == seen:
             verdict = _unchanged(usable._replace(validators=self.validators(pages)), pages)
-        elif (old := await recall()) and _overtakes(old, mark, began):
-            verdict = _unchanged(old.mark, pages)
+        elif (old := await recall()) and _overtakes(old, version, began):
+            verdict = _unchanged(old.version, pages)
         else:
-            if old and old.mark.rule != str(version):
+            if old and old.version.rule != str(rule_id):
                 redacted = await compute(self.redact, old.pages, options)
                 old = replace(old, pages=tuple(await self.revise(session, redacted)))
-            verdict = await compute(self.decide, old, pages, seen, options, version, cautious)
+            verdict = await compute(self.decide, old, pages, seen, options, rule_id, cautious)
         if caveat := self.caveat(pages):
             verdict.result.error = secrets.hide(caveat)
         return verdict
@@ -250,16 +255,16 @@ class Source(Kind[C], ABC):
         pages: Sequence[Page],
         seen: str,
         options: Options,
-        version: Version | None = None,
+        rule_id: RuleId | None = None,
         cautious: bool = False,
     ) -> Verdict:
         """Judge pages whose digest is `seen`. Runs on a thread and does no I/O."""
-        version = version or Version(self.rule)
+        rule_id = rule_id or RuleId(self.rule)
         pages = self.mend(old.pages if old else (), pages)
         status = pages[0].status
         try:
             new = self._read_sound(old, pages, options, cautious)
-            past = self._past(old, new, options, version) if old else None
+            past = self._past(old, new, options, rule_id) if old else None
             found = self.compare(past, new)
             if past and cautious and not (found.dismissed or past.matches(new)):
                 self._check_doubts(past, pages[0], new, found)
@@ -275,11 +280,13 @@ class Source(Kind[C], ABC):
             kept, payload = past.baseline.pages, past.reading.payload
         # An unchanged poll stores its pages too: a later edit may look at other parts of them.
         current = new.fingerprint if found.changed or not past else past.fingerprint
-        number = old.mark.version + 1 if old else 1
-        mark = Mark(number, str(version), current or new.fingerprint, seen, self.validators(pages))
+        number = old.version.number + 1 if old else 1
+        version = BaselineVersion(
+            number, str(rule_id), current or new.fingerprint, seen, self.validators(pages)
+        )
         result = PollResult(
             changed=found.changed,
-            fingerprint=mark.fingerprint,
+            fingerprint=version.fingerprint,
             payload=payload if found.payload is None else found.payload,
             status=status,
             first=old is None,
@@ -287,7 +294,7 @@ class Source(Kind[C], ABC):
             regions=found.regions or {},
         )
         return Verdict(
-            result, mark, Baseline(mark, payload, kept, found.memory, status, time.time())
+            result, version, Baseline(version, payload, kept, found.memory, status, time.time())
         )
 
     def _read_sound(
@@ -307,19 +314,23 @@ class Source(Kind[C], ABC):
                 raise
             return blank
 
-    def _past(self, old: Baseline, new: Reading, options: Options, version: Version) -> Past:
-        if old.mark.rule == str(version):
-            return Past(old, True, partial(self.read, old.pages, options))
+    def _past(
+        self, old: Baseline, new: Reading, options: Options, rule_id: RuleId
+    ) -> StoredReading:
+        if old.version.rule == str(rule_id):
+            return StoredReading(old, True, partial(self.read, old.pages, options))
         # An edited rule may find just what the old one last saw, as a mended selector does. And
         # pages that were fetched in another way cannot be compared with these at all.
-        starts_over = version.fetches_otherwise(old.mark.rule) and not self.tells_new_entries
+        starts_over = rule_id.fetches_otherwise(old.version.rule) and not self.tells_new_entries
         if starts_over:
             self.warn("its rule now has it fetched in another way, so this poll is its baseline")
-        if starts_over or old.mark.fingerprint == new.fingerprint:
-            return Past(old, False, lambda: new)
-        return Past(old, False, partial(self.read, old.pages, options))
+        if starts_over or old.version.fingerprint == new.fingerprint:
+            return StoredReading(old, False, lambda: new)
+        return StoredReading(old, False, partial(self.read, old.pages, options))
 
-    def _check_doubts(self, past: Past, page: Page, new: Reading, found: Comparison) -> None:
+    def _check_doubts(
+        self, past: StoredReading, page: Page, new: Reading, found: Comparison
+    ) -> None:
         if not past.baseline.pages:
             return
         before, after = doubts.Content(past.baseline.pages[0]), doubts.Content(page)
@@ -337,12 +348,14 @@ class Source(Kind[C], ABC):
 
         try:
             async with any_session() as session:
-                result, mark, new = await self.examine(session, old.mark if old else None, recall)
+                result, version, new = await self.examine(
+                    session, old.version if old else None, recall
+                )
         except Exception as error:  # as under an engine, a poll fails and does not raise
             return replace(PollResult.failure(error), memory=prev and prev.memory)
-        if (kept := new or old) and mark:
+        if (kept := new or old) and version:
             result.payload = result.payload if new else kept.payload
-            result.memory = _freeze(replace(kept, mark=mark))
+            result.memory = _freeze(replace(kept, version=version))
         if old is None and prev and prev.fingerprint:  # a result that some other code made
             changed = prev.fingerprint != result.fingerprint
             result = describe_change(
@@ -361,22 +374,22 @@ def _gaps(pages: Sequence[Page]) -> set[str]:
     return {gap for page in pages for gap in page.gaps}
 
 
-def _revalidated(mark: Mark | None, reply: Page) -> Mark:
+def _revalidated(version: BaselineVersion | None, reply: Page) -> BaselineVersion:
     """The mark after a 304, which may bring new validators."""
-    if mark is None or mark.validators is None:
+    if version is None or version.validators is None:
         raise PollError.uncached()
-    url, etag, modified = mark.validators
+    url, etag, modified = version.validators
     renewed = Validators(url, reply.etag or etag, reply.last_modified or modified)
-    return mark._replace(validators=renewed)
+    return version._replace(validators=renewed)
 
 
-def _overtakes(stored: Baseline, ours: Mark | None, began: float) -> bool:
+def _overtakes(stored: Baseline, ours: BaselineVersion | None, began: float) -> bool:
     """Whether another process has stored a later page than the one we asked for at `began`."""
-    return stored.mark.version != (ours.version if ours else 0) and stored.ts > began
+    return stored.version.number != (ours.number if ours else 0) and stored.ts > began
 
 
-def _unchanged(mark: Mark, pages: Sequence[Page]) -> Verdict:
-    return Verdict(PollResult(fingerprint=mark.fingerprint, status=pages[0].status), mark)
+def _unchanged(version: BaselineVersion, pages: Sequence[Page]) -> Verdict:
+    return Verdict(PollResult(fingerprint=version.fingerprint, status=pages[0].status), version)
 
 
 def standing_payload(result: PollResult) -> Any:
@@ -390,12 +403,12 @@ def _is_frozen(result: PollResult) -> bool:
 
 def _freeze(baseline: Baseline) -> dict[str, Any]:
     pages = b64encode(pack(baseline.pages)).decode()
-    return {"ujin_baseline": [baseline.mark, baseline.payload, pages, baseline.memory]}
+    return {"ujin_baseline": [baseline.version, baseline.payload, pages, baseline.memory]}
 
 
 def _thaw(prev: PollResult | None) -> Baseline | None:
     if prev is None or not _is_frozen(prev):
         return None
     (*head, validators), payload, pages, memory = prev.memory["ujin_baseline"]
-    mark = Mark._make([*head, validators and Validators(*validators)])
-    return Baseline(mark, payload, unpack(b64decode(pages)), memory)
+    version = BaselineVersion._make([*head, validators and Validators(*validators)])
+    return Baseline(version, payload, unpack(b64decode(pages)), memory)

@@ -12,19 +12,19 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
-from ujin.baseline import Page, Validators
 from ujin.config import Duration, Json, Program, Text, Texts, absolute
+from ujin.config.environment import Options
+from ujin.config.secrets import secrets
 from ujin.diff import Diff, diff_records
 from ujin.diff.data import json_fingerprint
 from ujin.errors import Broken, PollError
-from ujin.extras import need
-from ujin.options import Options
 from ujin.poll.source import Reading, Source, SourceConfig
-from ujin.programs import run_program
-from ujin.runtime import Session
-from ujin.secrets import secrets
-from ujin.threads import compute
-from ujin.values import parse_json, to_json
+from ujin.runtime.programs import run_program
+from ujin.session import Session
+from ujin.store.baseline import Page, Validators
+from ujin.utils.extras import need
+from ujin.utils.threads import compute
+from ujin.utils.values import parse_json, to_json
 
 logger = logging.getLogger(__name__)
 

@@ -37,7 +37,7 @@ _ASYNCIO = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
 _MOST_ERRORS, _MOST_REDIRECTS = 1000, 20
 
 
-class Listener(logging.Handler):
+class ItemReporter(logging.Handler):
     def __init__(self, output: TextIO) -> None:
         super().__init__(logging.ERROR)
         self.output = output
@@ -159,7 +159,7 @@ async def _start_as_of_old(spider: Any) -> AsyncIterator[Any]:
         yield request
 
 
-def _crawl(order: dict[str, Any], listener: Listener) -> None:
+def _crawl(order: dict[str, Any], listener: ItemReporter) -> None:
     settings = get_project_settings()
     settings.setdict(_OVERRIDES, "cmdline")
     spiders = _spiders(order["file"], settings)
@@ -189,7 +189,7 @@ def _crawl(order: dict[str, Any], listener: Listener) -> None:
 
 def main() -> None:
     # Whatever the spider prints must stay out of the items.
-    listener = Listener(os.fdopen(os.dup(1), "w"))
+    listener = ItemReporter(os.fdopen(os.dup(1), "w"))
     os.dup2(2, 1)
     try:
         _crawl(json.loads(os.environ.pop("UJIN_SPIDER_ORDER")), listener)

@@ -9,8 +9,8 @@ import regex
 from lxml import etree
 from pydantic import model_validator
 
-from ujin.baseline import Page
 from ujin.config import Config
+from ujin.config.patterns import compiled, limited
 from ujin.diff.data import json_fingerprint, pretty_json
 from ujin.diff.text import Line
 from ujin.errors import Broken
@@ -19,8 +19,8 @@ from ujin.extract.decode import Format, decode, sniff
 from ujin.extract.pdf import pdf_lines
 from ujin.extract.profile import Patterns, Selectors
 from ujin.extract.tree import Element
-from ujin.patterns import compiled, limited
-from ujin.values import fingerprint, parse_json
+from ujin.store.baseline import Page
+from ujin.utils.values import fingerprint, parse_json
 
 #: The name of the one region of a target with no selectors.
 WHOLE = "body"

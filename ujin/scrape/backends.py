@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from ujin.handlers import obscura, render
 from ujin.handlers.browser.pool import PoolOptions
-from ujin.runtime import Resources
+from ujin.session.resources import Resources
 
 
 class Backend(BaseModel):

@@ -5,18 +5,18 @@ import logging
 import time
 from typing import NamedTuple
 
-from ujin.baseline import Validators
 from ujin.errors import StoreError
 from ujin.extract.reply import Extract
 from ujin.scrape.config import ScrapeConfig
 from ujin.store import Database, ScrapeStore
+from ujin.store.baseline import Validators
 
 logger = logging.getLogger(__name__)
 
 _MOST_BYTES = 256 * 1024 * 1024
 
 
-class Entry(NamedTuple):
+class CachedResult(NamedTuple):
     extract: Extract
     final_url: str
     strategy: str
@@ -30,7 +30,7 @@ class Cache:
     def __init__(self, config: ScrapeConfig) -> None:
         self._most, self._ttl = config.cache_max_entries, config.cache_ttl_secs
         #: The least recently checked first.
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, CachedResult] = {}
         self._size = 0
         self._db = Database(config.disk_cache_path) if config.disk_cache_path else None
         if self._db:
@@ -41,7 +41,7 @@ class Cache:
         self._trim()
         return {"entries": len(self._entries), "max": self._most, "ttl_secs": self._ttl}
 
-    async def get(self, key: str) -> Entry | None:
+    async def get(self, key: str) -> CachedResult | None:
         self._trim()
         if key in self._entries or self._db is None:
             return self._entries.get(key)
@@ -51,7 +51,7 @@ class Cache:
             logger.error("%s", error)
             return None
 
-    async def put(self, key: str, entry: Entry) -> None:
+    async def put(self, key: str, entry: CachedResult) -> None:
         self._drop(key)
         self._entries[key] = entry
         self._size += len(entry.extract.fields)
@@ -66,13 +66,15 @@ class Cache:
         if self._db:
             self._db.close()
 
-    def _load(self, database: Database, key: str) -> Entry | None:
+    def _load(self, database: Database, key: str) -> CachedResult | None:
         if not (text := ScrapeStore(database).get(key, time.time() - self._ttl)):
             return None
         extract, *middle, validators = json.loads(text)
-        return Entry._make([Extract(*extract), *middle, validators and Validators(*validators)])
+        return CachedResult._make(
+            [Extract(*extract), *middle, validators and Validators(*validators)]
+        )
 
-    def _save(self, database: Database, key: str, entry: Entry) -> None:
+    def _save(self, database: Database, key: str, entry: CachedResult) -> None:
         since = time.time() - self._ttl
         ScrapeStore(database).put(key, json.dumps(entry), entry.checked_at, since, self._most)
 

@@ -7,20 +7,20 @@ import time
 from functools import partial
 from typing import Any
 
+from ujin.config.secrets import secrets, without_credentials
 from ujin.extract.reply import Extract
 from ujin.registry import SCORERS
-from ujin.rules import Rule
-from ujin.runtime import Resources
-from ujin.scrape.cache import Cache, Entry
+from ujin.scrape.cache import Cache, CachedResult
 from ujin.scrape.config import ScrapeConfig
-from ujin.scrape.flights import Flights
-from ujin.scrape.hosts import Cooldowns, Learner, Metrics
+from ujin.scrape.hosts import Cooldowns, Metrics, StrategyLearner
 from ujin.scrape.result import Article, Link, ScrapeResult
 from ujin.scrape.scorer import NullScorer, Scorer
-from ujin.secrets import secrets, without_credentials
+from ujin.session.resources import Resources
+from ujin.session.rules import Rule
 from ujin.store import MEMORY, StrategyFeedback
-from ujin.threads import compute
 from ujin.trends import BreakingScorer
+from ujin.utils.singleflight import SingleFlight
+from ujin.utils.threads import compute
 
 logger = logging.getLogger(__name__)
 
@@ -29,27 +29,19 @@ _LARGE_FIELDS = 256 * 1024
 
 class Components:
     def __init__(
-        self, resources: Resources, config: ScrapeConfig, scorer: Scorer | None = None
+        self, resources: Resources, config: ScrapeConfig | None = None, scorer: Scorer | None = None
     ) -> None:
+        config = config or ScrapeConfig.load(resources.settings)
         self.config, self.cache, self.metrics = config, Cache(config), Metrics()
         self.cooldowns = Cooldowns(config.host_cooldown_secs)
         store = StrategyFeedback(config.strategy_db or MEMORY) if config.learn_strategy else None
-        self.learner = Learner(store)
+        self.learner = StrategyLearner(store)
         if scorer is None and config.scorer:
             scorer = SCORERS.build(config.scorer, {}, resources.context)[1]
         elif scorer is None and config.enable_breaking_scorer:
             scorer = config.breaking_scorer()
         self.scorer: Scorer = scorer or NullScorer()
-        self.flights = Flights()
-        #: Each Nitter mirror's failures in a row, and the time of the last.
-        self.mirrors: dict[str, tuple[int, float]] = {}
-        resources.scraping = self
-
-    @classmethod
-    def of(cls, resources: Resources) -> "Components":
-        """Those that it has, or else new ones as the environment says."""
-        known: Components | None = resources.scraping
-        return known or cls(resources, ScrapeConfig.load(resources.settings))
+        self.flights = SingleFlight()
 
     def close(self) -> None:
         self.cache.close()
@@ -57,7 +49,7 @@ class Components:
             self.learner.store.close()
 
     async def result(
-        self, url: str, entry: Entry, rule: Rule | None, *, cached: bool = False
+        self, url: str, entry: CachedResult, rule: Rule | None, *, cached: bool = False
     ) -> ScrapeResult:
         extract: Extract = entry.extract
         is_large = len(extract.fields) > _LARGE_FIELDS

@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from ujin.config import Duration
-from ujin.options import FetchOptions, OptionalPath
+from ujin.config.environment import FetchOptions, OptionalPath
 from ujin.trends import WEIGHTS, BreakingScorer, Corroboration
 
 
@@ -27,10 +27,6 @@ class ScrapeConfig(FetchOptions):
     #: For obscura, and for a browser, to load a page.
     fetch_timeout_secs: Duration = Field(30.0, alias="FETCH_TIMEOUT_SECS")
     browser_timeout_secs: Duration = Field(30.0, alias="UJIN_BROWSER_TIMEOUT_SECS")
-
-    brave_api_key: str = Field("", alias="SEARCH_API_KEY", repr=False)
-    nitter_pool_path: OptionalPath = Field(None, alias="NITTER_POOL_PATH")
-    x_allow_brave: bool = Field(True, alias="X_ALLOW_BRAVE")
 
     enable_breaking_scorer: bool = Field(False, alias="UJIN_BREAKING_SCORER")
     breaking_threshold: NonNegativeFloat = Field(0.4, alias="BREAKING_THRESHOLD")

@@ -97,7 +97,7 @@ class Metrics:
         return {"total_fetches": self._total, "hosts": hosts}
 
 
-class Learner:
+class StrategyLearner:
     """With no store it learns nothing. Nor does a store's fault fail a scrape."""
 
     def __init__(self, store: StrategyFeedback | None) -> None:

@@ -6,27 +6,27 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
-from ujin.baseline import Page
-from ujin.callers import CallerRules
 from ujin.config import Config, Url
+from ujin.config.environment import EnvSettings
 from ujin.errors import ConfigError
 from ujin.extract.markdown import rendered_markdown
+from ujin.fetch import Fetcher, UrlConfig
 from ujin.handlers.browser.pool import Pool, PoolOptions
+from ujin.handlers.callers import CallerRules
 from ujin.handlers.render import EngineRefused, Format, Render, Rendered, RenderFailed, choose
 from ujin.handlers.renderer import RenderDownloadHandler
-from ujin.options import Variables
-from ujin.poll.web import Route, WebConfig
-from ujin.runtime import Resources, Session
-from ujin.scrape.fetcher import Fetcher
 from ujin.scrape.screenshots import BucketOptions, Screenshots
-from ujin.threads import block
+from ujin.session import Session
+from ujin.session.resources import Resources
+from ujin.store.baseline import Page
+from ujin.utils.threads import block
 
 N = TypeVar("N", int, float)
 
 Reply = dict[str, Any]
 
 
-class RenderLimits(Variables):
+class RenderLimits(EnvSettings):
     default_viewport_width: PositiveInt = Field(1440, alias="UJIN_DEFAULT_VIEWPORT_WIDTH")
     default_viewport_height: PositiveInt = Field(756, alias="UJIN_DEFAULT_VIEWPORT_HEIGHT")
     default_wait_ms: PositiveInt = Field(2000, alias="UJIN_DEFAULT_WAIT_MS")
@@ -153,8 +153,8 @@ class RenderService:
             "timeout_secs": seconds,
             "headers": agent and {"User-Agent": agent},
         }
-        config = WebConfig.parse({key: value for key, value in keys.items() if value})
-        return Fetcher(self._session(), Route(config))
+        config = UrlConfig.parse({key: value for key, value in keys.items() if value})
+        return Fetcher(self._session(), config)
 
     def _terms(self, asked: PageRequest, **more: Any) -> Render:
         clamp = self._limits.clamp
@@ -170,7 +170,7 @@ class RenderService:
 
     async def _render(self, fetcher: Fetcher, terms: Render) -> tuple[Page, Rendered]:
         try:
-            return await fetcher.render(terms, fetcher.route.config.timeout_secs)
+            return await fetcher.render(terms, fetcher.config.timeout_secs)
         except EngineRefused:
             raise
         except ConfigError as error:  # the machine lacks a browser, which is not the caller's fault
@@ -178,4 +178,4 @@ class RenderService:
 
 
 def _reply(fetcher: Fetcher, began: float, **fields: Any) -> Reply:
-    return {"url": fetcher.route.url, **fields, "took_ms": round((time.monotonic() - began) * 1000)}
+    return {"url": fetcher.url, **fields, "took_ms": round((time.monotonic() - began) * 1000)}

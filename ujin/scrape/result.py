@@ -5,8 +5,8 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ujin.config.secrets import secrets, without_credentials
 from ujin.errors import UjinError
-from ujin.secrets import secrets, without_credentials
 
 logger = logging.getLogger(__name__)
 

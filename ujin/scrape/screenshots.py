@@ -14,15 +14,15 @@ from uuid import uuid4
 
 from pydantic import Field, PositiveInt, model_validator
 
+from ujin.config.environment import MIB, EnvSettings
+from ujin.config.secrets import secrets
 from ujin.errors import ConfigError, NotFound
-from ujin.options import MIB, Variables
 from ujin.scrape.result import ScrapeError
-from ujin.secrets import secrets
 
 _KEY = re.compile(r"screenshots/\d{4}/\d\d/\d\d/[0-9a-f]{32}\.(jpeg|png|webp)", re.ASCII)
 
 
-class BucketOptions(Variables):
+class BucketOptions(EnvSettings):
     endpoint: str = Field("", alias="R2_ENDPOINT")
     access_key_id: str = Field("", alias="R2_ACCESS_KEY_ID", repr=False)
     secret_access_key: str = Field("", alias="R2_SECRET_ACCESS_KEY", repr=False)
@@ -41,7 +41,7 @@ class BucketOptions(Variables):
         return self
 
 
-class Kept(NamedTuple):
+class StoredScreenshot(NamedTuple):
     bucket: str
     key: str
     public_url: str
@@ -58,7 +58,7 @@ class Screenshots:
         for secret in (options.access_key_id, options.secret_access_key):
             secrets.add(secret)
 
-    def keep(self, image: bytes, format: str, service_url: str | None) -> Kept:
+    def keep(self, image: bytes, format: str, service_url: str | None) -> StoredScreenshot:
         """With no service to serve it, a local one gets the URL of its file."""
         key = f"screenshots/{datetime.now(UTC):%Y/%m/%d}/{uuid4().hex}.{format}"
         if self._options.bucket:
@@ -70,7 +70,9 @@ class Screenshots:
             path.write_bytes(image)
         except OSError as error:
             raise ScrapeError(f"cannot write {path}: {error.strerror}") from None
-        return Kept("", key, f"{service_url.rstrip('/')}/{key}" if service_url else path.as_uri())
+        return StoredScreenshot(
+            "", key, f"{service_url.rstrip('/')}/{key}" if service_url else path.as_uri()
+        )
 
     def _reserve(self, size: int) -> None:
         """Count `size` more bytes toward the folder's limit, or refuse if they do not fit."""
@@ -90,7 +92,7 @@ class Screenshots:
             raise NotFound("there is no such screenshot")
         return self._folder / key
 
-    def _upload(self, key: str, image: bytes, format: str) -> Kept:
+    def _upload(self, key: str, image: bytes, format: str) -> StoredScreenshot:
         options, client = self._options, self._client
         from botocore.exceptions import BotoCoreError, ClientError
 
@@ -100,7 +102,7 @@ class Screenshots:
         except (BotoCoreError, ClientError) as error:
             raise ScrapeError(f"the upload failed: {secrets.hide(str(error))}") from None
         base = options.public_base_url or f"{options.endpoint.rstrip('/')}/{quote(options.bucket)}"
-        return Kept(options.bucket, key, f"{base.rstrip('/')}/{key}")
+        return StoredScreenshot(options.bucket, key, f"{base.rstrip('/')}/{key}")
 
     @cached_property
     def _client(self) -> Any:

@@ -12,37 +12,38 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from ujin import __version__
-from ujin.baseline import Validators
-from ujin.callers import CallerRules
+from ujin.config.environment import FetchOptions, Options
+from ujin.config.secrets import secrets
 from ujin.errors import ConfigError, PollError, Skipped
 from ujin.extract.reply import Extract
+from ujin.fetch import Fetcher, UrlConfig
+from ujin.fetch.replies import is_outage
+from ujin.handlers.callers import CallerRules
 from ujin.handlers.guard import EgressRefused
-from ujin.handlers.visit import host_of
-from ujin.options import FetchOptions, Options
-from ujin.plugins import plugins
-from ujin.poll.web import Route, WebConfig
-from ujin.runtime import Resources, Session, current_session, embedded
+from ujin.runtime.plugins import plugins
 from ujin.scrape import sites
-from ujin.scrape.ask import Ask
-from ujin.scrape.attempts import Found
-from ujin.scrape.cache import Entry
+from ujin.scrape.attempts import ChainResult
+from ujin.scrape.cache import CachedResult
 from ujin.scrape.chain import Chain
 from ujin.scrape.components import Components
 from ujin.scrape.config import ScrapeConfig
-from ujin.scrape.fetcher import Fetcher
+from ujin.scrape.query import ScrapeQuery
 from ujin.scrape.result import HostCooldown, Refused, ScrapeError, ScrapeResult
 from ujin.scrape.scorer import Scorer
-from ujin.secrets import secrets
+from ujin.session import Session, current_session, embedded
+from ujin.session.resources import Resources
 from ujin.sources import FeedEntry
 from ujin.store import MEMORY
-from ujin.values import Scales, short_hash
+from ujin.store.baseline import Validators
+from ujin.utils.urls import host_of
+from ujin.utils.values import SizeEstimator, short_hash
 
 #: Downloads at once, for a process that only scrapes.
 CONCURRENCY = 64
 
 
 class _Served(NamedTuple):
-    entry: Entry
+    entry: CachedResult
     cached: bool = False
 
 
@@ -55,7 +56,7 @@ class ScrapeService:
 
     @property
     def components(self) -> Components:
-        return Components.of(self._resources)
+        return self._resources.shared(Components)
 
     async def scrape(
         self,
@@ -67,10 +68,10 @@ class ScrapeService:
         render: str = "auto",
         actions: Sequence[dict[str, Any]] | None = None,
     ) -> ScrapeResult:
-        ask = Ask.of(
+        query = ScrapeQuery.of(
             url, mode, render=render, actions=actions, enrich=enrich_html_top_n, force=force_refresh
         )
-        return (await self._results(ask))[mode]
+        return (await self._results(query))[mode]
 
     async def scrape_multi(
         self,
@@ -83,20 +84,22 @@ class ScrapeService:
     ) -> dict[str, ScrapeResult]:
         """One fetch, and one parse. With no page, each result is `empty` and says why."""
         names = [modes] if isinstance(modes, str) else list(modes)
-        ask = Ask.of(url, names, render=render, actions=actions, force=force_refresh)
+        query = ScrapeQuery.of(url, names, render=render, actions=actions, force=force_refresh)
         try:
-            return await self._results(ask)
+            return await self._results(query)
         except (Refused, HostCooldown):
             raise
         except ScrapeError as error:
-            return {mode: ScrapeResult.failure(url, error, "empty") for mode in ask.modes}
+            return {mode: ScrapeResult.failure(url, error, "empty") for mode in query.modes}
 
     async def scrape_urls(
         self, urls: Sequence[str], *, mode: str = "links", **options: Any
     ) -> list[ScrapeResult]:
         """The results in order, with an error result for each URL that fails."""
         urls = [urls] if isinstance(urls, str) else urls
-        Ask.of("", mode, render=options.get("render", "auto"), actions=options.get("actions"))
+        ScrapeQuery.of(
+            "", mode, render=options.get("render", "auto"), actions=options.get("actions")
+        )
         return await self.batch(
             [(url, partial(self.scrape, url, mode=mode, **options)) for url in urls]
         )
@@ -114,7 +117,7 @@ class ScrapeService:
             try:
                 async with turns:
                     result = await scrape()
-                if self._caller and (room := room - Scales().weigh(result.to_dict())) < 0:
+                if self._caller and (room := room - SizeEstimator().size_of(result.to_dict())) < 0:
                     raise ScrapeError("the batch's results are too large (UJIN_MAX_RESULT_BYTES)")
             except Exception as error:  # no page may cost the others their results
                 return ScrapeResult.failure(url, error)
@@ -125,12 +128,12 @@ class ScrapeService:
     async def feed(self, url: str) -> list[FeedEntry]:
         fetcher = self._fetcher(url)
         with _as_scrape_errors(), self._cooling(fetcher):
-            return await fetcher.feed(fetcher.route.url)
+            return await sites.read_feed(fetcher, fetcher.url)
 
     async def sitemap(self, url: str) -> sites.SitemapListing:
         fetcher = self._fetcher(url)
         with _as_scrape_errors(), self._cooling(fetcher):
-            return await sites.walk_sitemap(fetcher, fetcher.route.url)
+            return await sites.walk_sitemap(fetcher, fetcher.url)
 
     async def discover(self, homepage: str) -> dict[str, list[str]]:
         """`{rss, sitemap}`, each a list of URLs."""
@@ -140,8 +143,8 @@ class ScrapeService:
 
     def _fetcher(self, url: str) -> Fetcher:
         timeout = self.components.config.http_timeout_secs
-        config = WebConfig.parse({"url": url, "timeout_secs": timeout}, self._caller)
-        return Fetcher(self._session(), Route(config))
+        config = UrlConfig.parse({"url": url, "timeout_secs": timeout}, self._caller)
+        return Fetcher(self._session(), config)
 
     def _session(self) -> Session:
         session, polling = self._resources.session, current_session.get()
@@ -150,31 +153,39 @@ class ScrapeService:
         # Within a caller's job, a plugin that scrapes does so as that caller.
         return session.at_level(operator=not self._caller and (not polling or polling.operator))
 
-    async def _results(self, ask: Ask) -> dict[str, ScrapeResult]:
-        fetcher, parts = self._fetcher(ask.url), self.components
-        key = fetcher.session.operator, ask
+    async def _results(self, query: ScrapeQuery) -> dict[str, ScrapeResult]:
+        fetcher, parts = self._fetcher(query.url), self.components
+        key = fetcher.session.operator, query
         with _as_scrape_errors():
-            served = await parts.flights.join(key, partial(self._serve, fetcher, ask))
+            served = await parts.flights.join(key, partial(self._serve, fetcher, query))
         return {
-            mode: await parts.result(ask.url, entry, fetcher.rule, cached=cached)
+            mode: await parts.result(query.url, entry, fetcher.rule, cached=cached)
             for mode, (entry, cached) in served.items()
         }
 
-    async def _serve(self, fetcher: Fetcher, ask: Ask) -> dict[str, _Served]:
-        parts, url, level = self.components, fetcher.route.url, fetcher.session.operator
+    async def _serve(self, fetcher: Fetcher, query: ScrapeQuery) -> dict[str, _Served]:
+        parts, url, level = self.components, fetcher.url, fetcher.session.operator
         # A rule brings headers and cookies, and says how the page is read.
-        terms = __version__, level, ask.url, ask.multi, ask.render, ask.actions, ask.enrich
+        terms = (
+            __version__,
+            level,
+            query.url,
+            query.multi,
+            query.render,
+            query.actions,
+            query.enrich,
+        )
         keys = {
-            m: short_hash(m, *terms, fetcher.rule and fetcher.rule.signature) for m in ask.modes
+            m: short_hash(m, *terms, fetcher.rule and fetcher.rule.signature) for m in query.modes
         }
         known = {
-            m: e for m, key in keys.items() if not ask.force and (e := await parts.cache.get(key))
+            m: e for m, key in keys.items() if not query.force and (e := await parts.cache.get(key))
         }
         known = known if len(known) == len(keys) else {}
         host, began = host_of(url), time.monotonic()
         try:
-            with self._cooling(fetcher, force=ask.force):
-                chain = Chain(fetcher, ask, parts.config, parts.learner)
+            with self._cooling(fetcher, force=query.force):
+                chain = Chain(fetcher, query, parts.config, parts.learner)
                 found = await chain.run(_validators(known))
         except PollError as error:
             if isinstance(error, Skipped) and error.retry_after and known:
@@ -199,7 +210,7 @@ class ScrapeService:
     @contextmanager
     def _cooling(self, fetcher: Fetcher, *, force: bool = False) -> Iterator[None]:
         if not force and (wait := self.components.cooldowns.left(_place(fetcher))):
-            host = host_of(fetcher.route.url)
+            host = host_of(fetcher.url)
             raise Skipped(f"{host} is on cooldown for another {wait:.0f} s", retry_after=wait)
         try:
             yield
@@ -208,26 +219,26 @@ class ScrapeService:
             raise
 
     def _cool(self, fetcher: Fetcher, error: PollError) -> None:
-        if sites.is_outage(error):
+        if is_outage(error):
             self.components.cooldowns.failed(_place(fetcher, error.url))
 
 
 def _place(fetcher: Fetcher, url: str | None = None) -> tuple[bool, str, int | None]:
-    url = url or fetcher.route.url
+    url = url or fetcher.url
     return fetcher.session.operator, host_of(url), urlsplit(url).port
 
 
-def entry_of(url: str, mode: str, found: Found) -> Entry:
+def entry_of(url: str, mode: str, found: ChainResult) -> CachedResult:
     page, now = found.page, time.time()
     validators = None
     if page and found.strategy == "http" and (page.etag or page.last_modified):
         validators = Validators(page.url, page.etag, page.last_modified)
-    return Entry(
+    return CachedResult(
         found.extracts[mode], page.url if page else url, found.strategy, now, now, validators
     )
 
 
-def _renewed(url: str, mode: str, found: Found, old: Entry | None) -> _Served:
+def _renewed(url: str, mode: str, found: ChainResult, old: CachedResult | None) -> _Served:
     if old and not found.extracts:
         return _Served(old._replace(checked_at=time.time()), cached=True)
     new = entry_of(url, mode, found)
@@ -240,12 +251,12 @@ def _renewed(url: str, mode: str, found: Found, old: Entry | None) -> _Served:
     return _Served(new._replace(extract=extract), cached=True)
 
 
-def _from_cache(entry: Entry, note: str | None = None) -> _Served:
+def _from_cache(entry: CachedResult, note: str | None = None) -> _Served:
     extract = entry.extract._replace(note=note or entry.extract.note)
     return _Served(entry._replace(extract=extract, strategy="cache"), cached=True)
 
 
-def _validators(known: dict[str, Entry]) -> Validators | None:
+def _validators(known: dict[str, CachedResult]) -> Validators | None:
     """A 304 can stand for several modes only if they were all read from one reply."""
     found = {entry.validators for entry in known.values()}
     return found.pop() if len(found) == 1 else None
@@ -284,7 +295,7 @@ async def build_scrape_service(
     resources.concurrency, resources.delivers = CONCURRENCY, False
     async with AsyncExitStack() as stack:
         stack.callback(resources.database.close)
-        components = Components(resources, config, scorer)
+        resources.share(components := Components(resources, config, scorer))
         stack.callback(components.close)
         await stack.enter_async_context(embedded(resources))
         return ScrapeService(resources), components, stack.pop_all().aclose

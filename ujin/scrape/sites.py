@@ -5,25 +5,20 @@ from collections import deque
 from dataclasses import dataclass, field
 from urllib.parse import urljoin
 
-from ujin.errors import PollError, Skipped, Unreachable
+from ujin.config.secrets import secrets
+from ujin.errors import PollError, Skipped, TooLarge
 from ujin.extract.decode import decode
+from ujin.fetch import Fetcher
+from ujin.fetch.replies import is_outage
 from ujin.handlers.guard import EgressRefused
-from ujin.scrape.fetcher import Fetcher
-from ujin.secrets import secrets
-from ujin.sources import SitemapEntry, find_sitemaps
+from ujin.sources import FeedEntry, SitemapEntry, find_sitemaps, parse_feed
 from ujin.sources.discovery import feeds_of_reply, recognise
 from ujin.sources.platforms import PlatformPage
-from ujin.sources.sitemap import over_limit
-from ujin.threads import compute
+from ujin.sources.sitemap import Sitemap, over_limit, parse_within, too_large
+from ujin.utils.threads import compute
 
 _FEED_PATHS = ("/feed", "/feed/", "/rss", "/rss.xml", "/index.xml")
 _SITEMAP_PATHS = ("/sitemap.xml", "/sitemap_news.xml", "/news-sitemap.xml", "/news.xml")
-
-
-def is_outage(error: PollError) -> bool:
-    """Whether the host, and not the page, is at fault."""
-    status = error.status or 0
-    return isinstance(error, Unreachable) or status == 429 or status >= 500
 
 
 @dataclass
@@ -31,6 +26,20 @@ class SitemapListing:
     entries: list[SitemapEntry] = field(default_factory=list)
     #: Each sitemap of an index that could not be read, with the reason.
     errors: dict[str, str] = field(default_factory=dict)
+
+
+async def read_feed(fetcher: Fetcher, url: str) -> list[FeedEntry]:
+    page = await fetcher.get(url)
+    return await fetcher.read(page, parse_feed, page.url, page.content_type)
+
+
+async def _read_sitemap(fetcher: Fetcher, url: str) -> Sitemap:
+    limit = fetcher.options.max_sitemap_bytes
+    try:
+        page = await fetcher.get(url, download_maxsize=limit)
+    except TooLarge:
+        raise too_large(limit) from None
+    return await fetcher.read(page, parse_within, page.url, fetcher.options)
 
 
 async def walk_sitemap(fetcher: Fetcher, url: str, most_files: int | None = None) -> SitemapListing:
@@ -44,7 +53,7 @@ async def walk_sitemap(fetcher: Fetcher, url: str, most_files: int | None = None
             break
         address, depth = waiting.popleft()
         try:
-            found = await fetcher.sitemap(address)
+            found = await _read_sitemap(fetcher, address)
             children = [child for child in dict.fromkeys(found.children) if child not in seen]
             if children and depth > options.max_sitemap_depth:
                 raise over_limit("nested indexes", options.max_sitemap_depth, "SITEMAP_DEPTH")
@@ -73,7 +82,7 @@ async def walk_sitemap(fetcher: Fetcher, url: str, most_files: int | None = None
 
 async def discover(fetcher: Fetcher) -> dict[str, list[str]]:
     """The feeds and sitemaps that a site declares, and those at the usual addresses."""
-    home, failure = fetcher.route.url, None
+    home, failure = fetcher.url, None
     if (platform := PlatformPage.of(home)) and platform.has_feeds:
         return {"rss": await platform.feeds(fetcher.session), "sitemap": []}
     found: dict[str, dict[str, str]] = {"rss": {}, "sitemap": {}}
@@ -91,7 +100,7 @@ async def discover(fetcher: Fetcher) -> dict[str, list[str]]:
     async def probe(path: str) -> list[tuple[str, str, str]]:
         url = urljoin(home, path)
         try:
-            page = await fetcher.get(url, most_bytes=fetcher.options.max_sitemap_bytes)
+            page = await fetcher.get(url, download_maxsize=fetcher.options.max_sitemap_bytes)
         except PollError:
             return []
         if path == "/robots.txt":

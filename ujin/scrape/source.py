@@ -3,31 +3,30 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
-from ujin.baseline import Page, Validators
 from ujin.config import Text
+from ujin.config.environment import Options
 from ujin.diff import Diff, diff_json, diff_records, diff_values
 from ujin.errors import Broken, PollError
+from ujin.fetch import Fetcher
 from ujin.handlers.render import find_obscura
-from ujin.options import Options
 from ujin.poll.source import Reading
 from ujin.poll.web import WebConfig, WebSource
-from ujin.rules import Rule
-from ujin.runtime import Session
-from ujin.scrape.ask import Ask, Mode, Render
-from ujin.scrape.attempts import Found
+from ujin.scrape.attempts import ChainResult
 from ujin.scrape.chain import Chain
 from ujin.scrape.components import Components
-from ujin.scrape.fetcher import Fetcher
+from ujin.scrape.query import Mode, RenderChoice, ScrapeQuery
 from ujin.scrape.service import entry_of
-from ujin.threads import compute
+from ujin.session import Session
+from ujin.session.rules import Rule
+from ujin.store.baseline import Page, Validators
+from ujin.utils.threads import compute
 
 
 class ScrapeSourceConfig(WebConfig):
     mode: Mode = "links"
-    render: Render | bool = "auto"
+    render: RenderChoice | bool = "auto"
     force_refresh: bool = False
     allow_empty: bool = False
     item_key: Text | None = None
@@ -58,7 +57,7 @@ class ScrapePollable(WebSource[ScrapeSourceConfig]):
         return super().validators(pages) or (Validators(url, None, None) if url else None)
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
-        fetcher = Fetcher(session, self.route)
+        fetcher = self.fetcher(session)
         found = await self._chain(fetcher).run(validators)
         if found.page and not found.extracts:
             return [found.page]
@@ -78,22 +77,22 @@ class ScrapePollable(WebSource[ScrapeSourceConfig]):
         """Read the stored reply as today's ujin would."""
         if len(pages) == 2 and self.config.mode != "combined":
             with suppress(PollError):
-                fetcher = Fetcher(session, self.route)
+                fetcher = self.fetcher(session)
                 return await self._pages(fetcher, await self._chain(fetcher).read(pages[0]))
         return pages
 
     def _chain(self, fetcher: Fetcher) -> Chain:
-        parts = Components.of(fetcher.session.resources)
+        parts = fetcher.session.resources.shared(Components)
         render = self.config.render or "http"
         if render is True:  # as on the other kinds
             render = "obscura" if find_obscura(fetcher.options) else "browser"
-        ask = replace(Ask.of(self.url, self.config.mode, render=render), polling=True)
-        return Chain(fetcher, ask, parts.config, parts.learner)
+        query = ScrapeQuery.of(self.url, self.config.mode, render=render)
+        return Chain(fetcher, query, parts.config, parts.learner)
 
-    async def _pages(self, fetcher: Fetcher, found: Found) -> list[Page]:
+    async def _pages(self, fetcher: Fetcher, found: ChainResult) -> list[Page]:
         url = self.redactor.address(self.url)
         entry = entry_of(url, self.config.mode, found)
-        result = await Components.of(fetcher.session.resources).result(url, entry, fetcher.rule)
+        result = await fetcher.session.resources.shared(Components).result(url, entry, fetcher.rule)
         text = await compute(json.dumps, result.to_dict())
         last = Page(text.encode(), content_type="application/json", status=200)
         return [found.page, last] if found.page else [last]

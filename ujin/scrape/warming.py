@@ -2,15 +2,15 @@
 
 import asyncio
 
-from ujin.extract.modes import Terms
+from ujin.extract.modes import ExtractOptions
 from ujin.extract.reply import read_reply
-from ujin.runtime import Resources
+from ujin.runtime.workers import CORES, Limits, workers
 from ujin.scrape.rendering import RenderService
-from ujin.workers import CORES, Limits, workers
+from ujin.session.resources import Resources
 
 
 async def warm(resources: Resources, *, browser: bool) -> None:
-    trial = read_reply, b"<p>Warm</p>", "text/html", "", ["article"], Terms()
+    trial = read_reply, b"<p>Warm</p>", "text/html", "", ["article"], ExtractOptions()
     await asyncio.gather(*(workers.run(Limits.of(resources.options), *trial) for _ in range(CORES)))
     if browser:
         service = RenderService(resources, operator=False)

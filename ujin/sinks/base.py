@@ -9,7 +9,7 @@ from ujin.adapt import Backoff
 from ujin.config import Config
 from ujin.config.kind import Kind
 from ujin.errors import UjinError
-from ujin.runtime import Session
+from ujin.session import Session
 
 C = TypeVar("C", bound=Config)
 
@@ -27,7 +27,7 @@ class Rejected(UjinError):
 
 
 @dataclass(frozen=True)
-class Attempt:
+class DeliveryAttempt:
     """What a sink may use while it delivers one event."""
 
     session: Session
@@ -54,5 +54,5 @@ class Sink(Kind[C], ABC):
         yield self
 
     @abstractmethod
-    async def deliver(self, event: dict[str, Any], attempt: Attempt) -> None:
+    async def deliver(self, event: dict[str, Any], attempt: DeliveryAttempt) -> None:
         """Return once the event is safely there; else raise `TryLater` or `Rejected`."""

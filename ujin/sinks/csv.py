@@ -10,11 +10,11 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 from ujin.config import Text, Texts
-from ujin.sinks.base import Attempt, Rejected, Sink
+from ujin.sinks.base import DeliveryAttempt, Rejected, Sink
 from ujin.sinks.columns import CsvFile
 from ujin.sinks.files import HEAD_BYTES, Content, FileConfig, append_once
 from ujin.sinks.message import is_notice
-from ujin.values import dig, json_line
+from ujin.utils.values import dig, json_line
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class CsvSink(Sink[CsvConfig]):
     stored_name = "sink.csv"
     Config = CsvConfig
 
-    async def deliver(self, event: dict[str, Any], attempt: Attempt) -> None:
+    async def deliver(self, event: dict[str, Any], attempt: DeliveryAttempt) -> None:
         value = dig(event, self.config.path_in_event)
         if rows := [
             r for r in (value if isinstance(value, list) else [value]) if isinstance(r, dict)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import requests
 
-from ujin.outgoing import is_temporary
+from ujin.fetch.post import is_temporary
 from ujin.sinks.base import Rejected, TryLater
 from ujin.sinks.refusals import excerpt, http_reason, parsed, retry_after, secrets_in
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Protocol
 
 from ujin.config import Config, FilePath
-from ujin.sinks.base import Attempt, TryLater
-from ujin.threads import block
+from ujin.sinks.base import DeliveryAttempt, TryLater
+from ujin.utils.threads import block
 
 _LOCK_SECS = 2.0
 HEAD_BYTES = 256 * 1024
@@ -43,7 +43,7 @@ class FileConfig(Config):
 
 
 async def append_once(
-    path: str, render: Render, attempt: Attempt, rewriter: Rewriter | None = None
+    path: str, render: Render, attempt: DeliveryAttempt, rewriter: Rewriter | None = None
 ) -> None:
     writing = asyncio.ensure_future(block(_write, path, render, attempt, rewriter))
     try:
@@ -56,7 +56,7 @@ async def append_once(
         raise TryLater(f"cannot write {path}: {error.strerror}") from None
 
 
-def _write(path: str, render: Render, attempt: Attempt, rewriter: Rewriter | None) -> None:
+def _write(path: str, render: Render, attempt: DeliveryAttempt, rewriter: Rewriter | None) -> None:
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with _turns[path], _locked(path) as descriptor:
         if (position := attempt.position) is not None and (
@@ -120,7 +120,7 @@ def _recover(descriptor: int, position: int, render: Render) -> bool:
     return found == record
 
 
-def _replace(path: Path, parts: Iterable[bytes], record: bytes, attempt: Attempt) -> None:
+def _replace(path: Path, parts: Iterable[bytes], record: bytes, attempt: DeliveryAttempt) -> None:
     """Put a new file in place that ends with the record, so that a kill leaves one or the other."""
     old, draft = path.stat(), path.with_name(f".{path.name}.new")
     draft.unlink(missing_ok=True)  # A kill may have left one.

@@ -9,7 +9,7 @@ from itertools import groupby
 from ujin.diff.phrases import and_more
 from ujin.sinks.markup import Markup
 from ujin.sinks.message import Message, Span
-from ujin.values import encodable_text
+from ujin.utils.values import encodable_text
 
 Line = list[Span]
 

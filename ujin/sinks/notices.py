@@ -4,18 +4,18 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from ujin.outputs import Outputs
-from ujin.store import Letter, Parcel
+from ujin.sinks.routing import Outputs
+from ujin.store import OutboxEntry, PendingEvents
 from ujin.store.addresses import shown, without_secrets
-from ujin.store.notices import Trouble
-from ujin.values import fingerprint
+from ujin.store.notices import StuckDelivery
+from ujin.utils.values import fingerprint
 
 COMPANY_SECS = 10.0
 #: The pauses after the first, the second and every later message of one run of trouble.
 PAUSES = (300.0, 600.0, 900.0)
 
 
-class Gathering:
+class NoticeBatcher:
     """Decides when one sink's next message of notices goes.
 
     An outage that takes watches down all through an hour gives messages at about minutes 0, 5,
@@ -36,25 +36,27 @@ class Gathering:
         self._sent_at, self._pause = now, PAUSES[min(self._run, len(PAUSES) - 1)]
 
 
-def merged(letters: Sequence[Letter], names: Sequence[str | None]) -> dict[str, Any]:
+def merged(entries: Sequence[OutboxEntry], names: Sequence[str | None]) -> dict[str, Any]:
     """Several notices as one event. The same notices always give the same `id` and `ts`."""
-    notices = [letter.event | {"name": name} for letter, name in zip(letters, names, strict=True)]
+    notices = [entry.event | {"name": name} for entry, name in zip(entries, names, strict=True)]
     id = fingerprint([notice["id"] for notice in notices])[:32]
     return {"event": "notices", "id": id, "ts": notices[-1].get("ts"), "notices": notices}
 
 
-def undelivered(trouble: Trouble, outputs: Outputs) -> Parcel:
+def undelivered(stuck: StuckDelivery, outputs: Outputs) -> PendingEvents:
     """The notice that tells a target's other sinks of an event that one has not taken."""
-    letter, sink = trouble.letter, trouble.letter.sink
+    entry, sink = stuck.entry, stuck.entry.sink
     event = {
         "event": "undelivered",
-        "id": fingerprint([letter.target, sink.id, letter.seq, letter.queued_at])[:32],
-        "job_id": letter.event.get("job_id"),
-        "url": letter.event.get("url"),
+        "id": fingerprint([entry.target, sink.id, entry.seq, entry.queued_at])[:32],
+        "job_id": entry.event.get("job_id"),
+        "url": entry.event.get("url"),
         "ts": time.time(),
         "sink": sink.kind,
         "to": shown(sink.config, host_only=True),
-        "error": without_secrets(trouble.error, sink.config),
+        "error": without_secrets(stuck.error, sink.config),
     }
     others = [other for other in outputs.sinks if other.id != sink.id and not outputs.quiet]
-    return Parcel([event], others, skipped=[one for one in outputs.sinks if one.id == sink.id])
+    return PendingEvents(
+        [event], others, skipped=[one for one in outputs.sinks if one.id == sink.id]
+    )

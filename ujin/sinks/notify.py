@@ -9,16 +9,16 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from ujin.adapt.backoff import Backoff
 from ujin.config import Config, Program, listed
-from ujin.extras import need
-from ujin.options import Options
-from ujin.secrets import secrets
-from ujin.sinks.base import Attempt, Sink
+from ujin.config.environment import Options
+from ujin.config.secrets import secrets
+from ujin.sinks.base import DeliveryAttempt, Sink
 from ujin.sinks.fitting import fit
 from ujin.sinks.layouts import format_of, layout_of
 from ujin.sinks.message import Message, Span, compose, is_notice, mood
-from ujin.threads import block
-from ujin.transforms.base import Scope
+from ujin.transforms.base import TransformContext
 from ujin.transforms.text import TemplateText, fill_template
+from ujin.utils.extras import need
+from ujin.utils.threads import block
 
 _TIMEOUT_SECS = 60
 
@@ -71,11 +71,11 @@ class NotifySink(Sink[NotifyConfig]):
         for url in self.config.urls:
             yield self.from_config(self.config.model_dump() | {"urls": [url]})
 
-    async def deliver(self, event: dict[str, Any], attempt: Attempt) -> None:
+    async def deliver(self, event: dict[str, Any], attempt: DeliveryAttempt) -> None:
         await block(self._send, event, attempt.name, attempt.session.resources.options)
 
     def _message(self, event: dict[str, Any], name: str | None, options: Options) -> Message:
-        message, config, scope = compose(event, name), self.config, Scope(options)
+        message, config, scope = compose(event, name), self.config, TransformContext(options)
         if is_notice(event):
             return message
         if config.title:
@@ -111,7 +111,7 @@ class NotifySink(Sink[NotifyConfig]):
                     raise diagnosis.error(str(service.service_name), timed_out=timed_out)
 
 
-def _fill(template: str, event: dict[str, Any], scope: Scope) -> list[Span]:
+def _fill(template: str, event: dict[str, Any], scope: TransformContext) -> list[Span]:
     """Fill in a template, keeping the user's own text apart from the values of the event."""
     spans, size = [], 0
     for literal, name, spec, conversion in Formatter().parse(template):

@@ -5,14 +5,14 @@ from typing import Any
 
 from ujin.config import Config
 from ujin.errors import describe
-from ujin.sinks.base import Attempt, Rejected, Sink, TryLater
+from ujin.sinks.base import DeliveryAttempt, Rejected, Sink, TryLater
 
 
 class PluginSink(Sink[Config]):
     def __init__(self, emitter: Any) -> None:
         self._emitter = emitter
 
-    async def deliver(self, event: dict[str, Any], attempt: Attempt) -> None:
+    async def deliver(self, event: dict[str, Any], attempt: DeliveryAttempt) -> None:
         try:
             if inspect.isawaitable(emitted := self._emitter.emit(event)):
                 await emitted

@@ -11,8 +11,8 @@ from urllib.parse import unquote
 from w3lib.html import remove_tags, remove_tags_with_content, replace_entities
 
 from ujin.adapt.backoff import parse_retry_after
+from ujin.config.secrets import MASK, SECRET_NAME, Secrets, secrets
 from ujin.diff.report import clip
-from ujin.secrets import MASK, SECRET_NAME, Secrets, secrets
 
 _WIDTH = 200
 _READ_BYTES = 16384

@@ -4,9 +4,9 @@ import sys
 from typing import Any
 
 from ujin.config import Config, Text
-from ujin.sinks.base import Attempt, Sink, TryLater
-from ujin.threads import block
-from ujin.values import json_line, to_json
+from ujin.sinks.base import DeliveryAttempt, Sink, TryLater
+from ujin.utils.threads import block
+from ujin.utils.values import json_line, to_json
 
 
 class StdoutConfig(Config):
@@ -16,7 +16,7 @@ class StdoutConfig(Config):
 class StdoutSink(Sink[StdoutConfig]):
     Config = StdoutConfig
 
-    async def deliver(self, event: dict[str, Any], attempt: Attempt) -> None:
+    async def deliver(self, event: dict[str, Any], attempt: DeliveryAttempt) -> None:
         try:
             await block(self._print, event)  # a pipe that nobody reads must not stop the polls
         except OSError as error:

@@ -8,15 +8,15 @@ from scrapy import Request
 
 from ujin.adapt.backoff import Backoff
 from ujin.config import Config, Duration, HeaderMap, Method, Text, Url
+from ujin.config.secrets import Secrets, destination
 from ujin.errors import PollError
+from ujin.fetch.post import is_temporary, json_request
 from ujin.handlers.guard import EgressRefused
-from ujin.handlers.visit import login_header
-from ujin.outgoing import is_temporary, outgoing
-from ujin.secrets import Secrets, destination
-from ujin.sinks.base import Attempt, Rejected, Sink, TryLater
+from ujin.sinks.base import DeliveryAttempt, Rejected, Sink, TryLater
 from ujin.sinks.chat import chat_message, wants_chat_message
 from ujin.sinks.refusals import http_reason, retry_after, secrets_in
-from ujin.values import to_json
+from ujin.utils.urls import login_header
+from ujin.utils.values import to_json
 
 
 class WebhookConfig(Config):
@@ -38,7 +38,7 @@ class WebhookSink(Sink[WebhookConfig]):
     def backoff(self) -> Backoff:
         return Backoff(self.config.backoff_secs, self.config.backoff_max_secs)
 
-    async def deliver(self, event: dict[str, Any], attempt: Attempt) -> None:
+    async def deliver(self, event: dict[str, Any], attempt: DeliveryAttempt) -> None:
         try:
             response = await attempt.session.download(self._request(event, attempt))
         except EgressRefused as refusal:
@@ -67,11 +67,11 @@ class WebhookSink(Sink[WebhookConfig]):
         parts = [path, f"?{url.query}", url.password or ""]
         return secrets_in(parts, [*values, config.hmac_secret or ""])
 
-    def _request(self, event: dict[str, Any], attempt: Attempt) -> Request:
+    def _request(self, event: dict[str, Any], attempt: DeliveryAttempt) -> Request:
         config = self.config
         body = to_json(chat_message(config.url, event, attempt.name) or event).encode()
         route = config.url, body, config.headers or {}, config.timeout_secs
-        request = outgoing(
+        request = json_request(
             attempt.session, *route, method=config.method, verify_tls=config.verify_tls
         )
         request.headers["Idempotency-Key"] = event["id"]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ujin.config import Config
-from ujin.sinks.base import Attempt, Sink
+from ujin.sinks.base import DeliveryAttempt, Sink
 
 
 class WsSink(Sink[Config]):
@@ -11,5 +11,5 @@ class WsSink(Sink[Config]):
 
     Config = Config
 
-    async def deliver(self, event: dict[str, Any], attempt: Attempt) -> None:
+    async def deliver(self, event: dict[str, Any], attempt: DeliveryAttempt) -> None:
         attempt.session.resources.context.hub.publish(event)

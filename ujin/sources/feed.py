@@ -12,7 +12,7 @@ from ujin.extract.dates import utc
 from ujin.extract.decode import decode
 from ujin.extract.jsonld import names_in
 from ujin.extract.text import absolute, html_to_text
-from ujin.values import parse_json
+from ujin.utils.values import parse_json
 
 _UNSAFE_SCHEMES = ("javascript:", "data:", "vbscript:")
 _ENTRY_END = re.compile(r"</(?:\w+:)?(?:item|entry)\s*>", re.IGNORECASE)

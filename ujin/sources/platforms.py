@@ -6,13 +6,13 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from ujin.config.yamlfile import shipped
 from ujin.extract.decode import decode
-from ujin.runtime import Session
+from ujin.session import Session
 from ujin.sources.upstream import Upstream
 from ujin.store import DetailStore
-from ujin.threads import compute
-from ujin.values import dig
-from ujin.yamlfile import shipped
+from ujin.utils.threads import compute
+from ujin.utils.values import dig
 
 COUNTS = (
     "thumbs_up",

@@ -6,12 +6,12 @@ import re
 import zlib
 from dataclasses import dataclass
 
+from ujin.config.environment import Options
 from ujin.errors import Broken, PollError
 from ujin.extract.dates import utc
 from ujin.extract.decode import decode
 from ujin.extract.text import absolute
 from ujin.extract.tree import parse_xml
-from ujin.options import Options
 
 MOST_BYTES = 64 * 1024 * 1024
 

@@ -1,30 +1,26 @@
 """Requests to the third parties of profiles/platforms.yaml, at the addresses that are set."""
 
 import asyncio
-import time
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import datetime
 from typing import Any
 
 from pydantic import NonNegativeFloat
 from scrapy import Request
-from scrapy.http import Headers
 
 from ujin.adapt.caps import RateCaps
-from ujin.baseline import Page
 from ujin.config import Config, Url
+from ujin.config.environment import lookup
+from ujin.config.secrets import without_credentials
+from ujin.config.yamlfile import shipped
 from ujin.errors import Broken, ConfigError, PollError
 from ujin.extract.decode import decode
-from ujin.handlers.visit import VISIT, host_of
-from ujin.options import lookup
-from ujin.poll.web import check_status, page_of
-from ujin.runtime import Session
-from ujin.threads import compute
-from ujin.values import parse_json
-from ujin.yamlfile import shipped
+from ujin.fetch import Fetcher, UrlConfig
+from ujin.session import Session
+from ujin.session.resources import Resources
+from ujin.store.baseline import Page
+from ujin.utils.threads import compute
+from ujin.utils.values import parse_json
 
-_TIMEOUT_SECS = 15.0
 _WORTH_WAITING = 3.0
 
 
@@ -48,8 +44,7 @@ class Upstream:
         except ConfigError as error:
             raise ConfigError(f"{variable}_…: {error}") from None
         self.name, self.base, self._session = name, self._terms.url.rstrip("/"), session
-        is_callers = "{host}" in written.split("/")[2] and not session.operator
-        self.trusted = frozenset(() if is_callers else [host_of(self.base)])
+        self._is_callers = "{host}" in written.split("/")[2] and not session.operator
 
     async def get(self, path: str, headers: Mapping[str, str] | None = None) -> Page:
         """Its errors begin with its name."""
@@ -80,41 +75,17 @@ class Upstream:
 
     async def _get(self, path: str, headers: Mapping[str, str] | None) -> Page:
         if gap := self._terms.gap:
-            gaps = self._session.resources.gaps
+            gaps = self._session.resources.shared(_Gaps)
             await gaps.setdefault(self.name, RateCaps(1 / gap, None, None)).wait()
-        visit = self._session.visit()
-        visit.trusted = self.trusted
+        fetcher = Fetcher(self._session, UrlConfig.model_construct(url=self.base, timeout_secs=15))
+        fetcher = fetcher if self._is_callers else fetcher.trusting(self.base)
+        request = Request(without_credentials(self.base) + path, headers=headers)
         # Their robots.txt is for crawlers, and these are the addresses that they offer to programs.
-        meta = {VISIT: visit, "download_timeout": _TIMEOUT_SECS, "dont_obey_robotstxt": True}
-        request = Request(self.base + path, headers=headers, meta=meta | {"allow_offsite": True})
-        response = await self._session.download(request)
-        try:
-            await check_status(response)
-        except PollError as error:
-            if error.status in (403, 429):
-                error.retry_after = error.retry_after or quota_wait(response.headers, time.time())
-            raise
-        return page_of(response)
+        return await fetcher.get(request, dont_obey_robotstxt=True, allow_offsite=True)
 
 
-def quota_wait(headers: Headers, now: float) -> float | None:
-    """Until a quota that is spent is renewed.
+class _Gaps(dict[str, RateCaps]):
+    """The pacing of each third party, by its name."""
 
-    Brave gives seconds, for each of its windows. Reddit gives seconds, GitHub a Unix time, and
-    Mastodon a date.
-    """
-    limits, left, resets = (
-        (headers.get(f"X-RateLimit-{name}") or b"").decode("latin-1").split(",")
-        for name in ("Limit", "Remaining", "Reset")
-    )
-    waits = []
-    for limit, remaining, reset in zip([*limits, *[""] * len(left)], left, resets, strict=False):
-        with suppress(ValueError):
-            if limit.strip() != "0" and float(remaining) < 1:  # a limit of 0 is none
-                moment = (
-                    datetime.fromisoformat(reset.strip()).timestamp()
-                    if ":" in reset
-                    else float(reset)
-                )
-                waits.append(moment - now if moment > 1e9 else moment)
-    return min(max(0.1, *waits), 31 * 86400) if waits else None
+    def __init__(self, resources: Resources) -> None:
+        super().__init__()

@@ -9,9 +9,9 @@ from ujin.store.history import History, Run
 from ujin.store.hosts import SiteStore
 from ujin.store.jobs import JobRecord, JobStore
 from ujin.store.lease import Lease
-from ujin.store.outbox import Letter, Outbox, Parcel, SinkRef
+from ujin.store.outbox import Outbox, OutboxEntry, PendingEvents, SinkRef
 from ujin.store.scrapes import ScrapeStore
-from ujin.store.snapshots import KEEP, Shot, Snapshots
+from ujin.store.snapshots import KEEP, NewSnapshot, Snapshots
 from ujin.store.strategies import StrategyFeedback
 from ujin.store.targets import TargetState, TargetStore
 
@@ -27,12 +27,12 @@ __all__ = [
     "JobRecord",
     "JobStore",
     "Lease",
-    "Letter",
+    "NewSnapshot",
     "Outbox",
-    "Parcel",
+    "OutboxEntry",
+    "PendingEvents",
     "Run",
     "ScrapeStore",
-    "Shot",
     "SinkRef",
     "SiteStore",
     "Snapshots",

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ujin.secrets import MASK, SECRET_NAME, Secrets, destination, secrets
+from ujin.config.secrets import MASK, SECRET_NAME, Secrets, destination, secrets
 
 _URL = re.compile(r"(\w+)://(?:[^\s/?#]*@)?([^\s/?#]*)(.*)", re.DOTALL)
 _PIECE = re.compile(r"[\w.~%-]+")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ujin.store.database import Database
 from ujin.store.outbox import AT_ONCE, ROWS, SinkRef, described, redirect, remove, reorder
-from ujin.store.snapshots import Known
+from ujin.store.snapshots import StoredTarget
 
 # A pending row is failing if its sink has asked us to wait, or has failed the first of its lane.
 _FAILING = """NOT parked AND (held_until > :now OR (
@@ -17,17 +17,17 @@ _FAILING = """NOT parked AND (held_until > :now OR (
 _WITH_SINKS = "outbox LEFT JOIN sinks ON sinks.id = sink"
 
 
-class Counts(NamedTuple):
+class BacklogCounts(NamedTuple):
     pending: int
     #: Those of the pending whose sink did not take an event when it was last tried.
     failing: int
     parked: int
 
 
-class Entry(NamedTuple):
+class BacklogEntry(NamedTuple):
     seq: int
     #: None if the target is no longer stored.
-    target: Known | None
+    target: StoredTarget | None
     #: The row as `Outbox.listing` gives it.
     shown: dict[str, Any]
 
@@ -36,13 +36,13 @@ class Backlog:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def counts(self) -> Counts:
+    def counts(self) -> BacklogCounts:
         with self._db.reading() as db:
             row = db.execute(
                 f"SELECT total(NOT parked), total({_FAILING}), total(parked) FROM {_WITH_SINKS}",
                 {"now": time.time()},
             ).fetchone()
-        return Counts(*map(int, row))
+        return BacklogCounts(*map(int, row))
 
     def undelivered(self, target: str) -> list[dict[str, Any]]:
         """For each sink that has not taken a target's events: how many, since when, and why."""
@@ -61,15 +61,13 @@ class Backlog:
                 found.append({"sink": row["sink"], "to": row["to"], **counts, "error": error})
         return found
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[BacklogEntry]:
         """Every delivery that waits, oldest first."""
         with self._db.reading() as db:
-            query = (
-                f"SELECT seq, {', '.join(Known._fields)} FROM outbox JOIN targets ON id = target"
-            )
-            targets = {row[0]: Known._make(row[1:]) for row in db.execute(query)}
+            query = f"SELECT seq, {', '.join(StoredTarget._fields)} FROM outbox JOIN targets ON id = target"
+            targets = {row[0]: StoredTarget._make(row[1:]) for row in db.execute(query)}
             rows = described(db, "1 ORDER BY seq")
-        return [Entry(seq, targets.get(seq), row) for seq, row in rows.items()]
+        return [BacklogEntry(seq, targets.get(seq), row) for seq, row in rows.items()]
 
     def retry(self, rows: Collection[int] | None = None) -> int:
         """Have these rows, or all, tried at once, even against a sink's Retry-After.

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from ujin.store.outbox import SinkRef, move_lanes
-from ujin.values import short_hash
+from ujin.utils.values import short_hash
 
 #: The config keys that can make one URL give different pages.
 _ROUTE = ("headers", "cookies", "proxy")

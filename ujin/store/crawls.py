@@ -19,7 +19,7 @@ KEPT_CRAWLS = 100
 KEPT_INTERRUPTED = 16
 
 
-class Link(NamedTuple):
+class FrontierLink(NamedTuple):
     #: The same for all the URLs of one page.
     key: str
     url: str
@@ -95,11 +95,11 @@ class Frontier:
             db.execute("UPDATE crawls SET private = 1 WHERE id = ?", [self._crawl])
         self.is_private = True
 
-    def add(self, links: Sequence[Link]) -> None:
+    def add(self, links: Sequence[FrontierLink]) -> None:
         with self._db.writing() as db:
             self._add(db, links)
 
-    def _add(self, db: sqlite3.Connection, links: Sequence[Link]) -> None:
+    def _add(self, db: sqlite3.Connection, links: Sequence[FrontierLink]) -> None:
         self.counts["waiting"] += db.executemany(
             "INSERT OR IGNORE INTO frontier (crawl, key, url, depth, parent, score, rank)"
             " VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -114,34 +114,34 @@ class Frontier:
             [link._asdict() | {"crawl": self._crawl} for link in links],
         )
 
-    def take(self, count: int) -> list[Link]:
+    def take(self, count: int) -> list[FrontierLink]:
         with self._db.writing() as db:
             rows = db.execute(
-                f"SELECT {', '.join(Link._fields)} FROM frontier"
+                f"SELECT {', '.join(FrontierLink._fields)} FROM frontier"
                 " WHERE crawl = ? AND state = 'waiting' ORDER BY rank DESC, number LIMIT ?",
                 (self._crawl, count),
             )
-            links = list(map(Link._make, rows))
+            links = list(map(FrontierLink._make, rows))
             for link in links:
                 self._move(db, link, "waiting", "taken")
         return links
 
-    def claim(self, link: Link) -> bool:
+    def claim(self, link: FrontierLink) -> bool:
         """Take a link out of turn, as for a redirect, unless it has been taken."""
         with self._db.writing() as db:
             self._add(db, [link])
             return self._move(db, link, "waiting", "taken")
 
-    def retake(self, link: Link) -> bool:
+    def retake(self, link: FrontierLink) -> bool:
         with self._db.writing() as db:
             return self._move(db, link, "waiting", "taken")
 
-    def in_hand(self) -> list[Link]:
+    def in_hand(self) -> list[FrontierLink]:
         with self._db.reading() as db:
-            query = f"SELECT {', '.join(Link._fields)} FROM frontier WHERE crawl = ? AND state = ?"
-            return list(map(Link._make, db.execute(query, (self._crawl, "taken"))))
+            query = f"SELECT {', '.join(FrontierLink._fields)} FROM frontier WHERE crawl = ? AND state = ?"
+            return list(map(FrontierLink._make, db.execute(query, (self._crawl, "taken"))))
 
-    def forget(self, link: Link) -> None:
+    def forget(self, link: FrontierLink) -> None:
         with self._db.writing() as db:
             db.execute("DELETE FROM frontier WHERE crawl = ? AND key = ?", (self._crawl, link.key))
 
@@ -157,10 +157,10 @@ class Frontier:
 
     def finish(
         self,
-        route: Sequence[Link],
+        route: Sequence[FrontierLink],
         end: End,
         error: str | None,
-        links: Sequence[Link],
+        links: Sequence[FrontierLink],
         document: tuple[dict[str, Any], Sequence[str], Owner] | None,
     ) -> None:
         """`route` is a link and its redirects. All is stored at once, so a kill loses no link."""
@@ -178,7 +178,7 @@ class Frontier:
             )
             self._add(db, links)
 
-    def _move(self, db: sqlite3.Connection, link: Link, old: str, new: str) -> bool:
+    def _move(self, db: sqlite3.Connection, link: FrontierLink, old: str, new: str) -> bool:
         query = "UPDATE frontier SET state = ? WHERE crawl = ? AND key = ? AND state = ?"
         moved = db.execute(query, (new, self._crawl, link.key, old)).rowcount
         self.counts.update({old: -moved, new: moved})

@@ -27,7 +27,7 @@ ROWS = "outbox LEFT JOIN sinks ON sinks.id = sink LEFT JOIN outbox_events ON num
 SINK = "sink, coalesce(kind, 'unknown'), CAST(config AS BLOB), operator"
 
 
-class Letter(NamedTuple):
+class OutboxEntry(NamedTuple):
     """One event on its way to one sink."""
 
     seq: int
@@ -45,7 +45,7 @@ class Letter(NamedTuple):
         return self.event.get("event") in ("failing", "recovered", "undelivered")
 
 
-class Parcel(NamedTuple):
+class PendingEvents(NamedTuple):
     """What comes of one event, to be stored all together or not at all."""
 
     events: Sequence[dict[str, Any]] = ()
@@ -59,15 +59,18 @@ class Parcel(NamedTuple):
     skipped: Sequence[SinkRef] = ()
 
 
-def enqueue(db: sqlite3.Connection, target: str, parcel: Parcel) -> None:
+def enqueue(db: sqlite3.Connection, target: str, pending_events: PendingEvents) -> None:
     """Store a parcel, within the caller's transaction."""
-    remember(db, parcel.ledger, parcel.met or {})
-    if not (parcel.events and parcel.sinks):
+    remember(db, pending_events.ledger, pending_events.met or {})
+    if not (pending_events.events and pending_events.sinks):
         return
-    siblings, now = " ".join(sink.id for sink in (*parcel.sinks, *parcel.skipped)), time.time()
-    for sink in parcel.sinks:
+    siblings, now = (
+        " ".join(sink.id for sink in (*pending_events.sinks, *pending_events.skipped)),
+        time.time(),
+    )
+    for sink in pending_events.sinks:
         _register(db, sink)
-    for event in parcel.events:
+    for event in pending_events.events:
         number = db.execute(
             "INSERT INTO outbox_events (id, job, siblings, body) VALUES (?, ?, ?, ?)",
             (event["id"], event.get("job_id"), siblings, packed(event)),
@@ -76,11 +79,11 @@ def enqueue(db: sqlite3.Connection, target: str, parcel: Parcel) -> None:
             "INSERT INTO outbox (event, target, sink, queued_at, error, parked)"
             " VALUES (?, ?, ?, ?, ?, ?)",
             [
-                (number, target, sink.id, now, parcel.parked, bool(parcel.parked))
-                for sink in parcel.sinks
+                (number, target, sink.id, now, pending_events.parked, bool(pending_events.parked))
+                for sink in pending_events.sinks
             ],
         )
-    for sink in parcel.sinks:
+    for sink in pending_events.sinks:
         _promote(db, target, sink.id)
 
 
@@ -88,7 +91,7 @@ class Outbox:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def agenda(self) -> dict[str, float]:
+    def due_times(self) -> dict[str, float]:
         """When each sink that has anything waiting may next be tried."""
         with self._db.reading() as db:
             rows = db.execute(
@@ -97,16 +100,16 @@ class Outbox:
             )
             return {sink: due for sink, due in rows if due is not None}
 
-    def due(self, sink: str, now: float, limit: int) -> list[Letter]:
+    def due(self, sink: str, now: float, limit: int) -> list[OutboxEntry]:
         """The first letters of the lanes that have waited longest."""
         condition = "sink = ? AND due <= ? AND held_until <= ? ORDER BY due LIMIT ?"
         with self._db.reading() as db:
-            return letters(db, condition, sink, now, now, limit)
+            return read_entries(db, condition, sink, now, now, limit)
 
-    def interrupted(self) -> list[Letter]:
+    def interrupted(self) -> list[OutboxEntry]:
         """Letters whose append to a file had begun when their process ended."""
         with self._db.reading() as db:
-            return letters(db, "file IS NOT NULL AND due IS NOT NULL ORDER BY seq")
+            return read_entries(db, "file IS NOT NULL AND due IS NOT NULL ORDER BY seq")
 
     def park_orphans(self) -> None:
         """Park the rows whose sink a damaged database has lost, since nothing would try them."""
@@ -116,7 +119,7 @@ class Outbox:
                 " WHERE NOT parked AND sink NOT IN (SELECT id FROM sinks)"
             )
 
-    def note_position(self, letter: Letter, file: str, position: int) -> None:
+    def note_position(self, entry: OutboxEntry, file: str, position: int) -> None:
         """Record that `file` is `position` bytes long, and that the letter goes there next."""
         with self._db.writing() as db:
             # So whichever letter noted this position before has left nothing in the file.
@@ -126,40 +129,40 @@ class Outbox:
             )
             db.execute(
                 "UPDATE outbox SET file = ?, position = ? WHERE seq = ?",
-                (file, position, letter.seq),
+                (file, position, entry.seq),
             )
 
-    def post(self, target: str, parcel: Parcel) -> None:
+    def post(self, target: str, pending_events: PendingEvents) -> None:
         with self._db.writing() as db:
-            enqueue(db, target, parcel)
+            enqueue(db, target, pending_events)
 
-    def delivered(self, batch: Sequence[Letter], sequel: Parcel | None = None) -> None:
+    def delivered(self, batch: Sequence[OutboxEntry], sequel: PendingEvents | None = None) -> None:
         """Remove letters that went out together. `sequel` is what takes a letter's place."""
         with self._db.writing() as db:
-            for letter in batch:
-                for target, sink in remove(db, letter.seq):
-                    _end_trouble(db, target, sink, letter.queued_at)
+            for entry in batch:
+                for target, sink in remove(db, entry.seq):
+                    _end_trouble(db, target, sink, entry.queued_at)
                     if sequel:
                         enqueue(db, target, sequel)
 
     def failed(
-        self, batch: Sequence[Letter], error: str, due: float | None, held_until: float = 0
+        self, batch: Sequence[OutboxEntry], error: str, due: float | None, held_until: float = 0
     ) -> None:
         """Try the letters again at `due`. With no such time, park them, and their lanes go on."""
         with self._db.writing() as db:
-            for letter in batch:
+            for entry in batch:
                 db.execute(
                     "UPDATE outbox SET attempts = attempts + 1, tried_at = ?, error = ?,"
                     " due = CASE WHEN due IS NOT NULL THEN ? END, parked = ?"
                     " WHERE seq = ? AND sink = ?",
-                    (time.time(), error, due, due is None, letter.seq, letter.sink.id),
+                    (time.time(), error, due, due is None, entry.seq, entry.sink.id),
                 )
                 db.execute(
                     "UPDATE sinks SET held_until = max(held_until, ?) WHERE id = ?",
-                    (held_until, letter.sink.id),
+                    (held_until, entry.sink.id),
                 )
                 # Not the letter's own lane, which an edit may have changed while it was out.
-                for lane in _lane_of(db, letter.seq):
+                for lane in _lane_of(db, entry.seq):
                     _promote(db, *lane)
 
     def hurry(self) -> None:
@@ -202,13 +205,13 @@ def sink_ref(id: str, kind: str, config: bytes | None, operator: int | None) -> 
     return SinkRef(id, kind, _text(config), bool(operator))
 
 
-def letters(db: sqlite3.Connection, condition: str, *values: object) -> list[Letter]:
+def read_entries(db: sqlite3.Connection, condition: str, *values: object) -> list[OutboxEntry]:
     rows = db.execute(
         f"SELECT seq, target, {SINK}, queued_at, attempts, position, outbox_events.id, job,"
         f" CAST(body AS BLOB) FROM {ROWS} WHERE {condition}",
         values,
     )
-    return [Letter._make([*r[:2], sink_ref(*r[2:6]), *r[6:9], *_event(*r[9:])]) for r in rows]
+    return [OutboxEntry._make([*r[:2], sink_ref(*r[2:6]), *r[6:9], *_event(*r[9:])]) for r in rows]
 
 
 def described(db: sqlite3.Connection, condition: str, *values: object) -> dict[int, dict[str, Any]]:

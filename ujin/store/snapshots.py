@@ -6,10 +6,10 @@ import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ujin.baseline import Page, unpack
 from ujin.config import suggest
 from ujin.diff import Diff
 from ujin.errors import NotFound
+from ujin.store.baseline import Page, unpack
 from ujin.store.database import Database, row_id
 from ujin.store.history import LISTING_BYTES, packed, unpacked
 
@@ -18,7 +18,7 @@ KEEP = 50
 _PAYLOAD_BYTES = 16 * 1024 * 1024
 
 
-class Shot(NamedTuple):
+class NewSnapshot(NamedTuple):
     """What a change adds to its baseline to make a snapshot."""
 
     event: dict[str, Any]
@@ -40,7 +40,7 @@ class Snapshot(NamedTuple):
     pages: tuple[Page, ...]
 
 
-class Known(NamedTuple):
+class StoredTarget(NamedTuple):
     id: str
     key: str
     origin: str
@@ -52,13 +52,13 @@ class Snapshots:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def find(self, key: str) -> Known:
+    def find(self, key: str) -> StoredTarget:
         """The target with this key, or else the only one that has it within its own."""
         with self._db.reading() as db:
-            query = f"SELECT {', '.join(Known._fields)} FROM targets WHERE {{}} ORDER BY polled_at"
+            query = f"SELECT {', '.join(StoredTarget._fields)} FROM targets WHERE {{}} ORDER BY polled_at"
             rows = db.execute(query.format("key = ?"), [key]).fetchall()
             rows = rows or db.execute(query.format("instr(key, ?)"), [key]).fetchall()
-            latest = {row[1]: Known._make(row) for row in rows}
+            latest = {row[1]: StoredTarget._make(row) for row in rows}
             if len(latest) == 1:
                 return latest.popitem()[1]
             keys = [*latest] or [
@@ -124,18 +124,20 @@ class Snapshots:
         return Snapshot._make([*head, *rest])
 
 
-def add_snapshot(db: sqlite3.Connection, target: str, shot: Shot, blobs: Sequence[bytes]) -> None:
+def add_snapshot(
+    db: sqlite3.Connection, target: str, snapshot: NewSnapshot, blobs: Sequence[bytes]
+) -> None:
     """`blobs` are the baseline's payload and pages, which are compressed already."""
-    event = shot.event
+    event = snapshot.event
     (version,) = db.execute(
         "SELECT coalesce(max(version), 0) + 1 FROM snapshots WHERE target = ?", [target]
     ).fetchone()
-    if shot.keep:
+    if snapshot.keep:
         head = version, event["id"], event["ts"], event["fingerprint"], packed(event["diff"])
         db.execute(
             "INSERT INTO snapshots SELECT id, ?, ?, ?, ?, ?, origin, ?, ?, ? FROM targets"
             " WHERE id = ?",
-            (*head, json.dumps(shot.source), *blobs, target),
+            (*head, json.dumps(snapshot.source), *blobs, target),
         )
     query = "DELETE FROM snapshots WHERE target = ? AND version <= ?"
-    db.execute(query, (target, version - min(shot.keep, version)))
+    db.execute(query, (target, version - min(snapshot.keep, version)))

@@ -11,7 +11,7 @@ from ujin.store.database import Database, as_dicts, row_id
 OWNER = ":sources"
 
 
-class Followed(NamedTuple):
+class FollowedSource(NamedTuple):
     name: str
     url: str
     source_type: str = "rss"
@@ -31,31 +31,31 @@ class Followed(NamedTuple):
         return f"source-{self.id}"
 
 
-_WRITTEN = Followed._fields[:7]
+_WRITTEN = FollowedSource._fields[:7]
 
 
 class Sources:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def all(self) -> list[Followed]:
+    def all(self) -> list[FollowedSource]:
         return self._select("")
 
-    def get(self, source: int) -> Followed:
+    def get(self, source: int) -> FollowedSource:
         for found in self._select("WHERE id = ?", row_id(source)):
             return found
         raise NotFound(f"there is no source {source}")
 
-    def _select(self, condition: str, *values: object) -> list[Followed]:
+    def _select(self, condition: str, *values: object) -> list[FollowedSource]:
         with self._db.reading() as db:
             rows = db.execute(f"SELECT * FROM sources {condition} ORDER BY id", values)
-            found = [Followed(**row) for row in as_dicts(rows, "tags", "settings")]
+            found = [FollowedSource(**row) for row in as_dicts(rows, "tags", "settings")]
         return [
             s._replace(tags=tuple(s.tags), active=bool(s.active), operator=bool(s.operator))
             for s in found
         ]
 
-    def put(self, *sources: Followed, most: int | None = None) -> list[Followed]:
+    def put(self, *sources: FollowedSource, most: int | None = None) -> list[FollowedSource]:
         """Those with no id are new. None is added if callers would then have more than `most`."""
         ids = []
         updates = ", ".join(f"{name} = excluded.{name}" for name in _WRITTEN)
@@ -84,7 +84,7 @@ class Sources:
             query = "UPDATE sources SET checked_at = ?, error = ? WHERE id = ?"
             db.execute(query, (time.time(), error, source))
 
-    def delete(self, source: Followed) -> None:
+    def delete(self, source: FollowedSource) -> None:
         """Its items stay, as orphans."""
         with self._db.writing() as db:
             db.execute("DELETE FROM sources WHERE id = ?", [source.id])

@@ -6,14 +6,14 @@ import zlib
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from ujin.baseline import Baseline, Mark, Validators, pack, unpack
 from ujin.errors import Outcome
+from ujin.store.baseline import Baseline, BaselineVersion, Validators, pack, unpack
 from ujin.store.claims import Claim, settle, succeed
 from ujin.store.database import Database
 from ujin.store.history import add_result
-from ujin.store.outbox import Parcel, enqueue
-from ujin.store.snapshots import Shot, add_snapshot
-from ujin.values import to_json
+from ujin.store.outbox import PendingEvents, enqueue
+from ujin.store.snapshots import NewSnapshot, add_snapshot
+from ujin.utils.values import to_json
 
 
 class TargetState(NamedTuple):
@@ -40,7 +40,7 @@ class TargetState(NamedTuple):
     doubtful_since: float = 0.0
     changes: int = 0
     notices: int = 0
-    mark: Mark | None = None
+    version: BaselineVersion | None = None
 
 
 _SCHEDULE = TargetState._fields[1:-3]
@@ -79,12 +79,15 @@ class TargetStore:
         with self._db.writing() as db:
             saved = db.executemany(
                 f"UPDATE targets SET {assignments}, {_SEEN} WHERE id = ? AND version = ?",
-                [(*s[1:-3], *_seen(s.mark), s.id, s.mark.version if s.mark else 0) for s in states],
+                [
+                    (*s[1:-3], *_seen(s.version), s.id, s.version.number if s.version else 0)
+                    for s in states
+                ],
             )
             if saved.rowcount == len(states):
                 return []
             pairs = ((state, _load(db, state.id)) for state in states)
-            return [stored for ours, stored in pairs if stored and stored.mark != ours.mark]
+            return [stored for ours, stored in pairs if stored and stored.version != ours.version]
 
     def state(self, target: str) -> TargetState | None:
         with self._db.reading() as db:
@@ -97,33 +100,33 @@ class TargetStore:
                 " FROM baselines JOIN targets ON id = target WHERE id = ?",
                 (target,),
             ).fetchone()
-        if row is None or (mark := _mark(row[5:])) is None:
+        if row is None or (version := _version(row[5:])) is None:
             return None
         payload, memory = (json.loads(zlib.decompress(blob)) for blob in row[:2])
         pages = unpack(zlib.decompress(row[2])) if with_pages else ()
-        return Baseline(mark, payload, pages, memory, *row[3:5])
+        return Baseline(version, payload, pages, memory, *row[3:5])
 
     def commit(
         self,
         target: str,
         baseline: Baseline,
         changed: bool,
-        parcel: Parcel | None = None,
+        pending_events: PendingEvents | None = None,
         result: tuple[str, dict[str, Any]] | None = None,
-        shot: Shot | None = None,
+        snapshot: NewSnapshot | None = None,
     ) -> bool:
         """Store a baseline and all that comes of it, or nothing if another version came first.
 
         `result` is a job's id, and the event to keep in its history.
         """
-        mark = baseline.mark
+        version = baseline.version
         parts = json.dumps(baseline.payload).encode(), to_json(baseline.memory).encode()
         blobs = [zlib.compress(part, 1) for part in (*parts, pack(baseline.pages))]
         with self._db.writing() as db:
             updated = db.execute(
                 f"UPDATE targets SET version = ?, rule = ?, fingerprint = ?, {_SEEN},"
                 " changes = changes + ? WHERE id = ? AND version = ?",
-                (*mark[:3], *_seen(mark), changed, target, mark.version - 1),
+                (*version[:3], *_seen(version), changed, target, version.number - 1),
             )
             if not updated.rowcount:
                 return False
@@ -131,20 +134,20 @@ class TargetStore:
                 "REPLACE INTO baselines VALUES (?, ?, ?, ?, ?, ?)",
                 (target, baseline.ts, baseline.status, *blobs),
             )
-            if parcel:
-                enqueue(db, target, parcel)
+            if pending_events:
+                enqueue(db, target, pending_events)
             if result:
                 add_result(db, *result)
-            if shot:
-                add_snapshot(db, target, shot, blobs[::2])
+            if snapshot:
+                add_snapshot(db, target, snapshot, blobs[::2])
         return True
 
-    def notify(self, target: str, sent: int, parcel: Parcel) -> int:
+    def notify(self, target: str, sent: int, pending_events: PendingEvents) -> int:
         """Queue the notice that follows `sent` others, unless it has been. Returns their count."""
         with self._db.writing() as db:
             query = "UPDATE targets SET notices = notices + 1 WHERE id = ? AND notices = ?"
             if db.execute(query, (target, sent)).rowcount:
-                enqueue(db, target, parcel)
+                enqueue(db, target, pending_events)
             state = _load(db, target)
         return state.notices if state else sent
 
@@ -167,14 +170,17 @@ def _load(db: sqlite3.Connection, target: str) -> TargetState | None:
 
 def _state(row: Sequence[Any]) -> TargetState:
     split = len(TargetState._fields) - 1
-    return TargetState._make([*row[:split], _mark(row[split:])])
+    return TargetState._make([*row[:split], _version(row[split:])])
 
 
-def _mark(row: Sequence[Any]) -> Mark | None:
+def _version(row: Sequence[Any]) -> BaselineVersion | None:
     version, rule, fingerprint, digest, url, etag, last_modified = row
     validators = Validators(url, etag, last_modified) if url else None
-    return Mark(version, rule, fingerprint, digest, validators) if version else None
+    return BaselineVersion(version, rule, fingerprint, digest, validators) if version else None
 
 
-def _seen(mark: Mark | None) -> tuple[str | None, ...]:
-    return (mark.digest if mark else "", *((mark and mark.validators) or (None, None, None)))
+def _seen(version: BaselineVersion | None) -> tuple[str | None, ...]:
+    return (
+        version.digest if version else "",
+        *((version and version.validators) or (None, None, None)),
+    )

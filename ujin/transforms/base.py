@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ujin.config import Config, Text
+from ujin.config.environment import Options
 from ujin.config.kind import Kind
 from ujin.errors import Broken
-from ujin.options import Options
-from ujin.values import dig, put
+from ujin.utils.values import dig, put
 
 Event = dict[str, Any]
 
@@ -25,7 +25,7 @@ P = TypeVar("P", bound=PathConfig)
 
 
 @dataclass
-class Scope:
+class TransformContext:
     """What one transform may use while it works on the events of one change."""
 
     options: Options
@@ -53,7 +53,7 @@ class Transform(Kind[C], ABC):
         return None
 
     @abstractmethod
-    def run(self, event: Event, scope: Scope) -> Iterable[Event]:
+    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
         """The events that take this one's place. Runs on a thread, and does no I/O."""
 
 
@@ -63,7 +63,7 @@ class ListTransform(Transform[P]):
     @abstractmethod
     def rework(self, items: list[Any]) -> list[Any]: ...
 
-    def run(self, event: Event, scope: Scope) -> Iterable[Event]:
+    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
         items = dig(event, self.config.path)
         yield put(event, self.config.path, self.rework(items)) if isinstance(items, list) else event
 
@@ -74,7 +74,7 @@ class RecordTransform(Transform[P]):
     @abstractmethod
     def rework(self, record: dict[str, Any]) -> dict[str, Any]: ...
 
-    def run(self, event: Event, scope: Scope) -> Iterable[Event]:
+    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
         value = dig(event, self.config.path)
         if isinstance(value, list):
             scope.check_size(len(value) * len(self.config_json))  # the most that it can add

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
+from ujin.config.environment import Options
 from ujin.config.kind import KindSpec
 from ujin.errors import UjinError, describe
-from ujin.options import Options
-from ujin.threads import compute, is_our_cancellation, transform
-from ujin.transforms.base import Event, Scope, Transform
-from ujin.values import Scales, fingerprint, plain
+from ujin.transforms.base import Event, Transform, TransformContext
+from ujin.utils.threads import compute, is_our_cancellation, transform
+from ujin.utils.values import SizeEstimator, fingerprint, plain
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,9 @@ async def run_chain(
     events, names, met = [event], memories(steps), {}
     for position, step in enumerate(steps):
         memory = names.get(position)
-        scope = Scope(options, remembered.get(memory[0], frozenset()) if memory else frozenset())
+        scope = TransformContext(
+            options, remembered.get(memory[0], frozenset()) if memory else frozenset()
+        )
         try:
             if isinstance(step.transform, Transform):
                 _check_path(step, events)
@@ -80,14 +82,16 @@ async def _apply(plugin: Any, event: Event) -> list[Event]:
     return list(await compute(plain, events))
 
 
-def _collect(parents: list[Event], results: Iterable[Iterable[Event]], scope: Scope) -> list[Event]:
+def _collect(
+    parents: list[Event], results: Iterable[Iterable[Event]], scope: TransformContext
+) -> list[Event]:
     """Each event gets an id of its own, and the same one whenever its change is worked again."""
-    scales, size, events = Scales(), 0, []
+    scales, size, events = SizeEstimator(), 0, []
     for parent, result in scope.paced(zip(parents, results, strict=True)):
         children = []
         for child in result:
             children.append(child)
-            scope.check_size(size := size + scales.weigh(child))
+            scope.check_size(size := size + scales.size_of(child))
         for position, child in enumerate(children):
             name = fingerprint([parent["id"], position])[:32] if len(children) > 1 else parent["id"]
             events.append(child | {"id": name, "job_id": parent["job_id"]})

@@ -9,9 +9,9 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import model_validator
 
 from ujin.config import Json, Text, Texts
-from ujin.patterns import checked_pattern, compiled, limited
-from ujin.transforms.base import Event, PathConfig, Scope, Transform
-from ujin.values import as_text, dig, put
+from ujin.config.patterns import checked_pattern, compiled, limited
+from ujin.transforms.base import Event, PathConfig, Transform, TransformContext
+from ujin.utils.values import as_text, dig, put
 
 logger = logging.getLogger(__name__)
 
@@ -29,12 +29,12 @@ class _Choice(Transform[P]):
     its event."""
 
     @abstractmethod
-    def passes(self, item: Any, scope: Scope) -> bool: ...
+    def passes(self, item: Any, scope: TransformContext) -> bool: ...
 
     def shape(self, item: Any) -> Any:
         return item
 
-    def run(self, event: Event, scope: Scope) -> Iterable[Event]:
+    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
         path = self.config.path
         value = dig(event, path)
         if isinstance(value, list):
@@ -57,7 +57,7 @@ class Select(_Choice[SelectConfig]):
     stored_name = "transform.select"
     Config = SelectConfig
 
-    def passes(self, item: Any, scope: Scope) -> bool:
+    def passes(self, item: Any, scope: TransformContext) -> bool:
         wanted = (self.config.where or {}).items()
         return all(isinstance(item, dict) and item.get(key) == value for key, value in wanted)
 
@@ -91,16 +91,16 @@ class Filter(_Choice[FilterConfig]):
     stored_name = "transform.filter"
     Config = FilterConfig
 
-    def run(self, event: Event, scope: Scope) -> Iterable[Event]:
+    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
         if isinstance(dig(event, self.config.path), list | dict):
             return super().run(event, scope)
         return [event]
 
-    def passes(self, item: Any, scope: Scope) -> bool:
+    def passes(self, item: Any, scope: TransformContext) -> bool:
         found = dig(item, self.config.key) if isinstance(item, dict | list) else item
         return self._test(found, scope) != (self.config.negate or self.config.exclude)
 
-    def _test(self, found: Any, scope: Scope) -> bool:
+    def _test(self, found: Any, scope: TransformContext) -> bool:
         if test := _TESTS.get(self.config.op):
             try:
                 return test(found, self.config.value)

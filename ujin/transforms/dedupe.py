@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import Field, ValidationInfo, field_validator
 
 from ujin.config import Config, Text
-from ujin.transforms.base import Event, Scope, Transform, identity
-from ujin.values import fingerprint
+from ujin.transforms.base import Event, Transform, TransformContext, identity
+from ujin.utils.values import fingerprint
 
 _MOST_FOR_CALLERS = 1_000_000
 
@@ -32,7 +32,7 @@ class Dedupe(Transform[DedupeConfig]):
     def memory(self) -> tuple[str, int]:
         return self.config.key or "", self.config.max
 
-    def run(self, event: Event, scope: Scope) -> Iterable[Event]:
+    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
         payload: Any = event.get("payload")
         if not self.config.key:
             # The chunks of one change share its fingerprint, and are not repeats of each other.
@@ -47,7 +47,7 @@ class Dedupe(Transform[DedupeConfig]):
             return [event | {"payload": _feed_of(payload, fresh)}] if fresh else []
         return [event] if self._unseen([payload], scope) else []
 
-    def _unseen(self, items: list[Any], scope: Scope) -> list[Any]:
+    def _unseen(self, items: list[Any], scope: TransformContext) -> list[Any]:
         fresh = []
         for item in items:
             name = _name(identity(item, self.config.key))

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from ujin.config import Json, Text, Texts
 from ujin.transforms.base import PathConfig, RecordTransform
-from ujin.values import dig, put
+from ujin.utils.values import dig, put
 
 
 class RenameConfig(PathConfig):

@@ -7,8 +7,15 @@ from pydantic import BeforeValidator, NonNegativeInt, create_model
 
 from ujin.config import Config, Text, listed
 from ujin.errors import Broken
-from ujin.transforms.base import Event, ListTransform, PathConfig, Scope, Transform, identity
-from ujin.values import dig, plain, put, to_json
+from ujin.transforms.base import (
+    Event,
+    ListTransform,
+    PathConfig,
+    Transform,
+    TransformContext,
+    identity,
+)
+from ujin.utils.values import dig, plain, put, to_json
 
 
 class UniqueConfig(PathConfig):
@@ -94,7 +101,7 @@ class Aggregate(Transform[AggregateConfig]):
     stored_name = "transform.aggregate"
     Config = AggregateConfig
 
-    def run(self, event: Event, scope: Scope) -> Iterable[Event]:
+    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
         config = self.config
         if not isinstance(items := dig(event, config.path), list):
             return [event]

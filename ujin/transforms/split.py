@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import PositiveInt
 
 from ujin.config import Text
-from ujin.transforms.base import Event, PathConfig, Scope, Transform
-from ujin.values import as_text, dig, put
+from ujin.transforms.base import Event, PathConfig, Transform, TransformContext
+from ujin.utils.values import as_text, dig, put
 
 _TOKEN_CHARS = 4
 
@@ -21,7 +21,7 @@ class Chunk(Transform[ChunkConfig]):
     stored_name = "transform.chunk"
     Config = ChunkConfig
 
-    def run(self, event: Event, scope: Scope) -> Iterable[Event]:
+    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
         value = dig(event, self.config.path)
         if not value or not isinstance(value, list | str):
             yield event
@@ -58,7 +58,7 @@ class Flatten(Transform[FlattenConfig]):
     stored_name = "transform.flatten"
     Config = FlattenConfig
 
-    def run(self, event: Event, scope: Scope) -> Iterable[Event]:
+    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
         path, index = self.config.path, self.config.index
         if not isinstance(items := dig(event, path), list):
             yield event

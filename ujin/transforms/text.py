@@ -8,10 +8,10 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, model_validator
 
 from ujin.config import Config, Text
+from ujin.config.patterns import Pattern, compiled, limited
 from ujin.errors import Broken
-from ujin.patterns import Pattern, compiled, limited
-from ujin.transforms.base import Event, Scope, Transform
-from ujin.values import as_text, dig
+from ujin.transforms.base import Event, Transform, TransformContext
+from ujin.utils.values import as_text, dig
 
 _FIELD = re.compile(r"[^.\[\]]+(\[[^\]]+\])*")
 _STEP = re.compile(r"(?<=\[)[^\]]+|^[^\[]+")
@@ -35,7 +35,7 @@ class Regex(Transform[RegexConfig]):
     stored_name = "transform.regex"
     Config = RegexConfig
 
-    def run(self, event: Event, scope: Scope) -> Iterable[Event]:
+    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
         config, seconds = self.config, scope.options.regex_timeout_secs
         extracted, size = [], 0
         if (value := dig(event, config.field)) is not None:
@@ -73,11 +73,11 @@ class TemplateConfig(Config):
 class Template(Transform[TemplateConfig]):
     Config = TemplateConfig
 
-    def run(self, event: Event, scope: Scope) -> Iterable[Event]:
+    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
         yield event | {"message": fill_template(self.config.template, event, scope)}
 
 
-def fill_template(template: str, event: Event, scope: Scope) -> str:
+def fill_template(template: str, event: Event, scope: TransformContext) -> str:
     """As `str.format`, which itself would follow attributes, and pad to any width."""
     parts, size = [], 0
     for part in _parts(template, event, scope):
@@ -86,7 +86,7 @@ def fill_template(template: str, event: Event, scope: Scope) -> str:
     return "".join(parts)
 
 
-def _parts(template: str, event: Event, scope: Scope) -> Iterator[str]:
+def _parts(template: str, event: Event, scope: TransformContext) -> Iterator[str]:
     for literal, name, spec, conversion in Formatter().parse(template):
         yield literal
         if name is None or (value := _look_up(event, name)) is None:

@@ -10,12 +10,12 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, model_validator
 
 from ujin.config import Config, Json, Text, suggest
+from ujin.config.patterns import Pattern, compiled, limited
 from ujin.diff.phrases import records_in, summarise
 from ujin.diff.report import Diff, FieldChange
 from ujin.extract.prices import parse_amount
-from ujin.patterns import Pattern, compiled, limited
-from ujin.transforms.base import Event, Scope, Transform
-from ujin.values import as_text, dig
+from ujin.transforms.base import Event, Transform, TransformContext
+from ujin.utils.values import as_text, dig
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class When(Transform[WhenConfig]):
     stored_name = "transform.when"
     Config = WhenConfig
 
-    def run(self, event: Event, scope: Scope) -> Iterable[Event]:
+    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
         if not isinstance(event.get("diff"), dict):
             self._check_field(event)
             return
@@ -65,7 +65,7 @@ class When(Transform[WhenConfig]):
             found["summary"] = summarise(found, event.get("payload"))
             yield event | {"matched": found}
 
-    def _narrowed(self, diff: Diff, scope: Scope) -> Diff:
+    def _narrowed(self, diff: Diff, scope: TransformContext) -> Diff:
         config = self.config
         changes = filter(None, map(self._ours, scope.paced(diff["changed"])))
         changed = [c for c in changes if self._edit_counts(c["old"], c["new"], scope)]
@@ -99,7 +99,7 @@ class When(Transform[WhenConfig]):
     def _value(self, item: Any) -> Any:
         return _field_of(item, self.config.field) if isinstance(item, dict) else item
 
-    def _edit_counts(self, old: Any, new: Any, scope: Scope) -> bool:
+    def _edit_counts(self, old: Any, new: Any, scope: TransformContext) -> bool:
         def only(pattern: str | None, one: Any, other: Any) -> bool:
             return self._matches(pattern, one, scope) and not self._matches(pattern, other, scope)
 
@@ -130,7 +130,7 @@ class When(Transform[WhenConfig]):
                 return True
         return False
 
-    def _matches(self, pattern: str | None, value: Any, scope: Scope) -> bool:
+    def _matches(self, pattern: str | None, value: Any, scope: TransformContext) -> bool:
         if pattern is None or value is None:
             return False
         parts = value.values() if isinstance(value, dict) else [value]

@@ -51,7 +51,7 @@ _OTHER_NAMES = {"keywords": "words", "names": "words", "start": "since", "from":
 _OTHER_NAMES |= {"end": "until", "to": "until"}
 
 
-class Filter(Config):
+class ItemFilter(Config):
     type: Literal["keyword", "author", "regex", "date_range", "all"]
     action: Literal["include", "exclude", "flag"]
     value: Json = None
@@ -92,7 +92,9 @@ class Filter(Config):
 
 
 class Filters(Config):
-    filters: Annotated[tuple[Annotated[Filter, section(Filter)], ...], BeforeValidator(listed)] = ()
+    filters: Annotated[
+        tuple[Annotated[ItemFilter, section(ItemFilter)], ...], BeforeValidator(listed)
+    ] = ()
 
     def judge(
         self, items: Sequence[dict[str, Any]], now: float, seconds: float

@@ -12,7 +12,7 @@ from pydantic import PositiveInt
 
 from ujin.adapt.schedule import Schedule
 from ujin.config import Caller, Config
-from ujin.diff.entries import Trace
+from ujin.diff.entries import EntryIdentity
 from ujin.engine.target import Target
 from ujin.errors import ConfigError, UjinError
 from ujin.extract.listing import ScrapeRules
@@ -21,14 +21,14 @@ from ujin.poll.base import PollResult
 from ujin.poll.list import ListPollable
 from ujin.poll.rss import RssPollable
 from ujin.poll.source import Source
-from ujin.runtime import Session
 from ujin.scrape.source import ScrapePollable
+from ujin.session import Session
 from ujin.sources import FeedEntry
 from ujin.store import TargetStore
 from ujin.store.items import Item, Items
 from ujin.store.owners import Owners
-from ujin.store.sources import OWNER, Followed, Sources
-from ujin.values import short_hash
+from ujin.store.sources import OWNER, FollowedSource, Sources
+from ujin.utils.values import short_hash
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Settings(Config):
 
 
 class Refreshed(NamedTuple):
-    source: Followed
+    source: FollowedSource
     new: int = 0
     error: str | None = None
     #: False if it was not due.
@@ -56,11 +56,11 @@ class Refreshed(NamedTuple):
 class _Feed(RssPollable):
     stored_name = "_Feed"
 
-    def item(self, entry: FeedEntry, trace: Trace) -> dict[str, Any]:
+    def item(self, entry: FeedEntry, trace: EntryIdentity) -> dict[str, Any]:
         return super().item(entry, trace) | {"author": entry.author or None}
 
 
-def pollable_of(source: Followed, caller: Caller | None = None, **keys: Any) -> Source[Any]:
+def pollable_of(source: FollowedSource, caller: Caller | None = None, **keys: Any) -> Source[Any]:
     """Raises `ConfigError` for a source that cannot be polled."""
     settings = Settings.parse(source.settings or {})
     config = {"url": source.url, "key": source.key} | keys
@@ -73,7 +73,7 @@ def pollable_of(source: Followed, caller: Caller | None = None, **keys: Any) -> 
     return ListPollable.from_config(settings.scrape_rules | config | {"limit": most}, caller)
 
 
-def entries_of(source: Followed, payload: Any) -> dict[str, Item]:
+def entries_of(source: FollowedSource, payload: Any) -> dict[str, Item]:
     """By a name that an entry keeps, in the source's own order."""
     if source.source_type == "rss":
         # Which are new is settled by now. The name only keeps a repeat from adding them twice.
@@ -86,7 +86,7 @@ def entries_of(source: Followed, payload: Any) -> dict[str, Item]:
     return {short_hash(item.get("url") or item): item for item in items}
 
 
-def level_of(session: Session, source: Followed) -> Session:
+def level_of(session: Session, source: FollowedSource) -> Session:
     """An address has the trust of whoever wrote it, whoever asks for it to be polled."""
     return Session(session.crawler, operator=source.operator)
 
@@ -97,7 +97,7 @@ def most_items(session: Session) -> int | None:
 
 
 async def refresh(
-    session: Session, source: Followed, *, if_due: bool = False, **keys: Any
+    session: Session, source: FollowedSource, *, if_due: bool = False, **keys: Any
 ) -> Refreshed:
     database = session.resources.database
     store, pollable = TargetStore(database), pollable_of(source, **keys)
@@ -112,9 +112,9 @@ async def refresh(
     if if_due and target.next_due > time.time():
         return Refreshed(source, fetched=False)
     try:
-        result, target.mark, baseline = await pollable.examine(
+        result, target.version, baseline = await pollable.examine(
             level_of(session, source),
-            target.mark,
+            target.version,
             lambda: database.run(store.baseline, target.id),
             cautious=target.is_cautious(time.time()),
         )
@@ -128,7 +128,7 @@ async def refresh(
         try:
             new = await database.run(Items(database).add, source.id, entries, most)
         except ConfigError as refusal:  # the old baseline stays, so a later poll finds them again
-            result, target.mark = PollResult.failure(refusal), state.mark
+            result, target.version = PollResult.failure(refusal), state.version
         else:
             await database.run(store.commit, target.id, baseline, result.changed)
     target.record(result, time.time(), Random())
@@ -137,7 +137,7 @@ async def refresh(
     return Refreshed(source, new, result.error)
 
 
-async def peek(session: Session, source: Followed) -> list[Item]:
+async def peek(session: Session, source: FollowedSource) -> list[Item]:
     """What it has now. Nothing is stored. Raises `PollError` if it fails."""
 
     async def nothing() -> None:

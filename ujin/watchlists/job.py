@@ -11,19 +11,19 @@ from pydantic import BeforeValidator
 
 from ujin.config import Config, Text, Texts, listed, section
 from ujin.config.kind import Kind
-from ujin.crawl.fetch import Reader, Shared
-from ujin.crawl.order import Order
+from ujin.config.secrets import secrets
+from ujin.crawl.fetch import CrawlLimits, PageReader
+from ujin.crawl.spec import CrawlSpec
 from ujin.diff import diff_json
 from ujin.errors import ConfigError, PollError, describe
 from ujin.poll.base import PollResult
-from ujin.runtime import Session, any_session
-from ujin.secrets import secrets
+from ujin.session import Session, any_session
 from ujin.store import Documents
 from ujin.store.items import CONTENT, Item, Items
-from ujin.store.sources import Followed, Sources
+from ujin.store.sources import FollowedSource, Sources
 from ujin.store.watchlists import Watchlists
-from ujin.threads import compute
-from ujin.values import fingerprint
+from ujin.utils.threads import compute
+from ujin.utils.values import fingerprint
 from ujin.watchlists.filters import Filters
 from ujin.watchlists.following import each, level_of, most_items, peek, refresh
 
@@ -31,13 +31,13 @@ _STATS = ["sources", "sources_failed", "documents"]
 _STATS += [f"items_{how}" for how in ("found", "ingested", "filtered", "flagged")]
 
 
-class Scope(Config):
+class SourceScope(Config):
     """The sources with these ids or any of these tags. With neither, all."""
 
     sources: Annotated[tuple[int, ...], BeforeValidator(listed)] = ()
     tags: Texts = ()
 
-    def holds(self, source: Followed) -> bool:
+    def holds(self, source: FollowedSource) -> bool:
         tags = {tag.casefold() for tag in self.tags}
         is_named = source.id in self.sources or any(tag.casefold() in tags for tag in source.tags)
         return source.active and (is_named or not (self.sources or tags))
@@ -49,7 +49,7 @@ class IngestPrefs(Config):
 
 class WatchlistConfig(Config):
     key: Text = "watchlist"
-    scope: Annotated[Scope, section(Scope)] = Scope()
+    scope: Annotated[SourceScope, section(SourceScope)] = SourceScope()
     job_filters: Annotated[Filters, section(Filters)] = Filters()
     ingest_prefs: Annotated[IngestPrefs, section(IngestPrefs)] = IngestPrefs()
     #: For one with no schedule, whose job is paused either way.
@@ -103,7 +103,7 @@ class _Run:
         self.errors: list[dict[str, Any]] = []
         self.has_failed = False
 
-    async def sources(self) -> list[Followed]:
+    async def sources(self) -> list[FollowedSource]:
         return list(filter(self._config.scope.holds, await self._db.run(Sources(self._db).all)))
 
     async def carry_out(self, announced: int) -> list[Item]:
@@ -134,7 +134,7 @@ class _Run:
             self.errors.append({"source_id": None, "error": "no active source is in its scope"})
         return items
 
-    async def look(self, source: Followed) -> list[Item]:
+    async def look(self, source: FollowedSource) -> list[Item]:
         try:
             found = await peek(self._session, source)
             return await self._judge(
@@ -144,7 +144,7 @@ class _Run:
             self._note(source, str(error))
             return []
 
-    async def _take(self, source: Followed) -> None:
+    async def _take(self, source: FollowedSource) -> None:
         """What a source that fails has had before is still taken."""
         try:
             error = (await refresh(self._session, source)).error
@@ -160,21 +160,24 @@ class _Run:
         self._stats.update(f"items_{item['status']}" for item in judged)
         self._stats.update(items_found=len(judged), items_flagged=sum(i["flagged"] for i in judged))
 
-    def _note(self, source: Followed, error: str) -> None:
+    def _note(self, source: FollowedSource, error: str) -> None:
         self.errors.append({"source_id": source.id, "error": secrets.hide(error)})
 
     async def _judge(self, items: list[Item]) -> list[Item]:
         seconds = self._session.resources.options.regex_timeout_secs
         return await compute(self._config.job_filters.judge, items, time.time(), seconds)
 
-    async def _persist(self, sources: Sequence[Followed], items: Sequence[Item]) -> int:
+    async def _persist(self, sources: Sequence[FollowedSource], items: Sequence[Item]) -> int:
         """Store each item's page as a document; or its summary, if the page was never had."""
-        by_id, options = {s.id: s for s in sources}, Shared.of(self._session.resources).options
+        by_id, options = (
+            {s.id: s for s in sources},
+            self._session.resources.shared(CrawlLimits).options,
+        )
 
         async def store(item: Item) -> None:
             source = by_id[item["source_id"]]
-            order = Order.parse({"urls": [source.url]}).settled(options)
-            reader = Reader(level_of(self._session, source), order, ("article",))
+            spec = CrawlSpec.parse({"urls": [source.url]}).settled(options)
+            reader = PageReader(level_of(self._session, source), spec, ("article",))
             page = item | {
                 "date": item["published"],
                 "content": item["summary"] or "",

@@ -5,55 +5,55 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, Protocol
 
-from ujin.baseline import Page
+from ujin.client import call_service
+from ujin.config.secrets import secrets
 from ujin.errors import ConfigError, UjinError
 from ujin.extract import extract_metadata
 from ujin.extract.decode import decode
-from ujin.handlers.visit import host_of
-from ujin.poll.web import Route, WebConfig
-from ujin.remote import call_service
-from ujin.runtime import Resources, Session, embedded
-from ujin.scrape.fetcher import Fetcher
+from ujin.fetch import Fetcher, UrlConfig
 from ujin.scrape.sites import discover
-from ujin.secrets import secrets
+from ujin.session import Session, embedded
+from ujin.session.resources import Resources
 from ujin.sources.discovery import feeds_of_reply, recognise
 from ujin.sources.feed import feed_head
 from ujin.sources.platforms import PlatformPage
+from ujin.store.baseline import Page
 from ujin.store.items import Item, Items
-from ujin.store.sources import Followed, Sources
-from ujin.threads import block, compute
+from ujin.store.sources import FollowedSource, Sources
+from ujin.utils.threads import block, compute
+from ujin.utils.urls import host_of
 from ujin.watchlists import following
 from ujin.watchlists.following import Refreshed
 
 
-class Way(Protocol):
+class FeedBackend(Protocol):
     async def page(self, url: str, found_at: str | None = None) -> Page:
         """An address that was found on a page has the operator's trust only on that page's host."""
 
     async def feeds(self, url: str) -> list[str]: ...
 
-    async def refresh(self, source: Followed, *, if_due: bool) -> Refreshed: ...
+    async def refresh(self, source: FollowedSource, *, if_due: bool) -> Refreshed: ...
 
 
-class Direct:
+class LocalBackend:
     def __init__(self, session: Session, timeout: float) -> None:
         self._session, self._keys = session, {"timeout_secs": timeout}
 
     def _fetcher(self, url: str) -> Fetcher:
-        return Fetcher(self._session, Route(WebConfig.parse({"url": url, **self._keys})))
+        return Fetcher(self._session, UrlConfig.parse({"url": url, **self._keys}))
 
     async def page(self, url: str, found_at: str | None = None) -> Page:
         fetcher = self._fetcher(found_at or url)
-        return await fetcher.get(url if found_at else fetcher.route.url)
+        return await fetcher.get(url if found_at else fetcher.url)
 
     async def feeds(self, url: str) -> list[str]:
         return (await discover(self._fetcher(url)))["rss"]
 
-    async def refresh(self, source: Followed, *, if_due: bool) -> Refreshed:
+    async def refresh(self, source: FollowedSource, *, if_due: bool) -> Refreshed:
         return await following.refresh(self._session, source, if_due=if_due, **self._keys)
 
 
-class Remote:
+class RemoteBackend:
     """It keeps no baseline, so each source is fetched whole, and at most every few minutes."""
 
     def __init__(self, resources: Resources, address: str, timeout: float) -> None:
@@ -70,7 +70,7 @@ class Remote:
     async def feeds(self, url: str) -> list[str]:
         return list((await self._post("/discover", homepage=url))["rss"])
 
-    async def refresh(self, source: Followed, *, if_due: bool) -> Refreshed:
+    async def refresh(self, source: FollowedSource, *, if_due: bool) -> Refreshed:
         if if_due and time.time() - (source.checked_at or 0) < following.SCHEDULE.minimum:
             return Refreshed(source, fetched=False)
         database, new, error = self._resources.database, 0, None
@@ -82,7 +82,7 @@ class Remote:
         await database.run(Sources(database).note, source.id, error)
         return Refreshed(source, new, error)
 
-    async def _payload(self, source: Followed) -> Any:
+    async def _payload(self, source: FollowedSource) -> Any:
         is_site = source.source_type == "site"
         rules = (is_site and (source.settings or {}).get("scrape_rules")) or {}
         if is_site and not rules:
@@ -94,29 +94,33 @@ class Remote:
 
 
 @asynccontextmanager
-async def way(resources: Resources, remote: str | None, timeout: float) -> AsyncIterator[Way]:
+async def backend(
+    resources: Resources, remote: str | None, timeout: float
+) -> AsyncIterator[FeedBackend]:
     if remote:
-        yield Remote(resources, remote, timeout)
+        yield RemoteBackend(resources, remote, timeout)
         return
     async with embedded(resources) as session:
-        yield Direct(session, timeout)
+        yield LocalBackend(session, timeout)
 
 
-async def source_at(way: Way, url: str, *, as_site: bool) -> Followed:
+async def source_at(backend: FeedBackend, url: str, *, as_site: bool) -> FollowedSource:
     """The feed at an address, or else the one that the page there has."""
     platform = None if as_site else PlatformPage.of(url)
     if platform and platform.has_feeds:
-        url = (await way.feeds(url))[0]
-    page, written = await way.page(url), url
+        url = (await backend.feeds(url))[0]
+    page, written = await backend.page(url), url
     if as_site:
-        return Followed((await compute(entry_of, page))["title"], url, "site")
+        return FollowedSource((await compute(entry_of, page))["title"], url, "site")
     if recognise(page.body) != "rss":
         feeds = await compute(feeds_of_reply, page.body, page.content_type, page.url)
-        if not (feeds := feeds or await way.feeds(url)):
+        if not (feeds := feeds or await backend.feeds(url)):
             raise ConfigError("it is no feed, and has none; --site follows the page's headlines")
-        page = await way.page(url := feeds[0], written)
+        page = await backend.page(url := feeds[0], written)
     head = await compute(feed_head, page.body, url, page.content_type)
-    return Followed(head.title or host_of(url), url, operator=host_of(url) == host_of(written))
+    return FollowedSource(
+        head.title or host_of(url), url, operator=host_of(url) == host_of(written)
+    )
 
 
 def entry_of(page: Page) -> Item:

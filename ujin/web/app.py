@@ -11,10 +11,10 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 
 from ujin import __version__
+from ujin.config.secrets import secrets
 from ujin.errors import Conflict, NotFound, StoreError, UjinError, Unavailable
-from ujin.hub import Hub
+from ujin.runtime.hub import Hub
 from ujin.scrape import HostCooldown, ScrapeError
-from ujin.secrets import secrets
 
 _STATUSES: dict[type, int] = {
     NotFound: 404,

@@ -5,16 +5,16 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Body, Query
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_validator
 
-from ujin.callers import CallerRules
 from ujin.crawl import cookies
-from ujin.crawl.order import Method, Order, Share, Strategy, Temperature, cookie_map
-from ujin.crawl.tasks import Tasks
+from ujin.crawl.spec import CrawlSpec, Method, Share, Strategy, Temperature, cookie_map
+from ujin.crawl.tasks import CrawlTasks
 from ujin.errors import ConfigError
-from ujin.runtime import Resources
+from ujin.handlers.callers import CallerRules
 from ujin.scrape.backends import Backend, backends
 from ujin.scrape.warming import warm
+from ujin.session.resources import Resources
 from ujin.store import Documents
-from ujin.threads import block, compute
+from ujin.utils.threads import block, compute
 from ujin.web import models
 from ujin.web.app import Json
 from ujin.web.monitoring import Limit, Offset
@@ -51,7 +51,7 @@ class _Knobs(models.Request):
             return given
         return {key: value for key, value in given.items() if value not in (None, "")}
 
-    def order(self) -> dict[str, Any]:
+    def spec(self) -> dict[str, Any]:
         ours = self.model_dump(include=_Knobs.model_fields.keys() - {"custom_headers", "wait"})
         return ours | {"headers": self.custom_headers}
 
@@ -64,9 +64,9 @@ class Scraping(_Knobs):
     custom_cookies: str | list[dict[str, Any]] | dict[str, str] | None = None
     summarize_checkbox: bool = False
 
-    def order(self) -> dict[str, Any]:
+    def spec(self) -> dict[str, Any]:
         titles = self.custom_titles
-        return super().order() | {
+        return super().spec() | {
             "urls": [url for line in self.url_input.splitlines() if (url := line.strip())],
             "scrape_method": self.scrape_method,
             "mode": self.mode,
@@ -85,8 +85,8 @@ class Ingestion(_Knobs):
     use_cookies: bool = False
     cookies: str | None = Field(None, description="JSON. It counts only with `use_cookies`.")
 
-    def order(self) -> dict[str, Any]:
-        return super().order() | {
+    def spec(self) -> dict[str, Any]:
+        return super().spec() | {
             "urls": self.urls if self.scrape_method == "individual" else self.urls[:1],
             "scrape_method": self.scrape_method,
             "mode": "ephemeral",
@@ -118,7 +118,7 @@ class _Stored(_Placed):
     updated_at: float
 
 
-class Document(_Stored):
+class DocumentInfo(_Stored):
     content: str
 
 
@@ -126,7 +126,7 @@ class Hit(_Stored):
     snippet: str
 
 
-class PageError(BaseModel):
+class FailedPage(BaseModel):
     url: str | None
     error: str
 
@@ -134,7 +134,7 @@ class PageError(BaseModel):
 class Crawled(BaseModel):
     task_id: str
     results: list[CrawledPage] | None = Field(None, description="Unless `wait` is false.")
-    errors: list[PageError] | None = None
+    errors: list[FailedPage] | None = None
 
 
 class Progress(Crawled):
@@ -167,12 +167,12 @@ class Cookies(NewCookies):
     domain: str
 
 
-def crawl_routes(resources: Resources, tasks: Tasks) -> APIRouter:
+def crawl_routes(resources: Resources, tasks: CrawlTasks) -> APIRouter:
     router, database = APIRouter(prefix="/api/v1"), resources.database
 
     async def crawl(asked: _Knobs) -> Json:
-        order = await block(_checked, asked.order(), resources)
-        name = await tasks.start(order)
+        spec = await block(_checked, asked.spec(), resources)
+        name = await tasks.start(spec)
         if not asked.wait:
             return Json({"task_id": name})
         await tasks.wait(name)
@@ -237,23 +237,23 @@ def document_routes(resources: Resources) -> APIRouter:
         """Stored pages by full-text rank; with no `q`, the newest."""
         return Json(await database.run(documents.search, q, limit, offset))
 
-    @router.get("/{id}", response_model=Document)
+    @router.get("/{id}", response_model=DocumentInfo)
     async def get_document(id: int) -> Any:
         return Json(await database.run(documents.get, id))
 
     return router
 
 
-def _checked(order: dict[str, Any], resources: Resources) -> Order:
-    if not order["urls"]:
+def _checked(spec: dict[str, Any], resources: Resources) -> CrawlSpec:
+    if not spec["urls"]:
         raise ConfigError("give at least one URL")
     # A long list is not looked up name by name. Each is checked again as it is connected to.
-    rules = CallerRules(resources.options, None, look_up=len(order["urls"]) == 1)
+    rules = CallerRules(resources.options, None, look_up=len(spec["urls"]) == 1)
     try:
-        rules.check_pages(len(order["urls"]))
+        rules.check_pages(len(spec["urls"]))
     except ValueError as error:
         raise ConfigError(str(error)) from None
-    for url in order["urls"]:
+    for url in spec["urls"]:
         if not url.strip().lower().startswith(("http://", "https://")):
             raise ConfigError(f"{url[:80]!r} should start with http:// or https://")
-    return Order.parse(order, rules)
+    return CrawlSpec.parse(spec, rules)

@@ -13,10 +13,10 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ujin.config.environment import Options
+from ujin.config.secrets import secrets
 from ujin.errors import ConfigError, StoreError
 from ujin.handlers.guard import HostList
-from ujin.options import Options
-from ujin.secrets import secrets
 from ujin.store.sessions import SessionStore
 from ujin.web.signin import DOORSTEPS, SIGN_IN, STATIC, UI, is_signed_in
 

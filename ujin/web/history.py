@@ -6,17 +6,17 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from ujin.callers import CallerRules
+from ujin.config.secrets import hide_in_urls
 from ujin.engine.catalog import Catalog
+from ujin.engine.history import atom, preview, why
 from ujin.errors import PollError
+from ujin.handlers.callers import CallerRules
 from ujin.handlers.guard import EgressRefused
-from ujin.history import atom, preview, why
 from ujin.poll.site import SitePollable
-from ujin.runtime import Resources
 from ujin.scrape import ScrapeError
-from ujin.secrets import hide_in_urls
+from ujin.session.resources import Resources
 from ujin.store import History, Snapshots
-from ujin.threads import block, compute
+from ujin.utils.threads import block, compute
 from ujin.web import models
 from ujin.web.app import Json
 from ujin.web.monitoring import Limit
@@ -24,14 +24,18 @@ from ujin.web.monitoring import Limit
 
 def history_routes(catalog: Catalog) -> APIRouter:
     router, database = APIRouter(prefix="/jobs/{id:path}"), catalog.resources.database
-    history, snapshots, roster = History(database), Snapshots(database), catalog.poller.roster
+    history, snapshots, target_set = (
+        History(database),
+        Snapshots(database),
+        catalog.poller.target_set,
+    )
 
     async def listing(read: Callable[[str, int], Any], id: str, limit: int) -> Json:
         catalog.get(id)
-        await roster.save()
+        await target_set.save()
         return await database.run(lambda: Json(read(id, limit)))
 
-    @router.get("/runs", response_model=list[models.Run])
+    @router.get("/runs", response_model=list[models.RunInfo])
     async def runs(id: str, limit: Limit = 50) -> Any:
         """Its polls, newest first, be they changed, unchanged or failed."""
         return await listing(history.runs, id, limit)
@@ -51,11 +55,11 @@ def history_routes(catalog: Catalog) -> APIRouter:
         """Its last success, before transforms. All but `id` and `name` are null until then."""
         [target] = await catalog.targets(id)
         head = {"id": id, "name": catalog.get(id).name}
-        if not (kept := await database.run(roster.store.baseline, target.id, False)):
+        if not (kept := await database.run(target_set.store.baseline, target.id, False)):
             return dict.fromkeys(models.JobContent.model_fields) | head
         return Json(head | {"ok": True} | target.last_success(kept) | {"payload": kept.payload})
 
-    @router.get("/changes", response_model=list[models.Change])
+    @router.get("/changes", response_model=list[models.ChangeInfo])
     async def changes(id: str, limit: Limit = 50) -> Any:
         """Its stored changes with their diffs, before transforms, newest first."""
         [target] = await catalog.targets(id)
@@ -65,7 +69,7 @@ def history_routes(catalog: Catalog) -> APIRouter:
     async def explain(id: str) -> Any:
         """How its last poll went, the reason for the time of its next, and what is stuck."""
         [target] = await catalog.targets(id)
-        await roster.save()
+        await target_set.save()
         paused = not catalog.is_enabled(id)
         return Json(
             await database.run(lambda: why.why(database, target.id, id, time.time(), paused=paused))

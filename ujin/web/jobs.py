@@ -9,11 +9,11 @@ from ujin.engine.catalog import Catalog
 from ujin.engine.roster import stats
 from ujin.engine.target import Target
 from ujin.errors import ConfigError
-from ujin.jobs.drafts import Failure
+from ujin.jobs.drafts import JobFileFailure
 from ujin.jobs.files import JobFiles
-from ujin.plugins import plugins
 from ujin.poll.base import PollResult
 from ujin.registry import SINKS, SOURCES, TRANSFORMS
+from ujin.runtime.plugins import plugins
 from ujin.web import models
 from ujin.web.app import Json, add_stream, add_versioned, make_app
 from ujin.web.history import history_routes, preview_route
@@ -61,7 +61,7 @@ def summary(catalog: Catalog, target: Target) -> dict[str, Any]:
         "state": next(state for state, holds in states.items() if holds),
         "enabled": enabled,
         "schedule": target.job.schedule.mode,
-        "last_fingerprint": target.mark and target.mark.fingerprint,
+        "last_fingerprint": target.version and target.version.fingerprint,
         "last_error": target.error if failing else None,
     }
 
@@ -73,7 +73,11 @@ def _service_routes(catalog: Catalog, files: JobFiles) -> APIRouter:
     async def health() -> Any:
         """`workflows.failed` also has the faults of the job file, and of stored jobs."""
         file, workflows, plan = (files.reports[name] for name in ("file", "workflows", "plan"))
-        failed = [*map(Failure._make, catalog.failed.items()), *file.failed, *workflows.failed]
+        failed = [
+            *map(JobFileFailure._make, catalog.failed.items()),
+            *file.failed,
+            *workflows.failed,
+        ]
         return {
             "ok": True,
             "status": "ok",
@@ -94,7 +98,7 @@ def _service_routes(catalog: Catalog, files: JobFiles) -> APIRouter:
             },
         }
 
-    @router.get("/kinds", response_model=models.Kinds)
+    @router.get("/kinds", response_model=models.KindList)
     async def kinds() -> Any:
         return {role.role: role.names() for role in (SOURCES, TRANSFORMS, SINKS)}
 
@@ -107,7 +111,7 @@ def _service_routes(catalog: Catalog, files: JobFiles) -> APIRouter:
         totals = {"jobs": len(jobs), "enabled": sum(job["enabled"] for job in jobs)} | engine
         return {"engine": engine, "totals": totals, "plugins": plugins.report(), "jobs": jobs}
 
-    @router.post("/plugins/reload", response_model=models.Plugins)
+    @router.post("/plugins/reload", response_model=models.PluginStatus)
     async def reload_plugins() -> Any:
         """Jobs keep what they were built with. Those that lacked a plugin are tried again."""
         await catalog.load(first=lambda: plugins.load(catalog.resources.options.plugins_dir))
@@ -132,11 +136,11 @@ def _job_routes(catalog: Catalog) -> APIRouter:
     async def list_jobs() -> Any:
         return [summary(catalog, target) for target in await catalog.targets()]
 
-    @router.post("/{id:path}/run", response_model=models.Outcome)
+    @router.post("/{id:path}/run", response_model=models.RunOutcome)
     async def run_job(id: str) -> Any:
         """Poll now, even if paused, and wait. A failed poll is still a 200."""
         result = await catalog.run(id)
-        return {name: getattr(result, name) for name in models.Outcome.model_fields}
+        return {name: getattr(result, name) for name in models.RunOutcome.model_fields}
 
     @router.post("/{id:path}/pause", response_model=models.Paused)
     async def pause_job(id: str) -> Any:
@@ -148,13 +152,13 @@ def _job_routes(catalog: Catalog) -> APIRouter:
         await catalog.switch(id, enabled=True)
         return {"resumed": id}
 
-    @router.get("/{id:path}", response_model=models.Job)
+    @router.get("/{id:path}", response_model=models.JobInfo)
     async def get_job(id: str) -> Any:
         [target] = await catalog.targets(id)
         now = {"enabled": catalog.is_enabled(id), "created_at": catalog.created_at(id)}
         return Json(summary(catalog, target) | {"spec": {**(catalog.get(id).shown or {}), **now}})
 
-    @router.put("/{id:path}", response_model=models.Job)
+    @router.put("/{id:path}", response_model=models.JobInfo)
     async def replace_job(id: str, job: models.NewJob) -> Any:
         """The history stays. So does a masked secret, while its destination is unchanged."""
         return await get_job(await catalog.replace(id, _spec(job)))

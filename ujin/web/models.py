@@ -52,7 +52,7 @@ class NewTarget(_Pace, Part):
     """`config` may hold any key that a target has in a targets file."""
 
 
-class Schedule(_Pace):
+class ScheduleKeys(_Pace):
     mode: Mode | None = Field(None, description="Default: adaptive, or cron if `cron` is given.")
     grow: float | None = None
     shrink: float | None = None
@@ -66,7 +66,7 @@ class NewJob(Request):
     source: Part
     transforms: list[Part] = []
     sinks: list[Part] = []
-    schedule: Schedule = Schedule()
+    schedule: ScheduleKeys = ScheduleKeys()
     runner: Literal["local", "scrapyd"] | None = Field(None, description="Of a `spider` source.")
     quiet_first: bool = False
     notify_failures: NonNegativeInt | None = None
@@ -94,18 +94,18 @@ class Spec(NewJob):
     created_at: float | None
 
 
-class Counts(BaseModel):
+class PollCounts(BaseModel):
     polls: int
     changes: int
     interval: float | None = Field(description="Null unless the schedule is adaptive.")
     circuit: Circuit
 
 
-class Target(Counts):
+class TargetInfo(PollCounts):
     key: str
 
 
-class Summary(Counts):
+class Summary(PollCounts):
     id: str
     name: str
     state: Literal["idle", "running", "paused", "error", "done"]
@@ -115,30 +115,30 @@ class Summary(Counts):
     last_error: str | None
 
 
-class Job(Summary):
+class JobInfo(Summary):
     spec: Spec
 
 
-class Failure(BaseModel):
+class LoadFailure(BaseModel):
     id: str
     error: str
 
 
-class Plugins(BaseModel):
+class PluginStatus(BaseModel):
     loaded: list[str]
     failed: list[str]
 
 
 class _Loaded(BaseModel):
     loaded: list[str]
-    failed: list[Failure]
+    failed: list[LoadFailure]
 
 
 class Workflows(_Loaded):
     dir: str
 
 
-class Plan(_Loaded):
+class PlanStatus(_Loaded):
     path: str
 
 
@@ -164,9 +164,9 @@ class PollerHealth(_PollingHealth):
 
 class JobsHealth(_PollingHealth):
     jobs: int
-    plugins: Plugins
+    plugins: PluginStatus
     workflows: Workflows
-    plan: Plan | None = Field(None, description="Only when a plan is set.")
+    plan: PlanStatus | None = Field(None, description="Only when a plan is set.")
 
 
 class _Sums(BaseModel):
@@ -177,7 +177,7 @@ class _Sums(BaseModel):
 
 class PollerMetrics(_Sums):
     targets: int
-    per_target: dict[str, Counts]
+    per_target: dict[str, PollCounts]
 
 
 class Totals(_Sums):
@@ -188,24 +188,24 @@ class Totals(_Sums):
 class JobsMetrics(BaseModel):
     engine: PollerMetrics
     totals: Totals
-    plugins: Plugins
+    plugins: PluginStatus
     jobs: list[Summary]
 
 
-class Kinds(BaseModel):
+class KindList(BaseModel):
     source: list[str]
     transform: list[str]
     sink: list[str]
 
 
-class Outcome(BaseModel):
+class RunOutcome(BaseModel):
     ok: bool
     changed: bool
     fingerprint: str | None
     error: str | None
 
 
-class Run(Outcome):
+class RunInfo(RunOutcome):
     started_at: float
     finished_at: float
     strategy: str | None
@@ -217,27 +217,27 @@ class Result(BaseModel):
     payload: Any
 
 
-class FieldChange(BaseModel):
+class FieldChangeInfo(BaseModel):
     key: Any
     field: str
     old: Any
     new: Any
 
 
-class Diff(BaseModel):
+class DiffInfo(BaseModel):
     summary: str
     added: list[Any]
     removed: list[Any]
-    changed: list[FieldChange]
+    changed: list[FieldChangeInfo]
 
 
-class Change(BaseModel):
+class ChangeInfo(BaseModel):
     version: int
     id: str = Field(description="That of its event.")
     ts: float
     fingerprint: str | None
     first: bool
-    diff: Diff | None
+    diff: DiffInfo | None
 
 
 class Undelivered(BaseModel):
@@ -283,11 +283,11 @@ class Preview(BaseModel):
     url: str
     text: str = Field(description="What would be compared.")
     stable: bool
-    churn: Diff | None = Field(description="What differed between the fetches.")
+    churn: DiffInfo | None = Field(description="What differed between the fetches.")
     ignore: list[str]
     exclude: list[str]
     ignore_order: bool
-    remaining: Diff | None = Field(description="What still differs with those three added.")
+    remaining: DiffInfo | None = Field(description="What still differs with those three added.")
 
 
 class Event(BaseModel):

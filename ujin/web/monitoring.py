@@ -13,7 +13,7 @@ from ujin.engine.target import Target
 from ujin.errors import StoreError
 from ujin.store import Database, Outbox
 from ujin.store.backlog import Backlog
-from ujin.threads import compute
+from ujin.utils.threads import compute
 from ujin.web import models
 
 Limit = Annotated[int, Query(ge=0, le=10_000)]

@@ -11,7 +11,7 @@ from ujin.errors import NotFound
 from ujin.extract.decode import decode, sniff
 from ujin.jobs.spec import spec_of_target
 from ujin.poll.base import PollResult
-from ujin.threads import compute
+from ujin.utils.threads import compute
 from ujin.web import models
 from ujin.web.app import Json, add_stream, make_app
 from ujin.web.monitoring import ALSO_TEXT, OutboxHealth, WantsPrometheus, add_outbox, prometheus
@@ -40,7 +40,7 @@ def poller_app(catalog: Catalog) -> FastAPI:
         targets = await catalog.targets()
         return await prometheus(targets, database) if as_text else stats(targets)
 
-    @app.get("/targets", response_model=list[models.Target])
+    @app.get("/targets", response_model=list[models.TargetInfo])
     async def list_targets() -> Any:
         return [{"key": target.key} | target.stats() for target in await catalog.targets()]
 
@@ -72,7 +72,7 @@ def poller_app(catalog: Catalog) -> FastAPI:
     async def content(key: str) -> Any:
         """The last body that was fetched. It is empty for binary data, and for a command."""
         [target] = await catalog.targets(key)
-        if not (kept := await database.run(catalog.poller.roster.store.baseline, target.id)):
+        if not (kept := await database.run(catalog.poller.target_set.store.baseline, target.id)):
             raise NotFound(f"{key!r} has had no successful poll yet")
         page, body = kept.pages[0] if kept.pages else None, ""
         if page and page.url and sniff(page.body, page.content_type) not in ("binary", "pdf"):

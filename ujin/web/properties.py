@@ -9,13 +9,13 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field
 
+from ujin.config.secrets import secrets
 from ujin.errors import UjinError
-from ujin.properties.crawlers import BACKENDS, Asked, crawler_named, described
-from ujin.properties.inspection import Inspection
-from ujin.properties.service import PageService
-from ujin.runtime import Resources
-from ujin.secrets import secrets
-from ujin.threads import compute
+from ujin.scrape.properties.crawlers import BACKENDS, InspectionRequest, crawler_named, described
+from ujin.scrape.properties.inspection import Inspection
+from ujin.scrape.properties.service import PageService
+from ujin.session.resources import Resources
+from ujin.utils.threads import compute
 from ujin.web import models, property_pages
 from ujin.web.app import Json
 
@@ -33,16 +33,16 @@ class Lookup(Named):
     index: int | Literal[""] | None = Field(None, description="An id in the history.")
 
 
-class Fetch(Named):
+class FetchQuery(Named):
     handler_class: str | None = Field(None, description="HttpPageHandler turns platforms off.")
     force: bool = False
     timeout_s: float | Literal[""] | None = None
     delay_s: float | Literal[""] | None = None
     crawler_data: str | None = Field(None, description="JSON: {name, crawler, settings}.")
 
-    def asked(self) -> Asked:
+    def asked(self) -> InspectionRequest:
         given = self.model_dump(exclude={"force", "crawler_name"})
-        return Asked.of(**given | {"name": self.name or self.crawler_name})
+        return InspectionRequest.of(**given | {"name": self.name or self.crawler_name})
 
 
 class Section(BaseModel):
@@ -50,7 +50,7 @@ class Section(BaseModel):
     data: Any
 
 
-class Past(BaseModel):
+class HistoryItem(BaseModel):
     id: int
     datetime: str
     url: str
@@ -116,7 +116,7 @@ def property_routes(resources: Resources) -> APIRouter:
 
     @router.get("/crawlj", response_model=list[Section], name="crawlj")
     @router.get("/getj", response_model=list[Section])
-    async def getj(query: Annotated[Fetch, Query()]) -> Any:
+    async def getj(query: Annotated[FetchQuery, Query()]) -> Any:
         """A page's sections. A fetch that fails is still a 200, with a status of 600 or more."""
         return await compute(
             Json, (await service.inspect(query.asked(), force=query.force)).sections
@@ -129,7 +129,7 @@ def property_routes(resources: Resources) -> APIRouter:
         index = None if query.index == "" else query.index
         return await compute(Json, service.find(query.url, crawler, index).sections)
 
-    @router.get("/historyj", response_model=list[Past])
+    @router.get("/historyj", response_model=list[HistoryItem])
     async def historyj() -> Any:
         rows = [
             {
@@ -143,7 +143,7 @@ def property_routes(resources: Resources) -> APIRouter:
         return await compute(Json, rows)
 
     def crawlers() -> list[dict[str, Any]]:
-        return [described(Asked("", name), resources.options) for name in BACKENDS]
+        return [described(InspectionRequest("", name), resources.options) for name in BACKENDS]
 
     @router.get("/infoj", response_model=list[Crawler])
     async def infoj() -> Any:
@@ -163,7 +163,7 @@ def property_routes(resources: Resources) -> APIRouter:
         return Json({"feeds": await service.feeds(url)})
 
     @router.get("/proxy", response_class=Response, responses={200: {"content": {"*/*": {}}}})
-    async def proxy(query: Annotated[Fetch, Query()]) -> Response:
+    async def proxy(query: Annotated[FetchQuery, Query()]) -> Response:
         """The site's own body, status and content type. With no reply from it, a 502."""
         return _unwrapped(await service.inspect(query.asked(), force=query.force))
 

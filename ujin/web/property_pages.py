@@ -8,9 +8,9 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 
-from ujin.properties.crawlers import BACKENDS
-from ujin.properties.service import Entry, PageService
-from ujin.secrets import secrets
+from ujin.config.secrets import secrets
+from ujin.scrape.properties.crawlers import BACKENDS
+from ujin.scrape.properties.service import HistoryEntry, PageService
 from ujin.web.app import Json
 
 _POLICY = {
@@ -46,7 +46,7 @@ def add_pages(
 
     @router.get("/history", response_class=HTMLResponse)
     async def history() -> Response:
-        def row(entry: Entry) -> list[object]:
+        def row(entry: HistoryEntry) -> list[object]:
             status = entry.work.result().section("Response")["status_code"]
             link = _Markup(f'<a href="/findj?index={entry.id}">{entry.id}</a>')
             return [link, *_cells(entry), status]
@@ -75,7 +75,7 @@ def add_pages(
         return _page("Crawlers", _table(["name", "fetches by", "enabled"], rows))
 
 
-def _cells(entry: Entry) -> list[str]:
+def _cells(entry: HistoryEntry) -> list[str]:
     asked = entry.asked
     settings = f"{asked.crawler}, timeout {asked.timeout_s:g} s, delay {asked.delay_s:g} s"
     return [formatdate(entry.at, usegmt=True), secrets.hide(asked.url), settings]

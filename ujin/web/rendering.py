@@ -11,10 +11,10 @@ from fastapi.responses import FileResponse
 from pydantic import BaseModel
 
 from ujin.config import Config
+from ujin.config.secrets import secrets
 from ujin.errors import ConfigError, Skipped, UjinError
 from ujin.handlers.guard import EgressRefused
 from ujin.handlers.render import NoBrowserFree
-from ujin.runtime import Resources
 from ujin.scrape.rendering import (
     MarkdownRequest,
     PageRequest,
@@ -24,8 +24,8 @@ from ujin.scrape.rendering import (
     ScreenshotRequest,
     Viewport,
 )
-from ujin.secrets import secrets
-from ujin.threads import compute
+from ujin.session.resources import Resources
+from ujin.utils.threads import compute
 from ujin.web.app import Json
 
 _IMAGE: dict[int | str, dict[str, Any]] = {200: {"content": {"image/*": {}}}}

@@ -7,16 +7,16 @@ from typing import Any
 from fastapi import APIRouter, FastAPI
 from pydantic import BaseModel, Field
 
-from ujin.crawl.tasks import Tasks
+from ujin.crawl.tasks import CrawlTasks
 from ujin.errors import ConfigError
 from ujin.handlers.render import check_obscura, lacking
-from ujin.runtime import Resources
 from ujin.scrape import ScrapeResult, ScrapeService
-from ujin.scrape.ask import MOST_ENRICHED, Mode, PageMode, Render
 from ujin.scrape.backends import Backend, backends
 from ujin.scrape.paging import Cursor, paged
+from ujin.scrape.query import MOST_ENRICHED, Mode, PageMode, RenderChoice
+from ujin.session.resources import Resources
 from ujin.sources import SitemapEntry
-from ujin.threads import compute
+from ujin.utils.threads import compute
 from ujin.web import models
 from ujin.web.app import Json, add_versioned, make_app
 from ujin.web.crawl import crawl_routes, document_routes
@@ -32,7 +32,7 @@ class ScrapeRequest(models.Request):
     mode: Mode = "links"
     modes: list[PageMode] | None = Field(None, description="Several, from one fetch.")
     force_refresh: bool = False
-    render: Render = "auto"
+    render: RenderChoice = "auto"
     actions: list[dict[str, Any]] | None = None
     enrich_html_top_n: int = Field(0, ge=0, le=MOST_ENRICHED)
     page_size: int | None = Field(None, ge=1)
@@ -66,7 +66,7 @@ class Feed(BaseModel):
     items: list[FeedItem]
 
 
-class Sitemap(BaseModel):
+class SitemapInfo(BaseModel):
     entries: list[SitemapEntry]
     errors: dict[str, str] | None = Field(None, description="Only if part of an index failed.")
 
@@ -128,7 +128,7 @@ def scrape_app(resources: Resources) -> FastAPI:
 
 def add_scraping(app: FastAPI, resources: Resources) -> None:
     """The routes that `jobs-serve` has too."""
-    crawls = Tasks(resources)
+    crawls = CrawlTasks(resources)
     app.state.duties.append(crawls.serving)
     app.include_router(_scrape_routes(resources))
     app.include_router(rendering_routes(resources))
@@ -183,7 +183,7 @@ def _scrape_routes(resources: Resources) -> APIRouter:
             {"items": [{key: item[key] for key in FeedItem.model_fields} for item in items]}
         )
 
-    @router.post("/sitemap", response_model=Sitemap)
+    @router.post("/sitemap", response_model=SitemapInfo)
     async def sitemap(request: Address) -> Any:
         """Indexes are followed, and gzip is read."""
         listing = await service.sitemap(request.url)

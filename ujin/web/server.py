@@ -10,8 +10,8 @@ from contextlib import AsyncExitStack, contextmanager
 import uvicorn
 from starlette.applications import Starlette
 
+from ujin.config.environment import Options
 from ujin.errors import ConfigError
-from ujin.options import Options
 from ujin.web.gate import Gate, is_local
 
 _GRACE_SECS = 2

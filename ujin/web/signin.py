@@ -3,7 +3,7 @@
 from starlette.requests import HTTPConnection
 
 from ujin.store.sessions import SessionStore
-from ujin.values import short_hash
+from ujin.utils.values import short_hash
 
 UI, SIGN_IN, STATIC = "/ui", "/ui/sign-in", "/ui/static/"
 #: They only lead to the dashboard.

@@ -6,17 +6,17 @@ from typing import Annotated, Any, Literal, TypeVar
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
+from ujin.config.secrets import secrets
 from ujin.errors import ConfigError, PollError
-from ujin.runtime import Resources
 from ujin.scrape import HostCooldown
 from ujin.scrape.components import Components
 from ujin.scrape.service import scrape_error
-from ujin.secrets import secrets
-from ujin.social import posts, trending
-from ujin.social.boards import Boards, Findings
-from ujin.social.search import search_web
-from ujin.threads import compute
+from ujin.session.resources import Resources
+from ujin.sources.social import posts, trending
+from ujin.sources.social.boards import Boards, Findings
+from ujin.sources.social.search import search_web
 from ujin.trends import BreakingScorer
+from ujin.utils.threads import compute
 from ujin.web import models
 from ujin.web.app import Json
 
@@ -135,7 +135,7 @@ async def _upstream(work: Awaitable[T]) -> T:
 
 
 def social_routes(resources: Resources) -> APIRouter:
-    router, parts = APIRouter(), Components.of(resources)
+    router, parts = APIRouter(), resources.shared(Components)
 
     @router.post("/social/twitter", response_model=Posts)
     async def twitter(asked: Searched) -> Any:

@@ -5,15 +5,15 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Response
 from pydantic import AfterValidator, BaseModel, Field
 
-from ujin.callers import CallerRules
+from ujin.config.secrets import hide_in_urls, without_credentials
 from ujin.engine.catalog import Catalog
 from ujin.errors import Conflict
-from ujin.runtime import Resources
-from ujin.secrets import hide_in_urls, without_credentials
+from ujin.handlers.callers import CallerRules
+from ujin.session.resources import Resources
 from ujin.store.items import Items, Match
-from ujin.store.sources import Followed, Sources
+from ujin.store.sources import FollowedSource, Sources
 from ujin.store.watchlists import Watchlists
-from ujin.threads import block
+from ujin.utils.threads import block
 from ujin.watchlists.following import pollable_of
 from ujin.watchlists.service import WatchlistJobs, brief
 from ujin.web import models
@@ -40,7 +40,7 @@ class NewSource(SourceEdit):
     source_type: Literal["rss", "site"]
 
 
-class Source(NewSource):
+class SourceInfo(NewSource):
     id: int
     created_at: float
     checked_at: float | None
@@ -160,30 +160,30 @@ def _source_routes(resources: Resources) -> APIRouter:
     router, database = APIRouter(prefix="/sources"), resources.database
     sources = Sources(database)
 
-    async def put(source: Followed) -> dict[str, Any]:
+    async def put(source: FollowedSource) -> dict[str, Any]:
         rules = None if source.operator else CallerRules(resources.options, None, look_up=True)
         await block(pollable_of, source, rules)
         most = resources.options.max_caller_sources
         return _shown((await database.run(lambda: sources.put(source, most=most)))[0])
 
-    @router.post("", response_model=Source)
+    @router.post("", response_model=SourceInfo)
     async def create_source(source: NewSource) -> Any:
         asked = source.url, source.source_type, source.settings or {}
         for known in await database.run(sources.all):
             if (known.url, known.source_type, known.settings or {}) == asked:
                 raise Conflict(f"the source {known.id} is the same")
-        return await put(Followed(**source.model_dump(exclude_none=True), operator=False))
+        return await put(FollowedSource(**source.model_dump(exclude_none=True), operator=False))
 
-    @router.get("", response_model=list[Source])
+    @router.get("", response_model=list[SourceInfo])
     async def list_sources(tag: str | None = None) -> Any:
         return [_shown(one) for one in await database.run(sources.all) if tag in (None, *one.tags)]
 
-    @router.get("/{id}", response_model=Source)
+    @router.get("/{id}", response_model=SourceInfo)
     async def get_source(id: int) -> Any:
         return _shown(await database.run(sources.get, id))
 
-    @router.patch("/{id}", response_model=Source)
-    @router.put("/{id}", response_model=Source, name="put_source")
+    @router.patch("/{id}", response_model=SourceInfo)
+    @router.put("/{id}", response_model=SourceInfo, name="put_source")
     async def update_source(id: int, edit: SourceEdit) -> Any:
         """What is left out stays as it is."""
         old = await database.run(sources.get, id)
@@ -202,7 +202,7 @@ def _source_routes(resources: Resources) -> APIRouter:
     return router
 
 
-def _shown(source: Followed) -> dict[str, Any]:
+def _shown(source: FollowedSource) -> dict[str, Any]:
     url = hide_in_urls(without_credentials(source.url))
     return source._asdict() | {
         "url": url,

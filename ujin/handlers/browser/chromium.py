@@ -12,10 +12,10 @@ from collections.abc import Awaitable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from pathlib import Path
 
-from ujin.handlers.browser.page import Page
+from ujin.config.environment import Options
+from ujin.handlers.browser.page import BrowserPage
 from ujin.handlers.proxy import CheckingProxy
-from ujin.options import Options
-from ujin.threads import block
+from ujin.utils.threads import block
 
 _PREFIX = "ujin-browser-"
 _ABANDONED_SECS = 3600
@@ -83,7 +83,7 @@ class Browser(ABC):
     async def ping(self) -> None: ...
 
     @abstractmethod
-    def open(self, proxy: CheckingProxy) -> AbstractAsyncContextManager[Page]:
+    def open(self, proxy: CheckingProxy) -> AbstractAsyncContextManager[BrowserPage]:
         """A blank page in a context of its own, which connects only through `proxy`."""
 
     async def answers(self) -> bool:

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
-from ujin.handlers.jars import as_stored, revived
-from ujin.handlers.trip import Trip
-from ujin.handlers.visit import shares_credentials
-from ujin.options import USER_AGENT
-from ujin.secrets import secrets
+from ujin.config.environment import USER_AGENT
+from ujin.config.secrets import secrets
+from ujin.handlers.render_job import RenderJob
+from ujin.session.cookies import as_stored, revived
 from ujin.store import StoredCookie
-from ujin.threads import spawn
+from ujin.utils.threads import spawn
+from ujin.utils.urls import shares_credentials
 
 Message = dict[str, Any]
 
@@ -71,9 +71,9 @@ class Traffic:
         paths = {re.sub(r"[^/]*\d{3}[^/]*", "…", urlsplit(url).path[:200]) for url in self._failed}
         return sorted(f"its request for {secrets.hide(path)} failed" for path in paths)[:20]
 
-    async def watch(self, trip: Trip) -> None:
+    async def watch(self, job: RenderJob) -> None:
         """Call it on the blank page."""
-        self._site = _site(trip.host)
+        self._site = _site(job.host)
         send, on = self._devtools.send, self._devtools.on
         on("Network.requestWillBeSent", self._sent)
         on("Network.responseReceived", self._received)
@@ -84,20 +84,20 @@ class Traffic:
             send("Browser.getVersion"),
             send("Network.enable", {"maxTotalBufferSize": 0, "maxResourceBufferSize": 0}),
         )
-        self._frame, agent = tree["frameTree"]["frame"]["id"], trip.header("user-agent")
+        self._frame, agent = tree["frameTree"]["frame"]["id"], job.header("user-agent")
         if agent in ("", USER_AGENT):  # scripts may need to know what runs them
             own = version["userAgent"]
-            agent = own.replace("Headless", "") if trip.render.stealth else f"{own} {USER_AGENT}"
-        if trip.render.stealth:
+            agent = own.replace("Headless", "") if job.render.stealth else f"{own} {USER_AGENT}"
+        if job.render.stealth:
             await send("Page.addScriptToEvaluateOnNewDocument", {"source": _UNDRIVEN})
-        identity = {"userAgent": agent, "acceptLanguage": _languages(trip)}
+        identity = {"userAgent": agent, "acceptLanguage": _languages(job)}
         await send("Emulation.setUserAgentOverride", identity)
-        if not trip.course.verify:
+        if not job.plan.verify:
             await send("Security.setIgnoreCertificateErrors", {"ignore": True})
-        if trip.headers:
-            on("Fetch.requestPaused", lambda event: self.soon(self._sign(trip, event)))
-            await send("Fetch.enable", {"patterns": [{"urlPattern": f"*{trip.host}*"}]})
-        await self._lend_cookies(trip)
+        if job.headers:
+            on("Fetch.requestPaused", lambda event: self.soon(self._sign(job, event)))
+            await send("Fetch.enable", {"patterns": [{"urlPattern": f"*{job.host}*"}]})
+        await self._lend_cookies(job)
 
     def _sent(self, event: Message) -> None:
         kind, url = event.get("type"), event["request"]["url"]
@@ -151,31 +151,31 @@ class Traffic:
     def soon(self, work: Coroutine[Any, Any, None]) -> None:
         spawn(self._tasks, work)
 
-    async def _sign(self, trip: Trip, event: Message) -> None:
+    async def _sign(self, job: RenderJob, event: Message) -> None:
         """Playwright's own way of adding headers would carry them on through a redirect."""
         reply: Message = {"requestId": event["requestId"]}
         with suppress(Exception):  # the page may have dropped the request, or gone
-            if shares_credentials(trip.request.url, event["request"]["url"]):
-                both = (*trip.headers.items(), *event["request"]["headers"].items())
+            if shares_credentials(job.request.url, event["request"]["url"]):
+                both = (*job.headers.items(), *event["request"]["headers"].items())
                 named = {name.lower(): {"name": name, "value": value} for name, value in both}
                 reply["headers"] = list(named.values())
             await self._devtools.send("Fetch.continueRequest", reply)
 
-    async def _lend_cookies(self, trip: Trip) -> None:
+    async def _lend_cookies(self, job: RenderJob) -> None:
         given = [
-            {"name": name, "value": value, "url": trip.request.url, "path": "/"}
-            for name, value in trip.cookies.items()
+            {"name": name, "value": value, "url": job.request.url, "path": "/"}
+            for name, value in job.cookies.items()
         ]
-        kept = [_for_browser(as_stored(c), trip.host) for c in trip.jar or () if not c.is_expired()]
+        kept = [_for_browser(as_stored(c), job.host) for c in job.jar or () if not c.is_expired()]
         for cookie in given + kept:
             with suppress(Exception):  # one that Chromium will not have, it would not have kept
                 await self._devtools.send("Network.setCookie", cookie)
         if given or kept:
             self._lent = await self._cookies()
 
-    async def return_cookies(self, trip: Trip) -> None:
+    async def return_cookies(self, job: RenderJob) -> None:
         """Only what has changed, since other requests may have used the jar meanwhile."""
-        if (jar := trip.jar) is None:
+        if (jar := job.jar) is None:
             return
         now = await self._cookies()
         for cookie in self._lent - now:
@@ -194,9 +194,9 @@ def _site(host: str) -> str:
     return host if host[-1:].isdigit() else ".".join(host.split(".")[-2:])
 
 
-def _languages(trip: Trip) -> str:
+def _languages(job: RenderJob) -> str:
     """Chromium adds the weights itself."""
-    parts = (trip.header("accept-language") or "en").split(",")
+    parts = (job.header("accept-language") or "en").split(",")
     return ",".join(part.partition(";")[0].strip() for part in parts)
 
 

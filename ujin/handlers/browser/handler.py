@@ -10,15 +10,15 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import DownloadTimeoutError
 from scrapy.http import Response
 
+from ujin.config.environment import Engine, Options
 from ujin.errors import UjinError
 from ujin.handlers.browser.chromium import Browser
-from ujin.handlers.browser.page import Page, PageError
+from ujin.handlers.browser.page import BrowserPage, PageError
 from ujin.handlers.browser.pool import Pool, PoolOptions
 from ujin.handlers.browser.recipe import Recipe, first_line, gaps_in
 from ujin.handlers.browser.steps import Stage, prime
 from ujin.handlers.render import Rendered, RenderFailed
-from ujin.handlers.trip import Trip
-from ujin.options import Engine, Options
+from ujin.handlers.render_job import RenderJob
 from ujin.registry import BuildContext
 
 #: To read a page that has settled, which takes longer only if its scripts never stop.
@@ -55,36 +55,36 @@ class BrowserDownloadHandler:
 
         return PlaywrightBrowser(self._crawler, self._options, headless=headless)
 
-    async def download(self, trip: Trip, engine: Engine) -> Response:
+    async def download(self, job: RenderJob, engine: Engine) -> Response:
         try:
-            return await self._download(trip, engine)
+            return await self._download(job, engine)
         except _NeverOpened:
-            return await self._download(trip, engine)
+            return await self._download(job, engine)
 
-    async def _download(self, trip: Trip, engine: Engine) -> Response:
-        recipe, page = Recipe(trip.render.actions), None
+    async def _download(self, job: RenderJob, engine: Engine) -> Response:
+        recipe, page = Recipe(job.render.actions), None
         # The operator's recipe may take as long as it says, and a caller's may not.
-        limit = self._pool_options.hang_timeout + (recipe.seconds if trip.operator else 0)
-        async with self.pool(engine, trip.render.headless).lease(trip.render.queue_secs) as browser:
+        limit = self._pool_options.hang_timeout + (recipe.seconds if job.operator else 0)
+        async with self.pool(engine, job.render.headless).lease(job.render.queue_secs) as browser:
             try:
                 async with (
                     asyncio.timeout(limit),
-                    asyncio.timeout(trip.timeout) as deadline,
-                    trip.proxy(await browser.proxy_address()) as proxy,
+                    asyncio.timeout(job.timeout) as deadline,
+                    job.proxy(await browser.proxy_address()) as proxy,
                     browser.open(proxy) as blank,
                 ):
-                    await blank.prepare(trip)
+                    await blank.prepare(job)
                     page = blank
-                    work = self._render(trip, recipe, page, browser, deadline, Rendered(engine))
+                    work = self._render(job, recipe, page, browser, deadline, Rendered(engine))
                     return await page.unless_lost(work)
             except TimeoutError:
                 if not deadline.expired():
                     hint = "BROWSER_POOL_HANG_TIMEOUT"
                     raise RenderFailed(f"rendering took over {limit:g} s ({hint})") from None
                 if page and not page.traffic.document and await browser.answers():
-                    late = f"{trip.host} timed out after {trip.timeout:g} s"
+                    late = f"{job.host} timed out after {job.timeout:g} s"
                     raise DownloadTimeoutError(late) from None
-                raise RenderFailed(f"the page timed out after {trip.timeout:g} s") from None
+                raise RenderFailed(f"the page timed out after {job.timeout:g} s") from None
             except Exception as error:
                 if _is_the_sites(error):
                     raise
@@ -93,9 +93,9 @@ class BrowserDownloadHandler:
 
     async def _render(
         self,
-        trip: Trip,
+        job: RenderJob,
         recipe: Recipe,
-        page: Page,
+        page: BrowserPage,
         browser: Browser,
         deadline: asyncio.Timeout,
         rendered: Rendered,
@@ -103,42 +103,42 @@ class BrowserDownloadHandler:
         def allow(seconds: float) -> None:
             deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
-        render, began = trip.render, time.monotonic()
-        await page.load(trip.request.url)
-        trip.request.meta["download_latency"] = time.monotonic() - began
-        allow(page.settle_secs + trip.timeout)
+        render, began = job.render, time.monotonic()
+        await page.load(job.request.url)
+        job.request.meta["download_latency"] = time.monotonic() - began
+        allow(page.settle_secs + job.timeout)
         await page.settle()
         if render.actions:
             allow(recipe.seconds + page.settle_secs + _READ_SECS)
-            stage = Stage(page, self._context(page, browser), self._screenshots(trip))
-            rendered.log = await recipe.run(stage, trip.host)
+            stage = Stage(page, self._context(page, browser), self._screenshots(job))
+            rendered.log = await recipe.run(stage, job.host)
             await page.settle()
         if render.prime:
-            allow(page.settle_secs + trip.timeout)
+            allow(page.settle_secs + job.timeout)
             await prime(page)
         page.check()
-        allow(max(_READ_SECS, trip.timeout))
+        allow(max(_READ_SECS, job.timeout))
         if render.screenshot:
             rendered.screenshot = await page.screenshot(render.screenshot, render.quality)
         if render.mark_hidden:
             await page.mark_hidden()
-        url, html = await page.read(trip.course.limit)
-        await page.traffic.return_cookies(trip)
+        url, html = await page.read(job.plan.limit)
+        await page.traffic.return_cookies(job)
         rendered.gaps = [*page.traffic.gaps, *gaps_in(rendered.log)]
         deadline.reschedule(None)
         document = page.traffic.document
         status = document.status if document and document.status not in (None, 304) else None
-        return trip.response(
+        return job.response(
             url, html, status or 200, document.headers if document else {}, rendered
         )
 
-    def _context(self, page: Page, browser: Browser) -> BuildContext:
+    def _context(self, page: BrowserPage, browser: Browser) -> BuildContext:
         context = getattr(getattr(self._crawler.spider, "resources", None), "context", None)
         return replace(context or BuildContext(), page=page, browser=browser)
 
-    def _screenshots(self, trip: Trip) -> Path:
-        level = "recipes" if trip.operator else "callers-recipes"
-        return self._options.data_dir.absolute() / "screenshots" / level / trip.host.strip(".")
+    def _screenshots(self, job: RenderJob) -> Path:
+        level = "recipes" if job.operator else "callers-recipes"
+        return self._options.data_dir.absolute() / "screenshots" / level / job.host.strip(".")
 
     async def close(self) -> None:
         await asyncio.gather(*(pool.close() for pool in self._pools.values()))

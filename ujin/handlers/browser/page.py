@@ -17,8 +17,8 @@ from ujin.handlers.base import too_large
 from ujin.handlers.browser import scripts
 from ujin.handlers.browser.devtools import Devtools, Message, Traffic
 from ujin.handlers.proxy import CheckingProxy
-from ujin.handlers.trip import Trip
-from ujin.values import parse_json
+from ujin.handlers.render_job import RenderJob
+from ujin.utils.values import parse_json
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ class PageError(PollError):
     """The page would not do what was asked."""
 
 
-class Page(ABC):
+class BrowserPage(ABC):
     """A selector is CSS, or XPath if it starts with a slash."""
 
     def __init__(self, devtools: Devtools, proxy: CheckingProxy) -> None:
@@ -73,15 +73,15 @@ class Page(ABC):
             raise self._lost.result()
         return task.result()
 
-    async def prepare(self, trip: Trip) -> None:
-        self._trip, render, send = trip, trip.render, self._devtools.send
+    async def prepare(self, job: RenderJob) -> None:
+        self._trip, render, send = job, job.render, self._devtools.send
         size = {"width": render.width, "height": render.height, "deviceScaleFactor": render.scale}
         await asyncio.gather(
             send("Page.enable"),
             send("Page.addScriptToEvaluateOnNewDocument", {"source": scripts.WATCH}),
             send("Emulation.setDeviceMetricsOverride", size | {"mobile": False}),
             send("Emulation.setFocusEmulationEnabled", {"enabled": True}),
-            self.traffic.watch(trip),
+            self.traffic.watch(job),
         )
 
     async def goto(self, url: str) -> None:
@@ -175,7 +175,7 @@ class Page(ABC):
         return self._shown(found[0]), found[1]
 
     async def content(self) -> str:
-        return (await self.read(self._trip.course.limit))[1]
+        return (await self.read(self._trip.plan.limit))[1]
 
     async def final_url(self) -> str:
         return self._shown(await self._evaluate("location.href"))
@@ -189,7 +189,7 @@ class Page(ABC):
 
         A value that is not JSON of at most `most` characters comes back as None.
         """
-        is_function, most = bool(_FUNCTION.match(script)), most or self._trip.course.limit
+        is_function, most = bool(_FUNCTION.match(script)), most or self._trip.plan.limit
         arguments = json.dumps([script, is_function, most or 1e9])
         value, thrown = await self._evaluate(f"({scripts.RUN})(...{arguments}, {scripts.AT_MOST})")
         if thrown:

@@ -15,14 +15,14 @@ from scrapy_playwright import handler
 from scrapy_playwright.provider import PlaywrightBrowserProvider
 from yarl import URL
 
+from ujin.config.environment import Options
+from ujin.config.secrets import secrets
 from ujin.handlers.browser.chromium import Browser, briefly
-from ujin.handlers.browser.page import ELEMENT_MS, Page, as_xpath
+from ujin.handlers.browser.page import ELEMENT_MS, BrowserPage, as_xpath
 from ujin.handlers.proxy import CheckingProxy
 from ujin.handlers.render import RenderFailed, find_chromium
-from ujin.options import Options
-from ujin.programs import kill_group
-from ujin.secrets import secrets
-from ujin.threads import block
+from ujin.runtime.programs import kill_group
+from ujin.utils.threads import block
 
 
 class _Provider(PlaywrightBrowserProvider):  # type: ignore[misc]
@@ -113,7 +113,7 @@ class PlaywrightBrowser(Browser):
         return self.options.browser_proxy_host or await block(_own_address, URL(self._remote))
 
     @asynccontextmanager
-    async def open(self, proxy: CheckingProxy) -> AsyncIterator[Page]:
+    async def open(self, proxy: CheckingProxy) -> AsyncIterator[BrowserPage]:
         login = {"username": proxy.USER, "password": proxy.password} if proxy.password else {}
         context = {
             "proxy": {"server": proxy.url, "bypass": "<-loopback>", **login},
@@ -125,12 +125,12 @@ class PlaywrightBrowser(Browser):
         page: async_api.Page = await self._handler._create_page(request, spider)
         try:
             page.set_default_timeout(ELEMENT_MS)
-            yield _Page(page, await page.context.new_cdp_session(page), proxy)
+            yield _PlaywrightPage(page, await page.context.new_cdp_session(page), proxy)
         finally:
             await briefly(page.context.close())
 
 
-class _Page(Page):
+class _PlaywrightPage(BrowserPage):
     def __init__(
         self, page: async_api.Page, session: async_api.CDPSession, proxy: CheckingProxy
     ) -> None:

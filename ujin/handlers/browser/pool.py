@@ -13,13 +13,13 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from ujin.config import Duration
+from ujin.config.environment import EnvSettings
 from ujin.errors import ConfigError
 from ujin.extract.dates import spelled
 from ujin.handlers.browser.chromium import Browser, sweep_folders
 from ujin.handlers.browser.recipe import first_line
 from ujin.handlers.render import NoBrowserFree, RenderFailed
-from ujin.options import Variables
-from ujin.threads import block, spawn
+from ujin.utils.threads import block, spawn
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ _STATUSES = ("starting", "idle", "busy", "unhealthy")
 _SWEEP_SECS = 600
 
 
-class PoolOptions(Variables):
+class PoolOptions(EnvSettings):
     enabled: bool = Field(True, alias="BROWSER_POOL_ENABLED")
     min_size: NonNegativeInt = Field(1, alias="BROWSER_POOL_MIN_SIZE")
     max_size: PositiveInt = Field(4, alias="BROWSER_POOL_MAX_SIZE")

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ujin.config import suggest
+from ujin.config.secrets import secrets
 from ujin.errors import ConfigError, UjinError
-from ujin.handlers.browser.steps import STEPS, Details, PluginStep, Stage, Step
+from ujin.handlers.browser.steps import STEPS, Details, PluginStep, RecipeStep, Stage
 from ujin.registry import ACTIONS, PLUGIN
-from ujin.secrets import secrets
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ class Recipe:
     def __init__(self, actions: Sequence[Mapping[str, Any]]) -> None:
         self._steps = [(str(action.get("action")), _parse(action)) for action in actions]
         #: The longest that it can take.
-        self.seconds = sum(step.seconds for _, step in self._steps if isinstance(step, Step))
+        self.seconds = sum(step.seconds for _, step in self._steps if isinstance(step, RecipeStep))
 
     async def run(self, stage: Stage, host: str) -> list[dict[str, Any]]:
         log = []
@@ -48,7 +48,7 @@ def gaps_in(log: list[dict[str, Any]]) -> list[str]:
     return sorted({*late, *lost})
 
 
-def _parse(action: Mapping[str, Any]) -> Step | ConfigError:
+def _parse(action: Mapping[str, Any]) -> RecipeStep | ConfigError:
     name = str(action.get("action"))
     params = {key: value for key, value in action.items() if key != "action"}
     if name not in STEPS and name.removeprefix(PLUGIN) in ACTIONS.plugins:
@@ -65,7 +65,7 @@ def _parse(action: Mapping[str, Any]) -> Step | ConfigError:
         return error
 
 
-async def _attempt(step: Step | ConfigError, stage: Stage) -> tuple[Details, str | None]:
+async def _attempt(step: RecipeStep | ConfigError, stage: Stage) -> tuple[Details, str | None]:
     if isinstance(step, ConfigError):
         return None, str(step)
     try:

@@ -19,12 +19,12 @@ from selenium.webdriver.remote.webelement import WebElement
 
 from ujin.handlers.browser.chromium import Browser, briefly
 from ujin.handlers.browser.devtools import Message
-from ujin.handlers.browser.page import Page, PageError, as_xpath
+from ujin.handlers.browser.page import BrowserPage, PageError, as_xpath
 from ujin.handlers.guard import control_port
 from ujin.handlers.proxy import CheckingProxy
 from ujin.handlers.render import RenderFailed, find_chromium
-from ujin.programs import kill_group
-from ujin.threads import block
+from ujin.runtime.programs import kill_group
+from ujin.utils.threads import block
 
 # When its input closes, as it does even if we are killed, it ends the driver and Chromium.
 _MINDER = 'exec 3<&0; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null'
@@ -141,7 +141,7 @@ class SeleniumBrowser(Browser):
         await self._send("Browser.getVersion")
 
     @asynccontextmanager
-    async def open(self, proxy: CheckingProxy) -> AsyncIterator[Page]:
+    async def open(self, proxy: CheckingProxy) -> AsyncIterator[BrowserPage]:
         route = {"proxyServer": proxy.url, "proxyBypassList": "<-loopback>"}
         context, name = await self._send("Target.createBrowserContext", route), ""
         try:
@@ -151,13 +151,13 @@ class SeleniumBrowser(Browser):
             name = attached["sessionId"]
             session = self._connection.sessions[name] = _Session(self._connection, name)
             await block(self._driver.switch_to.window, target["targetId"])
-            yield _Page(self._driver, session, proxy)
+            yield _SeleniumPage(self._driver, session, proxy)
         finally:
             self._connection.sessions.pop(name, None)
             await briefly(self._send("Target.disposeBrowserContext", context))
 
 
-class _Page(Page):
+class _SeleniumPage(BrowserPage):
     def __init__(self, driver: webdriver.Remote, session: _Session, proxy: CheckingProxy) -> None:
         super().__init__(session, proxy)
         self._driver = driver

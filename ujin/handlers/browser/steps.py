@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from ujin.config import Config, Text
-from ujin.handlers.browser.page import ELEMENT_MS, Page
+from ujin.handlers.browser.page import ELEMENT_MS, BrowserPage
 from ujin.registry import ACTIONS, BuildContext
-from ujin.threads import block
-from ujin.values import plain
+from ujin.utils.threads import block
+from ujin.utils.values import plain
 
 Details = dict[str, Any] | None
 
@@ -26,13 +26,13 @@ _FRAME = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
 
 class Stage(NamedTuple):
-    page: Page
+    page: BrowserPage
     #: For plugins, with this page in it.
     context: BuildContext
     screenshots: Path
 
 
-class Step(Config):
+class RecipeStep(Config):
     @property
     def seconds(self) -> float:
         waits = (getattr(self, name, 0) for name in ("timeout_ms", "ms"))
@@ -42,7 +42,7 @@ class Step(Config):
         raise NotImplementedError
 
 
-class Goto(Step):
+class Goto(RecipeStep):
     url: Text
 
     async def take(self, stage: Stage) -> None:
@@ -55,20 +55,20 @@ class Goto(Step):
             raise
 
 
-class Wait(Step):
+class Wait(RecipeStep):
     ms: NonNegativeFloat
 
     async def take(self, stage: Stage) -> None:
         await asyncio.sleep(self.ms / 1000)
 
 
-class Scroll(Step):
+class Scroll(RecipeStep):
     async def take(self, stage: Stage) -> None:
         await stage.page.scroll_to_bottom()
         await stage.page.settle()
 
 
-class WaitForSelector(Step):
+class WaitForSelector(RecipeStep):
     selector: Text
     timeout_ms: NonNegativeFloat = 30_000
 
@@ -76,7 +76,7 @@ class WaitForSelector(Step):
         await stage.page.wait_for_selector(self.selector, self.timeout_ms)
 
 
-class _OnElement(Step):
+class _OnElement(RecipeStep):
     selector: Text
     timeout_ms: NonNegativeFloat = ELEMENT_MS
 
@@ -87,7 +87,7 @@ class Click(_OnElement):
         await stage.page.settle()
 
 
-class Fill(_OnElement):
+class FillField(_OnElement):
     value: Text = Field(repr=False)
 
     async def take(self, stage: Stage) -> None:
@@ -102,14 +102,14 @@ class Press(_OnElement):
         await stage.page.settle()
 
 
-class EvalJs(Step):
+class EvalJs(RecipeStep):
     script: Text
 
     async def take(self, stage: Stage) -> Details:
         return {"result": await stage.page.eval_js(self.script, most=_LONGEST_RESULT)}
 
 
-class Screenshot(Step):
+class TakeScreenshot(RecipeStep):
     name: Text = "screenshot"
 
     async def take(self, stage: Stage) -> Details:
@@ -120,13 +120,13 @@ class Screenshot(Step):
         return {"path": str(path)}
 
 
-class _Loop(Step):
+class _Loop(RecipeStep):
     results: Text | None = None
     timeout_ms: PositiveFloat
     settle_ms: PositiveFloat = 800
 
     async def repeat(
-        self, page: Page, once: Callable[[], Awaitable[str | None]], most: int, too_many: str
+        self, page: BrowserPage, once: Callable[[], Awaitable[str | None]], most: int, too_many: str
     ) -> Details:
         """`once` asks the page for more, or says why it cannot."""
         iterations, stopped, end = 0, None, time.monotonic() + self.timeout_ms / 1000
@@ -143,13 +143,13 @@ class _Loop(Step):
         count = await self._count(page) if self.results else None
         return {"iterations": iterations, "final_count": count, "stopped": stopped}
 
-    async def ended(self, page: Page) -> str | None:
+    async def ended(self, page: BrowserPage) -> str | None:
         return None
 
-    async def _count(self, page: Page) -> int:
+    async def _count(self, page: BrowserPage) -> int:
         return await page.query_count(self.results or "body *")
 
-    async def _grows(self, page: Page, before: int, most_secs: float) -> bool:
+    async def _grows(self, page: BrowserPage, before: int, most_secs: float) -> bool:
         async def has_grown() -> bool:
             return await self._count(page) > before
 
@@ -184,7 +184,7 @@ class LoadMore(_Loop):
 
         return await self.repeat(page, click, self.max_clicks, "max_clicks")
 
-    async def ended(self, page: Page) -> str | None:
+    async def ended(self, page: BrowserPage) -> str | None:
         if await page.is_enabled(self.button):
             return None
         return "disabled" if await page.is_visible(self.button) else "button_gone"
@@ -207,7 +207,7 @@ class ScrollToBottom(_Loop):
         return await self.repeat(page, scroll, self.max_scrolls, "max_scrolls")
 
 
-class PluginStep(Step):
+class PluginStep(RecipeStep):
     name: str
     params: dict[str, Any]
 
@@ -223,14 +223,14 @@ class PluginStep(Step):
         return plain(details) if isinstance(details, Mapping) else None
 
 
-STEPS: dict[str, type[Step]] = {
+STEPS: dict[str, type[RecipeStep]] = {
     "click": Click,
     "eval_js": EvalJs,
-    "fill": Fill,
+    "fill": FillField,
     "goto": Goto,
     "load_more": LoadMore,
     "press": Press,
-    "screenshot": Screenshot,
+    "screenshot": TakeScreenshot,
     "scroll": Scroll,
     "scroll_to_bottom": ScrollToBottom,
     "wait_for_selector": WaitForSelector,
@@ -238,7 +238,7 @@ STEPS: dict[str, type[Step]] = {
 }
 
 
-async def prime(page: Page) -> None:
+async def prime(page: BrowserPage) -> None:
     """Scroll down a screen at a time, so that whatever loads when it is seen does."""
     step = "scrollBy({top: innerHeight, behavior: 'instant'})"
     at_end = "scrollY + innerHeight >= document.scrollingElement.scrollHeight - 1"

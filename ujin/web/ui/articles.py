@@ -6,16 +6,16 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from ujin.callers import CallerRules
 from ujin.engine.catalog import Catalog
 from ujin.errors import ConfigError
-from ujin.poll.web import WebConfig
+from ujin.fetch import UrlConfig
+from ujin.handlers.callers import CallerRules
 from ujin.store.items import Item, Items, Match
 from ujin.store.sources import Sources
 from ujin.store.watchlists import Watchlists
-from ujin.threads import block
+from ujin.utils.threads import block
 from ujin.watchlists.following import each
-from ujin.watchlists.reader import Direct, source_at
+from ujin.watchlists.reader import LocalBackend, source_at
 from ujin.watchlists.service import WatchlistJobs, brief_the_queue
 from ujin.web.ui.pages import ROWS, Form, PageNumber, Search, here, render, see
 from ujin.web.watchlists import NewWatchlistJob, download
@@ -94,10 +94,10 @@ class _Following:
     async def follow(self, url: str) -> None:
         resources, url = self._resources, url if "://" in url else f"https://{url}"
         await block(
-            WebConfig.parse, {"url": url}, CallerRules(resources.options, None, look_up=True)
+            UrlConfig.parse, {"url": url}, CallerRules(resources.options, None, look_up=True)
         )
-        way = Direct(resources.running(operator=False), 20)
-        source = (await source_at(way, url, as_site=False))._replace(operator=False)
+        backend = LocalBackend(resources.running(operator=False), 20)
+        source = (await source_at(backend, url, as_site=False))._replace(operator=False)
         if source.url not in {known.url for known in await self._db.run(self._sources.all)}:
             most = resources.options.max_caller_sources
             await self._db.run(lambda: self._sources.put(source, most=most))

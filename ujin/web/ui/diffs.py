@@ -9,7 +9,7 @@ from ujin.diff import Diff
 from ujin.diff.phrases import labels
 from ujin.diff.report import clip
 from ujin.diff.words import Piece, word_diff
-from ujin.values import as_text
+from ujin.utils.values import as_text
 
 _COLUMNS, _CELL, _LINE, _CONTEXT = 6, 200, 20_000, 120
 _FIRST = ("name", "title", "text")

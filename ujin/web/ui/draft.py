@@ -5,9 +5,9 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 from ujin.adapt.schedule import ScheduleConfig
+from ujin.config.secrets import hide_in_urls
 from ujin.errors import ConfigError
-from ujin.poll.web import NetworkConfig
-from ujin.secrets import hide_in_urls
+from ujin.fetch import FetchConfig
 
 #: The sinks that one line of text is enough for, each with the key that takes it.
 SINKS = {"webhook": "url", "notify": "urls", "jsonl": "path", "csv": "path"}
@@ -18,7 +18,7 @@ _PAGE_KEYS = (*_LISTS, "ignore_order", "compare")
 
 
 @dataclass(frozen=True)
-class Draft:
+class WatchForm:
     url: str = ""
     #: The address that the rest was chosen for, and the title that was found there.
     looked_at: str = ""
@@ -85,7 +85,7 @@ class Draft:
             raise ConfigError("choose what to watch")
         config: dict[str, Any] = dict(old["config"]) if old else {}
         if old and old["kind"] != self.kind:
-            config = {k: v for k, v in config.items() if k in NetworkConfig.model_fields}
+            config = {k: v for k, v in config.items() if k in FetchConfig.model_fields}
         config["url"] = self.address
         if self.kind != "rss":
             config["render"] = bool(self.render)

@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from ujin.engine.catalog import Catalog
+from ujin.engine.history import why
+from ujin.engine.history.series import Series, series_in
+from ujin.engine.history.versions import between
 from ujin.errors import ConfigError
-from ujin.history import why
-from ujin.history.series import Series, series_in
-from ujin.history.versions import between
 from ujin.jobs.importing import dump
 from ujin.store import History, Snapshots
-from ujin.threads import compute
+from ujin.utils.threads import compute
 from ujin.web.signin import UI
 from ujin.web.ui import diffs, plots
 from ujin.web.ui.overview import facts
@@ -46,7 +46,7 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
             return render(
                 request, view, **head, text=_as_yaml(catalog.get(id).shown or {}), error=None
             )
-        await catalog.poller.roster.save()
+        await catalog.poller.target_set.save()
         if new is not None:
             return render(
                 request, "compare", **head, **await compute(past.pair, target.id, old, new)

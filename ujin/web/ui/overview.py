@@ -5,10 +5,10 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from ujin.config.secrets import hide_in_urls
 from ujin.engine.board import Board
 from ujin.engine.catalog import Catalog
 from ujin.engine.target import Target
-from ujin.secrets import hide_in_urls
 from ujin.store import History, Snapshots
 from ujin.web.ui.pages import ROWS, PageNumber, Search, render
 
@@ -28,7 +28,7 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
     async def overview(request: Request, q: Search = "", page: PageNumber = 1) -> Response:
         targets, tally = await board.page(q, (page - 1) * ROWS, ROWS + 1)
         jobs = [facts(catalog, target) for target in targets[:ROWS]]
-        await catalog.poller.roster.save()
+        await catalog.poller.target_set.save()
         pasts = await database.run(lambda: [past(target) for target in targets[:ROWS]])
         return render(
             request,

@@ -15,10 +15,10 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 
 from ujin import __version__
+from ujin.config.secrets import secrets
 from ujin.diff.report import clip
 from ujin.errors import UjinError
-from ujin.secrets import secrets
-from ujin.values import duration, encodable_text
+from ujin.utils.values import duration, encodable_text
 from ujin.watchlists.reports import safe_link
 from ujin.web.app import status_of
 from ujin.web.signin import UI, cookie_name

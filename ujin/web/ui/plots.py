@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from ujin.history.series import Series
+from ujin.engine.history.series import Series
 
 
 class Dot(NamedTuple):

@@ -8,7 +8,7 @@ from ujin.adapt import derive_signals
 from ujin.engine.catalog import Catalog
 from ujin.store import Outbox
 from ujin.store.backlog import Backlog
-from ujin.threads import compute
+from ujin.utils.threads import compute
 from ujin.web.signin import UI
 from ujin.web.ui.pages import ROWS, PageNumber, Search, render, see
 

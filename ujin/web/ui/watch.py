@@ -8,22 +8,22 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from ujin.callers import CallerRules
+from ujin.config.yamlfile import parse_config
 from ujin.diff import diff_text
 from ujin.engine.catalog import Catalog
 from ujin.errors import ConfigError, Conflict, UjinError
+from ujin.handlers.callers import CallerRules
 from ujin.jobs.masks import unmasked
 from ujin.jobs.parse import long_form
 from ujin.registry import SINKS
-from ujin.sinks.base import Attempt
-from ujin.threads import block, compute
-from ujin.values import plain
+from ujin.sinks.base import DeliveryAttempt
+from ujin.utils.threads import block, compute
+from ujin.utils.values import plain
 from ujin.web.models import storable
-from ujin.web.ui.draft import Draft
-from ujin.web.ui.looks import Looks
+from ujin.web.ui.draft import WatchForm
 from ujin.web.ui.overview import facts
 from ujin.web.ui.pages import Form, job_path, message, render, see
-from ujin.yamlfile import parse_config
+from ujin.web.ui.previews import Previews
 
 
 def add_routes(router: APIRouter, catalog: Catalog) -> None:
@@ -32,14 +32,14 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
     @router.get("/watch")
     async def watch_form(request: Request, job: str = "", url: str = "") -> Response:
         """It fetches nothing, since any site can link here. Its script then posts the form."""
-        draft = Draft.of_spec(editor.shown(job)) if job else Draft(url=url)
+        draft = WatchForm.of_spec(editor.shown(job)) if job else WatchForm(url=url)
         if draft is None:
             return see(f"{job_path(job)}?view=spec")
         return render(request, "watch", **editor.blank(draft, job))
 
     @router.post("/watch")
     async def watch(request: Request, form: Form, job: str = "") -> Response:
-        draft, action, said = Draft.of_form(form), form.get("do"), dict[str, Any]()
+        draft, action, said = WatchForm.of_form(form), form.get("do"), dict[str, Any]()
         try:
             if action == "save" and draft.what:  # or else its address is new, and is shown first
                 return see(job_path(await editor.save(draft, job)))
@@ -66,7 +66,7 @@ class _Editor:
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self._resources = catalog, catalog.resources
-        self._looks = Looks(catalog.resources)
+        self._looks = Previews(catalog.resources)
 
     def shown(self, job: str) -> dict[str, Any]:
         """Its spec with the secrets masked. An edit leaves it paused or not, as it is."""
@@ -74,12 +74,12 @@ class _Editor:
             raise Conflict("this job is defined in a file, so only that file can change it")
         return {k: v for k, v in (self._catalog.get(job).shown or {}).items() if k != "enabled"}
 
-    def blank(self, draft: Draft, job: str) -> dict[str, Any]:
+    def blank(self, draft: WatchForm, job: str) -> dict[str, Any]:
         unsaid = ("sight", "seen", "look_error", "save_error", "test_error", "sent")
         may_notify = self._resources.options.allow_commands
         return dict.fromkeys(unsaid) | {"draft": draft, "job": job, "may_notify": may_notify}
 
-    async def look(self, draft: Draft, job: str, action: str | None) -> dict[str, Any]:
+    async def look(self, draft: WatchForm, job: str, action: str | None) -> dict[str, Any]:
         found, again = self.blank(draft, job), action == "look"
         try:
             sight = await self._looks.sight(draft, self._source(draft, job), again=again)
@@ -106,12 +106,12 @@ class _Editor:
                 "draft": replace(draft, what=draft.what or "site"),
             }
 
-    async def save(self, draft: Draft, job: str) -> str:
+    async def save(self, draft: WatchForm, job: str) -> str:
         if job:
             return await self._catalog.replace(job, draft.spec(self.shown(job)))
         return await self._catalog.create(draft.spec())
 
-    async def send_test(self, draft: Draft, job: str) -> None:
+    async def send_test(self, draft: WatchForm, job: str) -> None:
         """At once and not by the outbox, so that the form can say how it went."""
         old, resources = self.shown(job) if job else None, self._resources
         if (sink := draft.sink_part(old)) is None:
@@ -122,7 +122,7 @@ class _Editor:
         _, built = await block(SINKS.build, sink["kind"], sink["config"], resources.context, rules)
         session = resources.running(operator=False)
         await built.deliver(
-            _test_event(draft, job), Attempt(session, None, lambda *_: None, draft.name)
+            _test_event(draft, job), DeliveryAttempt(session, None, lambda *_: None, draft.name)
         )
 
     def parse(self, text: str) -> dict[str, Any]:
@@ -135,7 +135,7 @@ class _Editor:
         except ValueError as error:
             raise ConfigError(str(error)) from None
 
-    def _source(self, draft: Draft, job: str) -> dict[str, Any]:
+    def _source(self, draft: WatchForm, job: str) -> dict[str, Any]:
         source = draft.source(self.shown(job)["source"] if job else None)
         return dict(self._whole({"source": source}, job, "source"))
 
@@ -147,7 +147,7 @@ class _Editor:
         ]
 
 
-def _test_event(draft: Draft, job: str) -> dict[str, Any]:
+def _test_event(draft: WatchForm, job: str) -> dict[str, Any]:
     text = "This is a test from ujin."
     head = {"id": uuid.uuid4().hex, "job_id": job or "test", "url": draft.address, "test": True}
     rest = {"fingerprint": None, "ts": time.time(), "status": 200, "first": False}

@@ -1,0 +1,114 @@
+"""What a `site` target would compare, and the rules that would silence what churns in it."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from ujin.config.environment import Options
+from ujin.config.secrets import hide_in_urls
+from ujin.diff import Diff
+from ujin.diff.churn import patterns_for
+from ujin.diff.text import diff_lines
+from ujin.engine.history.versions import edited
+from ujin.errors import PollError
+from ujin.extract.decode import decode, sniff
+from ujin.extract.tree import parse_html
+from ujin.extract.volatile import FetchedPage, selectors_for
+from ujin.poll.site import SitePollable
+from ujin.poll.view import View, view
+from ujin.session import Session
+from ujin.store.baseline import Page, digest
+from ujin.utils.threads import compute
+
+# With more than this astir, it is another page, and no few rules would mend that.
+_MOST_LINES = 200
+_NOTHING = "(?!)"
+
+_Proposer = Callable[[SitePollable, Sequence[Page], Options], dict[str, Any]]
+
+
+async def preview(
+    session: Session, source: SitePollable, wait: float, fetches: int = 2
+) -> dict[str, Any]:
+    """Raises `PollError` if a fetch fails, or the rule finds nothing in it."""
+    pages = []
+    for number in range(fetches):
+        await asyncio.sleep(wait if number else 0)
+        [page] = await source.fetch(session, None)
+        if page.status == 304:
+            raise PollError.uncached()
+        await compute(source.decide, None, [page], digest([page]), session.resources.options)
+        pages.append(page)
+    return await compute(report, source, pages, session.resources.options)
+
+
+def report(source: SitePollable, pages: Sequence[Page], options: Options) -> dict[str, Any]:
+    rules: dict[str, Any] = {"ignore": [], "exclude": []}
+    steps: list[_Proposer] = [partial(_exclude, only_adverts=True), _ignore, _exclude, _order]
+    for page in pages[1:]:
+        for propose in steps:
+            trial = _with(source, rules)
+            if _first_diff(trial, [pages[0], page], options):
+                for key, new in propose(trial, (pages[0], page), options).items():
+                    rules[key] = [*rules[key], *new] if isinstance(new, list) else new
+    churn = _first_diff(source, pages, options)
+    return {
+        "url": hide_in_urls(source.url),
+        "text": source.read(pages[-1:], options).value.text,
+        "stable": churn is None,
+        "churn": churn,
+        "ignore_order": False,
+        **rules,
+        "remaining": churn and _first_diff(_with(source, rules), pages, options),
+    }
+
+
+def _with(source: SitePollable, rules: dict[str, Any]) -> Any:
+    return edited(SitePollable, source.config.model_dump(), {k: v for k, v in rules.items() if v})
+
+
+def _first_diff(source: SitePollable, pages: Sequence[Page], options: Options) -> Diff | None:
+    first, *rest = (source.read([page], options) for page in pages)
+    other = next((one for one in rest if one.fingerprint != first.fingerprint), None)
+    return source.diff(first.value, other.value) if other else None
+
+
+def _astir(source: SitePollable, pair: Sequence[Page], options: Options) -> tuple[Diff, View]:
+    # With any `ignore`, JSON is compared as lines too.
+    keys = source.config.model_copy(update={"ignore": (*source.config.ignore, _NOTHING)})
+    old, new = (view(page, keys, options.regex_timeout_secs) for page in pair)
+    diff = diff_lines(old.lines, new.lines, ignore_order=True)
+    if len(diff["added"]) + len(diff["removed"]) > _MOST_LINES or keys.compare == "bytes":
+        diff["added"], diff["removed"] = [], []
+    return diff, new
+
+
+def _ignore(source: SitePollable, pair: Sequence[Page], options: Options) -> dict[str, Any]:
+    diff, new = _astir(source, pair, options)
+    steady = Counter(line.shown for line in new.lines) - Counter(diff["added"])
+    return {"ignore": patterns_for(diff["removed"], diff["added"], list(steady))}
+
+
+def _exclude(
+    source: SitePollable, pair: Sequence[Page], options: Options, only_adverts: bool = False
+) -> dict[str, Any]:
+    diff, _ = _astir(source, pair, options)
+    if any(sniff(page.body, page.content_type) != "html" for page in pair):
+        return {}
+    fetches = [
+        FetchedPage(parse_html(decode(page.body, page.content_type)), lines)
+        for page, lines in zip(pair, (diff["removed"], diff["added"]), strict=True)
+    ]
+    wanted = selectors_for(fetches[0], fetches[1], only_adverts=only_adverts)
+    try:  # it may be the very region that is watched
+        _first_diff(_with(source, {"exclude": wanted}), pair if wanted else pair[:1], options)
+    except PollError:
+        return {}
+    return {"exclude": wanted}
+
+
+def _order(source: SitePollable, pair: Sequence[Page], options: Options) -> dict[str, Any]:
+    still = _first_diff(_with(source, {"ignore_order": True}), pair, options)
+    return {} if still else {"ignore_order": True}

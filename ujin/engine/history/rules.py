@@ -1,0 +1,93 @@
+"""Finds a stored target's rule as it stands today."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ujin.config.environment import Options
+from ujin.engine.history.versions import TargetRule, edited, reader_of
+from ujin.errors import ConfigError, NotFound
+from ujin.handlers.callers import CallerRules
+from ujin.jobs.files import JobFiles
+from ujin.jobs.model import Job
+from ujin.jobs.parse import Defaults
+from ujin.jobs.spec import define
+from ujin.jobs.targets import load_targets
+from ujin.poll.source import Source
+from ujin.sinks.routing import Outputs
+from ujin.store import Database, JobStore, Snapshots
+from ujin.store.snapshots import StoredTarget
+
+
+def rule_of(
+    database: Database,
+    target: StoredTarget,
+    options: Options,
+    file: Path | None,
+    edits: dict[str, Any],
+) -> TargetRule:
+    """That of its file or its stored job; or else the one that read its last version."""
+    snapshots = Snapshots(database)
+    if not (versions := snapshots.versions(target.id)):
+        raise NotFound(f"no change of {target.key} is stored yet")
+    job, place = _job(database, target, options, file)
+    if job is None:
+        if file:
+            raise NotFound(f"{file} has no target or job {target.key!r}")
+        source = reader_of(snapshots.get(target.id, versions[-1], False))
+        place = "the one of its last change, with no transforms; --file names another"
+    else:
+        source = found if isinstance(found := job.pollable(), Source) else None
+    if edits:
+        if source is None:
+            raise ConfigError("the compare keys are for `http` and `site` targets")
+        source = edited(type(source), json.loads(source.config_json), edits)
+    head = {"job_id": target.key, "url": job.url if job else source and source.url}
+    return TargetRule(place, head, source, job.outputs.transforms if job else ())
+
+
+def outputs_of(
+    database: Database, target: StoredTarget, options: Options, file: Path | None
+) -> Outputs:
+    """The transforms and sinks that a target has in its file or its stored job."""
+    record = JobStore(database, target.owner or "").get(target.key)
+    if record and record.spec:
+        # A caller's sinks must not gain the operator's rights.
+        caller = None if record.operator else CallerRules(options, database.path, look_up=False)
+        return define(record.spec, Defaults(caller=caller)).job.outputs
+    if (job := _job(database, target, options, file)[0]) is None:
+        raise NotFound(f"the sinks of {target.key} are not known; name its file with --file")
+    return job.outputs
+
+
+def _job(
+    database: Database, target: StoredTarget, options: Options, file: Path | None
+) -> tuple[Job | None, str]:
+    owner = target.owner or ""
+    record = JobStore(database, owner).get(target.key)
+    if record and record.spec and not file:
+        return define(record.spec, Defaults()).job, "that of the stored job"
+    if owner == ":jobs":
+        folder = file if file and file.is_dir() else options.workflows_dir
+        one = None if file == folder else file
+        files = JobFiles(
+            options,
+            file=one,
+            workflows=None if one else folder,
+            plan=None if file else options.ingest_plan,
+        )
+        if found := files.read(Defaults()).get(target.key):
+            return found.job, f"that of {file or 'the job files'}"
+        for failure in files.failures():
+            if file or failure.id == target.key:
+                raise ConfigError(failure.error)
+        return None, ""
+    if not file and owner and database.path and (database.path.parent / owner).is_file():
+        file = database.path.parent / owner
+    jobs = load_targets(file, options).jobs if file else []
+    alike = [job for job in jobs if job.claim.origin == target.origin]
+    # The mark that tells two targets on a URL apart changes with the very edit that is tried.
+    named = [job for job in jobs if job.key == target.key] or alike
+    if len(named) > 1:
+        raise ConfigError(f"{file} has several targets like {target.key}; give each a key")
+    return named[0] if named else None, f"that of {file}"

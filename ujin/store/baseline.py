@@ -1,0 +1,84 @@
+"""What is remembered of a target's last good poll."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """One raw reply."""
+
+    body: bytes
+    url: str = ""
+    content_type: str = ""
+    status: int | None = None
+    etag: str | None = None
+    last_modified: str | None = None
+    #: Names the request among the several of one poll.
+    request: str = ""
+    #: For a rendered page, each thing that went wrong and may have left part of it out.
+    gaps: tuple[str, ...] = ()
+    #: False if the server did not say how long the body is, so that a cut could go unnoticed.
+    has_length: bool = True
+
+
+class Validators(NamedTuple):
+    """What makes a request conditional. It holds for one URL, the last of any redirects."""
+
+    url: str
+    etag: str | None
+    last_modified: str | None
+
+
+class BaselineVersion(NamedTuple):
+    """The small part of a baseline. It stays in memory, and settles most polls alone."""
+
+    number: int
+    #: Names the config and the code that turned the pages into the fingerprint.
+    rule: str
+    fingerprint: str | None
+    #: Names the raw pages last seen, which need no second reading.
+    digest: str = ""
+    validators: Validators | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Baseline:
+    version: BaselineVersion
+    payload: Any
+    pages: tuple[Page, ...] = ()
+    #: What a source must know beyond the last pages, such as the feed entries seen.
+    memory: Any = None
+    status: int | None = None
+    ts: float = 0.0
+
+
+def digest(pages: Sequence[Page]) -> str:
+    hasher = hashlib.sha256()
+    for page in pages:
+        hasher.update(f"{len(page.body)} {page.content_type}\n".encode())
+        hasher.update("".join(page.gaps).encode())
+        hasher.update(page.body)
+    return hasher.hexdigest()[:24]
+
+
+def pack(pages: Sequence[Page]) -> bytes:
+    """A line of JSON that describes the pages, then their bodies."""
+    heads = [
+        {f.name: getattr(page, f.name) for f in fields(page)} | {"body": len(page.body)}
+        for page in pages
+    ]
+    return b"".join([json.dumps(heads).encode(), b"\n", *(page.body for page in pages)])
+
+
+def unpack(packed: bytes) -> tuple[Page, ...]:
+    line, _, bodies = packed.partition(b"\n")
+    pages, start = [], 0
+    for head in json.loads(line):
+        end = start + head.pop("body")
+        pages.append(Page(bodies[start:end], **head | {"gaps": tuple(head.get("gaps", ()))}))
+        start = end
+    return tuple(pages)

@@ -1,0 +1,149 @@
+"""Payloads as plain JSON values: making, hashing and walking them."""
+
+import base64
+import dataclasses
+import hashlib
+import json
+import math
+import re
+from collections.abc import Mapping
+from datetime import date, time
+from typing import Any
+
+from ujin.errors import Broken
+
+_ESCAPES = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
+_UNPRINTABLE = re.compile(r"[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+def plain(value: Any) -> Any:
+    """`value` in JSON's own types, the same in every process."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(plain, value), key=to_json)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, bytes | bytearray):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return base64.b64encode(value).decode()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return plain(dataclasses.asdict(value))
+    if (text := str(value)) == object.__repr__(value):
+        return plain(getattr(value, "__dict__", {}))  # its address would differ every time
+    return text
+
+
+def to_json(value: Any) -> str:
+    """A plain value as JSON with sorted keys. It is ASCII, so even a lone surrogate survives."""
+    return json.dumps(value, sort_keys=True)
+
+
+def json_line(value: Any) -> str:
+    """A plain value as JSON for people too: only what would split or garble the line is escaped."""
+    text = json.dumps(value, ensure_ascii=False)
+    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def parse_json(text: str) -> Any:
+    """Parse fetched JSON. NaN and infinity, which no strict reader would take back, are null."""
+    try:
+        return json.loads(encodable(text), parse_constant=lambda _: None, parse_float=_finite)
+    except ValueError as error:
+        raise Broken(f"the body is not JSON: {error}") from None
+
+
+def encodable(json_text: str) -> str:
+    """With U+FFFD for half a character, as of a cut emoji. Scrapy's exporters fail on one."""
+    if "\\ud" not in json_text and "\\uD" not in json_text:
+        return json_text
+    return _ESCAPES.sub(lambda found: "\\ufffd" if found[1] else found[0], json_text)
+
+
+def encodable_text(text: str) -> str:
+    """The same for plain text."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _finite(text: str) -> float | None:
+    number = float(text)
+    return number if math.isfinite(number) else None
+
+
+def fingerprint(data: Any) -> str:
+    """SHA-256 hex of bytes, of text as UTF-8, or of anything else as JSON with sorted keys."""
+    if not isinstance(data, bytes | bytearray):
+        text = data if isinstance(data, str) else to_json(plain(data))
+        data = text.encode(errors="surrogatepass")
+    return hashlib.sha256(data).hexdigest()
+
+
+def short_hash(*parts: Any) -> str:
+    """A name for plain values: 96 bits, which is enough to tell configs apart."""
+    return fingerprint(to_json(parts))[:24]
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f}{unit}"
+    return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
+
+
+def dig(value: Any, path: str | None, default: Any = None) -> Any:
+    """Follow a dotted path through dict keys and list indexes; a miss gives `default`."""
+    for step in path.split(".") if path else ():
+        if isinstance(value, dict) and step in value:
+            value = value[step]
+        elif isinstance(value, list) and step.removeprefix("-").isdecimal() and len(step) < 20:
+            if not -len(value) <= int(step) < len(value):
+                return default
+            value = value[int(step)]
+        else:
+            return default
+    return value
+
+
+def put(value: Any, path: str | None, new: Any) -> Any:
+    """A copy of `value` with `new` at a dotted path. It shares all that is off the path.
+
+    Missing dicts are made on the way. Where something else is in the way, nothing changes.
+    """
+    if not path:
+        return new
+    step, _, rest = path.partition(".")
+    if isinstance(value, dict | None):
+        return (value or {}) | {step: put((value or {}).get(step), rest, new)}
+    if isinstance(value, list) and (old := dig(value, step, value)) is not value:
+        value = list(value)
+        value[int(step)] = put(old, rest, new)
+    return value
+
+
+class SizeEstimator:
+    """Gives about the size of values as JSON, in the time that their unshared parts take."""
+
+    def __init__(self) -> None:
+        # Each value is kept with its size, so that no other can come to have its id.
+        self._known: dict[int, tuple[int, Any]] = {}
+
+    def size_of(self, value: Any) -> int:
+        if not isinstance(value, dict | list):
+            return len(value) + 4 if isinstance(value, str) else 8
+        if id(value) not in self._known:
+            parts = [*value, *value.values()] if isinstance(value, dict) else value
+            self._known[id(value)] = 4 + sum(map(self.size_of, parts)), value
+        return self._known[id(value)][0]
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
