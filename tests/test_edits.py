@@ -23,10 +23,15 @@ from tests.support import (
     write,
     write_targets,
 )
+from ujin.config.environment import Options
+from ujin.config.kind import KindSpec
 from ujin.diff.window import within_limit
+from ujin.extract.decode import decode
 from ujin.poll.list import ListPollable
 from ujin.poll.redaction import Redactor
 from ujin.store.baseline import Page
+from ujin.transforms.chain import Step, run_chain
+from ujin.transforms.dedupe import Dedupe
 
 EVENTS = [part("jsonl", path="events.jsonl")]
 ITEMS = {"item_selector": "li", "fields": {"name": "b", "votes": "i"}}
@@ -209,3 +214,32 @@ def test_no_order_of_the_same_records_differs_within_any_limit(order, limit):
     seen = within_limit(old, new, limit, "id")
     assert sorted(r["id"] for r in seen.old) == sorted(r["id"] for r in seen.new)
     assert len(seen.old) == len({*range(limit)} & {*order[:limit]})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        rb"?t=aB3d+Ef\/9hIjKlMn0pQ==;",
+        rb"?t=aB3d\u002BEf\u002f9hIjKlMn0pQ\u003d\u003d;",
+        b"?t=aB3d%2bEf%2F9hIjKlMn0pQ%253D%253D;",
+        b"?t=aB3d&#43;Ef&#x2F;9hIjKlMn0pQ==;",
+        "?t=aB3d+Ef/9hIjKlMn0pQ==;".encode("utf-16"),
+    ],
+)
+def test_a_token_is_found_however_a_page_spells_it(body):
+    token = "aB3d+Ef/9hIjKlMn0pQ=="
+    redactor = Redactor(f"http://a.test/?t={token}", [(token, "${TOKEN}")])
+    assert decode(redactor.page(Page(body, content_type="text/html")).body) == "?t=${TOKEN};"
+
+
+async def test_dedupe_knows_a_link_that_was_remembered_with_its_token():
+    steps = [Step(KindSpec("dedupe", "{}"), Dedupe.from_config({"key": "link"}))]
+
+    async def passed(links, remembered, *variables):
+        event = {"id": "1", "job_id": "a", "payload": [{"link": link} for link in links]}
+        events, met = await run_chain(steps, event, remembered, Options(), variables)
+        return events[0]["payload"], {name: set(names) for (name, _), names in met.items()}
+
+    _, remembered = await passed(["/s3cret/1"], {})
+    fresh, _ = await passed(["/${T}/1", "/${T}/2"], remembered, ("s3cret", "${T}"))
+    assert fresh == [{"link": "/${T}/2"}]

@@ -88,6 +88,7 @@ def test_a_held_host_counts_as_failing_until_it_is_forgotten(site):
     assert (notice["event"], "is held for" in notice["error"]) == ("failing", True)
     [host] = json.loads(ujin("learned", "targets.db", "--json").stdout)["hosts"]
     assert 86000 < host["cooldown_secs"] <= 86400
+    assert f"--forget {site.host}" in json.loads(ujin("why", "it", "--json").stdout)["reason"]
     assert "nothing of" in ujin("learned", "targets.db", "--forget", "a.test", code=1).stderr
     ujin("learned", "targets.db", "--forget", site())
     site["/"] = "up"

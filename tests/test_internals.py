@@ -1,5 +1,4 @@
 """Pins the private Scrapy APIs that ujin uses, so that an upgrade fails here first."""
-the exit codes and the follow-up requests in test_spiders.py."""
 
 import asyncio
 import threading

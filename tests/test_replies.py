@@ -283,3 +283,47 @@ async def test_a_value_that_moves_in_an_html_table_is_a_change(site):
     tables = (f"<table><tr><th>name<th>in<th>out<tr>{row}</table>" for row in rows)
     results = await watch(site, SitePollable(site()), *tables)
     assert "moved to another column: nails" in json.dumps(results[1].diff)
+
+
+async def test_errors_beside_whole_data_are_no_outage(site):
+    def jobs(*failed):
+        states = [{"id": n, "state": "failed" if n in failed else "ok"} for n in range(20)]
+        return {"jobs": states, "errors": [f"job {n} failed" for n in failed]}
+
+    results = await watch(site, ApiPollable(site(), json_path="jobs"), jobs(), jobs(3))
+    assert outcomes(results) == ["changed", "changed"]
+
+
+def test_a_later_file_of_a_sitemap_that_collapses_is_doubted(site):
+    def urls(name, count):
+        listed = "".join(f"<url><loc>{site(f'/{name}/{n}')}</loc></url>" for n in range(count))
+        return Reply(f"<urlset>{listed}</urlset>", type="application/xml")
+
+    files = "".join(f"<sitemap><loc>{site(path)}</loc></sitemap>" for path in ("/a", "/b"))
+    site["/"], site["/a"] = f"<sitemapindex>{files}</sitemapindex>", urls("a", 30)
+    write_targets({"sitemap": {"url": site(), "key": "it"}})
+    seen = []
+    for count, code in ((30, 0), (0, 3), (30, 0), (29, 0)):
+        site["/b"] = urls("b", count)
+        seen.append(sweep(code=code)["it"]["outcome"])
+    assert seen == ["changed", "broken", "unchanged", "changed"]
+
+
+@pytest.mark.parametrize(
+    ("path", "outage", "said"),
+    [
+        ("/", page("Back soon"), "shrank"),
+        ("/a", page("Back soon"), "/a shrank"),
+        ("/", redirect("/elsewhere"), "only 0 of its 2"),
+    ],
+)
+def test_an_outage_in_a_crawl_is_doubted(site, path, outage, said):
+    site["/"], site["/a"] = page(f"{CLAUSES}<a href=/a>More</a>"), page(f"A. {CLAUSES}")
+    site["/elsewhere"] = page("Welcome to the harbour. " * 50)
+    write_targets({"crawl": {"url": site(), "key": "it", "render": "http"}})
+    sweep()
+    good, site[path] = site.pages[path], outage
+    row = sweep(code=3)["it"]
+    assert (row["outcome"], said in row["error"]) == ("broken", True)
+    site[path] = good
+    assert sweep()["it"]["outcome"] == "unchanged"

@@ -31,5 +31,6 @@ def outline(page: Document) -> dict[str, Any]:
     return {
         "title": next(filter(None, (" ".join(text_of(title).split()) for title in titles)), None),
         "fingerprint": fingerprint(text),
+        "size": len(text),
         "links": [[url, words, nofollow or is_closed] for url, (words, nofollow) in links.items()],
     }

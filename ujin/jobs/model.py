@@ -49,8 +49,6 @@ class Job:
     keyed_events: bool = False
     #: Whether the operator wrote it, and not a caller.
     operator: bool = True
-    #: The value and the `${NAME}` of each variable in its source's URLs.
-    variables: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 
     @classmethod
     def of(
@@ -106,8 +104,8 @@ class Job:
         kind, config = self.source
         source: Source[Any] = SOURCES.get(kind).from_config(json.loads(config))
         source.key, source.config_json = self.key, config
-        if self.variables:
-            source.redactor = Redactor(source.url or "", self.variables)
+        if variables := self.outputs.variables:
+            source.redactor = Redactor(source.url or "", variables)
         return source
 
     def reader(self) -> tuple[str, dict[str, Any]] | None:
@@ -134,7 +132,7 @@ class Job:
         assert isinstance(source, Source)
         source.config = source.config.model_copy(update={n: u.template for n, u in urls.items()})
         claim = self.claim._replace(template=short_hash(self.source.kind, *source.origin()))
-        return replace(self, claim=claim, variables=variables)
+        return replace(self, claim=claim, outputs=replace(self.outputs, variables=variables))
 
     def with_key(self, key: str) -> "Job":
         return replace(self, claim=self.claim._replace(key=key))

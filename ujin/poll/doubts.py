@@ -133,11 +133,26 @@ def check_collapse(old: Content, new: Content, watched: tuple[int, int]) -> None
         raise Doubtful(f"the reply is {_NO_CONTENT[new.page.status]}, with {new}")
     if new.is_binary and not old.is_binary:
         raise Doubtful("the reply is binary data, where it was a document")
-    if new.is_error and not old.is_error:
+    # An API may list errors beside data that is whole.
+    if new.is_error and not old.is_error and watched[1] <= watched[0] / 2:
         raise Doubtful(f"the reply is an error object: {new}")
     for what, (before, after) in (("reply", (old.size, new.size)), ("watched part", watched)):
-        if before >= SUBSTANTIAL and after <= _COLLAPSED * before:
+        if has_collapsed(before, after):
             raise Doubtful(f"the {what} shrank to {after / before:.0%}; the reply has {new}")
+
+
+def check_later_pages(old: Sequence[Page], new: Sequence[Page]) -> None:
+    """Raise `Doubtful` if a page after the first has collapsed, as page 2 of a list may alone."""
+    before = {page.url: page for page in old if page.url}
+    for page in new[1:]:
+        if page.url in before and page.body != before[page.url].body:
+            was, now = Content(before[page.url]), Content(page)
+            if has_collapsed(was.size, now.size):
+                raise Doubtful(f"{page.url} shrank to {now.size / was.size:.0%}; it has {now}")
+
+
+def has_collapsed(before: int, after: int) -> bool:
+    return before >= SUBSTANTIAL and after <= _COLLAPSED * before
 
 
 def _are_editions(asked: str, before: str, after: str) -> bool:

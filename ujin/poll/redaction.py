@@ -7,12 +7,14 @@ and a page is the same under a new token as under the old one.
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from urllib.parse import quote, urlsplit
+from functools import lru_cache
+from html import escape
+from urllib.parse import quote, unquote, urlsplit
 
 from w3lib.url import safe_url_string
 
 from ujin.config.secrets import SECRET_NAME, secret_part
-from ujin.extract.decode import sniff
+from ujin.extract.decode import decode, sniff
 from ujin.store.baseline import Page
 
 # Within a body, anything shorter could be an ordinary word or number.
@@ -32,7 +34,7 @@ class Redactor:
 
     def __init__(self, url: str = "", variables: Iterable[tuple[str, str]] = ()) -> None:
         self._in_address: dict[str, str] = {}
-        self._in_body: dict[bytes, bytes] = {}
+        self._in_body: dict[str, bytes] = {}
         for value, label in variables:
             if not (secret := secret_part(value)):
                 continue
@@ -41,7 +43,7 @@ class Redactor:
             stand_in = f"{label}/{name and label}" if folder and slash else label
             self._in_address |= dict.fromkeys(_spellings(secret), stand_in)
             for token in _tokens(secret, label, url):
-                self._in_body |= {text.encode(): label.encode() for text in _spellings(token)}
+                self._in_body |= dict.fromkeys([token, unquote(token)], label.encode())
 
     def __bool__(self) -> bool:
         return bool(self._in_address)
@@ -59,16 +61,33 @@ class Redactor:
     def page(self, page: Page) -> Page:
         if not self:
             return page
-        is_text = sniff(page.body, page.content_type) not in ("pdf", "binary")
-        body = self._body(page.body) if is_text else page.body
+        body = page.body
+        if sniff(body, page.content_type) not in ("pdf", "binary"):
+            if b"\0" in body[:8]:  # UTF-16 or UTF-32. The BOM overrides what the page declares
+                body = decode(body, page.content_type).encode("utf-8-sig")
+            body = self._body(body)
         return replace(page, url=self.address(page.url), body=body)
 
     def _body(self, body: bytes) -> bytes:
         for token in sorted(self._in_body, key=len, reverse=True):
-            # A token of digits alone is replaced only within a URL: in JSON it may be a number.
-            for prefix in (b"/", b"=") if token.isdigit() else (b"",):
-                body = body.replace(prefix + token, prefix + self._in_body[token])
+            body = _pattern(token).sub(self._in_body[token], body)
         return body
+
+
+@lru_cache(maxsize=256)
+def _pattern(token: str) -> re.Pattern[bytes]:
+    """Match a token however a URL, JSON or HTML escapes each of its characters."""
+
+    def spellings(character: str) -> str:
+        if character.isascii() and character.isalnum():
+            return character
+        code, percent = ord(character), "".join(f"%(?:25)?{b:02x}" for b in character.encode())
+        escapes = rf"{percent}|\\u{code:04x}|&#0*{code};|&#x0*{code:x};"
+        return rf"(?:\\?{re.escape(character)}|{re.escape(escape(character))}|(?i:{escapes}))"
+
+    # A token of digits alone is replaced only within a URL, since in JSON it may be a number.
+    start = "(?<=[/=])" if token.isdigit() else ""
+    return re.compile((start + "".join(map(spellings, token))).encode())
 
 
 def _tokens(secret: str, label: str, url: str) -> Iterator[str]:

@@ -267,7 +267,7 @@ class Source(Kind[C], ABC):
             past = self._past(old, new, options, rule_id) if old else None
             found = self.compare(past, new)
             if past and cautious and not (found.dismissed or past.matches(new)):
-                self._check_doubts(past, pages[0], new, found)
+                self.check_doubts(past, pages, new, found)
         except RecursionError:
             raise Broken("the body is nested too deeply", status=status) from None
         except PollError as error:
@@ -328,16 +328,19 @@ class Source(Kind[C], ABC):
             return StoredReading(old, False, lambda: new)
         return StoredReading(old, False, partial(self.read, old.pages, options))
 
-    def _check_doubts(
-        self, past: StoredReading, page: Page, new: Reading, found: Comparison
+    def check_doubts(
+        self, past: StoredReading, pages: Sequence[Page], new: Reading, found: Comparison
     ) -> None:
+        """Raise `Doubtful` if pages that differ from the baseline look like an outage."""
         if not past.baseline.pages:
             return
-        before, after = doubts.Content(past.baseline.pages[0]), doubts.Content(page)
+        before, after = doubts.Content(past.baseline.pages[0]), doubts.Content(pages[0])
         doubts.check_redirect(self.url and self.redactor.address(self.url), before, after)
         if not (self.tells_new_entries and found.changed):
             watched = self.size(past.reading) if past.reading else 0, self.size(new)
             doubts.check_collapse(before, after, watched)
+            if watched[1] < watched[0]:
+                doubts.check_later_pages(past.baseline.pages, pages)
 
     async def poll(self, prev: PollResult | None = None) -> PollResult:
         """Poll without a store: the baseline travels from one result to the next."""

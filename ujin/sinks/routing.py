@@ -33,6 +33,8 @@ class Outputs:
     name: str | None = None
     #: Whether notices are off, as they are with `notify_failures: 0`.
     quiet: bool = False
+    #: The value and the `${NAME}` of each variable in the source's URLs.
+    variables: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 
     @cached_property
     def signature(self) -> str:
@@ -49,7 +51,9 @@ class Outputs:
         if memories(self.transforms):
             remembered = await database.run(History(database).remembered, ledger)
         try:
-            events, met = await run_chain(self.transforms, event, remembered, options)
+            events, met = await run_chain(
+                self.transforms, event, remembered, options, self.variables
+            )
         except TransformFailed as error:
             reason = secrets.hide(str(error))
             logger.warning("the event for %s is parked: %s", event["job_id"], reason)

@@ -64,7 +64,8 @@ class Backlog:
     def entries(self) -> list[BacklogEntry]:
         """Every delivery that waits, oldest first."""
         with self._db.reading() as db:
-            query = f"SELECT seq, {', '.join(StoredTarget._fields)} FROM outbox JOIN targets ON id = target"
+            columns = ", ".join(StoredTarget._fields)
+            query = f"SELECT seq, {columns} FROM outbox JOIN targets ON id = target"
             targets = {row[0]: StoredTarget._make(row[1:]) for row in db.execute(query)}
             rows = described(db, "1 ORDER BY seq")
         return [BacklogEntry(seq, targets.get(seq), row) for seq, row in rows.items()]

@@ -18,6 +18,7 @@ def back_up(database: Path, file: Path) -> int:
     try:
         source, destination = database.resolve(), file.resolve()
         _check_destination(source, destination)
+        destination.parent.mkdir(parents=True, exist_ok=True)
         # Only its owner may read the file that this makes.
         descriptor, name = tempfile.mkstemp(".part", f".{file.name[:40]}.", destination.parent)
         try:

@@ -138,7 +138,8 @@ class Frontier:
 
     def in_hand(self) -> list[FrontierLink]:
         with self._db.reading() as db:
-            query = f"SELECT {', '.join(FrontierLink._fields)} FROM frontier WHERE crawl = ? AND state = ?"
+            columns = ", ".join(FrontierLink._fields)
+            query = f"SELECT {columns} FROM frontier WHERE crawl = ? AND state = ?"
             return list(map(FrontierLink._make, db.execute(query, (self._crawl, "taken"))))
 
     def forget(self, link: FrontierLink) -> None:

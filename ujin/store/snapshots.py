@@ -55,7 +55,8 @@ class Snapshots:
     def find(self, key: str) -> StoredTarget:
         """The target with this key, or else the only one that has it within its own."""
         with self._db.reading() as db:
-            query = f"SELECT {', '.join(StoredTarget._fields)} FROM targets WHERE {{}} ORDER BY polled_at"
+            columns = ", ".join(StoredTarget._fields)
+            query = f"SELECT {columns} FROM targets WHERE {{}} ORDER BY polled_at"
             rows = db.execute(query.format("key = ?"), [key]).fetchall()
             rows = rows or db.execute(query.format("instr(key, ?)"), [key]).fetchall()
             latest = {row[1]: StoredTarget._make(row) for row in rows}

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -32,6 +32,8 @@ class TransformContext:
     #: What it has met in earlier changes, and then in this one, in order.
     remembered: Set[str] = frozenset()
     met: dict[str, None] = field(default_factory=dict)
+    #: The value and the `${NAME}` of each variable that has been taken out of the source's pages.
+    variables: Sequence[tuple[str, str]] = ()
 
     def paced(self, items: Iterable[T]) -> Iterator[T]:
         """Go through `items` on one thread, for as long as a transform may keep it busy."""

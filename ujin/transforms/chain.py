@@ -39,14 +39,20 @@ def memories(steps: Sequence[Step]) -> dict[int, tuple[str, int]]:
 
 
 async def run_chain(
-    steps: Sequence[Step], event: Event, remembered: Mapping[str, Set[str]], options: Options
+    steps: Sequence[Step],
+    event: Event,
+    remembered: Mapping[str, Set[str]],
+    options: Options,
+    variables: Sequence[tuple[str, str]] = (),
 ) -> tuple[list[Event], dict[tuple[str, int], list[str]]]:
     """The events that come out, and for each of the `memories` what it has met."""
     events, names, met = [event], memories(steps), {}
     for position, step in enumerate(steps):
         memory = names.get(position)
         scope = TransformContext(
-            options, remembered.get(memory[0], frozenset()) if memory else frozenset()
+            options,
+            remembered.get(memory[0], frozenset()) if memory else frozenset(),
+            variables=variables,
         )
         try:
             if isinstance(step.transform, Transform):

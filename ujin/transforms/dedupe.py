@@ -50,8 +50,14 @@ class Dedupe(Transform[DedupeConfig]):
     def _unseen(self, items: list[Any], scope: TransformContext) -> list[Any]:
         fresh = []
         for item in items:
-            name = _name(identity(item, self.config.key))
-            if name not in scope.remembered and name not in scope.met:
+            name = _name(value := identity(item, self.config.key))
+            # In a database of format 3, a link is remembered with the secret of its URL in it.
+            for secret, label in scope.variables if isinstance(value, str) else ():
+                value = value.replace(label, secret)
+            is_known = name in scope.remembered or (
+                scope.variables and _name(value) in scope.remembered
+            )
+            if not is_known and name not in scope.met:
                 fresh.append(item)
             scope.met[name] = None
         return fresh

@@ -20,8 +20,11 @@ def why(database: Database, target: str, key: str, now: float, *, paused: bool) 
     held_until = host.held_until if host else 0.0
     reasons = ["It is paused."] if paused else _reasons(state, schedule, now)
     is_due = not paused and 0 < state.next_due < math.inf
-    if is_due and held_until > max(now, state.next_due):
-        reasons.append(f"But {state.host} has asked us to wait {duration(held_until - now)} more.")
+    if is_due and held_until > max(now, state.next_due - 1):
+        reasons = [
+            f"{state.host} has asked us to wait {duration(held_until - now)} more.",
+            f"`ujin learned DB --forget {state.host}` lifts that hold.",
+        ]
     elif is_due and state.next_due < now - _LATE_SECS:
         late = duration(now - state.next_due)
         reasons.append(f"It has been due for {late}, so it is paused, or nothing is polling it.")
