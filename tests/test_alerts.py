@@ -255,9 +255,11 @@ def test_its_urls_are_checked_masked_and_not_for_callers():
 
 
 @pytest.mark.parametrize(("kinds", "name"), [(SINKS, "notify"), (TRANSFORMS, "when")])
-def test_a_plugin_keeps_a_name_that_ujin_took_later(monkeypatch, kinds, name):
+def test_a_plugin_with_one_of_ujins_names_needs_its_prefix(monkeypatch, kinds, name):
     class Theirs:
         emit = apply = print
 
     monkeypatch.setitem(kinds.plugins, name, lambda config: Theirs())
-    assert isinstance(kinds.build(name, {}, BuildContext())[1], Theirs)
+    assert isinstance(kinds.build(f"plugin:{name}", {}, BuildContext())[1], Theirs)
+    with pytest.raises(ConfigError):  # ujin's own kind needs some keys
+        kinds.build(name, {}, BuildContext())
