@@ -75,6 +75,12 @@ def test_decoding(body, content_type):
     assert decode(body, content_type) == "Café crème"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("text", ["£12.50", "naïve", "5 µm", "It’s 5 €", "Größe", "São João"])
+def test_undeclared_western_text_is_not_taken_for_another_script(text, encoding):
+    assert decode(f"<p>{text}</p>".encode(encoding), "text/html") == f"<p>{text}</p>"
+
+
 def test_a_charset_is_read_from_a_meta_tag_or_guessed():
     assert "台所用品の店" in decode((DATA / "meta-charset-sjis.html").read_bytes(), "text/html")
     text = "Магазин открыт с понедельника по пятницу, с девяти утра до шести вечера."

@@ -2,7 +2,10 @@
 
 import gzip
 import json
+import os
 import random
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -175,13 +178,38 @@ def test_a_bad_rule_is_named(config, error):
         ("Tue, 05 Mar 2024 10:00:00 +0100", "2024-03-05T09:00:00Z"),
         ("am 05.03.2024 14:00", "2024-03-05T14:00:00Z"),
         ("2025-03-03 10:00 EST", "2025-03-03T15:00:00Z"),
+        ("March 5, 2024 3:00 PM", "2024-03-05T15:00:00Z"),
+        ("March 5,2024 3 p.m. | 12 comments", "2024-03-05T15:00:00Z"),
+        ("Tue, 05 Mar 2024 10:00:00 CET", "2024-03-05T09:00:00Z"),
+        ("5 March 2024 10:00 IST", "2024-03-05T04:30:00Z"),
+        ("Tue Mar 05 10:00:00 +0100 2024", "2024-03-05T09:00:00Z"),
+        ("Tuesday, 05-Mar-24 10:00:00 GMT", "2024-03-05T10:00:00Z"),
+        ("2024-03", "2024-03-01T00:00:00Z"),
         ("03/04/2025", None),
+        ("2025-13-01", None),
+        ("05.13.2024", None),
+        ("March 5", None),
+        ("10:30", None),
+        ("2 hours ago", None),
         ("31 February 2024", None),
         ("yesterday", None),
     ],
 )
 def test_dates(text, date):
     assert find_date(text) == date
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "Europe/Berlin"])
+def test_dates_do_not_depend_on_the_machines_zone_and_load_dateparser_late(zone):
+    script = """
+import sys
+from ujin.extract.dates import find_date
+print(find_date("2024-03-05 10:00"), find_date("2 hours ago"), "dateparser" in sys.modules)
+print(find_date("March 5, 2024 10:00"), find_date("05/03/24 11:00 CET", "%d/%m/%y %H:%M %Z"))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"TZ": zone})
+    ten = "2024-03-05T10:00:00Z"
+    assert printed.decode().split() == [ten, "None", "False", ten, ten]
 
 
 @given(

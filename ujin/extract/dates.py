@@ -1,78 +1,98 @@
-"""Dates, as ISO 8601 in UTC."""
+"""Reads dates, and gives them as ISO 8601 in UTC. A time with no zone is taken to be in UTC.
+
+dateparser makes a date of almost anything, such as "2 hours ago" or "03/04/2025", and takes 2 ms
+to do so. It is therefore given only text that spells out a day, a month and a year beyond doubt.
+The two standard formats go to the standard library, which reads them a hundred times as fast.
+"""
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 
-_ZONE_GAP = re.compile(r"\s+(?=[-+]\d\d:?\d\d$)|\s*(UTC|GMT)$")
-_SPELLINGS = ("%Y/%m/%d", "%Y/%m/%d %H:%M:%S", "%B %d, %Y", "%b %d, %Y", "%d %B %Y", "%Y-%m", "%Y")
-_ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|(?<=[A-Za-z]{3})\.|,|\b(?:of|at)\b")
-_WITHIN = re.compile(
-    r"(?P<day>\d{4}[-/]\d\d?[-/]\d\d?|\d\d?\.\d\d?\.\d{4}"
-    r"|\d\d? [a-z]{3,9} \d{4}|[a-z]{3,9} \d\d? \d{4})"
-    r"(?: (?P<hour>\d\d?):(?P<minute>\d\d)(?::\d\d)? ?(?P<half>[ap]m\b)?"
-    r" ?(?P<zone>[ECMP][SD]T\b|CES?T\b|BST\b|[-+]\d\d:?\d\d\b)?)?",
-    re.IGNORECASE,
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_TIME = r"\d\d?(?::\d\d(?::\d\d(?:\.\d+)?)?|(?= ?[ap]\.?m\b))(?: ?[ap]\.?m\b\.?)?"
+_OFFSET = r"(?:UTC|GMT)[-+]\d\d?(?::?\d\d)?|[-+]\d\d:?\d\d"
+_ZONE = rf"(?:{_OFFSET}|UTC|Z|MSK|[ECMP][SD]T|CES?T|BST|(?-i:[A-Z]{{1,4}}T))\b"
+_DATE = (
+    rf"(?<!\d)(?P<date>(?:\d{{4}}[-/]\d\d?[-/]\d\d?|\d\d?\.\d\d?\.\d{{4}}"
+    rf"|{_DAY}[ -](?:of )?{_MONTH},?[ -](?:\d{{4}}|\d\d(?= \d\d:))"
+    rf"|\b{_MONTH} {_DAY}(?:, ?| )(?:\d\d:\d\d:\d\d )?\d{{4}})(?!\d)"
+    rf"(?:(?:,? (?:at )?|T){_TIME}(?: ?{_ZONE})?)?)"
 )
-_ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
-_ZONES |= {"CET": 1, "CEST": 2, "BST": 1}
-_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
+_DATE_IN_TEXT = re.compile(_DATE, re.IGNORECASE)
+_DATE_ALONE = re.compile(rf"(?:[a-z]{{3,9}}[., ]+)?{_DATE}(?: \(.*\))?", re.IGNORECASE)
+# The date of an HTTP header or an RSS feed, and the variant of it that Twitter writes.
+_RFC_5322 = re.compile(
+    r"\w{3}, \d\d? \w{3} \d{4} [\d:]{8} (?:GMT|[-+]\d{4})|\w{3} \w{3} \d\d [\d:]{8} [-+]\d{4} \d{4}"
+)
+_YEAR_OR_MONTH = re.compile(r"\d{4}(?:-\d\d?)?")
+_ZONE_GAP = re.compile(r" (?=[-+]\d\d:?\d\d$)| ?(?:UTC|GMT)$")
 
 
-def find_date(text: str | None, spelling: str | None = None) -> str | None:
-    """As `utc`, for a date among words, or one that is in a given `strptime` spelling."""
+def find_date(text: str | None, date_format: str | None = None) -> str | None:
+    """Return the first date among the words of `text`. A `strptime` format is tried first."""
     if not text:
         return None
-    if spelling:
-        words, size = text.split()[:20], len(spelling.split())
+    if date_format:
+        # strptime's own %Z accepts only the names of this machine's zone, and then ignores them.
+        zone = "".join(re.findall(r"\b[A-Z]{3,5}\b", text)[-1:]) if "%Z" in date_format else ""
+        words, size = text.split()[:20], len(date_format.split())
         for part in (text, *(" ".join(words[start : start + size]) for start in range(len(words)))):
             with suppress(ValueError, re.error):
-                return utc(datetime.strptime(part, spelling).isoformat())  # noqa: DTZ007
-    found = _WITHIN.search(" ".join(_ORDINAL.sub(" ", text[:200]).replace("Sept ", "Sep ").split()))
-    if not (found and found["half"]) and (whole := utc(text)):  # which would misread a "pm"
-        return whole
-    return _moment(found) if found else None
-
-
-def _moment(found: re.Match[str]) -> str | None:
-    hour, minute = int(found["hour"] or 0), int(found["minute"] or 0)
-    if half := found["half"]:
-        hour = hour % 12 + 12 * (half.lower() == "pm")
-    name = (found["zone"] or "+0000").upper()
-    for spelling in _DAYS:
-        with suppress(ValueError):
-            day = datetime.strptime(found["day"], spelling).replace(tzinfo=UTC)
-            offset = f"{_ZONES[name]:+03}:00" if name in _ZONES else name
-            return utc(f"{day.date()}T{hour:02}:{minute:02}{offset}")
-    return None
+                moment = datetime.strptime(part, date_format.replace("%Z", zone))  # noqa: DTZ007
+                return utc(f"{moment} {zone}")
+    match = _DATE_IN_TEXT.search(" ".join(text[:200].split()))
+    return utc(text) or (utc(match["date"]) if match else None)
 
 
 def utc(text: str | None) -> str | None:
-    """None for what is not a date beyond doubt. A time with no zone is taken to be in UTC."""
-    if not text or len(text := text.strip()) > 64:
+    """Return the date that the whole of `text` is, or None if it is not a date beyond doubt."""
+    if not text or len(text := text.strip()) > 80:
         return None
     try:
-        moment = _parse(text)
-        moment = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            moment = _parse(" ".join(text.split()))
+        return spelled(moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC))
     except (ValueError, OverflowError):
         return None
-    return spelled(moment)
 
 
 def spelled(moment: datetime | float) -> str:
-    """A Unix time, or a moment in UTC, in ISO 8601."""
+    """Return a Unix time, or a datetime that is in UTC, as ISO 8601."""
     moment = moment if isinstance(moment, datetime) else datetime.fromtimestamp(moment, UTC)
     return moment.isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
+@lru_cache(maxsize=4096)
 def _parse(text: str) -> datetime:
-    try:
-        return datetime.fromisoformat(_ZONE_GAP.sub("", text))
-    except ValueError:
-        for spelling in _SPELLINGS:
-            try:
-                return datetime.strptime(text, spelling).replace(tzinfo=UTC)
-            except ValueError:
-                continue
+    """Read a date that is not plain ISO 8601, or raise ValueError."""
+    if _RFC_5322.fullmatch(text):
         return parsedate_to_datetime(text)
+    if _YEAR_OR_MONTH.fullmatch(text):  # a sitemap may give either, and means its first day
+        return datetime(int(text[:4]), int(text[5:] or 1), 1, tzinfo=UTC)
+    with suppress(ValueError):
+        return datetime.fromisoformat(_ZONE_GAP.sub("", text).replace("/", "-"))
+    if match := _DATE_ALONE.fullmatch(text):
+        import dateparser
+
+        moment = dateparser.parse(
+            match["date"],
+            languages=["en"],
+            settings={
+                "PARSERS": ["absolute-time"],
+                "STRICT_PARSING": True,
+                "DATE_ORDER": "YMD" if match["date"][:4].isdigit() else "DMY",
+                "STRICT_DATE_ORDER": "all",
+                "TIMEZONE": "UTC",
+                # Of the three zones that are called IST, dateparser would take Israel's.
+                "TIMEZONE_ABBREVIATIONS": {"IST": timedelta(hours=5, minutes=30)},
+            },
+        )
+        if moment:
+            return moment
+    raise ValueError(f"{text!r} is not a date")

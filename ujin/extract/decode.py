@@ -1,62 +1,39 @@
-"""What kind of thing a body is, and its characters."""
+"""Turns the bytes of a body into text, and tells which format the body is in."""
 
 import json
 import re
 from typing import Literal
 
-from w3lib.encoding import (
-    html_body_declared_encoding,
-    html_to_unicode,
-    http_content_type_encoding,
-    read_bom,
-    resolve_encoding,
-)
+from w3lib.encoding import html_encoding, html_to_unicode, read_bom
 
 Format = Literal["html", "xml", "json", "pdf", "text", "binary"]
 
 _HTML_START = re.compile(r"\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)\b", re.IGNORECASE)
 _BINARY_TYPES = ("image/", "audio/", "video/", "font/", "application/zip", "application/gzip")
-_HIGH_BYTE_RUN = re.compile(rb"[\x80-\xff]{3}")
+# w3lib settles a close guess by the top-level domain of a URL, which it does not fetch. With no
+# Western domain, it reads the "£5" of an undeclared cp1252 page as the "Ł5" of cp1250.
+_WESTERN_URL = "http://example.uk/"
 
 
 def decode(body: bytes, content_type: str = "") -> str:
-    return html_to_unicode(f"charset={encoding_of(body, content_type)}", body)[1]
+    """Decode as a browser does: by the BOM, the header, the meta tag, or else a guess."""
+    return html_to_unicode(content_type, body, url=_WESTERN_URL)[1]
 
 
 def encoding_of(body: bytes, content_type: str = "") -> str:
-    """In a browser's order: the BOM, the header, the meta tag, then a guess."""
-    declared = read_bom(body)[0] or http_content_type_encoding(content_type)
-    return declared or html_body_declared_encoding(body) or _guess(body)
+    """Return the name of the encoding that `decode` uses for a body."""
+    return html_encoding(content_type, body, url=_WESTERN_URL)
 
 
 def decode_file(body: bytes, content_type: str = "") -> str:
-    """The same for a file, which may be in UTF-16 or UTF-32 with no BOM: its zeros tell which."""
+    """Decode a file. Unlike a page, it may be UTF-32, or UTF-16 with no BOM, as its zeros show."""
     if b"\0" in body[:4]:
         return body.decode(json.detect_encoding(body), "replace")
     return decode(body, content_type)
 
 
-def _guess(body: bytes) -> str:
-    try:
-        body.decode()
-    except UnicodeDecodeError:
-        # A stray byte, as from an advert in another encoding, must not garble the rest.
-        text = body.decode(errors="replace")
-        bad = text.count("\ufffd")
-        if len(text) - len(text.encode("ascii", "ignore")) - bad >= 3 * bad:
-            return "utf-8"
-        # Detection misreads short Western text, whose accents come one or two at a time.
-        if not _HIGH_BYTE_RUN.search(body):
-            return "cp1252"
-        from charset_normalizer import from_bytes
-
-        best = from_bytes(body).best()
-        return (resolve_encoding(best.encoding) if best else None) or "cp1252"
-    return "utf-8"
-
-
 def sniff(body: bytes, content_type: str = "") -> Format:
-    """The format of a body, by its first bytes where servers often mislabel it."""
+    """Return the format of a body. Its first bytes overrule a label that is often wrong."""
     media = content_type.partition(";")[0].strip().lower()
     if body.startswith(b"%PDF-"):
         return "pdf"
