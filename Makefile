@@ -9,7 +9,7 @@ PACKAGING := pyproject.toml setup.py constraints.txt
 # Only a tenth of what is installed is ever imported, so it is compiled on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run install-dev test cov lint bench soak reference constraints programs
+.PHONY: run install-dev test test-lowest cov lint bench soak reference constraints programs
 
 ## Run the demo, or with TARGETS=file follow those targets.
 run: .venv/.base
@@ -19,6 +19,19 @@ install-dev: .venv/.dev
 
 test: .venv/.dev programs
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal
+
+# Parts of the names of tests and their files. Between them, these tests use every direct dependency.
+LOWEST_TESTS := test_usage each_help_has_examples a_terminal_gets_colour test_config.py \
+  test_extract.py test_modes.py test_sources.py test_fuzz.py test_dates test_prices \
+  test_schedules.py a_runaway_regex a_pdf_with_no_text a_cut_compressed every_cut_of_a_compressed \
+  robots_txt_is_obeyed curl_passes_for_a_browser a_pipeline_that_drops_the_item \
+  a_refusal_gives_its_status errors_reach_sentry the_websocket_has_changes the_life_of_a_job \
+  the_pages_with_no_script a_model_scrapes_looks a_screenshot_goes_to_a_bucket \
+  forms_and_scripts_do_the_same a_job_with_the_runner_scrapyd the_bounds_hold_over_all_the_nodes
+
+## Test with the lowest version of each direct dependency that pyproject.toml allows.
+test-lowest: .venv/.lowest programs
+	.venv/lowest/bin/pytest -n $(WORKERS) --dist worksteal -k "$(subst $() ,$() or ,$(strip $(LOWEST_TESTS)))"
 
 cov: .venv/.dev programs
 	$(BIN)/pytest -n $(WORKERS) --cov
@@ -77,6 +90,14 @@ $(BIN)/python:
 # An environment of its own, so that it has the versions that it wants.
 .venv/urlwatch:
 	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet urlwatch==2.29
+
+# The test tools keep their usual versions.
+TEST_TOOLS := pytest.*|hypothesis|trustme|pillow|moto|py-partiql-parser|flask.*
+.venv/.lowest: .venv/.dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip install --quiet --python .venv/lowest/bin/python --resolution lowest-direct \
+	  -e '.[all]' $$(grep -iE '^($(TEST_TOOLS))==' constraints.txt)
+	@touch $@
 
 .venv/.base: $(PACKAGING) | $(BIN)/python
 	$(PIP) --editable .
