@@ -353,10 +353,9 @@ def test_raised_digits_stay_apart_and_a_footer_comes_last():
     assert extract.extract_tables(table) == [{"m2": "5^1"}, {"m2": "€19^99"}]
 
 
-def test_a_stray_byte_costs_one_character():
-    assert (
-        extract.extract_html("Café crème brûlée ".encode() + b"\xa9") == "Café crème brûlée \ufffd"
-    )
+def test_a_stray_byte_costs_one_character_of_a_page_that_declares_its_encoding():
+    page = "<meta charset=utf-8>Café crème brûlée "
+    assert extract.extract_html(page.encode() + b"\xa9") == f"{page}\ufffd"
 
 
 def test_json_ld_that_is_too_deep_costs_only_its_block():

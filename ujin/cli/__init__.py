@@ -66,7 +66,7 @@ for command in (
     upkeep.prune,
 ):
     app.command()(command)
-# A word with a minus is one to leave out, even if it begins with an h.
+# In a search, `-word` excludes a word, so neither it nor `-h...` may be taken for an option.
 app.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})(
     crawling.search
 )
@@ -76,8 +76,8 @@ app.add_typer(fleet.app, name="fleet")
 app.add_typer(serving.plan_app, name="plan")
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+def _show_version(requested: bool) -> None:
+    if requested:
         print(f"ujin {__version__}")
         raise typer.Exit
 
@@ -101,9 +101,9 @@ def _ujin(
 
 
 def main() -> None:
-    # At the default of 700, the collector takes a sixth of the start, and much of each poll.
+    # At its default of 700, garbage collection takes a sixth of start-up and much of each poll.
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)  # or the exit would walk every object once more
+    atexit.register(gc.freeze)  # Otherwise the exit would walk every object once more.
     try:
         app(prog_name="ujin")
     except UjinError as error:

@@ -1,7 +1,7 @@
-"""Regexes for what differs between two fetches that were made moments apart.
+"""Suggests regexes for the values that differ between two fetches made moments apart.
 
-Each must fit values that were not seen, as when the clock strikes 1 PM or the counter gains a
-comma. It is tied to the words around the value, so that it hides no other number on the page.
+A regex must also fit values that were not seen, as when the clock strikes 1 PM or the counter gains
+a comma. It is tied to the words around the value, so that it hides no other number on the page.
 """
 
 import re
@@ -18,7 +18,7 @@ _CALENDAR = (
 _UNITS = r"(?:second|minute|hour|day|week|month|year)s?"
 _TOKEN = r"(?=[\w-]{8})(?=[\w-]*\d)(?=(?:[\d_-]*+[A-Za-z]){2})[A-Za-z\d][\w-]*"
 _DIGITS = r"\d+(?:[.,:/-]\d+|[ '](?=\d{3}\b)\d+)*"
-#: What may vary, as it is found and as it is written in a rule.
+#: For each kind of varying value, the regex that finds it and the looser one to suggest.
 _PARTS = {
     "token": (rf"(?<![\w-])(?!\d{{4}}-\d\d-\d\dT|\d+(?:st|nd|rd|th)\b){_TOKEN}", r"[\w-]+"),
     "ago": (rf"\b(?:\d+|an?) {_UNITS}(?= ago\b)", r"\w+ \w+"),
@@ -29,11 +29,11 @@ _PARTS = {
     "half": (r"(?:(?<=\d)|(?<=\d ))[AaPp][Mm]\b", r"[AaPp][Mm]"),
     "zone": (r"(?<=[\dMm] )[A-Z]{1,3}T\b|(?<=\d)Z\b", r"[A-Z]+"),
 }
-_VARYING = re.compile("|".join(f"(?P<{name}>{found})" for name, (found, _) in _PARTS.items()))
+_VARYING = re.compile("|".join(f"(?P<{name}>{regex})" for name, (regex, _) in _PARTS.items()))
 _WITHIN_A_TIME = re.compile(r"[\s,T+-]*|,? at | of ")
 _SPECIAL = re.compile(r"[\\.^$*+?{}\[\]|()]")
 _CONTEXT_WORDS = 3
-_LONGEST_LINE, _MOST_PATTERNS = 2000, 20
+_MAX_LINE_CHARS, _MAX_PATTERNS = 2000, 20
 
 
 class _ValuePattern(NamedTuple):
@@ -45,36 +45,31 @@ class _ValuePattern(NamedTuple):
 
 
 def patterns_for(removed: Sequence[str], added: Sequence[str], steady: Sequence[str]) -> list[str]:
-    """Those that make a removed line and an added one alike, and match none of `steady`."""
+    """Return regexes that make a removed and an added line equal, and match no `steady` line."""
     olds = defaultdict(list)
     for line in reversed(removed):
-        if len(line) <= _LONGEST_LINE:
+        if len(line) <= _MAX_LINE_CHARS:
             olds[_skeleton(line)].append(line)
-    found: dict[str, None] = {}
+    suggestions: dict[str, None] = {}
     for new in added:
-        if len(new) <= _LONGEST_LINE and (alike := olds[_skeleton(new)]):
+        if len(new) <= _MAX_LINE_CHARS and (alike := olds[_skeleton(new)]):
             patterns = _of_pair(alike.pop(), new, steady)
-            found |= dict.fromkeys(islice(patterns, _MOST_PATTERNS - len(found)))
-    return list(found)
+            suggestions |= dict.fromkeys(islice(patterns, _MAX_PATTERNS - len(suggestions)))
+    return list(suggestions)
 
 
 def literal(text: str) -> str:
-    """Unlike `re.escape`, it leaves spaces readable."""
+    """Escape `text` for a regex. Unlike `re.escape`, this leaves spaces readable."""
     return _SPECIAL.sub(r"\\\g<0>", text)
 
 
 def _of_pair(old: str, new: str, steady: Sequence[str]) -> Iterator[str]:
     before, after = _values(old), _values(new)
-    if (
-        sum(
-            old[a.start : a.end] != new[b.start : b.end] for a, b in zip(before, after, strict=True)
-        )
-        > _MOST_PATTERNS
-    ):
+    pairs = enumerate(zip(before, after, strict=True))
+    changed = [(n, b) for n, (a, b) in pairs if old[a.start : a.end] != new[b.start : b.end]]
+    if len(changed) > _MAX_PATTERNS:
         return
-    for position, (was, now) in enumerate(zip(before, after, strict=True)):
-        if old[was.start : was.end] == new[now.start : now.end]:
-            continue
+    for position, now in changed:
         # The context stops at the next value, which has its own rule or else counts.
         left = new[after[position - 1].end if position else 0 : now.start]
         right = new[now.end : after[position + 1].start if position + 1 < len(after) else None]
@@ -88,7 +83,7 @@ def _of_pair(old: str, new: str, steady: Sequence[str]) -> Iterator[str]:
         elif not (left or right or ":" in new[now.start : now.end]):
             continue  # a number alone on its line could be any number
         for behind, ahead in contexts:
-            # Looked at and not matched, so that two rules can share a word.
+            # The context is in lookarounds, so that two rules can share a word.
             pattern = re.compile(
                 f"(?<={behind}){now.pattern}(?={ahead})".removeprefix("(?<=)")
                 .removesuffix("(?=)")
@@ -101,22 +96,19 @@ def _of_pair(old: str, new: str, steady: Sequence[str]) -> Iterator[str]:
 
 
 def _of_any_number(words: str) -> str:
-    """It is "1 visitor" too."""
+    """Escape `words` so that a leading noun matches as both "1 visitor" and "2 visitors"."""
     return re.sub(r"^( [a-z]{3,}?)s?\b", r"\1s?", literal(words))
 
 
 def _values(line: str) -> list[_ValuePattern]:
     values: list[_ValuePattern] = []
     for part in _VARYING.finditer(line):
-        pattern = _PARTS[part.lastgroup or ""][1]
+        start, pattern = part.start(), _PARTS[part.lastgroup or ""][1]
         gap = line[values[-1].end : part.start()] if values else None
         if gap is not None and _WITHIN_A_TIME.fullmatch(gap):
             last = values.pop()
-            values.append(
-                _ValuePattern(last.start, part.end(), last.pattern + literal(gap) + pattern)
-            )
-        else:
-            values.append(_ValuePattern(part.start(), part.end(), pattern))
+            start, pattern = last.start, last.pattern + literal(gap) + pattern
+        values.append(_ValuePattern(start, part.end(), pattern))
     return values
 
 

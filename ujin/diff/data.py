@@ -1,4 +1,4 @@
-"""Diffs of JSON. An array of objects holds records, and their order does not count."""
+"""Compares JSON values. An array of objects holds records, whose order does not count."""
 
 import json
 import re
@@ -15,7 +15,7 @@ _KEY_FIELDS = (*_IDS, "url", "link", "href")
 _SUFFIXES = ("_id", "Id", "_url", "Url", "_name")
 _WORD = re.compile(r"[^\W\d]{2}")
 _SHOWN = 3
-_MOST_SHAPES = 16
+_MAX_SHAPES = 16
 _ABSENT = object()
 
 #: A field, or several that only together tell records apart.
@@ -23,7 +23,7 @@ _Key = str | tuple[str, ...]
 
 
 def canonical(value: Any) -> Any:
-    """`value` with what does not count taken out: the order of records, and 1.0 against 1."""
+    """Return `value` without the differences that do not count: record order, and 1.0 versus 1."""
     if isinstance(value, dict):
         return {key: canonical(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -37,12 +37,12 @@ def json_fingerprint(value: Any) -> str:
 
 
 def pretty_json(value: Any) -> str:
-    """What counts of `value`, with one field to a line."""
+    """Return the canonical form of `value` as JSON with one field on each line."""
     return json.dumps(canonical(value), indent=0, sort_keys=True, ensure_ascii=False)
 
 
 def diff_json(old: Any, new: Any, *, item_key: str | None = None) -> Diff:
-    """Records are matched by `item_key`, or else by an id, URL or name that is unique."""
+    """Compare JSON values, matching records by `item_key` or else a unique id, URL or name."""
     if old is None and new and isinstance(new, list):
         old = []
     if new is None and old and isinstance(old, list):
@@ -57,9 +57,9 @@ def diff_json(old: Any, new: Any, *, item_key: str | None = None) -> Diff:
 
 
 def diff_records(old: list[Any], new: list[Any], item_key: str | None = None) -> Diff:
-    """As `diff_json`, for rows and items that were read from pages, and seldom have an id.
+    """Compare rows or items that were read from pages, and so seldom have an id.
 
-    Failing one, a record is known by a field that nearly always differs, such as its first.
+    A record with no id is matched by a field that nearly always differs, such as its first.
     """
     if not (_are_records(old) and _are_records(new)):
         return diff_json(old, new, item_key=item_key)
@@ -73,14 +73,14 @@ def diff_records(old: list[Any], new: list[Any], item_key: str | None = None) ->
 
 
 def diff_record(old: dict[str, Any], new: dict[str, Any]) -> Diff:
-    """Two versions of what is known to be one record."""
+    """Compare two versions of what is known to be one record."""
     walk, key = _Walk(None), next(filter(None, map(new.get, _NAME_FIELDS)), None)
     walk.compare(old, new, "", (key, label(new)))
     return walk.diff()
 
 
 def label(record: Any, default: Any = None) -> str:
-    """What a person would call a record."""
+    """Return the name or title by which a person would know a record, or else `default`."""
     names = (dig(record, field) for field in _NAME_FIELDS)
     name = next((name for name in names if isinstance(name, str) and name.strip()), default)
     return "" if name is None else clip(name)
@@ -107,12 +107,11 @@ class _Walk:
         return Diff(summary=summary, added=self.added, removed=self.removed, changed=self.changed)
 
     def compare(self, old: Any, new: Any, path: str, record: tuple[Any, str] | None = None) -> None:
-        """`record` is the key and the label of the record that `path` lies in, if any."""
+        """Note how two values differ. `record` is the key and label of the record at `path`."""
         if isinstance(old, dict) and isinstance(new, dict):
             for name in old | new:
-                self.compare(
-                    old.get(name, _ABSENT), new.get(name, _ABSENT), _join(path, name), record
-                )
+                before, after = old.get(name, _ABSENT), new.get(name, _ABSENT)
+                self.compare(before, after, _join(path, name), record)
         elif record is None and _are_records(old) and _are_records(new):
             for _, index, before, after in self.match(old, new):
                 self.compare(before, after, _join(path, index))
@@ -148,16 +147,16 @@ class _Walk:
     def match_loosely(self, old: list[Any], new: list[Any]) -> list[tuple[Any, Any, Any]]:
         """Pair the records that differ as (key, old, new). They may be of several shapes."""
         gone, come = _differing(old, new)
-        shapes = list({tuple(record): record for record in come[:1000]}.values())[:_MOST_SHAPES]
+        shapes = list({tuple(record): record for record in come[:1000]}.values())[:_MAX_SHAPES]
         fields = [field for record in shapes for field in self._likely_keys(record)]
         pairs = []
         for field in dict.fromkeys(fields):
             before, after = _by_key(field, gone, old), _by_key(field, come, new)
-            found = [(key, before[key], after[key]) for key in after if key in before]
-            paired = {id(record) for _, *both in found for record in both}
+            matched = [(key, before[key], after[key]) for key in after if key in before]
+            paired = {id(record) for _, *both in matched for record in both}
             gone, come = ([r for r in side if id(r) not in paired] for side in (gone, come))
-            pairs += found
-            # A link may have a position or a campaign in it, but an id is the last word.
+            pairs += matched
+            # A link may have a position or a campaign in it, but an id is decisive.
             is_id = field == self.item_key or str(field).lower() in _IDS
             if not (gone and come) or (
                 is_id and _identifies(field, old) and _identifies(field, new)
@@ -168,7 +167,7 @@ class _Walk:
         return pairs
 
     def _likely_keys(self, record: dict[str, Any]) -> list[_Key]:
-        """In a table, the first field with a word in it is the one after any rank or date."""
+        """Return the keys to try. In a table, the first worded field follows any rank or date."""
         worded = [
             name for name, value in record.items() if isinstance(value, str) and _WORD.search(value)
         ]
@@ -176,13 +175,8 @@ class _Walk:
         several = tuple(name for name in worded if not re.search(r"\d", record[name]))
         suffixed = [field for field in record if field.endswith(_SUFFIXES[:4])]
         first = worded[:1] or list(record)[:1]
-        return [
-            *filter(None, [self.item_key]),
-            *named,
-            *first,
-            *suffixed,
-            *([several] if several[1:] else []),
-        ]
+        combined = [several] if len(several) > 1 else []
+        return [*filter(None, [self.item_key]), *named, *first, *suffixed, *combined]
 
     def _key_field(self, old: list[Any], new: list[Any]) -> str | None:
         for field in self._key_fields((new or old or [{}])[0]):
@@ -214,14 +208,14 @@ def _are_records(value: Any) -> bool:
 
 
 def _differing(old: list[Any], new: list[Any]) -> tuple[list[Any], list[Any]]:
-    """The items of each side that the other has no equal of."""
+    """Return the items of each side that have no equal on the other side."""
     a, b = ([to_json(canonical(item)) for item in items] for items in (old, new))
     gone, come = surplus(a, range(len(a)), b), surplus(b, range(len(b)), a)
     return [old[i] for i in gone], [new[j] for j in come]
 
 
 def _by_key(key: _Key, some: list[Any], every: list[Any]) -> dict[Any, Any]:
-    """Those of `some` that a key tells apart; but none if it tells few of `every` apart."""
+    """Index the records of `some` whose key is unique, unless it mostly repeats in `every`."""
     values = [value for record in every if (value := _value(key, record)) is not None]
     if len(set(values)) <= len(values) / 2 and len(values) > 2:
         return {}

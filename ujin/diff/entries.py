@@ -17,8 +17,8 @@ from ujin.utils.values import fingerprint
 #: once. So a feed of any length may be empty or short for a while, and then come back.
 REMEMBERED = 5000
 
-# The memory ends with a trace that has this as its GUID, which no hash can be, and the greatest
-# length of the feed as its link.
+# The stored list ends with a marker entry. Its GUID is this value, which no hash can be, and its
+# link is the greatest length that the feed has had.
 _LONGEST = "longest"
 
 _SCHEME = re.compile(r"^https?://(www\.)?", re.IGNORECASE)
@@ -43,11 +43,11 @@ class EntryIdentity(NamedTuple):
 def sift(
     entries: Sequence[EntryIdentity], seen: Sequence[EntryIdentity]
 ) -> tuple[list[int], list[EntryIdentity]]:
-    """The positions of the new entries, and what to remember from now on."""
+    """Return the positions of the new entries, and the identities to remember from now on."""
     positions: dict[EntryIdentity, int] = {}
     for position, entry in enumerate(entries):
         positions.setdefault(entry, position)
-    longest = len(seen)  # for a memory that does not say, this is the most that it can have been
+    longest = len(seen)  # With no marker, the feed cannot have been longer than this.
     if seen and seen[-1].guid == _LONGEST:
         longest, seen = int(seen[-1].link), seen[:-1]
     longest = max(longest, len(positions))
@@ -74,7 +74,7 @@ def sift(
 
 
 class _FeedIndex:
-    """What a feed's entries show about which of its fields identify one."""
+    """Knows which fields identify an entry in one feed, and so whether two entries are one."""
 
     def __init__(self, entries: list[EntryIdentity], seen: Sequence[EntryIdentity]) -> None:
         self._lone = len(entries) == 1
@@ -82,12 +82,8 @@ class _FeedIndex:
         self._shared_guids = _repeated([e.guid for e in entries], [e.guid for e in seen])
         self._shared_links = _repeated([e.link for e in entries], [e.link for e in seen])
 
-    def tests(
-        self,
-    ) -> list[
-        tuple[Callable[[EntryIdentity], Hashable], Callable[[EntryIdentity, EntryIdentity], bool]]
-    ]:
-        """Pairs of what must be equal and what else must hold, the surest first."""
+    def tests(self) -> list[tuple[Callable[[EntryIdentity], Hashable], Callable[..., bool]]]:
+        """Return pairs of a key that must be equal and a further check, the surest pair first."""
         return [
             (lambda e: e.guid, self._edited_under_its_guid),
             (lambda e: (e.link, e.title, e.date, e.summary), lambda _, new: any(new[1:])),
@@ -120,13 +116,13 @@ class _FeedIndex:
         return bool(new.title) and (bool(new.date) or not self._has_guid(new))
 
     def _restamped(self, old: EntryIdentity, new: EntryIdentity) -> bool:
-        """Some feeds date every entry with the time of the request."""
+        """Return whether only the date is new, as in feeds that use the time of the request."""
         restamps = self._all_redated and not self._lone
         return restamps and bool(new.title or new.summary) and not self._has_guid(new)
 
 
 def _repeated(*groups: list[str]) -> set[str]:
-    """The values that identify nothing: the empty one, and any that a group holds twice."""
+    """Return the values that identify nothing: the empty one, and any that a group holds twice."""
     return {"", *(value for group in groups for value, n in Counter(group).items() if n > 1)}
 
 
@@ -139,7 +135,7 @@ def _differ(old: str, new: str) -> bool:
 
 
 def _address(url: str) -> str:
-    """A URL without the parts that change when a site moves to https or starts a campaign."""
+    """Return a URL without the parts that change with a move to https or a new campaign."""
     if "utm_" in url:
         url = url_query_cleaner(url, _TRACKERS, remove=True, unique=False, keep_fragments=True)
     return _SCHEME.sub("", url).rstrip("/")

@@ -1,4 +1,4 @@
-"""A diff as lines for people."""
+"""Writes a diff as short lines for people to read."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice, zip_longest
@@ -13,18 +13,18 @@ _NAMED = ("name", "title", "url", "link", "id", "guid")
 _TOO_LONG = ("summary", "content", "description", "published", "published_raw")
 
 
-def phrases(diff: Diff, payload: Any, most: int) -> list[str]:
-    """One line for each of the first differences, and one that counts the rest.
+def phrases(diff: Diff, payload: Any, limit: int) -> list[str]:
+    """Return a line for each of the first `limit` differences, and one that counts the rest.
 
-    `payload` has the records that changed, and so their names.
+    `payload` holds the records that changed, and supplies their names.
     """
-    lines, rest = first_phrases(diff, payload, most)
+    lines, rest = first_phrases(diff, payload, limit)
     return [*lines, and_more(rest)] if rest else lines
 
 
-def first_phrases(diff: Diff, payload: Any, most: int) -> tuple[list[str], int]:
-    """One line for each of the first differences, and the number of those that have none."""
-    lines = list(islice(_phrases(diff, payload, most), most))
+def first_phrases(diff: Diff, payload: Any, limit: int) -> tuple[list[str], int]:
+    """Return a line for each of the first `limit` differences, and the number left over."""
+    lines = list(islice(_phrases(diff, payload, limit), limit))
     return lines, sum(map(len, (diff["changed"], diff["added"], diff["removed"]))) - len(lines)
 
 
@@ -47,7 +47,7 @@ def summarise(diff: Diff, payload: Any) -> str:
 
 
 def spell(value: Any) -> str:
-    """A line, or a record by its name, its short fields and its address."""
+    """Return a line clipped to fit, or a record as its name, its short fields and its URL."""
     if not isinstance(value, dict):
         return clip(value, _WIDTH)
     url = next((value[name] for name in ("url", "link") if isinstance(value.get(name), str)), "")
@@ -59,14 +59,14 @@ def spell(value: Any) -> str:
     return " ".join(filter(None, parts))
 
 
-def _phrases(diff: Diff, payload: Any, most: int) -> Iterator[str]:
-    """Each part gets a share of the room, so that many edits do not crowd one new item out."""
+def _phrases(diff: Diff, payload: Any, limit: int) -> Iterator[str]:
+    """Yield lines for edits, additions and removals, each with a share so none is crowded out."""
     added, removed = diff["added"], diff["removed"]
-    changed = diff["changed"][: most - min(len(added) + len(removed), most // 2)]
+    changed = diff["changed"][: limit - min(len(added) + len(removed), limit // 2)]
     for change, name in zip(changed, labels(changed, payload), strict=True):
         parts = name and f"{name}:", change["field"], arrow(change["old"], change["new"])
         yield " ".join(filter(None, parts))
-    left = most - len(changed)
+    left = limit - len(changed)
     gone = removed[: max(left - len(added), left // 3)]
     come = added[: left - len(gone)]
     if not all(isinstance(line, str) for line in (*gone, *come)):
@@ -85,7 +85,7 @@ def _same_start(old: str, new: str) -> int:
 
 
 def labels(changes: Sequence[FieldChange], payload: Any) -> list[str]:
-    """A record's key may be a URL or a number, which tells a reader nothing."""
+    """Return each changed record's name, since a key that is a URL or a number says little."""
     keys = {change["key"] for change in changes} - {None}
     holders: dict[Any, list[Any]] = {key: [] for key in keys}
     for record in records_in(payload) if keys else ():
@@ -94,15 +94,15 @@ def labels(changes: Sequence[FieldChange], payload: Any) -> list[str]:
                 holders[value].append(record)
 
     def name(change: FieldChange) -> str:
-        found = holders.get(change["key"], [])
-        fitting = (record for record in found if dig(record, change["field"]) == change["new"])
+        records = holders.get(change["key"], [])
+        fitting = (record for record in records if dig(record, change["field"]) == change["new"])
         return label(next(fitting, None), change["key"])
 
     return [name(change) for change in changes]
 
 
 def records_in(payload: Any) -> Iterator[dict[str, Any]]:
-    """The payload itself, its items, or those of its lists."""
+    """Yield the records in a payload: the payload itself, its items, or the items of its lists."""
     lists = [[payload], *payload.values()] if isinstance(payload, dict) else [payload]
     for items in lists:
         if isinstance(items, list):

@@ -1,4 +1,4 @@
-"""The shape of a diff, and the wording of its summary."""
+"""Defines the shape of a diff, and the helpers that word its summary."""
 
 import json
 from collections.abc import Sequence
@@ -16,6 +16,8 @@ class FieldChange(TypedDict):
 
 
 class Diff(TypedDict):
+    """The difference between two values, as events and the history carry it."""
+
     summary: str
     added: list[Any]
     removed: list[Any]
@@ -23,7 +25,7 @@ class Diff(TypedDict):
 
 
 def note(summary: str) -> Diff:
-    """The diff of something that has no lines or records to show."""
+    """Return a diff that has only a summary, for a value with no lines or records to show."""
     return Diff(summary=summary, added=[], removed=[], changed=[])
 
 
@@ -33,7 +35,7 @@ def clip(value: Any, width: int = _WIDTH) -> str:
 
 
 def arrow(old: Any, new: Any) -> str:
-    """`old → new`. Of long values, it shows the part where they begin to differ."""
+    """Return `old → new`. Long values are cut to the part where they begin to differ."""
     before, after = _spell(old), _spell(new)
     if before == after:  # as with 1 and "1"
         before, after = json.dumps(old), json.dumps(new)
@@ -45,7 +47,7 @@ def arrow(old: Any, new: Any) -> str:
 
 
 def common_start(old: str, new: str) -> int:
-    """Where two texts begin to differ; 0 if they do not."""
+    """Return the position at which two texts begin to differ, or 0 if they are equal."""
     return next((i for i, (a, b) in enumerate(zip_longest(old, new)) if a != b), 0)
 
 

@@ -1,4 +1,4 @@
-"""Line diffs, in time near linear: difflib alone is quadratic on long pages."""
+"""Compares texts by line in nearly linear time. difflib alone is quadratic on long pages."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -48,7 +48,7 @@ def _summary(added: list[str], removed: list[str]) -> str:
 def _unmatched(
     a: list[str], b: list[str], gap: _Gap, rounds: int
 ) -> Iterator[tuple[Iterable[int], Iterable[int]]]:
-    """Patience diff: pin the lines that occur once on each side, then look between the pins."""
+    """Yield what differs, by patience diff: pin the lines unique to both sides, then recurse."""
     old, new = gap = _trimmed(a, b, gap)
     if not old or not new:
         yield gap
@@ -80,7 +80,7 @@ def _trimmed(a: list[str], b: list[str], gap: _Gap) -> _Gap:
 
 
 def _pins(a: list[str], b: list[str], gap: _Gap) -> list[tuple[int, int]]:
-    """The longest run of unique lines that kept their order, as pairs of positions."""
+    """Return the longest run of unique lines that kept their order, as pairs of positions."""
     old, new = gap
     in_old, in_new = Counter(a[i] for i in old), Counter(b[j] for j in new)
     position = {b[j]: j for j in new if in_new[b[j]] == 1 == in_old[b[j]]}
@@ -99,13 +99,13 @@ def _pins(a: list[str], b: list[str], gap: _Gap) -> list[tuple[int, int]]:
 
 
 def _surplus(a: list[str], b: list[str], gap: _Gap) -> tuple[Iterable[int], Iterable[int]]:
-    """The lines of each side that the other lacks, wherever they stand."""
+    """Return the positions of each side's lines that the other side lacks, ignoring order."""
     old, new = gap
     return surplus(a, old, (b[j] for j in new)), surplus(b, new, (a[i] for i in old))
 
 
 def surplus(items: Sequence[str], positions: Iterable[int], others: Iterable[str]) -> list[int]:
-    """Those `positions` whose item is left over once each of `others` has cancelled one."""
+    """Return the `positions` whose item is left over once each of `others` has cancelled one."""
     spare = Counter(others)
     left = []
     for position in positions:

@@ -16,14 +16,14 @@ class Windows(NamedTuple):
 
     old: Records
     new: Records
-    #: The fingerprints of the records that were added beyond the limit, and are news once within.
+    #: The fingerprints of the records that were added beyond the limit, to announce once within it.
     unannounced: list[str]
 
 
 def within_limit(
     old: Records, new: Records, limit: int, key: str | None, unannounced: Collection[str] = ()
 ) -> Windows:
-    """`old` and `new` are all the records that were read, also those beyond the limit."""
+    """Return the records to compare, given all that were read, including any beyond the limit."""
     whole = diff_records(old, new, key)
     gone, come = _ids(whole["removed"]), _ids(whole["added"])
     # The records that still wait are found again by their keys, as their fields may have changed.
@@ -41,7 +41,7 @@ def within_limit(
 
 
 def _fallen_off(old: Records, new: Records, limit: int, gone: set[int], come: set[int]) -> set[int]:
-    """The last records of `old`, if new ones ahead of them have pushed them out of sight.
+    """Return the ids of the last `old` records, if new records have pushed them out of sight.
 
     The page itself may end at the limit, and the next page is then not fetched.
     """

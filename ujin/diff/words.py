@@ -1,4 +1,4 @@
-"""A line diff for people: each edited line once, with the words that went and came."""
+"""Compares lines word by word, to show each edited line once with its old and new words."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 
 How = Literal["same", "removed", "added"]
 
-# A number stays whole, and a script with no spaces goes by its characters.
+# A number stays whole, and Chinese and Japanese, which have no spaces, split into characters.
 _WORD = re.compile(r"\d+(?:[.,:]\d+)*|[\u3040-\u30ff\u3400-\u9fff]|\w+|\s+|.", re.DOTALL)
 # The matcher is quadratic, so it gets only so many words of a line, and of all the lines.
-_MOST_WORDS, _MOST_CELLS = 600, 1_000_000
-_REACH = 20
-_ALIKE = 0.35
+_MAX_WORDS, _MAX_CELLS = 600, 1_000_000
+_MAX_LINE_DISTANCE = 20
+_MIN_LIKENESS = 0.35
 
 
 class Piece(NamedTuple):
@@ -21,32 +21,32 @@ class Piece(NamedTuple):
 
 
 def word_diff(removed: Sequence[str], added: Sequence[str]) -> Iterator[list[Piece]]:
-    """The pieces of each line. A removed and an added line that are alike become one."""
+    """Yield the pieces of each line. A removed and an added line that are alike become one."""
     olds, news = ([_WORD.findall(line) for line in side] for side in (removed, added))
-    done, room = 0, _MOST_CELLS
+    done, room = 0, _MAX_CELLS
     partners = _partners(olds, news)
     for number, (old, line) in enumerate(zip(olds, removed, strict=True)):
         if (partner := partners.get(number, -1)) < done:
             yield [Piece("removed", line)]
             continue
         yield from ([Piece("added", text)] for text in added[done:partner])
-        room -= min(len(old), _MOST_WORDS) * min(len(news[partner]), _MOST_WORDS)
+        room -= min(len(old), _MAX_WORDS) * min(len(news[partner]), _MAX_WORDS)
         yield [piece for piece in _pieces(old, news[partner], finely=room > 0) if piece.text]
         done = partner + 1
     yield from ([Piece("added", text)] for text in added[done:])
 
 
 def _partners(olds: list[list[str]], news: list[list[str]]) -> dict[int, int]:
-    """The most alike pair first, so that a line does not take the partner of a likelier one."""
+    """Pair old lines with new ones, the most alike first, so none takes another's best partner."""
     a, b = ([{w for w in line if not w.isspace()} for line in side] for side in (olds, news))
     likeness = {
         (i, j): 2 * len(a[i] & b[j]) / (len(a[i]) + len(b[j]) or 1)
         for i in range(len(a))
-        for j in range(max(0, i - _REACH), min(len(b), i + _REACH))
+        for j in range(max(0, i - _MAX_LINE_DISTANCE), min(len(b), i + _MAX_LINE_DISTANCE))
     }
     partners, taken = dict[int, int](), set[int]()
     for i, j in sorted(likeness, key=lambda pair: (-likeness[pair], abs(pair[0] - pair[1]))):
-        if likeness[i, j] >= _ALIKE and i not in partners and j not in taken:
+        if likeness[i, j] >= _MIN_LIKENESS and i not in partners and j not in taken:
             partners[i] = j
             taken.add(j)
     return partners
@@ -56,7 +56,7 @@ def _pieces(old: list[str], new: list[str], *, finely: bool) -> Iterator[Piece]:
     head = _common(old, new)
     tail = _common(old[head:][::-1], new[head:][::-1])
     a, b = old[head : len(old) - tail], new[head : len(new) - tail]
-    is_short = finely and len(a) + len(b) <= _MOST_WORDS
+    is_short = finely and len(a) + len(b) <= _MAX_WORDS
     blocks = SequenceMatcher(None, a, b, False).get_matching_blocks()[:-1] if is_short else []
     yield Piece("same", "".join(old[:head]))
     i = j = 0

@@ -1,4 +1,4 @@
-"""The `article` mode: the main content of any page."""
+"""The `article` mode, which finds the main content of any page."""
 
 import re
 from collections.abc import Callable
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 #: Some of `text`, `title`, `byline` and `published`, as one strategy finds them.
 Parts = dict[str, str | None]
 
-#: In an article whose text the `llm` strategy is yet to give, the key of what the model is to read.
+#: The key under which an article holds the page's text until the `llm` strategy has read it.
 FOR_MODEL = "for_model"
 
 _ARTICLE = re.compile(r"Article$|^BlogPosting$|^Report$")
@@ -37,14 +37,14 @@ _THREAD_URL = re.compile(
 
 
 def extract_article(html: Source, base_url: str = "") -> dict[str, Any] | None:
-    """`{url, title, text, byline, published, language, top_image}`; None if the page is blank."""
+    """Return `{url, title, text, byline, published, language, top_image}`, or None if blank."""
     return article(Document.of(html, base_url))
 
 
 def article(
     page: Document, rule: "ExtractionRules | None" = None, seconds: float = 1.0
 ) -> dict[str, Any] | None:
-    """The first strategy that finds text gives it. `seconds` is the time for each regex."""
+    """Return the article by the first strategy that finds text. Each regex may take `seconds`."""
     strategies: dict[str, Callable[[], Parts]] = {
         "jsonld": lambda: _from_jsonld(page),
         "schema": lambda: _from_selectors(page, rule) if rule else {},
@@ -53,41 +53,40 @@ def article(
         "cluster": lambda: _from_blocks(page, rule) if rule else {},
         "trafilatura": lambda: {"text": _main_text(page)},
     }
-    found: Parts = {}
+    parts: Parts = {}
     order = (rule and rule.strategy_order) or ("schema", "regex", "trafilatura")
-    # The model is asked later, by a process that has the network, and may fail.
+    # The model is called later, by a process with network access. It may fail, so add a fallback.
     for name in (*order, "trafilatura") if "llm" in order else order:
-        # What an earlier one found stands, though it had no text.
-        found = {key: value for key, value in strategies[name]().items() if value} | found
-        if found.get("text"):
-            return _completed(page, found) | {k: v for k, v in found.items() if k == FOR_MODEL}
+        # Parts from an earlier strategy are kept, although that strategy found no text.
+        parts = {key: value for key, value in strategies[name]().items() if value} | parts
+        if parts.get("text"):
+            return _completed(page, parts) | {k: v for k, v in parts.items() if k == FOR_MODEL}
     return None
 
 
 def _from_blocks(page: Document, rule: "ExtractionRules") -> Parts:
     settings = rule.cluster_settings
-    return {
-        "text": "\n\n".join(repeated_blocks(page.root, settings.min_blocks, settings.min_chars))
-    }
+    blocks = repeated_blocks(page.root, settings.min_blocks, settings.min_chars)
+    return {"text": "\n\n".join(blocks)}
 
 
-def _completed(page: Document, found: Parts) -> dict[str, Any]:
+def _completed(page: Document, parts: Parts) -> dict[str, Any]:
     facts, declared = extract_metadata(page), _from_jsonld(page)
     heading = next(filter(None, map(text_of, main_content(page.root).iter("h1"))), "")
     author = facts.get("author", "")
     times = page.root.xpath("(//article//time | //main//time)[1]/@datetime")
     return {
         "url": page.url,
-        "title": found.get("title")
+        "title": parts.get("title")
         or page.meta("og:title")
         or declared.get("title")
         or _PERMALINK.sub("", heading).replace("\n", " ")
         or facts.get("title"),
-        "text": _PERMALINK.sub("", found["text"] or ""),
-        "byline": found.get("byline")
+        "text": _PERMALINK.sub("", parts["text"] or ""),
+        "byline": parts.get("byline")
         or declared.get("byline")
         or (author if author and "://" not in author else _byline(page)),
-        "published": utc(found.get("published")) or facts.get("published") or utc("".join(times)),
+        "published": utc(parts.get("published")) or facts.get("published") or utc("".join(times)),
         "language": facts.get("language"),
         "top_image": page.resolve(page.meta("og:image", "twitter:image") or declared.get("image")),
     }
@@ -120,11 +119,12 @@ def _main_text(page: Document) -> str:
     # Under a story, comments are not the content. In a thread they are.
     is_thread = _is_thread(page)
     is_story = is_declared_article(page) and not is_thread
-    found = bare_extraction(page.root, include_comments=is_thread)  # type: ignore[arg-type]
-    text = _plain(found, is_thread)
+    result: Any = bare_extraction(page.root, include_comments=is_thread)  # type: ignore[arg-type]
+    parts = [result.text, result.comments if is_thread else None] if result else []
+    text = "\n".join(filter(None, parts)).strip()
     if is_story and text:
         return text
-    # It looks for prose, and so may keep one card of a listing, or none of a product's facts.
+    # trafilatura looks for prose, so it may keep one card of a listing, or no fact of a product.
     region = main_content(page.root)
     whole = "\n".join(content_lines(region))
     if not text or (region is not page.root and len(text) < len(whole) / 2):
@@ -133,7 +133,7 @@ def _main_text(page: Document) -> str:
 
 
 def _missed_posts(region: Element, text: str) -> list[str]:
-    """The sentences of the replies, without the names and the buttons around them."""
+    """Return the replies' sentences that `text` lacks, without the names and buttons near them."""
     known, names = set(tidy(text.splitlines())), "concat(@class, ' ', @id)"
     tests = " or ".join(f"contains({names}, '{word}')" for word in ("comment", "repl", "answer"))
     posts = dict.fromkeys(region.xpath(f".//*[not(self::body)][{tests}]"))
@@ -144,11 +144,6 @@ def _missed_posts(region: Element, text: str) -> list[str]:
         for line in dict.fromkeys(lines)
         if len(line) >= 30 and line not in known and line not in text
     ]
-
-
-def _plain(found: Any, with_comments: bool) -> str:
-    parts = [found.text, found.comments if with_comments else None] if found else []
-    return "\n".join(filter(None, parts)).strip()
 
 
 def _from_jsonld(page: Document) -> Parts:
@@ -166,29 +161,27 @@ def _from_jsonld(page: Document) -> Parts:
 
 
 def _from_selectors(page: Document, rule: "ExtractionRules") -> Parts:
-    ours, schema = rule.extract.article, rule.schema_rules
+    wanted, schema = rule.extract.article, rule.schema_rules
 
     def texts(*selectors: str) -> list[str]:
-        """Those of the first selector that has any."""
-        found = ([*filter(None, map(_text_of_match, select(page.root, s)))] for s in selectors)
-        return next(filter(None, found), [""])
+        """Return the texts of the first selector that matches any text."""
+        results = ([*filter(None, map(_text_of_match, select(page.root, s)))] for s in selectors)
+        return next(filter(None, results), [""])
 
-    dates = (page.meta(name.lower()) or _date_at(page, name) for name in ours.published_meta)
+    dates = (page.meta(name.lower()) or _date_at(page, name) for name in wanted.published_meta)
     return {
-        "text": "\n".join(texts(*ours.body, *schema.content_xpath, *schema.content_selector)),
-        "title": texts(*ours.title, *schema.title_xpath, *schema.title_selector)[0],
-        "byline": texts(*ours.byline, *schema.author_xpath, *schema.author_selector)[0],
+        "text": "\n".join(texts(*wanted.body, *schema.content_xpath, *schema.content_selector)),
+        "title": texts(*wanted.title, *schema.title_xpath, *schema.title_selector)[0],
+        "byline": texts(*wanted.byline, *schema.author_xpath, *schema.author_selector)[0],
         "published": next(filter(None, dates), None)
         or next((_date_at(page, s) for s in (*schema.date_xpath, *schema.date_selector)), None),
     }
 
 
 def _text_of_match(match: Any) -> str:
-    return (
-        " ".join(match.split())
-        if isinstance(match, str)
-        else match.get("content") or text_of(match)
-    )
+    if isinstance(match, str):
+        return " ".join(match.split())
+    return match.get("content") or text_of(match)
 
 
 def _date_at(page: Document, selector: str) -> str | None:
@@ -203,14 +196,10 @@ def _date_at(page: Document, selector: str) -> str | None:
 def _from_patterns(page: Document, rule: "ExtractionRules", seconds: float) -> Parts:
     from ujin.extract.profile import search
 
-    found: Parts = {}
-    for name, key in (
-        ("text", "content"),
-        ("title", "title"),
-        ("byline", "author"),
-        ("published", "date"),
-    ):
+    parts: Parts = {}
+    keys = {"text": "content", "title": "title", "byline": "author", "published": "date"}
+    for name, key in keys.items():
         pattern = getattr(rule.regex_settings, key)
         if pattern and (match := search(pattern, page.source, seconds, re.DOTALL)):
-            found[name] = html_to_text(match[1 if match.re.groups else 0] or "")
-    return found
+            parts[name] = html_to_text(match[1 if match.re.groups else 0] or "")
+    return parts

@@ -1,4 +1,4 @@
-"""The `cluster` strategy: a page whose content is one block repeated, as cards or posts are."""
+"""The `cluster` strategy, for a page whose content is one repeated block, such as a card."""
 
 from collections import defaultdict
 
@@ -6,30 +6,30 @@ from ujin.extract.text import UNSEEN, furniture, hides, is_shown, main_content, 
 from ujin.extract.tree import Element
 
 
-def repeated_blocks(root: Element, least_blocks: int, least_chars: int) -> list[str]:
-    """The texts of the run of like siblings that has the most words outside links."""
+def repeated_blocks(root: Element, min_blocks: int, min_chars: int) -> list[str]:
+    """Return the texts of the run of similar siblings that has the most text outside links."""
     region = main_content(root)
     left_out = {element for part in furniture(region) for element in part.iter()}
     weights = _weights(region, left_out)
     best: list[Element] = []
-    most = 0
+    best_weight = 0
     for parent in weights:
         alike = defaultdict(list)
         for child in parent.iterchildren("*"):
             if child in weights:
-                # The later classes tell one of a kind from the next, as in `post odd post-17`.
+                # Only the first class counts: later ones vary, as in `post odd post-17`.
                 alike[child.tag, *child.get("class", "").split()[:1]].append(child)
         for blocks in alike.values():
-            # The short ones do not count towards a run, but they belong to it.
-            sizes = [weights[block] for block in blocks if weights[block] >= least_chars]
-            # Without its heaviest, so that the columns of a layout lose to the cards within one.
-            if len(sizes) >= least_blocks and (weight := sum(sizes) - max(sizes)) > most:
-                best, most = blocks, weight
+            # Short blocks belong to a run, but do not count towards its size.
+            sizes = [weights[block] for block in blocks if weights[block] >= min_chars]
+            # The heaviest block is left out, so that a layout's columns lose to the cards in one.
+            if len(sizes) >= min_blocks and (weight := sum(sizes) - max(sizes)) > best_weight:
+                best, best_weight = blocks, weight
     return [text for block in best if is_shown(block) and (text := text_of(block, left_out))]
 
 
 def _weights(region: Element, left_out: set[Element]) -> dict[Element, int]:
-    """The length of each element's text. That of a link counts for little, as menus are links."""
+    """Return the length of each element's text. Links count for a third, as menus are links."""
     weights: dict[Element, int] = {}
     for element in reversed(list(region.iter("*"))):
         if element not in left_out and not (element.tag in UNSEEN or hides(element)):

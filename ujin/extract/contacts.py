@@ -1,4 +1,4 @@
-"""The `contacts` mode."""
+"""The `contacts` mode, which finds e-mail addresses, phone numbers and social profiles."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -18,7 +18,7 @@ _SOCIAL = re.compile(
     r"|threads\.net|twitch\.tv|wa\.me)/(?=[^?#])",
     re.IGNORECASE,
 )
-# A button that passes the page on is not a way to reach its author.
+# A share button is not a way to reach the page's author.
 _SHARING = re.compile(
     r"/(?:share|sharer|shareArticle|share-offsite|intent/(?:tweet|post|compose)|submit|dialog"
     r"|pin/create)(?:\.php)?(?:[/?]|$)"
@@ -30,9 +30,9 @@ _EMAIL = re.compile(
 _FILE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".css", ".js")
 _DIGITS = re.compile(r"[0-9][-\s().\u2013/0-9]{5,20}[0-9]")
 _PHONE = re.compile(
-    r"(?<![\w+/.-])(?:(?P<world>\+ ?\(?[1-9][-(). /0-9]{5,22}[0-9])"
+    r"(?<![\w+/.-])(?:(?P<international>\+ ?\(?[1-9][-(). /0-9]{5,22}[0-9])"
     r"|(?:1[-. ])?(?:\([2-9]\d\d\) ?|[2-9]\d\d[-.])\d{3}[-. ]\d{4})(?![\w-])"
-    # With no country, only a label tells a number from a date, a price or an order's.
+    # With no country, only a label tells a number from a date, a price or an order number.
     r"|\b(?:tel|t[eé]l[eé](?:phone|fono?)|phone|call(?: us)?(?: at| on)?|fax|mobile|ph)\b"
     r"[.:\s]{1,4}(?P<labelled>\(?[0-9][-(). /0-9]{5,18}[0-9])(?!\w)",
     re.IGNORECASE,
@@ -60,14 +60,14 @@ def extract_contacts(html: Source, base_url: str = "") -> dict[str, list[str]]:
         phones += _phones(text)
     return {
         "emails": _distinct(emails, str.lower),
-        # One number may be written with its country and without it, but it ends the same.
+        # A number may appear with and without its country code, so compare its last 9 digits.
         "phones": _distinct(phones, lambda phone: re.sub(r"\D", "", phone)[-9:]),
         "links": [link for link in links if link],
     }
 
 
 def _likely_texts(page: Document) -> Iterator[str]:
-    """The visible text around each `@` and each run of digits. All of it would cost a parse."""
+    """Yield the visible text near each `@` or run of digits. Reading all text costs a parse."""
     seen = set[etree._Element]()
     for node in _TEXTS(page.root):
         if not ("@" in node or _DIGITS.search(node)) or (element := owner(node)) is None:
@@ -87,12 +87,12 @@ def _is_small(element: etree._Element) -> bool:
 
 
 def _phones(text: str) -> Iterator[str]:
-    for found in _PHONE.finditer(text) if _DIGITS.search(text) else ():
-        if found["world"]:
+    for match in _PHONE.finditer(text) if _DIGITS.search(text) else ():
+        if match["international"]:
             from phonenumbers import Leniency, PhoneNumberMatcher
 
-            yield from (m.raw_string for m in PhoneNumberMatcher(found[0], None, Leniency.POSSIBLE))
-        elif sum(map(str.isdigit, number := found["labelled"] or found[0])) >= 7:
+            yield from (m.raw_string for m in PhoneNumberMatcher(match[0], None, Leniency.POSSIBLE))
+        elif sum(map(str.isdigit, number := match["labelled"] or match[0])) >= 7:
             yield number
 
 

@@ -80,7 +80,7 @@ def _parse(text: str) -> datetime:
     if match := _DATE_ALONE.fullmatch(text):
         import dateparser
 
-        moment = dateparser.parse(
+        moment: datetime | None = dateparser.parse(
             match["date"],
             languages=["en"],
             settings={

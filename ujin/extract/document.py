@@ -1,4 +1,4 @@
-"""A page, parsed once for every mode. No mode edits its tree."""
+"""A page that is parsed once and shared by every extraction mode."""
 
 import threading
 from functools import cached_property
@@ -9,24 +9,26 @@ from ujin.extract.jsonld import read_jsonld
 from ujin.extract.text import absolute, base_url
 from ujin.extract.tree import Element, parse_html
 
-_LARGEST_KEPT = 4 * 1024 * 1024
+_MAX_CACHED_SIZE = 4 * 1024 * 1024
 _last = threading.local()
 
 
 class Document:
+    """A page's source and URL, with its tree and metadata made on first use. Never edit them."""
+
     def __init__(self, source: str, url: str = "") -> None:
         self.source, self.url = source, url
 
     @classmethod
     def of(cls, html: "Source", url: str = "") -> "Document":
-        """The document that this thread last asked for, if this is that page again."""
+        """Return a document for the page, reusing this thread's last one if the page is equal."""
         if isinstance(html, Document):
             return html
         if getattr(_last, "page", None) == (html, url):
             known: Document = _last.document
             return known
         document = cls(html if isinstance(html, str) else decode(html), url)
-        if len(html) <= _LARGEST_KEPT:
+        if len(html) <= _MAX_CACHED_SIZE:
             _last.page, _last.document = (html, url), document
         return document
 
@@ -40,14 +42,14 @@ class Document:
 
     @cached_property
     def metas(self) -> dict[str, str]:
-        """The content of each meta tag, by its name in lower case. The first of a name wins."""
-        found: dict[str, str] = {}
+        """Each meta tag's content, by its name in lower case. The first tag of a name wins."""
+        contents: dict[str, str] = {}
         for meta in self.root.iter("meta"):
             if content := " ".join(meta.get("content", "").split()):
                 for attribute in ("property", "name", "http-equiv", "itemprop"):
                     if name := meta.get(attribute):
-                        found.setdefault(name.strip().lower(), content)
-        return found
+                        contents.setdefault(name.strip().lower(), content)
+        return contents
 
     @cached_property
     def jsonld(self) -> list[dict[str, Any]]:
@@ -56,20 +58,20 @@ class Document:
 
     @cached_property
     def relations(self) -> list[tuple[list[str], Element]]:
-        """Each `<link>`, with the words of its `rel`."""
+        """Each `<link>` element, with the words of its `rel` attribute."""
         return [(link.get("rel", "").lower().split(), link) for link in self.root.iter("link")]
 
     def meta(self, *names: str) -> str | None:
         return next(filter(None, map(self.metas.get, names)), None)
 
     def resolve(self, href: str | None) -> str | None:
-        """An absolute URL, or None for one that is not of the web, such as `javascript:`."""
+        """Return `href` as an absolute URL, or None if it is no web address (`javascript:`)."""
         if not href or not (href := href.strip()):
             return None
         if not href.startswith(("https://", "http://")) or not href.isprintable():
             href = absolute(href, self.base)
         scheme, colon, _ = href.partition("/")[0].partition(":")
-        if not colon:  # with a base, it could not be joined to that
+        if not colon:  # Still relative: either there is no base, or joining to it failed.
             return None if self.base.startswith(("https://", "http://")) else href
         return href if scheme.lower() in ("http", "https") else None
 

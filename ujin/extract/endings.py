@@ -32,36 +32,36 @@ _MUST_CLOSE = re.compile(
 
 
 def is_closed(body: bytes, content_type: str = "") -> bool:
-    """Whether a body has the usual ending of its format, such as `</html>` or a line break."""
-    form = _format(body, content_type)
-    if form == "pdf":
+    """Return whether a body has its format's usual ending, such as `</html>` or a line break."""
+    body_format = _format(body, content_type)
+    if body_format == "pdf":
         return b"%%EOF" in body[-2048:]
-    if form == "binary":
+    if body_format == "binary":
         return True
     text = decode(body, content_type)
-    if form == "json" or text.lstrip().startswith(("{", "[")):
+    if body_format == "json" or text.lstrip().startswith(("{", "[")):
         return _is_json(text) or text.endswith("\n")
-    if form == "html":
+    if body_format == "html":
         return _HTML_END.search(text) is not None
-    if form == "xml":
+    if body_format == "xml":
         root = _XML_ROOT.search(text)
         return root is not None and bool(root[2] or f"</{root[1]}" in text)
     return text.endswith("\n")
 
 
 def stops_midway(body: bytes, content_type: str = "") -> bool:
-    """Whether a body breaks off where no whole document of its format could end.
+    """Return whether a body breaks off where no whole document of its format could end.
 
-    This needs no earlier version to compare with, so it holds only for what is certain: plain
-    text, and HTML that is too casual to have a doctype, may end anywhere.
+    With no earlier version to compare, only a certain cut is reported: plain text, and HTML that is
+    too casual to have a doctype, may end anywhere.
     """
-    form = _format(body, content_type)
-    if not body.strip() or form == "text" or is_closed(body, content_type):
+    body_format = _format(body, content_type)
+    if not body.strip() or body_format == "text" or is_closed(body, content_type):
         return False
     text = decode(body, content_type)
-    if form == "json":
+    if body_format == "json":
         return text.lstrip().startswith(("{", "["))
-    if form != "html":
+    if body_format != "html":
         return True
     if not _DOCTYPE.match(text):
         return False
@@ -72,7 +72,7 @@ def stops_midway(body: bytes, content_type: str = "") -> bool:
 
 
 def ends_early(stream: bytes, encoding: str, limit: int) -> bool:
-    """Whether a compressed stream lacks its end. It is read no further than `limit` bytes."""
+    """Return whether a compressed stream lacks its end, inflating at most `limit` bytes."""
     size = 0
     while stream:
         if (decoder := _decoder(encoding, stream)) is None:
@@ -92,7 +92,7 @@ def ends_early(stream: bytes, encoding: str, limit: int) -> bool:
 
 
 def _format(body: bytes, content_type: str) -> Format:
-    """Feeds and sitemaps are XML, though they often come labelled as HTML or as text."""
+    """Return a body's format. Feeds and sitemaps are XML even if labelled as HTML or text."""
     head = re.sub(rb"<\?.*?\?>", b"", body[:1024])
     return "xml" if _FEED_START.match(head) else sniff(body, content_type)
 

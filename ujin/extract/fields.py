@@ -1,4 +1,4 @@
-"""`fields`: named values, each read from an element by a selector and given a type."""
+"""The `fields` option: named values, each read from an element by a selector and given a type."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,7 +15,7 @@ from ujin.extract.prices import parse_amount, price_in
 from ujin.extract.text import is_hidden, text_of
 from ujin.extract.tree import XPATH, Element, checked_selector, select
 
-# From the root, a path would give every item the value of the page's first.
+# An XPath that starts with // would give every item the value of the page's first item.
 _FROM_ROOT = re.compile(r"""("[^"]*"|'[^']*')|((?:^|[(|,])\s*)(?=//)""")
 
 
@@ -29,12 +29,14 @@ def _xpath(path: str) -> str:
     return checked_selector(XPATH + relative)
 
 
-#: Each is one selector, or a list of fallbacks. An XPath starts from the element at hand.
+#: These types take one selector or a list of fallbacks. An XPath is relative to the item.
 Css = Annotated[tuple[Annotated[Text, AfterValidator(_css)], ...], BeforeValidator(listed)]
 XPath = Annotated[tuple[Annotated[Text, AfterValidator(_xpath)], ...], BeforeValidator(listed)]
 
 
 class FieldRule(Config):
+    """Says where one field is within an item, and which type its value has."""
+
     selector: Css = ()
     xpath: XPath = ()
     attr: Text | None = None
@@ -47,17 +49,17 @@ class FieldRule(Config):
         return self
 
     def matches(self, item: Element) -> list[Any]:
-        """With no selector, the item itself."""
+        """Return the rule's visible matches in `item`. With no selector, `item` is the match."""
         selectors = self.xpath or self.selector
-        found = list(each_match(item, selectors)) if selectors else [item]
+        matches = list(each_match(item, selectors)) if selectors else [item]
         if self.attr:
-            values = (match.get(self.attr) for match in found if not isinstance(match, str))
+            values = (match.get(self.attr) for match in matches if not isinstance(match, str))
             return [value for value in values if value is not None]
         # A template keeps its "Sold out" in place, hidden until it is true.
-        return [match for match in found if isinstance(match, str) or not _hidden(match, item)]
+        return [m for m in matches if isinstance(m, str) or not is_hidden(m) or is_hidden(item)]
 
     def value(self, matches: Iterable[Any], page: Document, date_format: str | None = None) -> Any:
-        """That of the first match that has one."""
+        """Return the typed value of the first match that has a value."""
         values = (self._typed(match, page, date_format) for match in matches)
         return next((value for value in values if value not in (None, "")), None)
 
@@ -88,7 +90,7 @@ def each_match(root: Element, selectors: Iterable[str]) -> Iterator[Any]:
 
 
 def first_matches(root: Element, selectors: Iterable[str]) -> list[Any]:
-    """Those of the first selector that has any."""
+    """Return the matches of the first selector that matches anything."""
     return next(filter(None, (select(root, selector) for selector in selectors)), [])
 
 
@@ -105,7 +107,7 @@ def written_date(match: Any) -> str:
 
 
 def address(match: Any, page: Document) -> str | None:
-    """Where a link leads, or an image comes from."""
+    """Return the absolute URL that a link leads to, or that an image is loaded from."""
     if not isinstance(match, str):
         if match.tag == "img":
             return real_address(match, page)
@@ -116,7 +118,3 @@ def address(match: Any, page: Document) -> str | None:
 
 def as_number(amount: Decimal) -> int | float:
     return int(amount) if amount == amount.to_integral_value() else float(amount)
-
-
-def _hidden(match: Element, item: Element) -> bool:
-    return is_hidden(match) and not is_hidden(item)

@@ -1,4 +1,4 @@
-"""The `images` mode."""
+"""The `images` mode, which lists a page's images and sees through lazy loading."""
 
 import re
 from collections.abc import Iterator
@@ -40,25 +40,27 @@ def real_address(image: Element, page: Document) -> str | None:
 
 
 def _addresses(image: Element) -> Iterator[str | None]:
-    """The likeliest to be the real image first."""
+    """Yield an image's possible addresses, starting with the likeliest to be the real one."""
     yield from map(image.get, _LAZY)
     yield from (largest(image.get(name)) for name in _LAZY_SETS)
     src = image.get("src", "")
-    stands_in = _PLACEHOLDER.search(src[-200:]) is not None
-    if not stands_in:
+    is_placeholder = _PLACEHOLDER.search(src[-200:]) is not None
+    if not is_placeholder:
         yield src
     yield largest(image.get("srcset"))
     for picture in image.iterancestors("picture"):
         for source in picture.iter("source"):
             yield largest(source.get("data-srcset") or source.get("srcset"))
-    if stands_in and "lazy" not in image.get("class", ""):  # it may only be named like one
+    if is_placeholder and "lazy" not in image.get(
+        "class", ""
+    ):  # A real image may have such a name.
         yield src
 
 
 def largest(srcset: str | None) -> str | None:
     def size(candidate: tuple[str, str]) -> float:
-        found = _SIZE.fullmatch(candidate[1])
-        return float(found[1]) if found else 1.0
+        match = _SIZE.fullmatch(candidate[1])
+        return float(match[1]) if match else 1.0
 
     candidates = [c for c in _CANDIDATE.findall(srcset or "") if not c[0].startswith("data:")]
     return str(max(candidates, key=size)[0]) if candidates else None

@@ -1,4 +1,4 @@
-"""JSON-LD as real pages have it."""
+"""Reads JSON-LD, and repairs the syntax errors that are common on real pages."""
 
 import html
 import json
@@ -12,18 +12,18 @@ _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)|<!\[CDATA\[|\]\]>|<
 _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[\]}}])", re.DOTALL)
 _ESCAPE = re.compile(r'(\\["\\/bfnrtu])|\\')
 _BETWEEN = re.compile(r"[\s;,\ufeff]*")
-_DEEPEST = 64
+_MAX_DEPTH = 64
 
 _DECODER = json.JSONDecoder(
-    strict=False,  # raw line breaks within text are the commonest fault
+    strict=False,  # raw line breaks within text are the commonest error
     parse_constant=lambda _: None,
     parse_float=lambda text: number if math.isfinite(number := float(text)) else None,
 )
 
 
 def read_jsonld(script: str) -> list[dict[str, Any]]:
-    """The objects of one script, out of any `@graph` or array. None, if it cannot be mended."""
-    for attempt in (str, _mended, lambda text: _mended(html.unescape(text))):
+    """Return a script's objects, out of any `@graph` or array, or [] if it is beyond repair."""
+    for attempt in (str, _repaired, lambda text: _repaired(html.unescape(text))):
         try:
             values = list(_values(attempt(script)))
             return [] if _is_too_deep([values]) else list(_flattened(values))
@@ -33,7 +33,7 @@ def read_jsonld(script: str) -> list[dict[str, Any]]:
 
 
 def _values(text: str) -> Iterator[Any]:
-    """Some sites put several in one script."""
+    """Yield each JSON value in `text`, since some sites put several in one script."""
     position = 0
     while (gap := _BETWEEN.match(text, position)) and gap.end() < len(text):
         value, position = _DECODER.raw_decode(text, gap.end())
@@ -41,17 +41,17 @@ def _values(text: str) -> Iterator[Any]:
 
 
 def _is_too_deep(level: list[Any]) -> bool:
-    """Whatever copied it or wrote it out would run out of stack."""
-    for _ in range(_DEEPEST):
+    """Return whether values nest so deeply that copying or writing them would exhaust the stack."""
+    for _ in range(_MAX_DEPTH):
         nested = (v.values() if isinstance(v, dict) else v for v in level)
         if not (level := [v for values in nested for v in values if isinstance(v, dict | list)]):
             return False
     return True
 
 
-def _mended(text: str) -> str:
-    for fault in (_COMMENT, _LAST_COMMA, _ESCAPE):
-        text = fault.sub(lambda found: found[1] or "", text)
+def _repaired(text: str) -> str:
+    for pattern in (_COMMENT, _LAST_COMMA, _ESCAPE):
+        text = pattern.sub(lambda match: match[1] or "", text)
     return text
 
 
@@ -73,13 +73,13 @@ def types_of(item: dict[str, Any]) -> list[str]:
 
 
 def names_in(value: Any, key: str = "name") -> list[str]:
-    """The texts of a property, which may be text, an object that has it under `key`, or a list."""
+    """Return the texts of a property: a text, an object with the text under `key`, or a list."""
     values = value if isinstance(value, list) else [value]
     texts = (item.get(key) if isinstance(item, dict) else item for item in values)
     return [" ".join(html.unescape(t).split()) for t in texts if isinstance(t, str) and t.strip()]
 
 
 def objects_in(value: Any) -> list[dict[str, Any]]:
-    """The objects of a property, which may be one or a list."""
+    """Return the objects of a property, which may hold one object or a list."""
     values = value if isinstance(value, list) else [value]
     return [item for item in values if isinstance(item, dict)]

@@ -1,4 +1,4 @@
-"""The `links` mode: a page's headlines."""
+"""The `links` mode, which finds a page's headlines and leaves out its menus and adverts."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 
 MOST_LINKS = 200
 
-_ENOUGH = 5
-_SHORTEST = 30
+_ENOUGH_LINKS = 5
+_MIN_CHARS = 30
 _FURNITURE = frozenset(["nav", "footer", "aside", *UNSEEN])
 _ROLES = frozenset(["navigation", "contentinfo", "complementary", "banner", "menu", "dialog"])
-_FURNISHING = re.compile(
+_FURNITURE_CLASS = re.compile(
     r"(?:^|\s)(?!(?:has|with|no|is|show|category|tag)[-_])(?:[\w-]*[-_])?"
     r"(?:nav(?:bar|igation)?|menu|footer|side-?bar|promo(?:s|tion)?|ads?|advert\w*|sponsor\w*"
     r"|breadcrumbs?|newsletter|cookies?|social|outbrain|taboola)(?![a-z])"
@@ -41,31 +41,31 @@ _CANDIDATES = etree.XPath("/descendant::a[@href][string-length(normalize-space()
 
 
 class _Place(NamedTuple):
-    """What an element is within."""
+    """The kinds of page region that an element lies within."""
 
     furniture: bool = False
-    #: Only by the name of a class, which is weaker evidence.
+    #: Whether a class or id suggests furniture, which is weaker evidence than a tag or a role.
     suspect: bool = False
     main: bool = False
     article: bool = False
 
 
 def extract_links(html: Source, base_url: str = "") -> list[dict[str, str]]:
-    """`{url, text}` for each headline, in the page's order."""
+    """Return `{url, text}` for each headline, in the page's order."""
     return headlines(Document.of(html, base_url))
 
 
 def headlines(
     page: Document, profile: "Profile | None" = None, seconds: float = 1.0
 ) -> list[dict[str, str]]:
-    """`seconds` is the time for each regex of the profile."""
-    read, found = partial(_read, page, profile, seconds), {}
+    """Return the headlines, by a site's `profile` if given. Each of its regexes gets `seconds`."""
+    read, links = partial(_read, page, profile, seconds), {}
     if profile and profile.link_selectors:
-        found = read(_selected(page, profile.link_selectors), chosen=True)
-    if len(found) < _ENOUGH:
+        links = read(_selected(page, profile.link_selectors), chosen=True)
+    if len(links) < _ENOUGH_LINKS:
         for url, text in _generic(page, read).items():
-            found.setdefault(url, text)
-    return [{"url": url, "text": text} for url, text in found.items()][:MOST_LINKS]
+            links.setdefault(url, text)
+    return [{"url": url, "text": text} for url, text in links.items()][:MOST_LINKS]
 
 
 def _selected(page: Document, selectors: Iterable[str]) -> Iterator[Element]:
@@ -82,19 +82,19 @@ def _generic(page: Document, read: Callable[[Iterable[Element]], dict[str, str]]
     if main := read(anchor for anchor, place in clean if place.main):
         return main
     within = read(anchor for anchor, place in clean if place.article)
-    if len(within) >= _ENOUGH:
+    if len(within) >= _ENOUGH_LINKS:
         return within
-    if found := read(anchor for anchor, _ in clean):
-        return found
+    if links := read(anchor for anchor, _ in clean):
+        return links
     # Some sites call every story a promo.
-    found = read(anchor for anchor, _ in anchors)
-    return found if len(found) >= _ENOUGH else {}
+    links = read(anchor for anchor, _ in anchors)
+    return links if len(links) >= _ENOUGH_LINKS else {}
 
 
 def _may_be_headline(anchor: Element) -> bool:
-    """A quick test, which most of a page's links fail."""
+    """Return whether a link's text is long enough. Most links fail this cheap first test."""
     text = "".join(anchor.itertext()) if len(anchor) else anchor.text or ""
-    return len(text.strip()) >= _SHORTEST or not text.isascii()
+    return len(text.strip()) >= _MIN_CHARS or not text.isascii()
 
 
 def _place(element: Element | None, known: dict[Element, _Place]) -> _Place:
@@ -108,7 +108,7 @@ def _place(element: Element | None, known: dict[Element, _Place]) -> _Place:
         known[element] = _Place(
             outer.furniture or tag in _FURNITURE or role in _ROLES or is_masthead or hides(element),
             # A wrapper around the main content is often named for the sidebar beside it.
-            not main and (outer.suspect or _FURNISHING.search(names) is not None),
+            not main and (outer.suspect or _FURNITURE_CLASS.search(names) is not None),
             outer.main or main,
             outer.article or tag == "article",
         )
@@ -116,7 +116,7 @@ def _place(element: Element | None, known: dict[Element, _Place]) -> _Place:
 
 
 def _has_menu(header: Element) -> bool:
-    """A story's card has a header too, but with little in it besides the headline."""
+    """Return whether a header is the site's. A story card's header has little but a headline."""
     parent = header.getparent()
     return (parent is not None and parent.tag == "body") or bool(header.xpath(".//nav | .//ul"))
 
@@ -129,19 +129,19 @@ def _read(
     *,
     chosen: bool = False,
 ) -> dict[str, str]:
-    """`chosen` anchors are those that a profile's selectors name, so less is asked of them."""
-    found: dict[str, str] = {}
+    """Map each headline's URL to its text. Anchors `chosen` by a profile pass fewer checks."""
+    links: dict[str, str] = {}
     own = clean_url(page.url)
     excluded = profile.excluded(page.root) if profile else set()
     shortest = profile.min_title_chars if profile else None
     for anchor in anchors:
-        if len(found) >= MOST_LINKS:
+        if len(links) >= MOST_LINKS:
             break
         heading = next(anchor.iter("h1", "h2", "h3", "h4", "h5", "h6"), anchor)
         text = text_of(heading).replace("\n", " ")
         text = profile.strip_title(text) if profile else text
         length, words = _measure(text)
-        if length < (_SHORTEST if shortest is None else shortest) or not text:
+        if length < (_MIN_CHARS if shortest is None else shortest) or not text:
             continue
         if not (chosen or 4 <= words <= 25 or (shortest is not None and words < 4)):
             continue
@@ -152,12 +152,12 @@ def _read(
         if excluded and not excluded.isdisjoint([anchor, *anchor.iterancestors()]):
             continue
         if profile is None or profile.allows(urlsplit(url).path, text, seconds):
-            found.setdefault(url, text)
-    return found
+            links.setdefault(url, text)
+    return links
 
 
 def _measure(text: str) -> tuple[float, float]:
-    """The characters and the words that it would take in English."""
+    """Return about how many characters and words `text` would take in English."""
     if text.isascii():
         return len(text), text.count(" ") + 1
     (rest, dense), syllables = _DENSE.subn(" ", text), len(_SYLLABLES.findall(text))

@@ -1,4 +1,4 @@
-"""The items of a list page, by the rules that say where each is."""
+"""Reads the items of a list page, by rules that say where each item and its parts are."""
 
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Self
@@ -29,13 +29,15 @@ _LINKS = (f"{XPATH}self::a", *(f"{heading} a" for heading in _HEADINGS), "a")
 _OTHER_NAMES = {"item": "entry", "link": "url", "date": "published"}
 
 
-def _strptime(spelling: str) -> str:
-    if "%" not in spelling:
+def _strptime(date_format: str) -> str:
+    if "%" not in date_format:
         raise ValueError("should be a strptime format, such as %d/%m/%Y")
-    return spelling
+    return date_format
 
 
 class ItemRules(Config):
+    """The selectors for an item and for each of its parts. An XPath overrules a CSS selector."""
+
     item_selector: Css = ()
     item_xpath: XPath = ()
     entry_selector: Css = ()
@@ -89,6 +91,8 @@ class Pagination(Config):
 
 
 class ScrapeRules(ItemRules):
+    """The rules for a whole list: its items, their number, and the way to the next page."""
+
     list_url: Url | None = None
     limit: PositiveInt | None = None
     max_items: PositiveInt | None = None
@@ -103,13 +107,13 @@ class ScrapeRules(ItemRules):
 
 
 class Listing:
-    """Takes the pages of one list, in order."""
+    """Collects the items of one list from its pages, which are added in order."""
 
     def __init__(self, rules: ScrapeRules) -> None:
         self._rules = rules
         self._items: dict[object, Item] = {}
         self._containers = self.pages = 0
-        #: Whether the last page that it was led to had no item.
+        #: Whether the last page that pagination led to had no item.
         self.ends_blank = False
         self._fields_seen: set[str] = set()
         self._visited: set[str] = set()
@@ -120,11 +124,11 @@ class Listing:
 
     @property
     def all_items(self) -> list[Item]:
-        """Also those beyond the limit, on the pages that have been read."""
+        """Every item on the pages that were read, including the items beyond the limit."""
         return list(self._items.values())
 
     def add(self, page: Document) -> str | None:
-        """Read a page. Returns the URL of the next, if that is wanted."""
+        """Read a page, and return the URL of the next page if the rules call for one."""
         rules, pagination = self._rules, self._rules.pagination
         if page.url in self._visited:  # past its end, a list may lead back to its start
             return None
@@ -147,7 +151,7 @@ class Listing:
         return url if url and url not in self._visited else None
 
     def check(self) -> None:
-        """Raises `Broken` if a selector found nothing in the whole list."""
+        """Raise `Broken` if a selector matched nothing in the whole list."""
         rules = self._rules
         if not self._containers:
             selector = _shown(rules.where("item") or ["article"])
@@ -170,9 +174,9 @@ class Listing:
         item = {
             n: rule.value(rule.matches(element), page, date_format) for n, rule in fields.items()
         }
-        found = {name for name, value in item.items() if value is not None}
-        self._fields_seen |= found
-        return item if found else None  # such as the head of a table
+        filled = {name for name, value in item.items() if value is not None}
+        self._fields_seen |= filled
+        return item if filled else None  # such as the head of a table
 
 
 def _where(name: str, sets: Sequence[ItemRules]) -> tuple[str, ...]:
@@ -184,8 +188,8 @@ def _fields(sets: Sequence[ItemRules]) -> Fields:
 
 
 def _containers(page: Document, sets: Sequence[ItemRules]) -> Iterator[Element]:
-    found = first_matches(page.root, _where("item", sets) or ["article"])
-    return (match for match in found if not isinstance(match, str))
+    matches = first_matches(page.root, _where("item", sets) or ["article"])
+    return (match for match in matches if not isinstance(match, str))
 
 
 def _article(

@@ -1,4 +1,4 @@
-"""The `markdown` mode."""
+"""The `markdown` mode, which converts a page's visible main content to Markdown."""
 
 from copy import deepcopy
 
@@ -35,7 +35,7 @@ def extract_markdown(html: Source, base_url: str = "") -> str:
         extract_metadata=False,
         compact_tables=True,
         bullets="-",
-        # It would drop every form, and some sites have the whole page in one.
+        # Preprocessing would drop every form, and some sites have the whole page in one.
         preprocessing=PreprocessingOptions(enabled=False),
     )
     markup = etree.tostring(container, encoding="unicode", method="html", with_tail=False)
@@ -43,7 +43,7 @@ def extract_markdown(html: Source, base_url: str = "") -> str:
 
 
 def rendered_markdown(body: bytes, base_url: str) -> str:
-    """A browser gives UTF-8, whatever the page's meta tag still says."""
+    """Convert a page from a browser, which is in UTF-8 whatever its meta tag still says."""
     return extract_markdown(body.decode(), base_url)
 
 

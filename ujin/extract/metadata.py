@@ -1,4 +1,4 @@
-"""The `metadata` and `feeds` modes: what a page says of itself."""
+"""The `metadata` and `feeds` modes, which read what a page declares about itself."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ def extract_metadata(html: Source, base_url: str = "") -> dict[str, Any]:
     # An icon in SVG has a title too.
     titles = (t for t in page.root.iter("title") if next(t.iterancestors("svg"), None) is None)
     authors = (", ".join(names_in(item.get("author"))) for item in page.jsonld)
-    found = {
+    metadata = {
         "title": next(map(folded_text, titles), None) or page.meta("og:title", "twitter:title"),
         "description": page.meta("description", "og:description", "twitter:description"),
         "language": page.root.get("lang", "").strip() or page.meta("content-language"),
@@ -35,7 +35,7 @@ def extract_metadata(html: Source, base_url: str = "") -> dict[str, Any]:
         "og": _prefixed(page, "og:"),
         "twitter": _prefixed(page, "twitter:"),
     }
-    return {name: value for name, value in found.items() if value}
+    return {name: value for name, value in metadata.items() if value}
 
 
 def _date(page: Document, metas: tuple[str, ...], key: str) -> str | None:
@@ -49,9 +49,9 @@ def _related(page: Document, rel: str) -> str | None:
 
 
 def _prefixed(page: Document, prefix: str) -> dict[str, str]:
-    found = {k.removeprefix(prefix): v for k, v in page.metas.items() if k.startswith(prefix)}
-    urls = {name: page.resolve(found[name]) for name in _URL_PROPERTIES if name in found}
-    return {name: kept for name, value in found.items() if (kept := urls.get(name, value))}
+    values = {k.removeprefix(prefix): v for k, v in page.metas.items() if k.startswith(prefix)}
+    urls = {name: page.resolve(values[name]) for name in _URL_PROPERTIES if name in values}
+    return {name: kept for name, value in values.items() if (kept := urls.get(name, value))}
 
 
 def extract_feeds(html: Source, base_url: str = "") -> list[dict[str, str]]:
@@ -65,18 +65,17 @@ def declared_feeds(page: Document, *, head_only: bool) -> list[dict[str, str]]:
             continue
         kind = link.get("type", "").partition(";")[0].strip().lower()
         title = " ".join(link.get("title", "").split())
-        # JSON Feed's first version had no type of its own, but WordPress's API has this one too.
+        # JSON Feed 1.0 is plain application/json, but so is WordPress's API, which is no feed.
         is_feed = kind in _FEED_TYPES or (
             kind == "application/json" and "feed" in f"{href} {title}".lower()
         )
         if is_feed and not (head_only and _follows_content(link)):
-            feeds.setdefault(
-                href, {"href": href, "type": kind} | ({"title": title} if title else {})
-            )
+            titled = {"title": title} if title else {}
+            feeds.setdefault(href, {"href": href, "type": kind} | titled)
     return list(feeds.values())
 
 
 def _follows_content(link: Any) -> bool:
-    """A stray tag ends the head early, and leaves the rest of it at the start of the body."""
+    """Return whether a link is truly in the body, and not in a head that a stray tag cut short."""
     in_body = next(link.iterancestors("body"), None) is not None
     return in_body and not link.xpath("following-sibling::meta | preceding-sibling::meta")

@@ -1,4 +1,4 @@
-"""Each mode by its name, as the fields of a result that it fills."""
+"""The table of extraction modes. Each mode turns a page into some fields of a scrape result."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ Fields = dict[str, Any]
 
 @dataclass(frozen=True)
 class ExtractOptions:
-    """The site's rule, and the limits."""
+    """The site's extraction rule, and the limits on time and size that every mode obeys."""
 
     rule: "ExtractionRules | None" = None
     regex_secs: float = 1.0
@@ -33,26 +33,28 @@ class ExtractOptions:
 
 
 def extract_html(html: Source, base_url: str = "") -> str:
-    """The page's source, as text."""
+    """Return the page's source as text."""
     return Document.of(html, base_url).source
 
 
 def extract_auto(html: Source, base_url: str = "") -> dict[str, Any] | list[dict[str, str]]:
-    """The article, if the page is one, and otherwise its links."""
-    [found] = _auto(Document.of(html, base_url), ExtractOptions()).values()
-    return found  # type: ignore[no-any-return]
+    """Return the article if the page is one, and otherwise the page's headlines."""
+    [result] = _auto(Document.of(html, base_url), ExtractOptions()).values()
+    return result  # type: ignore[no-any-return]
 
 
-def _links(page: Document, terms: ExtractOptions) -> Fields:
-    return {"links": headlines(page, terms.rule.extract if terms.rule else None, terms.regex_secs)}
+def _links(page: Document, options: ExtractOptions) -> Fields:
+    return {
+        "links": headlines(page, options.rule.extract if options.rule else None, options.regex_secs)
+    }
 
 
-def _article(page: Document, terms: ExtractOptions) -> Fields:
-    return {"article": article(page, terms.rule, terms.regex_secs)}
+def _article(page: Document, options: ExtractOptions) -> Fields:
+    return {"article": article(page, options.rule, options.regex_secs)}
 
 
-def _auto(page: Document, terms: ExtractOptions) -> Fields:
-    links, story = _links(page, terms), _article(page, terms)
+def _auto(page: Document, options: ExtractOptions) -> Fields:
+    links, story = _links(page, options), _article(page, options)
     lines = story["article"]["text"].splitlines() if story["article"] else []
     titles = {link["text"] for link in links["links"]}
     prose = sum(len(line) for line in lines if len(line.encode()) >= 60 and line not in titles)
@@ -62,18 +64,16 @@ def _auto(page: Document, terms: ExtractOptions) -> Fields:
     return story if lines and (prose >= per_link * len(titles)) else links
 
 
-def _tables(page: Document, terms: ExtractOptions) -> Fields:
-    sets = extract_table_sets(page, most_cells=terms.most_cells)
+def _tables(page: Document, options: ExtractOptions) -> Fields:
+    sets = extract_table_sets(page, most_cells=options.most_cells)
     return {"tables": [row for table in sets for row in table["rows"]], "table_sets": sets}
 
 
-def _plain(
-    name: str, extract: Callable[[Document], Any]
-) -> Callable[[Document, ExtractOptions], Fields]:
+def _plain(name: str, extract: Callable[[Document], Any]) -> Callable[..., Fields]:
     return lambda page, _: {name: extract(page)}
 
 
-#: The first field that each gives names its kind, and is what its fingerprint is of.
+#: The first field that a mode returns names the result's kind, and is the one fingerprinted.
 MODES: dict[str, Callable[[Document, ExtractOptions], Fields]] = {
     "links": _links,
     "article": _article,

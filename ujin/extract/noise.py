@@ -1,7 +1,8 @@
-"""What `compare: main` leaves out of a page.
+"""Finds the parts of a page that `compare: main` leaves out.
 
-To hide an edit is worse than to raise a false alert, so each rule needs the page's own word that
-a part is not its content. Ids are no such word: they are made from headings, as `#advertising` is.
+To hide an edit is worse than to raise a false alert, so a part is left out only if its tag, role or
+class says that it is not content. Ids do not count: many are made from headings, as `#advertising`
+is.
 """
 
 import re
@@ -13,7 +14,7 @@ from ujin.extract.tree import Element
 _CONTROLS = (
     ".//dialog | .//select | .//*[@role='dialog' or @role='alertdialog' or @role='search'"
     " or @role='toolbar' or @role='menu' or @role='tooltip']"
-    # The title of a fold is a button too, and is content.
+    # The title of a collapsible section is a button too, but it is content.
     " | .//button[not(@aria-expanded and @aria-controls) and not(@data-toggle or @data-bs-toggle)"
     " and not(ancestor::*[self::h2 or self::h3 or self::h4 or self::dt or self::p or self::td])]"
 )
@@ -31,11 +32,11 @@ _TEASER = re.compile(
     r"(?:[\w-]+-)?(?:related|recommended|recommendations|trending|most-(?:read|popular)|promo"
     r"|newsletter|breadcrumbs?|share|social|sharedaddy)(?:-[\w-]+)?"
 )
-#: What is beside the text, and yet part of it.
+#: An aside or a footer with one of these classes is part of the content.
 _NOTE = re.compile(r"note|caution|warning|danger|\btip\b|callout|admonition|alert|important")
-#: The furniture of a page that was written before there were tags for it.
+#: Pages from before HTML5 mark their furniture with these ids and classes.
 _OLD_FURNITURE = ("header", "footer", "sidebar", "menu", "nav", "navbar", "navigation")
-# Such a class says what the element has, or is filed under, and not what it is.
+# A class such as `has-ads` or `tag-promo` says what an element has, and not what it is.
 _QUALIFIED = re.compile(r"(?:^|-)(?:has|no|with|without|show|hide|is|tag|category|topic)-")
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|[_-]+")
 _REFRESH = re.compile(r"\s*\d[\s;,]+(?:url\s*=\s*)?['\"]?([^'\"]+)", re.IGNORECASE)
@@ -45,7 +46,7 @@ _SHORT = 300
 
 
 def content_of(root: Element) -> Element:
-    """The main content; or, of several articles, the one under the page's only top heading."""
+    """Return the main content, or among several articles the one that has the only `<h1>`."""
     main = main_content(root)
     heads = main.xpath(".//h1")
     if len(heads) == 1 and main is root:
@@ -56,16 +57,16 @@ def content_of(root: Element) -> Element:
 
 
 def noise(region: Element) -> list[Element]:
-    """Furniture, controls, adverts, and the widgets that surround a text."""
+    """Return the navigation, controls, adverts and widgets that surround a region's text."""
     usual = [part for part in furniture(region) if not _is_note(part)]
-    size, found = len(text_of(region, set(usual))), list(usual)
+    size, parts = len(text_of(region, set(usual))), list(usual)
     labelled = (e for e in region.iterdescendants("*") if _is_widget(e, region.tag == "html"))
     for part in (*region.xpath(_CONTROLS), *labelled, *_jumps(region)):
-        # Whatever it is called, what holds the title or most of the text is the content.
+        # A part that holds the title or most of the text is content, whatever its class.
         if part.find(".//h1") is None and len(text_of(part)) <= size / 2:
-            found.append(part)
-    # A thread is all comments, though no one of them is most of it.
-    return found if len(text_of(region, set(found))) > size / 10 else usual
+            parts.append(part)
+    # If under a tenth of the text is left, the page is a thread and its comments are the content.
+    return parts if len(text_of(region, set(parts))) > size / 10 else usual
 
 
 def _is_note(part: Element) -> bool:
@@ -96,7 +97,7 @@ def is_labelled(element: Element, *labels: re.Pattern[str]) -> bool:
 
 
 def _jumps(region: Element) -> Iterator[Element]:
-    """Skip links, and the signs that link to a heading."""
+    """Yield the skip links, and the signs such as ¶ that link to a heading."""
     for link in region.xpath(".//a[starts-with(@href, '#')]"):
         if is_permalink(link) or text_of(link).lower().startswith(("skip to ", "back to top")):
             yield link
@@ -107,7 +108,7 @@ def is_permalink(link: Element) -> bool:
 
 
 def stop_clocks(region: Element) -> None:
-    """Put its date in the place of "3 hours ago"."""
+    """Replace each relative time, such as "3 hours ago", with its `datetime` attribute."""
     for moment in region.xpath(".//*[@datetime][not(self::ins or self::del)]"):
         if len(text := text_of(moment)) <= 40 and RELATIVE_TIME.search(text):
             moment.text = " ".join(moment.get("datetime").split())
@@ -115,11 +116,9 @@ def stop_clocks(region: Element) -> None:
 
 
 def forwarding_address(root: Element) -> str | None:
-    """Where a page leads that is only there to lead on."""
+    """Return the target of a meta refresh, if the page has next to no text of its own."""
     for meta in root.xpath("//meta[@http-equiv and not(ancestor::noscript)]"):
-        found = meta.get("http-equiv").lower() == "refresh" and _REFRESH.match(
-            meta.get("content", "")
-        )
-        if found and len(text_of(root)) < _SHORT:
-            return found[1].strip()
+        match = _REFRESH.match(meta.get("content", ""))
+        if match and meta.get("http-equiv").lower() == "refresh" and len(text_of(root)) < _SHORT:
+            return match[1].strip()
     return None

@@ -1,4 +1,4 @@
-"""What a product's own page says of its price and its stock."""
+"""Reads the price and the stock that a product's own page declares in its markup."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from ujin.extract.structured import extract_structured
 Offer = dict[str, Any]
 
 _PRODUCTS = {"Product", "ProductGroup", "IndividualProduct", "ProductModel", "Book", "Car"}
-# The values of schema.org and of OpenGraph, and what shops write, with only their letters.
+# These match the values of schema.org and OpenGraph, and shops' own words, reduced to letters.
 _OUT = re.compile(
     r"outofstock|soldout|unavailable|nolonger|discontinued|reserved|pre(?:order|sale)|backorder"
     r"|pending|soon|notify|whenavailable|^(?:oos|false)$"
@@ -25,20 +25,17 @@ _IN = re.compile(
 
 
 def read_offer(page: Document) -> Offer:
-    """`{title, price, currency, in_stock}`, each from the first markup that has it."""
-    found: Offer = dict.fromkeys(["title", "price", "currency", "in_stock"])
+    """Return `{title, price, currency, in_stock}`, each from the first markup that gives it."""
+    merged: Offer = dict.fromkeys(["title", "price", "currency", "in_stock"])
     names = " ".join(" ".join(page.root.xpath("//h1//text() | //title/text()")).casefold().split())
     offers = list(_offers(page, names))
     # The only product in one markup may be one that the page recommends.
-    named = [
-        o
-        for o in offers
-        if any(word in names for word in re.findall(r"\w{3,}", (o["title"] or names).casefold()))
-    ]
+    titles = ((o, re.findall(r"\w{3,}", (o["title"] or names).casefold())) for o in offers)
+    named = [offer for offer, words in titles if any(word in names for word in words)]
     for offer in named if any(offer["price"] for offer in named) else offers:
-        found = {name: offer[name] if value is None else value for name, value in found.items()}
-    # Shops put a zero on what they have run out of.
-    return found | ({"price": None} if not found["price"] and found["in_stock"] is False else {})
+        merged = {name: offer[name] if value is None else value for name, value in merged.items()}
+    # Shops give a price of zero to a product that is out of stock.
+    return merged | ({"price": None} if not merged["price"] and merged["in_stock"] is False else {})
 
 
 def availability(text: object) -> bool | None:
@@ -50,9 +47,7 @@ def availability(text: object) -> bool | None:
 
 def _offers(page: Document, names: str) -> Iterator[Offer]:
     yield _of_product(_own(page.jsonld, names))
-    yield _of_product(
-        _own([_as_jsonld(item) for item in extract_structured(page)["microdata"]], names)
-    )
+    yield _of_product(_own(_as_jsonld(extract_structured(page)["microdata"]), names))
     offer = {
         "price": page.meta("product:sale_price:amount", "product:price:amount", "og:price:amount"),
         "priceCurrency": page.meta("product:price:currency", "og:price:currency"),
@@ -62,7 +57,7 @@ def _offers(page: Document, names: str) -> Iterator[Offer]:
 
 
 def _own(items: list[dict[str, Any]], names: str) -> dict[str, Any]:
-    """The product that the page is named for, and not one that it recommends."""
+    """Return the product that the page is named for, and not one that the page recommends."""
     things = (thing for item in items for thing in (item, *objects_in(item.get("mainEntity"))))
     products = [thing for thing in things if _PRODUCTS.intersection(types_of(thing))]
 
@@ -74,7 +69,7 @@ def _own(items: list[dict[str, Any]], names: str) -> dict[str, Any]:
 
 
 def _of_product(product: dict[str, Any]) -> Offer:
-    """Of several offers, the cheapest that is in stock. Their order does not count."""
+    """Return the product's cheapest offer, preferring those in stock, whatever their order."""
     variants = [product, *objects_in(product.get("hasVariant"))]
     outer = [offer for variant in variants for offer in objects_in(variant.get("offers"))]
     offers = [*outer, *(inner for offer in outer for inner in objects_in(offer.get("offers")))]

@@ -1,4 +1,4 @@
-"""The text of a PDF."""
+"""Reads the text of a PDF."""
 
 from io import BytesIO
 

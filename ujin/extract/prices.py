@@ -1,4 +1,4 @@
-"""Prices, as any locale writes them."""
+"""Reads prices and other numbers, with the separators and currency signs of any locale."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ from ujin.extract.jsonld import names_in, objects_in
 from ujin.extract.text import text_of
 from ujin.extract.tree import Element
 
-# The signs that stand for one currency. The longer come first.
+# Each of these signs stands for one currency. A sign comes before any that it contains.
 _SIGNS = {
     "US$": "USD", "CA$": "CAD", "CDN$": "CAD", "C$": "CAD", "AU$": "AUD", "A$": "AUD",
     "NZ$": "NZD", "HK$": "HKD", "MX$": "MXN", "NT$": "TWD", "R$": "BRL", "S$": "SGD",
@@ -19,7 +19,7 @@ _SIGNS = {
     "Rp": "IDR", "RM": "MYR", "TL": "TRY", "S/": "PEN",
     "\u062f.\u0625": "AED", "\u0631.\u0633": "SAR", "\u0440\u0443\u0431": "RUB",
 }  # fmt: skip
-# Those that several share, the likeliest first. The shop's own currency settles it.
+# Several currencies share each of these signs. The shop's own is taken, or else the first.
 _SHARED = {
     "$": ("USD", "CAD", "AUD", "NZD", "MXN", "SGD", "HKD", "ARS", "CLP", "COP", "TWD"),
     "¥": ("JPY", "CNY"),
@@ -39,7 +39,7 @@ _CURRENCY = re.compile(rf"(?<![A-Za-z])(?:{_MARKS})(?![A-Za-z])")
 _NUMBER = re.compile(r"(?:(?<![\w/])[.,])?\d++(?: \d{3}(?!\d))*+(?:[.,^]\d++)*+(?! ?%)")
 _IN_HUNDREDTHS = re.compile(r"(?<![\d.,])(\d\d?) ?(¢|p\b)")
 _SEPARATORS = str.maketrans({"\u066b": ".", "\u066c": ",", "'": "", "\u2019": ""})
-_LONGEST = 300
+_MAX_CHARS = 300
 _STRUCK = ("del", "s", "strike")
 _OLD_LOOK = re.compile(
     r"line-through|strike|(?<![a-z])(?<!no-)(?<!has-)(?:old|was|compare|rrp|msrp)(?![a-z])"
@@ -57,22 +57,22 @@ class Price(NamedTuple):
 
     @property
     def cents(self) -> int:
-        """Hundredths, in every currency."""
+        """The amount in hundredths, even for a currency that is not divided into a hundred."""
         return int((self.amount * 100).to_integral_value("ROUND_HALF_UP"))
 
 
 def parse_price(text: str, currency: str | None = None) -> Price | None:
-    """The first price in a text. `currency` is the shop's, for when the text leaves it open."""
+    """Return the first price in `text`. The shop's `currency` applies if the text names none."""
     from price_parser.parser import parse_number
 
-    text = " ".join(unicodedata.normalize("NFKC", text[:_LONGEST]).translate(_SEPARATORS).split())
+    text = " ".join(unicodedata.normalize("NFKC", text[:_MAX_CHARS]).translate(_SEPARATORS).split())
     text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
     text = re.sub(r"(?<=\d) ?€ ?(\d\d)(?![\d.,]| ?[%€])", r"^\1 €", text)  # 19€99
     text = re.sub(r"(?i)^.*\bwas\b.*\bnow\b", "", text)
     text = _SAVING.sub("", text)
     if not _CURRENCY.search(text):
         text = _IN_HUNDREDTHS.sub(lambda m: f"{'£' if m[2] == 'p' else '$'}0.{m[1]:0>2}", text)
-    numbers = [found for found in _NUMBER.finditer(text) if len(found[0]) <= 24]
+    numbers = [match for match in _NUMBER.finditer(text) if len(match[0]) <= 24]
     marks = list(_CURRENCY.finditer(text))
     if not numbers:
         return None
@@ -93,7 +93,7 @@ def parse_price(text: str, currency: str | None = None) -> Price | None:
 
 
 def price_in(match: Any, usual: str | None = None) -> Price | None:
-    """That of an element or a text. Not the old price of a sale, which is struck through."""
+    """Return the price in an element or a text, passing over a sale's struck-out old price."""
     if isinstance(match, str):
         return parse_price(match, usual)
     if _is_struck(match) or next(match.iterancestors(*_STRUCK), None) is not None:
@@ -109,18 +109,18 @@ def _is_struck(element: Element) -> bool:
 
 
 def _is_said_to_be_old(element: Element) -> bool:
-    """As shops tell screen readers, which cannot see a line through it."""
+    """Return whether a price is labelled as old for screen readers, which see no strike-out."""
     text = text_of(element)
     return _OLD_WORDS.match(text) is not None and len(_NUMBER.findall(text)) == 1
 
 
 def offered_price(offer: dict[str, Any], usual: str | None) -> Price | None:
-    """That of a schema.org Offer."""
+    """Return the price of a schema.org Offer. `usual` is the shop's currency."""
     specified = objects_in(offer.get("priceSpecification"))
-    # One that has a type is a list price, or what it cost before the sale.
-    for terms in (offer, *sorted(specified, key=lambda terms: "priceType" in terms)):
-        text = str(terms.get("price") or terms.get("lowPrice") or "")
-        stated = names_in(terms.get("priceCurrency") or offer.get("priceCurrency"))
+    # A specification with a `priceType` is a list price or a pre-sale price, so it comes last.
+    for source in (offer, *sorted(specified, key=lambda source: "priceType" in source)):
+        text = str(source.get("price") or source.get("lowPrice") or "")
+        stated = names_in(source.get("priceCurrency") or offer.get("priceCurrency"))
         # schema.org says that a full stop is the decimal point, so 1.249 is not in doubt.
         is_plain = re.fullmatch(r"\d{1,15}(\.\d+)?", text, re.ASCII)
         if price := Price(Decimal(text), usual) if is_plain else parse_price(text, usual):
@@ -129,9 +129,8 @@ def offered_price(offer: dict[str, Any], usual: str | None) -> Price | None:
 
 
 def parse_amount(text: str) -> Decimal | None:
-    """The first number of any kind. Unlike a price, it may be negative or a percentage, and
-    its one full stop is a decimal point."""
-    text = text[:_LONGEST].replace("%", " ")
+    """Return the first number, which may be negative or a percentage. A lone "." is decimal."""
+    text = text[:_MAX_CHARS].replace("%", " ")
     if re.fullmatch(r"-?\d{1,15}(\.\d{1,20})?[eE][-+]?\d\d?", text.strip(), re.ASCII):
         return Decimal(text)
     digits = re.search(r"[.,]?\d[\d.,]*", text)

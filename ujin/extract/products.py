@@ -1,4 +1,4 @@
-"""The products of a shop's search page, and the details of a product's own page."""
+"""Reads the products of a shop's search page, and the details on a product's own page."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -26,8 +26,8 @@ from ujin.utils.values import encodable_text, short_hash
 Product = dict[str, Any]
 ShopEngine = Literal["auto", "http", "obscura", "browser", "selenium"]
 
-_LONGEST_DESCRIPTION = 600
-_MOST_SPECS = 50
+_MAX_DESCRIPTION_CHARS = 600
+_MAX_SPECS = 50
 _ADVERT_LABEL = re.compile(
     r"sponsored(?: (?:ad|listing|product))?|promoted|ad|advertisement|gesponsert|anzeige"
     r"|sponsoris[ée]e?|patrocinado|sponsorizzato|gesponsord|sponsrad|スポンサー",
@@ -69,6 +69,8 @@ Keyterms = dict[Text, Annotated[tuple[Text, ...], BeforeValidator(listed)]]
 
 
 class ShopProfile(Config):
+    """Says how to search one shop, and where its pages have each product's parts."""
+
     domain: Text
     search_url: Annotated[Text, AfterValidator(_has_query)]
     engine: ShopEngine = "auto"
@@ -80,19 +82,19 @@ class ShopProfile(Config):
 
 
 def read_products(
-    body: bytes, content_type: str, url: str, profile: ShopProfile, most: int
+    body: bytes, content_type: str, url: str, profile: ShopProfile, limit: int
 ) -> tuple[list[Product], str]:
-    """Those of its JSON-LD, then those of its cards; and if there is none, why."""
+    """Return the products in the JSON-LD and then on the cards, and the reason if there is none."""
     page = _document(body, content_type, url)
     cards, adverts = _cards(page, profile)
-    listed_ones = (_of_jsonld(item, page, profile) for item in _products_in(page.jsonld))
-    found, seen = [], set[str]()
-    for product in chain((p for p in listed_ones if adverts.isdisjoint(_names(p))), cards):
+    declared = (_of_jsonld(item, page, profile) for item in _products_in(page.jsonld))
+    products, seen = [], set[str]()
+    for product in chain((p for p in declared if adverts.isdisjoint(_names(p))), cards):
         is_whole = all(product[key] for key in ("title", "image_url"))
         if is_whole and product["price_cents"] > 0 and seen.isdisjoint(_names(product)):
             seen.update(_names(product))
-            found.append(product)
-    return found[:most], "" if found else _why_none(cards)
+            products.append(product)
+    return products[:limit], "" if products else _why_none(cards)
 
 
 def _why_none(cards: list[Product]) -> str:
@@ -103,15 +105,15 @@ def _why_none(cards: list[Product]) -> str:
 
 
 def read_details(body: bytes, content_type: str, url: str, profile: ShopProfile) -> Product:
-    """The fields that a product's own page adds."""
+    """Return the fields that a product's own page adds to those from the search page."""
     page = _document(body, content_type, url)
     item = next(_products_in(page.jsonld), {})
     details, wanted = _details(item, page), profile.desc_selectors
     bullets = [text for text in map(words, first_matches(page.root, wanted.bullets)) if text]
     described = " ".join(bullets) or _first_text(page.root, wanted.block) or details["description"]
     described = described or page.meta("description", "og:description")
-    details["description"] = described and described[:_LONGEST_DESCRIPTION]
-    details["specs"] = dict(islice((_table_specs(page) | details["specs"]).items(), _MOST_SPECS))
+    details["description"] = described and described[:_MAX_DESCRIPTION_CHARS]
+    details["specs"] = dict(islice((_table_specs(page) | details["specs"]).items(), _MAX_SPECS))
     return {key: value for key, value in details.items() if value} | {"scrape_version": 2}
 
 
@@ -122,7 +124,7 @@ def _document(body: bytes, content_type: str, url: str) -> Document:
 
 
 def _names(product: Product) -> set[str]:
-    """One product may have one id in the JSON-LD and another on its card."""
+    """Return a product's id and URL, since its id may differ between the JSON-LD and its card."""
     return set(filter(None, (product["source_id"], product["url"])))
 
 
@@ -146,7 +148,7 @@ def _product(
 
 
 def _id_in(url: str) -> str | None:
-    """As short as it can be and still no other product's. A query may have the search in it."""
+    """Return the shortest part of a URL that identifies a product. A query may hold the search."""
     parts = urlsplit(url)
     if known := _ID_IN_PATH.search(parts.path):
         return known[1] or known[2]
@@ -165,7 +167,7 @@ def _id_in(url: str) -> str | None:
 
 
 def _cards(page: Document, profile: ShopProfile) -> tuple[list[Product], set[str]]:
-    """The products, and the names of those that are there only as adverts."""
+    """Return the products on the cards, and the ids and URLs of those shown only as adverts."""
     wanted, products, adverts = profile.selectors, list[Product](), list[Product]()
     for card in first_matches(page.root, wanted.card) if wanted else ():
         if wanted and not isinstance(card, str) and not is_hidden(card):
@@ -211,7 +213,7 @@ def _link(match: Any, page: Document) -> str | None:
 
 
 def _products_in(value: Any) -> Iterator[dict[str, Any]]:
-    """At any depth, as within an ItemList; but not those that a product is related to."""
+    """Yield the products at any depth, as in an ItemList, but not a product's related products."""
     if isinstance(value, dict) and "Product" in types_of(value):
         yield value
     elif isinstance(value, dict | list):
@@ -235,15 +237,15 @@ def _of_jsonld(item: dict[str, Any], page: Document, profile: ShopProfile) -> Pr
 
 def _details(item: dict[str, Any], page: Document) -> Product:
     rating = next(iter(objects_in(item.get("aggregateRating"))), {})
-    stars = _stars(rating.get("ratingValue"))
+    stars = re.match(r"\s*(\d{1,3}(?:[.,]\d+)?)", str(rating.get("ratingValue")), re.ASCII)
     reviews = parse_price(str(rating.get("reviewCount") or rating.get("ratingCount")))
     images = [*names_in(item.get("image"), "url"), *names_in(item.get("image"), "contentUrl")]
     described = html_to_text(encodable_text(" ".join(names_in(item.get("description")))))
     properties = (p for p in objects_in(item.get("additionalProperty")) if "value" in p)
     return {
-        "description": " ".join(described.split())[:_LONGEST_DESCRIPTION] or None,
+        "description": " ".join(described.split())[:_MAX_DESCRIPTION_CHARS] or None,
         "brand": next(iter(names_in(item.get("brand"))), None),
-        "rating": stars,
+        "rating": float(stars[1].replace(",", ".")) if stars else None,
         "review_count": int(reviews.amount) if reviews else None,
         "images": list(dict.fromkeys(filter(None, map(page.resolve, images)))),
         "specs": {name: str(p["value"]) for p in properties for name in names_in(p.get("name"))},
@@ -251,13 +253,8 @@ def _details(item: dict[str, Any], page: Document) -> Product:
     }
 
 
-def _stars(value: Any) -> float | None:
-    found = re.match(r"\s*(\d{1,3}(?:[.,]\d+)?)", str(value), re.ASCII)
-    return float(found[1].replace(",", ".")) if found else None
-
-
 def _table_specs(page: Document) -> dict[str, str]:
-    """The rows that are a heading and one value."""
-    rows = page.root.xpath("//tr[count(th) = 1 and count(td) = 1]")[:_MOST_SPECS]
+    """Return the table rows that consist of a heading and one value."""
+    rows = page.root.xpath("//tr[count(th) = 1 and count(td) = 1]")[:_MAX_SPECS]
     pairs = ((words(row.find("th")), words(row.find("td"))) for row in rows)
     return {name: value.strip("\u200e ") for name, value in pairs if name and value}

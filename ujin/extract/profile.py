@@ -1,4 +1,4 @@
-"""What the per-domain rules say of how to read a site."""
+"""The models for the keys of a per-domain rule that say how to extract a site's pages."""
 
 from typing import Annotated, Literal
 
@@ -13,8 +13,6 @@ Selector = Annotated[Text, AfterValidator(checked_selector)]
 Selectors = Annotated[tuple[Selector, ...], BeforeValidator(listed)]
 Patterns = Annotated[tuple[Pattern, ...], BeforeValidator(listed)]
 Strategy = Literal["jsonld", "schema", "regex", "llm", "cluster", "trafilatura"]
-
-
 XPath = Annotated[Text, AfterValidator(lambda text: checked_selector(XPATH + text))]
 XPaths = Annotated[tuple[XPath, ...], BeforeValidator(listed)]
 
@@ -44,7 +42,7 @@ class SchemaRules(Config):
 
 
 class RegexSettings(Config):
-    """Each is searched for in the page's source, and gives its first group or else all of it."""
+    """Patterns to find in the page's source. Each gives its first group, or its whole match."""
 
     title: Pattern | None = None
     content: Pattern | None = None
@@ -54,7 +52,7 @@ class RegexSettings(Config):
 
 class LlmSettings(Config):
     api_name: Text | None = None
-    #: What else to tell the model.
+    #: Further instructions for the model.
     prompt: Text | None = None
     system_prompt: Text | None = None
     temperature: float = Field(0, ge=0, le=2)
@@ -66,7 +64,7 @@ class ClusterSettings(Config):
 
 
 class Profile(Config):
-    """The `extract` key of a rule."""
+    """A rule's `extract` key, which says where a site has its headlines and its articles."""
 
     link_selectors: Selectors = ()
     link_excludes: Selectors = ()
@@ -89,14 +87,13 @@ class Profile(Config):
         return text
 
     def allows(self, path: str, title: str, seconds: float) -> bool:
-        def found(patterns: tuple[str, ...], text: str) -> bool:
+        def matches(patterns: tuple[str, ...], text: str) -> bool:
             return any(search(pattern, text, seconds) for pattern in patterns)
 
-        if self.url_path_must_match and not found(self.url_path_must_match, path):
+        if self.url_path_must_match and not matches(self.url_path_must_match, path):
             return False
-        return not (
-            found(self.url_path_deny_patterns, path) or found(self.title_deny_patterns, title)
-        )
+        is_denied = matches(self.url_path_deny_patterns, path)
+        return not (is_denied or matches(self.title_deny_patterns, title))
 
 
 class ExtractionRules(Config):

@@ -1,4 +1,4 @@
-"""What the `browser` kind reads from a page that its recipe has filled."""
+"""Extracts the result of the `browser` kind from a page on which its recipe has run."""
 
 import json
 from typing import Any
@@ -11,23 +11,23 @@ from ujin.extract.tree import Element, owner, select
 from ujin.extract.urls import clean_url
 from ujin.utils.values import encodable
 
-_LONGEST_TEXT = 500
+_MAX_TEXT_CHARS = 500
 
 
 def harvest(
-    body: bytes, url: str, extract: str, selector: str | None, terms: ExtractOptions
+    body: bytes, url: str, extract: str, selector: str | None, options: ExtractOptions
 ) -> str:
-    """As JSON."""
+    """Return as JSON what the mode `extract` finds, using `selector` for links and raw rows."""
     page = Document(decode(body, "text/html; charset=utf-8"), url)
     matches = None if selector is None else select(page.root, selector)
-    found: Any
+    result: Any
     if extract in ("article", "structured"):
-        found = MODES[extract](page, terms)[extract]
+        result = MODES[extract](page, options)[extract]
     elif extract == "links":
-        found = _links(page, matches)
+        result = _links(page, matches)
     else:
-        found = page.source if matches is None else [_row(match, page) for match in matches]
-    return encodable(json.dumps(found))
+        result = page.source if matches is None else [_row(match, page) for match in matches]
+    return encodable(json.dumps(result))
 
 
 def _links(page: Document, matches: list[Any] | None) -> list[dict[str, str]]:
@@ -40,12 +40,11 @@ def _links(page: Document, matches: list[Any] | None) -> list[dict[str, str]]:
     links: dict[str, str] = {}
     for anchor in anchors:
         href = anchor.get("href", "").strip()
-        # After a plain # comes a place in this page; after #/ or #!, a page of a script's own.
+        # A plain # leads within this page, but #/ and #! are routes of a single-page app.
         route = href[href.index("#") :] if "#/" in href or "#!" in href else ""
         if (route or not href.startswith("#")) and (url := clean_url(page.resolve(href) or "no:")):
-            links[url + route] = links.get(url + route) or _text(
-                anchor
-            )  # a picture's link has none
+            # A link around a picture has no text, so a later link to that page may supply it.
+            links[url + route] = links.get(url + route) or _text(anchor)
     return [{"url": url, "text": text} for url, text in links.items()]
 
 
@@ -60,4 +59,4 @@ def _anchors(match: Any) -> list[Element]:
 
 
 def _text(match: Any) -> str:
-    return " ".join((match if isinstance(match, str) else text_of(match)).split())[:_LONGEST_TEXT]
+    return " ".join((match if isinstance(match, str) else text_of(match)).split())[:_MAX_TEXT_CHARS]

@@ -1,4 +1,4 @@
-"""Reads a fetched body in several modes. This is what an extraction process is given to do."""
+"""Reads a fetched body in several modes. This is the work that an extraction process does."""
 
 import json
 from collections.abc import Sequence
@@ -19,15 +19,15 @@ from ujin.extract.shell import has_scripts, is_shell
 from ujin.utils.extras import install_hint
 from ujin.utils.values import SizeEstimator, encodable, fingerprint, to_json
 
-_LARGEST_STUB = 2048
+_MAX_STUB_BYTES = 2048
 
 
 class Extract(NamedTuple):
-    """What one mode has found."""
+    """The result of one mode on one page, or the reason why the mode failed."""
 
     kind: str
     fingerprint: str = ""
-    #: The fields of a result, as JSON: that is quick to pass on, and nobody can edit it.
+    #: The fields of a result, as JSON, which is immutable and quick to pass between processes.
     fields: str = "{}"
     link_count: int = 0
     note: str | None = None
@@ -40,7 +40,7 @@ class Extract(NamedTuple):
             compared: Any = "\n".join(sorted({link["url"] for link in value}))
         else:
             compared = (value or {}).get("text", "") if kind == "article" else value
-            compared = compared if isinstance(compared, str) else to_json(compared)  # it is plain
+            compared = compared if isinstance(compared, str) else to_json(compared)
         is_empty = kind in ("links", "article") and not value
         return cls("empty" if is_empty else kind, fingerprint(compared), text, count)
 
@@ -49,27 +49,27 @@ class Extract(NamedTuple):
         return cls("error", note=f"{type(error).__name__}: {error}")
 
 
-class Reply(NamedTuple):
+class PageExtracts(NamedTuple):
     extracts: dict[str, Extract]
     has_scripts: bool
     is_shell: bool
 
 
 def read_reply(
-    body: bytes, content_type: str, url: str, modes: Sequence[str], terms: ExtractOptions
-) -> Reply:
+    body: bytes, content_type: str, url: str, modes: Sequence[str], options: ExtractOptions
+) -> PageExtracts:
     if vendor := find_challenge(body, content_type):
         raise Blocked(f"bot challenge ({vendor})")
     page = Document(_as_html(body, content_type, modes), url)
-    found = {mode: _extract(page, mode, terms) for mode in modes if mode != "html"}
+    extracts = {mode: _extract(page, mode, options) for mode in modes if mode != "html"}
     if "html" in modes:
-        found["html"] = Extract.of({"html": decode(body, content_type)})
-    return Reply(found, has_scripts(page), is_shell(page))
+        extracts["html"] = Extract.of({"html": decode(body, content_type)})
+    return PageExtracts(extracts, has_scripts(page), is_shell(page))
 
 
 def forwards_to(body: bytes, content_type: str, url: str) -> str | None:
-    """Where a page leads that is nothing but a meta refresh."""
-    if len(body) > _LARGEST_STUB or b"refresh" not in body.lower():
+    """Return the target of a page that is nothing but a meta refresh."""
+    if len(body) > _MAX_STUB_BYTES or b"refresh" not in body.lower():
         return None
     with suppress(ValueError):
         seconds, target = get_meta_refresh(decode(body, content_type), url)
@@ -79,29 +79,28 @@ def forwards_to(body: bytes, content_type: str, url: str) -> str | None:
 
 
 def _as_html(body: bytes, content_type: str, modes: Sequence[str]) -> str:
-    form = sniff(body, content_type)
-    if form == "binary" or (form == "pdf" and "html" in modes and len(modes) == 1):
-        raise Broken(
-            f"the body is not a page, but {content_type.partition(';')[0] or 'binary data'}"
-        )
-    if form == "pdf":
+    kind = sniff(body, content_type)
+    if kind == "binary" or (kind == "pdf" and "html" in modes and len(modes) == 1):
+        media_type = content_type.partition(";")[0]
+        raise Broken(f"the body is not a page, but {media_type or 'binary data'}")
+    if kind == "pdf":
         return "".join(f"<p>{escape(line)}</p>" for line in pdf_lines(body))
     text = decode(body, content_type)
-    is_plain = form == "json" or (form == "text" and not text.lstrip().startswith("<"))
+    is_plain = kind == "json" or (kind == "text" and not text.lstrip().startswith("<"))
     return f"<pre>{escape(text)}</pre>" if is_plain else text
 
 
-def _extract(page: Document, mode: str, terms: ExtractOptions) -> Extract:
+def _extract(page: Document, mode: str, options: ExtractOptions) -> Extract:
     try:
-        fields = MODES[mode](page, terms)
+        fields = MODES[mode](page, options)
         # A span or a <base> repeats text at no cost, until the result is written out.
-        if SizeEstimator().size_of(fields) > terms.most_bytes:
-            raise Broken(f"the result is over {terms.most_bytes} bytes (UJIN_MAX_RESULT_BYTES)")
+        if SizeEstimator().size_of(fields) > options.most_bytes:
+            raise Broken(f"the result is over {options.most_bytes} bytes (UJIN_MAX_RESULT_BYTES)")
         return Extract.of(fields)
     except MemoryError:
         raise
     except ImportError as error:
         reason = f"this mode needs the web extra, for {error.name}; {install_hint('web')}"
         return Extract.failure(Broken(reason))
-    except Exception as error:  # one mode's fault must not cost the others their results
+    except Exception as error:  # one mode's error must not cost the others their results
         return Extract.failure(error)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 CHUNK_CHARS = 800
 
-# After a line; after a stop that a capital follows; and after a stop that needs no space.
+# A sentence ends at a line break, a CJK or Indic full stop, or a stop before a capital letter.
 _END = re.compile(
     r"(?<=\n)|(?<=[\u3002\uff01\uff1f\u0964])"
     r"|(?<=[.!?] )(?<!\b[A-Z]\. )(?<!\b(?:Mr|Ms|Dr|St|vs|No)\. )"
@@ -14,7 +14,7 @@ _END = re.compile(
 
 
 def chunks(text: str, size: int = CHUNK_CHARS) -> Iterator[str]:
-    """Joined again, they are the text. Only a sentence that is over `size` is cut."""
+    """Yield chunks that join to give `text`. Only a sentence longer than `size` is cut."""
     chunk = ""
     for sentence in _END.split(text):
         for part in _parts(sentence, size):

@@ -1,4 +1,4 @@
-"""Whether a browser could make more of a page than its server has sent."""
+"""Recognises a shell: a page whose content appears only when a browser runs its scripts."""
 
 from lxml import etree
 
@@ -6,7 +6,7 @@ from ujin.extract.document import Document
 from ujin.extract.text import content_lines
 
 _IS_LARGE = etree.XPath("boolean(body/descendant::*[300])")
-# Where a script would put the content: an element with a name, and at most "Loading…" in it.
+# A script would put the content in a named element that holds no more than "Loading…".
 _HAS_MOUNT = etree.XPath(
     "boolean(body//*[self::main or contains(name(), '-') or (@id and (self::div or self::section"
     " or self::ul or self::ol or self::table or self::tbody or self::article))]"
@@ -20,7 +20,7 @@ def has_scripts(page: Document) -> bool:
 
 
 def is_shell(page: Document) -> bool:
-    """Whether it is next to empty until its scripts have run."""
+    """Return whether a page is next to empty until its scripts have run."""
     root = page.root
     if not has_scripts(page) or _IS_LARGE(root) or root.find(".//td") is not None:
         return False

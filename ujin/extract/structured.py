@@ -1,4 +1,4 @@
-"""The `structured` mode: JSON-LD, OpenGraph and microdata."""
+"""The `structured` mode, which reads JSON-LD, OpenGraph and microdata."""
 
 from copy import deepcopy
 from typing import Any
@@ -31,7 +31,7 @@ def _microdata(page: Document) -> list[dict[str, Any]]:
                 return node.get("href") or node.get("src") or ""
 
         def _extract_textContent(self, node: Any) -> str:
-            return text_of(node)  # its own copies and cleans the node, at twice the cost
+            return text_of(node)  # extruct's version copies and cleans the node, at twice the cost
 
     return [_reshaped(item) for item in Extractor().extract_items(page.root, page.base)]
 

@@ -1,4 +1,4 @@
-"""The `tables` mode."""
+"""The `tables` mode, which turns each table row into a record keyed by the column headings."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -17,21 +17,21 @@ _NESTED = frozenset(["table"])
 
 
 def extract_tables(html: Source, base_url: str = "") -> list[dict[str, str]]:
-    """The rows of every table, as one list."""
+    """Return the rows of every table as one list."""
     return [row for table in extract_table_sets(html, base_url) for row in table["rows"]]
 
 
 def extract_table_sets(
     html: Source, base_url: str = "", *, most_cells: int = MOST_CELLS
 ) -> list[dict[str, Any]]:
-    """`{caption, headers, rows}` for each table that has a row."""
+    """Return `{caption, headers, rows}` for each table that has a row."""
     reader = _Reader(most_cells)
     tables = map(reader.read, Document.of(html, base_url).root.iter("table"))
     return [table for table in tables if table["rows"]]
 
 
 class _Reader:
-    """Counts the cells that it makes up, since a few bytes of spans can ask for billions."""
+    """Reads tables, limiting the cells it fills in: a few bytes of spans can ask for billions."""
 
     def __init__(self, limit: int) -> None:
         self._limit, self._made = limit, 0
@@ -54,7 +54,7 @@ class _Reader:
         return {"caption": caption or None, "headers": headers, "rows": rows}
 
     def _lines(self, rows: list[list[Element]]) -> Iterator[tuple[list[str], bool]]:
-        #: By column, the text that comes down from above, and the row at which it stops.
+        # For each column, this holds the text of a rowspan and the row at which the span ends.
         above: dict[int, tuple[str, int]] = {}
         for number, cells in enumerate(rows):
             above = {column: span for column, span in above.items() if span[1] > number}
@@ -82,14 +82,14 @@ class _Reader:
 
 
 def _rows(parts: Iterable[Element]) -> Iterator[list[Element]]:
-    """The cells of each row. Those that stand outside any make one, as in a browser."""
+    """Yield each row's cells. Cells outside any `<tr>` form a row, as they do in a browser."""
     for is_row, group in groupby(parts, key=lambda part: part.tag == "tr"):
-        found = list(group)
-        yield from ([*_own(row, "td", "th")] for row in found) if is_row else [found]
+        elements = list(group)
+        yield from ([*_own(row, "td", "th")] for row in elements) if is_row else [elements]
 
 
 def _own(parent: Element, *tags: str) -> Iterator[Element]:
-    """Those within `parent`, through sections and stray wrappers, but not in a nested table."""
+    """Yield the elements with `tags`, within sections and stray wrappers but not nested tables."""
     for child in parent.iterchildren("*"):
         if child.tag in tags:
             if child.tag != "tr" or not hides(child):
@@ -107,8 +107,8 @@ def _text(cell: Element) -> str:
 
 
 def _span(cell: Element, name: str) -> int:
-    found = _NUMBER.match(cell.get(name, ""))
-    return int(found[1]) if found else 1
+    match = _NUMBER.match(cell.get(name, ""))
+    return int(match[1]) if match else 1
 
 
 def _names(heads: list[str]) -> list[str]:

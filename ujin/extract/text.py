@@ -1,4 +1,4 @@
-"""The text of a page as a reader sees it, one line per block."""
+"""Gives the text of a page as a reader sees it, with one line for each block."""
 
 import re
 from collections.abc import Container
@@ -30,15 +30,15 @@ _SPARSE_ROWS = etree.XPath(
     "self::*[tr/th | */tr/th | thead]/tr[td[not(normalize-space())]]"
     " | self::*[tr/th | */tr/th | thead]/*/tr[td[not(normalize-space())]]"
 )
-_BREAK = "\0"  # the parser lets none through
+_BREAK = "\0"  # No parsed text contains a NUL.
 
 
 def visible_lines(
     root: Element, *, links_from: str | None = None, without: Container[object] = ()
 ) -> list[str]:
-    """The lines within `root`. With a base URL in `links_from`, a link's target follows it.
+    """Return the visible lines within `root`, leaving out the tags or elements in `without`.
 
-    `without` has tags or elements to leave out.
+    If `links_from` is a base URL, each link's text is followed by its absolute target.
     """
     parts: list[str] = []
     preformatted, skipped = 0, None
@@ -73,7 +73,7 @@ def visible_lines(
 
 
 def link_texts(root: Element) -> list[str]:
-    """The words that are links to other pages."""
+    """Return the text of each visible link to another page."""
     links = root.xpath(".//a[@href and not(starts-with(@href, '#'))]")
     return [line for link in links if is_shown(link) for line in visible_lines(link)]
 
@@ -85,7 +85,7 @@ def text_of(element: Element, without: Container[object] = ()) -> str:
 
 
 def folded_text(element: Element) -> str:
-    """The text of an element that has no children."""
+    """Return the text of an element that has no children, with its white space folded."""
     return normalize("NFC", " ".join((element.text or "").split()))
 
 
@@ -94,7 +94,7 @@ def content_lines(region: Element) -> list[str]:
 
 
 def xml_lines(root: Element) -> list[str]:
-    """A line for each text in XML, with the attributes that hold the data of many formats."""
+    """Return a line for each text in XML, and for the attributes, where many formats keep data."""
     lines = []
     for element in root.iter(etree.Element):
         attributes = sorted(f"{name}={value}" for name, value in element.items())
@@ -115,7 +115,7 @@ def tidy_cells(line: str) -> str:
 
 
 def plain_lines(source: str, content_type: str = "") -> list[str]:
-    """The tidied lines of plain text. Tabs are kept if it is a table of tab-separated values."""
+    """Return the tidied lines of plain text, keeping the tabs of tab-separated values."""
     lines = source.splitlines()
     # Such a table is often served as plain text, and may have a title above its first row.
     if "tab-separated" in content_type or any("\t" in line.strip() for line in lines[:20]):
@@ -124,7 +124,7 @@ def plain_lines(source: str, content_type: str = "") -> list[str]:
 
 
 def sparse_rows(root: Element) -> list[str]:
-    """The rows that have an empty cell, in the tables that have headings, as "a | | c"."""
+    """Return each row that has an empty cell, in a table with headings, as "a | | c"."""
     rows = (row for table in root.iter("table") for row in _SPARSE_ROWS(table) if is_shown(row))
     cells = (
         [" ".join(visible_lines(cell)) for cell in row.iterchildren("td", "th")] for row in rows
@@ -170,22 +170,21 @@ def absolute(href: str, base_url: str) -> str:
 
 def base_url(root: Element, url: str) -> str:
     base = root.find(".//base[@href]")
-    found = url if base is None else absolute(base.get("href", "").strip(), url)
-    return found if found.lower().startswith(("http://", "https://")) else url
+    resolved = url if base is None else absolute(base.get("href", "").strip(), url)
+    return resolved if resolved.lower().startswith(("http://", "https://")) else url
 
 
 def main_content(root: Element) -> Element:
-    """The element that holds what the page is about."""
+    """Return the page's only `<main>` or `<article>`, or `root` if there is no single one."""
     for path in ("//main", "//*[@role='main']", "//article[not(ancestor::article)]"):
-        # An empty one is a script's mount point, and to watch it would be to watch nothing.
-        found: list[Element] = [
-            e for e in root.xpath(path) if not is_hidden(e) and visible_lines(e)
-        ]
-        if len(found) == 1:
-            return found[0]
+        # An empty element is a script's mount point, and watching it would never show a change.
+        matches: list[Element] = root.xpath(path)
+        regions = [match for match in matches if not is_hidden(match) and visible_lines(match)]
+        if len(regions) == 1:
+            return regions[0]
     return root
 
 
 def furniture(root: Element) -> list[Element]:
-    """Navigation, site header, footers and sidebars."""
+    """Return the page furniture in `root`: navigation, the site's header, footers and sidebars."""
     return list(root.xpath(f"{_FURNITURE} | .//header[not(ancestor::main | ancestor::article)]"))

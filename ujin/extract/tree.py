@@ -25,13 +25,13 @@ _NAMESPACES = {"re": "http://exslt.org/regular-expressions"}
 
 def _html_parser() -> etree.HTMLParser:
     parser = etree.HTMLParser(encoding="utf-8")
-    # The extraction libraries need this class. lxml.html's own way to it is much slower.
+    # The extraction libraries need HtmlElement. lxml.html's own class lookup is much slower.
     parser.set_element_class_lookup(_CLASSES)
     return parser
 
 
 class _ShallowBuilder:
-    """Deep in a page, it leaves out each tag that is open there already. No text is lost."""
+    """Builds a tree of bounded depth by dropping deeply repeated tags, but none of their text."""
 
     _DEEP, _DEEPEST = 100, 150
 
@@ -67,14 +67,14 @@ class _ShallowBuilder:
 
 
 def printable(text: str) -> str:
-    """Without the characters that lxml reads, but will not be given."""
+    """Replace the control characters that lxml will parse, but refuses to have assigned."""
     return _UNSETTABLE.sub(" ", text)
 
 
 def parse_html(text: str) -> Element:
     markup, parser = _bytes(text) or b"<html/>", _html_parser()
     root = etree.fromstring(markup, parser)
-    # Past 256 levels, or 10 MB in one text, it gives up and keeps the rest of the page from us.
+    # Past 256 levels, or 10 MB in one text, libxml2 gives up and drops the rest of the page.
     if parser.error_log.filter_from_fatals():
         target: Any = _ShallowBuilder()
         root = etree.fromstring(
@@ -94,14 +94,14 @@ def parse_html(text: str) -> Element:
 
 
 def _mark_raised_digits(root: Element) -> None:
-    """As text, the cents of `19<sup>99</sup>`, a footnote or a power would join their number."""
+    """Put a ^ before raised digits, or `19<sup>99</sup>` or a footnote would read as one number."""
     for raised in root.iter("sup"):
         if (raised.text or "")[:1].isdecimal() and _TEXT_BEFORE(raised)[-1:].isdecimal():
             raised.text = printable(f"^{raised.text}")
 
 
 def _end_head(root: Element) -> None:
-    """The parser leaves in the head any tag that it does not know, such as `<main>`."""
+    """Move to the body the tags, such as `<main>`, that the parser does not know to end a head."""
     if (head := root.find("head")) is None:
         return
     strays = [child for child in head.iterchildren("*") if child.tag not in _HEAD]
@@ -130,9 +130,9 @@ def _bytes(text: str) -> bytes:
 
 
 def select(root: Element, selector: str, *, xml: bool = False) -> list[Any]:
-    """The elements, or the strings, that a selector matches."""
-    found = root.xpath(_as_xpath(selector, xml), namespaces=_NAMESPACES)
-    return found if isinstance(found, list) else [str(found)]
+    """Return the elements, or the strings, that a CSS or XPath selector matches."""
+    result = root.xpath(_as_xpath(selector, xml), namespaces=_NAMESPACES)
+    return result if isinstance(result, list) else [str(result)]
 
 
 @lru_cache(maxsize=1024)
@@ -153,12 +153,12 @@ def _as_xpath(selector: str, xml: bool) -> str:
 
 
 def owner(match: Any) -> Element | None:
-    """The element that a match is, or whose text or attribute it is."""
+    """Return the matched element, or the element that a matched text or attribute belongs to."""
     element = match.getparent() if hasattr(match, "is_tail") else match
     if element is None or isinstance(element, str):
         return None
-    found: Element | None = element.getparent() if getattr(match, "is_tail", False) else element
-    return found
+    parent: Element | None = element.getparent() if getattr(match, "is_tail", False) else element
+    return parent
 
 
 def remove(match: Any) -> None:

@@ -1,4 +1,4 @@
-"""One spelling for the URLs that lead to one page."""
+"""Normalises URLs, so that the different spellings of one page's address compare as equal."""
 
 import re
 from contextlib import suppress
@@ -20,9 +20,9 @@ _INDEX = re.compile(r"/index\.(?:html?|php)$")
 
 
 def clean_url(url: str) -> str | None:
-    """The host in lower case, the query sorted, and no fragment or tracker; None if it is no URL.
+    """Lower-case the host, sort the query and drop the fragment and trackers. None means no URL.
 
-    Nothing is escaped anew, which could make it another page to its server.
+    Nothing is escaped anew, since the server might take the result for another page.
     """
     try:
         scheme, host, path, query, _ = urlsplit(url)
@@ -40,17 +40,17 @@ def clean_url(url: str) -> str | None:
 
 
 def site_of(url: str) -> str:
-    """The host and any unusual port. With or without `www.`, it is one site."""
+    """Return a URL's host, without `www.`, and its port if that is not the default."""
     return (clean_url(url) or "//").split("/")[2].removeprefix("www.")
 
 
 def page_key(url: str) -> str:
-    """A name that the usual spellings of one page's URL share. It is not for fetching."""
+    """Return a key that the usual spellings of one page's URL share. It cannot be fetched."""
     cleaned = clean_url(url) or url
     with suppress(ValueError):
         cleaned = canonicalize_url(cleaned)
     address, _, query = _IN_PATH.sub("", cleaned).partition("://")[2].partition("?")
-    # Links lose their `ref` before this. In a URL that somebody has listed, it may name a branch.
+    # A page's links have already lost their `ref`. In a URL that a user gave, it may name a branch.
     pairs = [*query.split("&"), *_REF.findall(url.partition("#")[0])]
     query = "&".join(pair for pair in pairs if pair and not _SESSION.match(pair))
     return _INDEX.sub("", address).removeprefix("www.").rstrip("/") + (query and f"?{query}")

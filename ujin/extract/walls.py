@@ -19,11 +19,11 @@ _RETURN_PARAMETER = re.compile(
 )
 
 
-def find_wall(asked: str, reached: str, body: bytes, content_type: str = "") -> str | None:
-    """Say "sign-in" or "consent" if the request for `asked` was redirected to such a page."""
-    if page_key(asked).partition("?")[0] == page_key(reached).partition("?")[0]:
+def find_wall(requested: str, reached: str, body: bytes, content_type: str = "") -> str | None:
+    """Return "sign-in" or "consent" if the `requested` URL was redirected to such a page."""
+    if page_key(requested).partition("?")[0] == page_key(reached).partition("?")[0]:
         return None
-    if _named_by_address(asked) or sniff(body, content_type) != "html":
+    if _named_by_address(requested) or sniff(body, content_type) != "html":
         return None  # a sign-in page may itself be what is wanted
     root = parse_html(decode(body, content_type))
     headings = " ".join(text_of(e) for e in root.xpath("(//title)[1] | (//h1)[1]")).casefold()
@@ -37,7 +37,7 @@ def find_wall(asked: str, reached: str, body: bytes, content_type: str = "") -> 
 
 
 def blocked_by(wall: str, reached: str, status: int | None = None) -> Blocked:
-    """The error for a wall. Its query is left out, since that often holds a session's state."""
+    """Return the error for a wall, without the URL's query, which often holds session state."""
     return Blocked(f"it redirects to a {wall} page, {reached.partition('?')[0]}", status=status)
 
 
