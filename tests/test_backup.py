@@ -1,9 +1,11 @@
 """`ujin backup`, and what a restored or moved copy does."""
 
+import errno
 import os
 import resource
 import shutil
 import sqlite3
+import stat
 from contextlib import closing
 from pathlib import Path
 
@@ -84,6 +86,17 @@ def test_nothing_else_is_overwritten(file, reason):
     with pytest.raises(UjinError, match=reason):
         cli("backup", file)
     assert files() == before
+
+
+def test_a_file_system_that_cannot_sync_a_folder_takes_a_backup(monkeypatch):
+    def fsync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    store("targets.db")
+    monkeypatch.setattr(os, "fsync", fsync)
+    cli("backup", "copy.db")
+    assert b"tide" in Path("copy.db").read_bytes()
 
 
 def test_a_failure_keeps_the_earlier_backup():

@@ -26,10 +26,10 @@ def _webhooks_are_for_people(monkeypatch):
 
 
 @asynccontextmanager
-async def watching(site, other, count, *sinks):
+async def watching(site, other, count, *sinks, **keys):
     other["/"] = "ok"
     sinks = [{"webhook": {"url": other(), "backoff_secs": 600}}, {"jsonl": {"path": "out"}}, *sinks]
-    targets = [{"site": {"url": site(f"/{n}"), "key": f"t{n}"}} for n in range(count)]
+    targets = [{"site": {"url": site(f"/{n}"), "key": f"t{n}", **keys}} for n in range(count)]
     plan = {"rate": 999, "notify_failures": 1, "sinks": sinks, "targets": targets}
     poller = Poller(Resources.learning("state.db", Options()))
     async with poller.open():
@@ -53,13 +53,13 @@ async def eventually(condition):
 
 
 def held(count):
-    """Whether the courier has seen this many notices, and put them off."""
+    """Whether the delivery worker has seen this many notices, and put them off."""
     with closing(sqlite3.connect("state.db")) as db:
         return db.execute("SELECT total(due > queued_at) FROM outbox").fetchone()[0] == count
 
 
 async def test_a_sweep_sends_its_notices_as_one_message_at_its_end(site, other, monkeypatch):
-    monkeypatch.setattr(notices, "COMPANY_SECS", 0.0)
+    monkeypatch.setattr(notices, "GATHER_SECS", 0.0)
     site["*"] = DOWN
     async with watching(site, other, 9) as (poller, targets):
         await poller.sweep(targets)
@@ -72,6 +72,14 @@ async def test_a_sweep_sends_its_notices_as_one_message_at_its_end(site, other, 
         await poller.sweep(targets[:1])
     assert messages(other)[1:] == [["recovered t0"], ["change t0"]]
     assert other.hits[1].json() == read_lines("out")[9]
+
+
+async def test_changes_with_an_event_key_of_their_own_are_not_merged_as_notices(site, other):
+    site["*"] = "a"
+    label = {"fill": {"path": "", "fields": {"event": "failing"}}}
+    async with watching(site, other, 2, transforms=[label]) as (poller, targets):
+        await poller.sweep(targets)
+    assert sorted(messages(other)) == [["failing t0"], ["failing t1"]]
 
 
 async def test_a_message_that_fails_is_repeated_whole_with_its_id(site, other):
@@ -97,7 +105,7 @@ async def test_refusals_of_another_sink_make_one_message(site, other):
 
 
 async def test_a_daemon_gathers_notices_but_never_delays_a_change(site, other, monkeypatch):
-    monkeypatch.setattr(notices, "COMPANY_SECS", 0.05)
+    monkeypatch.setattr(notices, "GATHER_SECS", 0.05)
     site["*"], site["/3"] = DOWN, "a"
     async with watching(site, other, 4) as (poller, targets):
         await poller.poll(targets[0])
@@ -113,7 +121,7 @@ async def test_a_daemon_gathers_notices_but_never_delays_a_change(site, other, m
 
 
 async def test_held_notices_outlast_their_process(site, other, monkeypatch):
-    monkeypatch.setattr(notices, "COMPANY_SECS", 3600.0)
+    monkeypatch.setattr(notices, "GATHER_SECS", 3600.0)
     site["*"] = DOWN
     async with watching(site, other, 2) as (poller, targets):
         for target in targets:
@@ -125,7 +133,7 @@ async def test_held_notices_outlast_their_process(site, other, monkeypatch):
             db.backup(left)
     other.hits.clear()
     Path("left").replace("state.db")
-    monkeypatch.setattr(notices, "COMPANY_SECS", 0.0)
+    monkeypatch.setattr(notices, "GATHER_SECS", 0.0)
     async with watching(site, other, 2):
         await eventually(lambda: other.hits)
     assert messages(other) == [["failing t0", "failing t1"]]

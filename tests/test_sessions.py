@@ -42,7 +42,7 @@ def test_a_copied_cookie_ends_with_a_sign_out_or_a_new_key(serve):
 
 
 def test_sessions_expire_and_are_few_and_their_tokens_are_not_stored(monkeypatch):
-    monkeypatch.setattr(sessions, "MOST_SESSIONS", 3)
+    monkeypatch.setattr(sessions, "MAX_SESSIONS", 3)
     store = SessionStore(database := Database(), "the-key")
     tokens = [store.begin() for _ in range(4)]
     assert list(map(store.is_valid, tokens)) == [False, True, True, True]

@@ -1,4 +1,4 @@
-"""Users' regexes, which may cost only so much memory to compile and so much time to run."""
+"""Compiles and runs users' regexes, with limits on their memory and their time."""
 
 import math
 import re
@@ -13,8 +13,8 @@ from pydantic import AfterValidator
 from ujin.config import Text
 from ujin.errors import PollError
 
-# The library writes each repeat out, at some 280 bytes a copy, and no timeout covers that.
-_MOST_COPIES = 50_000
+# The `regex` library unrolls each repeat, at some 280 bytes a copy, and no timeout covers that.
+_MAX_COPIES = 50_000
 # A repeat that follows a group, or a comment that may follow one, multiplies what is inside.
 _REPEAT = re.compile(r"(?P<group>[)}\n][^\S\n]*)?(?:\+|\{(?P<count>[\d\s]+#?|#))")
 _RECURSION = re.compile(r"(?<!\\)(?:\\\\)*\(\?(?:[R&]|P[>&]|[-+]?\d)")
@@ -23,7 +23,7 @@ _RECURSION = re.compile(r"(?<!\\)(?:\\\\)*\(\?(?:[R&]|P[>&]|[-+]?\d)")
 def checked_pattern(pattern: str) -> str:
     if _RECURSION.search(pattern):
         raise ValueError("a regex may not call itself or its groups")
-    if _copies(pattern) > _MOST_COPIES:
+    if _copies(pattern) > _MAX_COPIES:
         raise ValueError("the regex repeats too much; lower its counts, or nest fewer of them")
     try:
         compiled(pattern)
@@ -34,19 +34,19 @@ def checked_pattern(pattern: str) -> str:
 
 @lru_cache(maxsize=16)
 def compiled(pattern: str, flags: int = 0) -> regex.Pattern[str]:
-    # The library's own cache has room for 500, which only small ones may take.
+    # The library's own cache holds 500 patterns, so only small ones may go into it.
     return regex.compile(pattern, flags, cache_pattern=_copies(pattern) < 500)
 
 
 def _copies(pattern: str) -> float:
-    """A bound on the compiled size that needs no parsing, so no syntax can get round it."""
+    """Estimate an upper bound on the compiled size without parsing, so no syntax can evade it."""
     size, factor = float(len(pattern)), 1.0
-    for found in _REPEAT.finditer(pattern):
-        digits = "".join((found["count"] or "1").split())
+    for match in _REPEAT.finditer(pattern):
+        digits = "".join((match["count"] or "1").split())
         if digits.endswith("#") and re.search(r"\(\?[\w-]*x", pattern):
             return math.inf  # the number may go on after a comment
         count = float(digits.rstrip("#") or 0)
-        if found["group"]:
+        if match["group"]:
             factor *= count + 1
         else:
             size += count
@@ -55,13 +55,19 @@ def _copies(pattern: str) -> float:
 
 @contextmanager
 def limited(pattern: str, seconds: float) -> Iterator[None]:
-    """Name the limit, should a match that was given `seconds` run out of them."""
+    """Turn a timeout of a match within the block into a `PollError` that names the limit."""
     try:
         yield
     except (TimeoutError, MemoryError):
         raise PollError(
             f"the regex {pattern!r} took over {seconds:g} s (UJIN_REGEX_TIMEOUT_SECS)"
         ) from None
+
+
+def matches(pattern: str, text: str, seconds: float) -> bool:
+    """Return whether the pattern occurs in `text`. Raise `PollError` after `seconds`."""
+    with limited(pattern, seconds):
+        return bool(compiled(pattern).search(text, timeout=seconds, concurrent=True))
 
 
 Pattern = Annotated[Text, AfterValidator(checked_pattern)]

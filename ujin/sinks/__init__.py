@@ -1,4 +1,4 @@
-"""Sink kinds: how each one writes an event, and the courier that brings events to them."""
+"""The sink kinds, which each write an event somewhere, and the worker that delivers to them."""
 
 from ujin.sinks.base import Rejected, TryLater
 

@@ -1,4 +1,4 @@
-"""The base of the sink kinds."""
+"""The base class of sinks, and the two errors by which a sink says that it failed."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -15,7 +15,7 @@ C = TypeVar("C", bound=Config)
 
 
 class TryLater(UjinError):
-    """The sink cannot take the event now."""
+    """The sink cannot take the event now, so the delivery is retried."""
 
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -23,7 +23,7 @@ class TryLater(UjinError):
 
 
 class Rejected(UjinError):
-    """The sink will never take the event as things stand, so it is parked."""
+    """The sink will never take the event, so it is parked: kept in the outbox, but not retried."""
 
 
 @dataclass(frozen=True)
@@ -31,28 +31,30 @@ class DeliveryAttempt:
     """What a sink may use while it delivers one event."""
 
     session: Session
-    #: What an earlier attempt at this event passed to `note_position`.
+    #: The position that an earlier attempt at this event passed to `note_position`.
     position: int | None
     #: Stores a file's name and length before it returns, so call it from a thread.
     note_position: Callable[[str, int], None]
-    #: That of the event's job, if it has one and this process knows it.
+    #: The name of the event's job, if it has one and this process has loaded the job.
     name: str | None = None
 
 
 class Sink(Kind[C], ABC):
-    #: Whether people read it. If so, the notices that wait for it together come as one event,
+    """A destination for events. A subclass implements `deliver`, and the worker retries it."""
+
+    #: True for a sink that people read. Notices that wait for it together then come as one event,
     #: `{"event": "notices", "id", "ts", "notices": [...]}`, each with the `name` of its job.
     merges_notices: ClassVar[bool] = False
 
     @property
     def backoff(self) -> Backoff | None:
-        """The waits between tries, for a kind that has its own."""
+        """The waits between attempts, or None for the default of 1 to 30 seconds."""
         return None
 
     def lanes(self) -> Iterator["Sink[C]"]:
-        """A sink for each destination, so that one which is down repeats nothing to the rest."""
+        """Yield one sink per destination, so that retrying one sends no repeats to the others."""
         yield self
 
     @abstractmethod
     async def deliver(self, event: dict[str, Any], attempt: DeliveryAttempt) -> None:
-        """Return once the event is safely there; else raise `TryLater` or `Rejected`."""
+        """Return once the event is safely delivered, or raise `TryLater` or `Rejected`."""

@@ -8,7 +8,7 @@ from ujin.sinks import markup
 from ujin.sinks.fitting import Layout, fit, utf16_length
 from ujin.sinks.message import compose
 
-# They are known by their paths, since each has several hosts and may be behind a relay.
+# These webhooks are recognised by path, since each has several hosts and may be behind a relay.
 _SLACK = re.compile(r"/services/T[A-Z0-9]+/B[A-Z0-9]+/\w+/?")
 _DISCORD = re.compile(r"/api(/v\d+)?/webhooks/\d{15,}/[\w-]+/?")
 #: How Slack, Discord, Mattermost, Teams, Google Chat and Telegram ask for a message's text.
@@ -20,7 +20,7 @@ _WANTS_TEXT = re.compile(
 
 
 def chat_message(url: str, event: dict[str, Any], name: str | None) -> dict[str, Any] | None:
-    """What to send in place of the event, if the URL is that of a chat."""
+    """Return the JSON to send in place of the event to Slack or Discord, or None for other URLs."""
     path = urlsplit(url).path
     if _SLACK.fullmatch(path):
         return {"text": _text(event, name, markup.SLACK_TEXT, 4000), "mrkdwn": False}
@@ -30,8 +30,9 @@ def chat_message(url: str, event: dict[str, Any], name: str | None) -> dict[str,
     return None
 
 
-def wants_chat_message(refusal: bytes) -> bool:
-    return bool(_WANTS_TEXT.search(refusal[:4096]))
+def wants_chat_message(body: bytes) -> bool:
+    """Return whether the body of an error response complains that the message has no text."""
+    return bool(_WANTS_TEXT.search(body[:4096]))
 
 
 def _text(event: dict[str, Any], name: str | None, style: markup.Markup, limit: int) -> str:

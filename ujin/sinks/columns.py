@@ -1,6 +1,6 @@
-"""Adds columns to a CSV file, and finds rows again after that has moved them.
+"""Adds columns to a CSV file, and finds rows again after new columns have moved them.
 
-This works on bytes, so that the rows which are there keep their quoting and their line ends.
+This works on bytes, so that existing rows keep their quoting and their line ends.
 """
 
 import csv
@@ -15,7 +15,7 @@ _BOM = b"\xef\xbb\xbf"
 
 
 class CsvFile:
-    """A file that has a header. Widening lengthens every row by one delimiter for each column."""
+    """The bytes of a CSV file with a header. Each new column adds one delimiter to every row."""
 
     def __init__(self, content: Content, delimiter: str) -> None:
         self._content, self._delimiter = content, delimiter.encode()
@@ -26,7 +26,7 @@ class CsvFile:
         self._header = next(row for row in self._row.finditer(content) if self._is_filled(row[1]))
 
     def widened(self, headings: bytes, count: int, path: str) -> Iterator[bytes]:
-        """The file with `count` more columns, whose headings are given as a line of CSV."""
+        """Yield the file with `count` more columns, whose `headings` are a line of CSV."""
         header, width = self._header, len(self._cells(self._header[1]))
         yield self._content[: header.end(1)] + self._delimiter + headings + header[2]
         for row in self._row.finditer(self._content, header.end()):
@@ -35,7 +35,7 @@ class CsvFile:
             yield row[1] + self._delimiter * count + row[2] if row[1] else row[0]
 
     def holds(self, record: bytes, position: int) -> bool:
-        """Whether these rows were appended at `position`, when the file may have been narrower."""
+        """Return whether `record` was appended at `position`, perhaps before columns were added."""
         header, step = self._header, len(self._delimiter)
         # By how much the header would be shorter without its last cell, its last two, and so on.
         savings = [0]
@@ -59,13 +59,13 @@ class CsvFile:
         return False
 
     def _rows(self, content: Content, start: int, count: int | None) -> list[bytes]:
-        # A row of one empty cell is written as two quotes, which a wider row does without.
+        # A row of one empty cell is written as two quotes, which are dropped in a wider row.
         rows = islice(self._row.finditer(content, start), count)
         return [row[0].removeprefix(b'""') for row in rows if row[0]]
 
     def _cells(self, row: bytes) -> list[bytes]:
-        """The cells of a row, with each quoted part replaced by as many quotes."""
-        return self._quoted.sub(lambda found: b'"' * len(found[0]), row).split(self._delimiter)
+        """Split a row into cells, with each quoted part replaced by as many quote characters."""
+        return self._quoted.sub(lambda match: b'"' * len(match[0]), row).split(self._delimiter)
 
     def _is_filled(self, row: bytes) -> bool:
         [names] = csv.reader([row.decode("utf-8-sig")], delimiter=self._delimiter.decode())

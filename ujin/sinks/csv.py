@@ -1,4 +1,4 @@
-"""The `csv` sink."""
+"""The `csv` sink, which appends the records of each event to a CSV file."""
 
 import csv
 import io
@@ -13,12 +13,12 @@ from ujin.config import Text, Texts
 from ujin.sinks.base import DeliveryAttempt, Rejected, Sink
 from ujin.sinks.columns import CsvFile
 from ujin.sinks.files import HEAD_BYTES, Content, FileConfig, append_once
-from ujin.sinks.message import is_notice
+from ujin.store.outbox import is_notice
 from ujin.utils.values import dig, json_line
 
 logger = logging.getLogger(__name__)
 
-# What a spreadsheet would run. A number, even a negative one, it only shows.
+# Matches text that a spreadsheet would run as a formula. A plain number, even negative, is safe.
 _FORMULA = re.compile(r"(?![-+]?[\d.,]+\Z)(\s*[-=+@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
 _DELIMITERS = ",;\t|"
 _HEADER_BYTES = HEAD_BYTES // 2
@@ -44,9 +44,8 @@ class CsvSink(Sink[CsvConfig]):
 
     async def deliver(self, event: dict[str, Any], attempt: DeliveryAttempt) -> None:
         value = dig(event, self.config.path_in_event)
-        if rows := [
-            r for r in (value if isinstance(value, list) else [value]) if isinstance(r, dict)
-        ]:
+        items = value if isinstance(value, list) else [value]
+        if rows := [item for item in items if isinstance(item, dict)]:
             batch = _Batch(self.config, rows)
             await append_once(self.config.path, batch.render, attempt, batch)
         elif value != [] and not is_notice(event):
@@ -55,13 +54,14 @@ class CsvSink(Sink[CsvConfig]):
 
 
 class _Batch:
-    """The rows of one event, on their way into the file."""
+    """Renders the rows of one event to match the file's header. It is a `files.Rewriter`."""
 
     def __init__(self, config: CsvConfig, rows: list[dict[str, Any]]) -> None:
         self._config, self._rows = config, rows
         self._keys = list(dict.fromkeys(key for row in rows for key in row))
 
     def render(self, start: bytes) -> bytes:
+        """Return the lines to append to a file that begins with `start`."""
         config, text = self._config, self._decode(start)
         if self._keys and config.columns and set(config.columns).isdisjoint(self._keys):
             raise Rejected(f"no row has any of the columns; their keys are {self._keys[:20]}")
@@ -74,7 +74,7 @@ class _Batch:
         )
 
     def rewritten(self, content: Content) -> Iterable[bytes] | None:
-        """The file with a column for each new key, unless the user has chosen the columns."""
+        """Return the file with a column for each new key, or None if it needs or allows none."""
         config = self._config
         if config.columns or not config.header:
             return None
@@ -82,8 +82,8 @@ class _Batch:
         known, new = self._columns(text)
         if not (known and new):
             return None
-        taken = len(self._encode([_header(text, config.delimiter)]))
-        headings = self._headings(new, taken).removesuffix(b"\r\n")
+        used_bytes = len(self._encode([_header(text, config.delimiter)]))
+        headings = self._headings(new, used_bytes).removesuffix(b"\r\n")
         return CsvFile(content, config.delimiter).widened(headings, len(new), config.path)
 
     def holds(self, content: Content, position: int) -> bool:
@@ -97,9 +97,9 @@ class _Batch:
         return CsvFile(content, config.delimiter).holds(record, position)
 
     def _columns(self, text: str) -> tuple[Sequence[str | None], Sequence[str]]:
-        """The key for each column of the file's header, and the keys that come after those.
+        """Return the key for each column of the file's header, and the keys that have no column.
 
-        The file's own order holds, so that no restart, new key or edit of `columns` moves a value
+        The file's own order wins, so that no restart, new key or edit of `columns` moves a value
         under another heading.
         """
         config = self._config
@@ -118,8 +118,8 @@ class _Batch:
             return known, [key for key in keys if key not in placed]
         raise Rejected(f"the header of {config.path} has none of the keys")
 
-    def _headings(self, keys: Sequence[str], taken: int) -> bytes:
-        if taken + len(line := self._encode([keys])) > _HEADER_BYTES:
+    def _headings(self, keys: Sequence[str], used_bytes: int) -> bytes:
+        if used_bytes + len(line := self._encode([keys])) > _HEADER_BYTES:
             path = self._config.path
             raise Rejected(f"the header of {path} would be over {_HEADER_BYTES} bytes; set columns")
         return line
@@ -132,7 +132,7 @@ class _Batch:
 
     def _decode(self, start: bytes) -> str:
         try:
-            # The start may end within a character, but not a line of it.
+            # `start` may end in the middle of a character, so only whole lines are decoded.
             text = (start.rpartition(b"\n")[0] or start).decode("utf-8-sig")
         except UnicodeDecodeError:
             text = "\0"
@@ -147,18 +147,19 @@ def _header(text: str, delimiter: str) -> list[str]:
 
 
 def _match(header: list[str], keys: Sequence[str]) -> list[str | None]:
-    """The key for each heading. Spaces around a name count only where they tell two apart."""
-    found: list[str | None] = [None] * len(header)
-    for tidy in (str, str.strip):
-        placed = set(found)
+    """Return the key for each heading. Spaces around a name count only to tell two keys apart."""
+    matched: list[str | None] = [None] * len(header)
+    for normalize in (str, str.strip):
+        placed = set(matched)
         free: dict[str, list[str]] = {}
         for key in keys:
             if key not in placed:
-                free.setdefault(tidy(_cell(key).encode(errors="replace").decode()), []).append(key)
+                heading = _cell(key).encode(errors="replace").decode()
+                free.setdefault(normalize(heading), []).append(key)
         for column, name in enumerate(header):
-            if found[column] is None and free.get(tidy(name)):
-                found[column] = free[tidy(name)].pop(0)
-    return found
+            if matched[column] is None and free.get(normalize(name)):
+                matched[column] = free[normalize(name)].pop(0)
+    return matched
 
 
 def _cell(value: Any) -> str:

@@ -17,13 +17,13 @@ import requests
 
 from ujin.fetch.post import is_temporary
 from ujin.sinks.base import Rejected, TryLater
-from ujin.sinks.refusals import excerpt, http_reason, parsed, retry_after, secrets_in
+from ujin.sinks.refusals import excerpt, http_reason, json_object, retry_after, secrets_in
 
 #: Some of Apprise's services sleep through a rate limit. A longer wait is left to the outbox.
 _LONGEST_SLEEP_SECS = 5.0
 _REFUSED_RECIPIENT = re.compile(r"SMTP recipient \S+ was refused: (\d{3}) (.*)")
-#: Slack's API answers 200 to everything. These of its errors pass, and the others do not.
-_PASSING = re.compile(r"rate_?limited|internal_error|fatal_error|unavailable|timeout")
+#: Slack's API answers 200 to everything. These of its errors are temporary, and the rest are not.
+_TEMPORARY = re.compile(r"rate_?limited|internal_error|fatal_error|unavailable|timeout")
 
 _current: ContextVar["Diagnosis | None"] = ContextVar("diagnosis", default=None)
 
@@ -35,7 +35,7 @@ class Cause(NamedTuple):
 
 
 class Diagnosis:
-    """What went wrong while one message was sent to one Apprise URL."""
+    """Collects the errors seen while one message is sent to one Apprise URL."""
 
     def __init__(self, url: str) -> None:
         self._url, self._hidden = url, secrets_in([url])
@@ -58,12 +58,12 @@ class Diagnosis:
         hidden = secrets_in([self._url], [login])
         if status < 400:
             # A success may hold a fresh token, so nothing but its error is quoted.
-            data = parsed(body) or {}
+            data = json_object(body) or {}
             if data.get("ok") is False and (error := str(data.get("error", ""))):
-                self._causes.append(Cause(excerpt(error, hidden), not _PASSING.search(error)))
+                self._causes.append(Cause(excerpt(error, hidden), not _TEMPORARY.search(error)))
             elif error := data.get("errmsg") or data.get("error") or data.get("errors") or "":
                 self._warnings.append(excerpt(str(error), hidden))
-        elif not (status == 404 and "/.well-known/" in reply.url):  # Matrix does without that.
+        elif not (status == 404 and "/.well-known/" in reply.url):  # Matrix works without it.
             wait = retry_after(reply.headers.get("Retry-After"), body)
             reason = http_reason(status, body, hidden)
             self._causes.append(Cause(reason, not is_temporary(status), wait))
@@ -71,7 +71,7 @@ class Diagnosis:
                 raise _RateLimited
 
     def on_log(self, entry: Any, service: Any) -> None:
-        """Apprise calls this from within its `except` blocks, where the exception can be seen."""
+        """Record an error that Apprise logs. It logs in `except` blocks, where we can see it."""
         error = sys.exception()
         if isinstance(error, _RateLimited):
             return
@@ -83,7 +83,7 @@ class Diagnosis:
             self._warnings.append(excerpt(entry.message, self._hidden))
 
     def error(self, service: str, *, timed_out: bool) -> Rejected | TryLater:
-        """A message is parked only if every cause of its failure is permanent."""
+        """Return `Rejected` if every cause of the failure is permanent, or else `TryLater`."""
         causes = [*self._causes, *[Cause("no reply in time")] * timed_out]
         reasons = [cause.reason for cause in causes] or self._warnings or ["it gave no reason"]
         reason = f"{service}: {'; '.join(list(dict.fromkeys(reasons))[:3])}"
@@ -111,11 +111,11 @@ class Diagnosis:
 
 
 class _RateLimited(requests.RequestException):
-    """Makes a service give up, as it would after a network error."""
+    """Raised into an Apprise service to stop it from sleeping through a long rate limit."""
 
 
 def _watch_requests() -> None:
-    """Apprise has no hook for replies. Requests from outside `watching` pass untouched."""
+    """Wrap `requests`, as Apprise has no hook for replies. Only `watching` blocks are affected."""
     send = requests.Session.send
 
     @wraps(send)

@@ -1,4 +1,8 @@
-"""Appends to a file exactly once, however often the process is killed on the way."""
+"""Appends an event to a file exactly once, however often the process is killed on the way.
+
+The file's length is stored in the outbox before each append. A retry reads the file at that
+position to see whether the earlier attempt wrote all, part or none of its record.
+"""
 
 import asyncio
 import fcntl
@@ -15,27 +19,28 @@ from typing import Protocol
 
 from ujin.config import Config, FilePath
 from ujin.sinks.base import DeliveryAttempt, TryLater
+from ujin.utils.files import sync_folder
 from ujin.utils.threads import block
 
 _LOCK_SECS = 2.0
 HEAD_BYTES = 256 * 1024
 
-# Our own threads queue here, so that waiting for the file's lock means another program has it.
-_turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+# Our own threads take these locks first, so only another program can be holding the file's lock.
+_thread_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
-#: Takes the start of the file as it was before the event, and gives whole lines to append.
+#: Takes the first bytes of the file, and returns the whole lines to append.
 Render = Callable[[bytes], bytes]
 Content = bytes | mmap.mmap
 
 
 class Rewriter(Protocol):
-    """For a format in which a record may need a change to the lines before it."""
+    """Edits a file's earlier lines when a new record needs that, as a new CSV column does."""
 
     def rewritten(self, content: Content) -> Iterable[bytes] | None:
-        """The file as it has to be before the record is appended, or None if it can stay."""
+        """Return the file as it must be before the record is appended, or None to leave it."""
 
     def holds(self, content: Content, position: int) -> bool:
-        """Whether the record was appended at `position`, though a rewrite may have moved it."""
+        """Return whether the record was appended at `position`, even if a rewrite moved it."""
 
 
 class FileConfig(Config):
@@ -58,7 +63,7 @@ async def append_once(
 
 def _write(path: str, render: Render, attempt: DeliveryAttempt, rewriter: Rewriter | None) -> None:
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with _turns[path], _locked(path) as descriptor:
+    with _thread_locks[path], _locked(path) as descriptor:
         if (position := attempt.position) is not None and (
             (rewriter and rewriter.holds(_content(descriptor), position))
             or _recover(descriptor, position, render)
@@ -68,7 +73,7 @@ def _write(path: str, render: Render, attempt: DeliveryAttempt, rewriter: Rewrit
         size = os.fstat(descriptor).st_size
         if size and _read(descriptor, size - 1, size) not in b"\r\n":
             size += os.write(descriptor, b"\n")
-        # This also voids the note of any event that was to go here and did not.
+        # This also clears the position of any other event that was noted here but not written.
         attempt.note_position(os.path.realpath(path), size)
         if rewriter and (parts := rewriter.rewritten(_content(descriptor))):
             _replace(Path(os.path.realpath(path)), parts, record, attempt)
@@ -82,7 +87,7 @@ def _locked(path: str) -> Iterator[int]:
         descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666)
         try:
             _lock(descriptor, path)
-            # Whoever had the lock may have put a new file in the place of this one.
+            # The last holder of the lock may have replaced the file, and then we open it again.
             if os.path.samestat(os.fstat(descriptor), Path(path).stat()):
                 yield descriptor
                 return
@@ -112,16 +117,16 @@ def _content(descriptor: int) -> Content:
 
 
 def _recover(descriptor: int, position: int, render: Render) -> bool:
-    """Whether an earlier attempt wrote the record. The start of one is cut off again."""
+    """Return whether an earlier attempt wrote the whole record. Truncate a partial one."""
     record = render(_read(descriptor, 0, min(position, HEAD_BYTES)))
-    found = _read(descriptor, position, position + len(record))
-    if found and found != record and record.startswith(found):
+    written = _read(descriptor, position, position + len(record))
+    if written and written != record and record.startswith(written):
         os.ftruncate(descriptor, position)
-    return found == record
+    return written == record
 
 
 def _replace(path: Path, parts: Iterable[bytes], record: bytes, attempt: DeliveryAttempt) -> None:
-    """Put a new file in place that ends with the record, so that a kill leaves one or the other."""
+    """Atomically replace the file with `parts` followed by the record."""
     old, draft = path.stat(), path.with_name(f".{path.name}.new")
     draft.unlink(missing_ok=True)  # A kill may have left one.
     try:
@@ -139,12 +144,7 @@ def _replace(path: Path, parts: Iterable[bytes], record: bytes, attempt: Deliver
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    with suppress(OSError):  # Not every file system can sync a directory.
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    sync_folder(path.parent)
 
 
 def _append(descriptor: int, size: int, record: bytes) -> None:

@@ -18,29 +18,29 @@ _LONGEST_TITLE = 250
 
 @dataclass(frozen=True)
 class Layout:
-    """What one service takes."""
+    """The markup and the size limits of one service."""
 
     body: Markup
     title: Markup
-    #: Says whether the service takes this title and this body, both of which are escaped.
+    #: Returns whether the service accepts this title and body, both already escaped.
     fits: Callable[[str, str], bool]
     title_limit: int = _LONGEST_TITLE
 
 
 def utf16_length(text: str) -> int:
-    """The length as JavaScript and Java count it, for which most emoji are two characters."""
+    """Return the length as JavaScript and Java count it, where most emoji are two characters."""
     return len(text.encode("utf-16-le")) // 2
 
 
 def fit(message: Message, layout: Layout) -> tuple[str, str]:
-    """The title and the body to send. Whole lines go first, then the title, and the link last."""
+    """Return a title and body that fit. Drop whole lines first, then the title, then the link."""
     markup, fits, lines = layout.body, layout.fits, _lines(message.body)
     link = encodable_text(message.link or "")
 
     def body(kept: list[Line], left_out: int, *, linked: bool = True) -> str:
         texts = [_write(line, markup) for line in kept]
-        # A cut within a template's code block would leave the link in it.
-        if sum(span.text.count("```") for line in kept for span in line if span.own) % 2:
+        # Close a template's code block if the cut fell within it, or the link would be inside.
+        if sum(span.text.count("```") for line in kept for span in line if span.trusted) % 2:
             texts.append("```")
         texts += [and_more(left_out)] if left_out else []
         return markup.newline.join([*texts, markup.link(link)] if link and linked else texts)
@@ -54,13 +54,13 @@ def fit(message: Message, layout: Layout) -> tuple[str, str]:
         has_link = message.templated and any(link in s.text.split() for k in kept for s in k)
         return body(kept, len(lines) - count + message.more, linked=not has_link)
 
-    if count := _most(len(lines) - 1, lambda count: fits(title, first_lines(count))):
+    if count := _largest(len(lines) - 1, lambda count: fits(title, first_lines(count))):
         return title, first_lines(count)
 
-    # Not even the first line fits, so it is cut, and what is left gives way by turns.
+    # Not even the first line fits. Cut it, and drop more at each step until the message fits.
     short, rest = _title(message.title, layout.title, 30), len(lines) - 1 + message.more
     short = min(title, short, key=len)
-    for heading, left_out, linked, least in (
+    for heading, left_out, linked, min_length in (
         (title, rest, True, 60),
         (short, rest, True, 60),
         (short, 0, True, 20),
@@ -74,15 +74,15 @@ def fit(message: Message, layout: Layout) -> tuple[str, str]:
         def start_fits(length: int, heading: str = heading) -> bool:
             return fits(heading, start(length))
 
-        if start_fits(least):
-            return heading, start(max(least, _most(_length(lines[0]), start_fits)))
+        if start_fits(min_length):
+            return heading, start(max(min_length, _largest(_length(lines[0]), start_fits)))
         if not heading and link and fits("", body([], 0)):
             return "", body([], 0)
     return "", "…"
 
 
-def _most(limit: int, fits: Callable[[int], bool]) -> int:
-    """The largest number up to `limit` that fits, or else 0."""
+def _largest(limit: int, fits: Callable[[int], bool]) -> int:
+    """Return the largest number up to `limit` that fits, or 0 if none does."""
     end = 1
     while end < limit and fits(end):  # This keeps the trials small, however long the text is.
         end *= 2
@@ -92,17 +92,17 @@ def _most(limit: int, fits: Callable[[int], bool]) -> int:
 def _lines(spans: Sequence[Span]) -> list[Line]:
     lines: list[Line] = [[]]
     # Two values that a template puts side by side could form a mention, so they are joined first.
-    for own, group in groupby((span for span in spans if span.text), lambda span: span.own):
+    for trusted, group in groupby((span for span in spans if span.text), lambda span: span.trusted):
         text = encodable_text("".join(span.text for span in group))
         first, *others = re.split(r"\r\n|[\r\n]", text)
-        lines[-1].append(Span(first, own))
-        lines += ([Span(other, own)] for other in others)
+        lines[-1].append(Span(first, trusted))
+        lines += ([Span(other, trusted)] for other in others)
     filled = [n for n, line in enumerate(lines) if any(span.text.strip() for span in line)]
     return lines[filled[0] : filled[-1] + 1] if filled else [[]]
 
 
 def _write(line: Line, markup: Markup) -> str:
-    return "".join((markup.own if own else markup.escape)(text) for text, own in line)
+    return "".join((markup.trusted if trusted else markup.escape)(text) for text, trusted in line)
 
 
 def _length(line: Line) -> int:
@@ -110,20 +110,20 @@ def _length(line: Line) -> int:
 
 
 def _cut(line: Line, length: int) -> Line:
-    """A line is cut before it is escaped, so that no cut falls within an escape."""
+    """Cut a line before it is escaped, so that no cut falls within an escape sequence."""
     if _length(line) <= length:
         return line
     kept = []
-    for text, own in line:
-        kept.append(Span(text[: max(length, 0)], own))
+    for text, trusted in line:
+        kept.append(Span(text[: max(length, 0)], trusted))
         length -= len(text)
     return [*kept, Span("…")]
 
 
 def _title(spans: Sequence[Span], markup: Markup, limit: int) -> str:
-    [line] = _lines([Span(re.sub(r"\s+", " ", text), own) for text, own in spans])
+    [line] = _lines([Span(re.sub(r"\s+", " ", text), trusted) for text, trusted in spans])
 
     def start(length: int) -> str:
         return _write(_cut(line, length), markup).strip()
 
-    return start(_most(_length(line), lambda length: utf16_length(start(length)) <= limit))
+    return start(_largest(_length(line), lambda length: utf16_length(start(length)) <= limit))

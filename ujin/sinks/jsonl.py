@@ -1,4 +1,4 @@
-"""The `jsonl` sink."""
+"""The `jsonl` sink, which appends each event to a file as one line of JSON."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The markup and the limits of each service: what Apprise knows, and a few things it does not."""
+"""The markup and size limits of each Apprise service, with fixes for what Apprise gets wrong."""
 
 import json
 from dataclasses import replace
@@ -8,8 +8,8 @@ from ujin.sinks import markup
 from ujin.sinks.fitting import Layout, utf16_length
 
 # The tables are keyed by the name of Apprise's class, without "Notify".
-#: These read Markdown in every message, though Apprise may take them for plain text.
-_ALWAYS = {
+#: These services read Markdown in every message, though Apprise may treat them as plain text.
+_ALWAYS_MARKDOWN = {
     "Discord": markup.MARKDOWN,
     "Fluxer": markup.MARKDOWN,
     "Guilded": markup.MARKDOWN,
@@ -28,31 +28,33 @@ _BY_FORMAT = {
     ("Pushover", "markdown"): markup.PYTHON_MARKDOWN,
     ("Telegram", "markdown"): markup.TELEGRAM_MARKDOWN,
 }
-_USUAL = {"text": markup.TEXT, "html": markup.HTML, "markdown": markup.COMMONMARK}
-#: What Apprise adds around a title that it puts into the body, at most.
+_DEFAULTS = {"text": markup.TEXT, "html": markup.HTML, "markdown": markup.COMMONMARK}
+#: The most characters that Apprise adds around a title when it puts the title into the body.
 _FOLDING = {"text": 2, "markdown": 4, "html": 16}
 #: Apprise gives this limit to every service for which it knows none, such as e-mail.
 _UNKNOWN_LIMIT = 32768
-#: ntfy makes a file of a message of 4,096 bytes, and Apprise of a request of over 8,000.
+#: ntfy turns a message of 4,096 bytes into an attachment, and Apprise does so above 8,000.
 _NTFY_BYTES, _NTFY_JSON = 4000, 7800
 
 
 def format_of(service: Any) -> str:
-    """The format in which the service is sent to, which its URL may have chosen."""
+    """Return the format that is sent to the service, which its URL may have chosen."""
     return str(service.resolve_format("text").value)
 
 
 def layout_of(service: Any) -> Layout:
+    """Return the markup and the size limits for an Apprise service object."""
     name, form = type(service).__name__.removeprefix("Notify"), format_of(service)
-    body = _ALWAYS.get(name) or _BY_FORMAT.get((name, form)) or _USUAL[form]
+    body = _ALWAYS_MARKDOWN.get(name) or _BY_FORMAT.get((name, form)) or _DEFAULTS[form]
     folded = service.title_maxlen <= 0
     # Apprise appends the mentions of a Discord URL's `ping` with no space before them.
-    pings = sum(len(ping) + 8 for ping in getattr(service, "ping", ())) if name in _ALWAYS else 0
+    mentions = getattr(service, "ping", ()) if name in _ALWAYS_MARKDOWN else ()
+    pings = sum(len(mention) + 8 for mention in mentions)
     if pings:
         body = replace(body, link=lambda url: f"<{markup.MARKDOWN.link(url)}>")
 
     def size(text: str) -> int:
-        if name == "Matrix":  # It counts the bytes of an event, which may have the text twice.
+        if name == "Matrix":  # Matrix counts an event's bytes, and it may hold the text twice.
             return 3 * len(text.encode())
         return utf16_length(service.dialect_convert(text, service.resolve_format(form)))
 
@@ -70,7 +72,7 @@ def layout_of(service: Any) -> Layout:
             room -= size(title) + (_FOLDING[form] if folded else 16)
         return bool(size(text) <= room)
 
-    title = body if folded or name in _ALWAYS or body is markup.PLAIN else markup.TEXT
+    title = body if folded or name in _ALWAYS_MARKDOWN or body is markup.PLAIN else markup.TEXT
     if (name, form) == ("Telegram", "markdown"):
-        title = markup.LOOKALIKES  # Its older Markdown has no escapes within bold text.
+        title = markup.LOOKALIKES  # Telegram's older Markdown has no escapes within bold text.
     return Layout(body, title, fits) if folded else Layout(body, title, fits, service.title_maxlen)

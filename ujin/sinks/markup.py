@@ -1,4 +1,4 @@
-"""Escapes fetched text for a service, so that it shows as it is, hides no link and rings nobody."""
+"""Escapes fetched text for a service, so that it shows as is, hides no link and pings nobody."""
 
 import html
 import re
@@ -13,7 +13,7 @@ _ORIGIN = re.compile(r"\w+://[^/?#]*")
 _MENTION = re.compile(rf"(?<!\w)@(?!\s)|@{_EVERYBODY}")
 # A `<` at the end of a piece of text may be followed by a URL.
 _LINK_OR_TAG = re.compile(r"\](?=\()|<(?=[@!#]|at\b|mailto:|\Z)")
-# An underscore within a word is not emphasis, and some marks count only at the start of a line.
+# An underscore within a word is not emphasis, and some symbols count only at the start of a line.
 _LONE_UNDERSCORE = r"(?<![^\W_])_|_(?![^\W_])"
 _MARKDOWN = re.compile(
     rf"[\\*~`|\[\]<>]|(?<=\])\(|&(?=#?\w+;)|{_LONE_UNDERSCORE}"
@@ -29,26 +29,27 @@ def _unchanged(text: str) -> str:
 
 @dataclass(frozen=True)
 class Markup:
-    """How to write for one kind of service. Each function takes a line, or a part of one."""
+    """The escaping rules for one kind of service. Each function takes a line, or part of one."""
 
     #: Escapes fetched text that has no URL in it.
     words: Callable[[str], str]
-    #: Writes a URL that stands in fetched text, and the URL of the target.
+    #: Escapes a URL within fetched text.
     url: Callable[[str], str]
+    #: Writes the target's URL, which ends the message.
     link: Callable[[str], str]
-    #: Writes the text of the user's own template.
-    own: Callable[[str], str] = _unchanged
+    #: Writes the literal text of the user's template.
+    trusted: Callable[[str], str] = _unchanged
     newline: str = "\n"
 
     def escape(self, text: str) -> str:
-        """URLs are treated apart, because a backslash or a zero-width space would break them."""
+        """Escape text, treating URLs apart since a backslash or zero-width space breaks them."""
         parts = _URL.split(text)
         return "".join((self.url if n % 2 else self.words)(part) for n, part in enumerate(parts))
 
 
 def _percent_encode(pattern: re.Pattern[str] | str, url: str) -> str:
-    def encode(found: re.Match[str]) -> str:
-        return f"%{ord(found[0]):02X}" if found[0].isascii() else quote(found[0])
+    def encode(match: re.Match[str]) -> str:
+        return f"%{ord(match[0]):02X}" if match[0].isascii() else quote(match[0])
 
     start = origin.end() if (origin := _ORIGIN.match(url)) else 0
     return url[:start] + re.sub(pattern, encode, url[start:])
@@ -67,10 +68,10 @@ def _defused_url(url: str) -> str:
 
 
 def _markdown(escape: Callable[[str], str]) -> Markup:
-    """`escape` gives what stands for one character that would otherwise be markup."""
+    """Return a Markdown dialect in which `escape` neutralises one special character."""
 
     def words(text: str) -> str:
-        text = _MARKDOWN.sub(lambda found: found[0][:-1] + escape(found[0][-1]), text)
+        text = _MARKDOWN.sub(lambda match: match[0][:-1] + escape(match[0][-1]), text)
         return re.sub(r"@(?!\s)", f"@{_BREAK}", text)
 
     def link(url: str) -> str:
@@ -79,11 +80,11 @@ def _markdown(escape: Callable[[str], str]) -> Markup:
     return Markup(words, lambda url: _percent_encode("@", link(url)), link)
 
 
-def _lookalike(mark: str) -> str:
-    """Apprise takes the backslash off these few marks. The others have no escape at all."""
-    if mark == "(":
+def _lookalike(char: str) -> str:
+    """Escape a character if Apprise understands that escape, or else swap in a similar one."""
+    if char == "(":
         return f"{_BREAK}\\("
-    return f"\\{mark}" if mark in "<>[]#" else _SIMILAR.get(mark, mark)
+    return f"\\{char}" if char in "<>[]#" else _SIMILAR.get(char, char)
 
 
 def _entities(text: str) -> str:
@@ -97,29 +98,29 @@ def _markdown_link(url: str) -> str:
 
 #: For a service that is known to read no markup.
 PLAIN = Markup(_unchanged, _unchanged, _unchanged)
-#: For a service that takes text and may read markup in it. This changes nothing that is seen.
+#: For a service that takes text but may read markup in it. The escapes are invisible.
 TEXT = Markup(_defused, _defused_url, _defused_url)
 HTML = Markup(
     lambda text: _entities(_no_mentions(text)).replace("  ", "&nbsp; "),
     lambda url: _entities(_defused_url(url)),
     lambda url: '<a href="{0}">{0}</a>'.format(html.escape(_defused_url(url))),
-    own=_entities,
+    trusted=_entities,
     newline="<br>",
 )
 #: For chats, where a line break in the text is a line break on the screen.
-MARKDOWN = _markdown(lambda mark: f"\\{mark}")
+MARKDOWN = _markdown(lambda char: f"\\{char}")
 COMMONMARK = replace(MARKDOWN, newline="  \n")
 #: Mattermost rewrites Slack's `<url|label>` before it reads any backslash.
-MATTERMOST = _markdown(lambda mark: "&lt;" if mark == "<" else f"\\{mark}")
-#: A card needs an empty line for a line break, and does not always make a bare URL a link.
+MATTERMOST = _markdown(lambda char: "&lt;" if char == "<" else f"\\{char}")
+#: A Teams card needs an empty line for a line break, and does not always link a bare URL.
 TEAMS = replace(MARKDOWN, link=_markdown_link, newline="\n\n")
 #: Python-Markdown, by which Apprise makes HTML, takes `\<b>` for a backslash and a tag.
-PYTHON_MARKDOWN = replace(_markdown(lambda mark: f"&#{ord(mark)};"), newline="  \n")
+PYTHON_MARKDOWN = replace(_markdown(lambda char: f"&#{ord(char)};"), newline="  \n")
 #: Telegram's older Markdown would show a backslash before `]`. For the newer, Apprise adds one.
-TELEGRAM_MARKDOWN = _markdown(lambda mark: mark if mark == "]" else f"\\{mark}")
-#: For Slack, WhatsApp and the like, into whose own markup Apprise turns Markdown.
+TELEGRAM_MARKDOWN = _markdown(lambda char: char if char == "]" else f"\\{char}")
+#: For Slack, WhatsApp and others, where Apprise converts Markdown to the service's own markup.
 LOOKALIKES = _markdown(_lookalike)
-#: For text that goes to Slack without Apprise, which would otherwise add these entities.
+#: For text that goes to Slack directly, and so lacks the HTML entities that Apprise would add.
 SLACK_TEXT = Markup(
     lambda text: _entities(_no_mentions(text)),
     lambda url: _entities(_defused_url(url)),

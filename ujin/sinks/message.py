@@ -1,4 +1,4 @@
-"""An event as a short message: the news first, since a phone shows only a line or two."""
+"""Turns an event into a short message, with the news first since a phone shows a line or two."""
 
 import re
 from collections import defaultdict
@@ -8,14 +8,14 @@ from urllib.parse import urlsplit
 
 from ujin.diff.phrases import first_phrases, spell
 from ujin.diff.report import Diff, clip
+from ujin.store.outbox import is_notice
 
-_MOST_LINES = 12
-_MOST_NAMES = 12
+_MAX_LINES = 12
+_MAX_NAMES = 12
 _ERROR_WIDTH = 400
 _RANDOM_ID = re.compile(r"[0-9a-f]{32}")
-_NOTICES = ("failing", "recovered", "undelivered", "notices")
 _SEE_OUTBOX = "`ujin outbox` lists the alerts that have not arrived."
-#: How a title tells of one watch, and of several, for each kind of notice.
+#: The title's wording for each kind of notice, for one watch and for several.
 _STATES = {
     "failing": ("is failing", "are failing"),
     "undelivered": ("cannot deliver its alerts", "cannot deliver their alerts"),
@@ -24,13 +24,15 @@ _STATES = {
 
 
 class Span(NamedTuple):
-    """A piece of a message. It is escaped, unless the user wrote it in a template."""
+    """A piece of a message. It is escaped unless it is `trusted`: literal text of a template."""
 
     text: str
-    own: bool = False
+    trusted: bool = False
 
 
 class Message(NamedTuple):
+    """A message for people, before it is escaped and cut to fit a service."""
+
     title: Sequence[Span]
     body: Sequence[Span]
     #: The target's URL, with which a message ends.
@@ -41,13 +43,8 @@ class Message(NamedTuple):
     templated: bool = False
 
 
-def is_notice(event: dict[str, Any]) -> bool:
-    """A change has a payload, and a transform or a spider may give it a key named "event" too."""
-    return event.get("event") in _NOTICES and "payload" not in event
-
-
-def mood(event: dict[str, Any]) -> str:
-    """Apprise's name for the kind of a message, by which some services colour it."""
+def notify_type(event: dict[str, Any]) -> str:
+    """Return Apprise's notification type for an event, by which some services colour it."""
     if not is_notice(event):
         return "info"
     notices = _latest(event.get("notices", [event]))
@@ -55,7 +52,7 @@ def mood(event: dict[str, Any]) -> str:
 
 
 def compose(event: dict[str, Any], name: str | None = None) -> Message:
-    """`name` is that of the job, if it has one."""
+    """Return the message for a change or a notice. `name` is the job's name, if it has one."""
     if is_notice(event):
         return _digest(event["notices"]) if event["event"] == "notices" else _notice(event, name)
     title, url, more = _title(event, name), event.get("url"), 0
@@ -64,7 +61,7 @@ def compose(event: dict[str, Any], name: str | None = None) -> Message:
     if diff := event.get("matched") or event.get("diff"):
         lines, more = _news(diff, event.get("payload"))
     elif event.get("first"):
-        lines = [f"Now watching{_standing(event.get('payload'))}"]
+        lines = [f"Now watching{_first_poll_ending(event.get('payload'))}"]
     else:  # a spider's item
         lines = [spell(event.get("payload"))]
     return _message(title, [event.get("summary"), *lines], url, more)
@@ -75,9 +72,9 @@ def _message(title: str, lines: Sequence[Any], url: str | None = None, more: int
 
 
 def _news(diff: Diff, payload: Any) -> tuple[list[str], int]:
-    """The summary and each difference that it has not told in full, and how many more there are."""
+    """Return the summary and the differences that add to it, and a count of those left out."""
     summary = diff["summary"]
-    lines, more = first_phrases(diff, payload, _MOST_LINES)
+    lines, more = first_phrases(diff, payload, _MAX_LINES)
     if all(line.removeprefix("+ ").removeprefix("- ") in summary for line in lines):
         return [summary], more
     return [summary, *(line for line in lines if line not in summary)], more
@@ -102,12 +99,12 @@ def _cause(notice: dict[str, Any]) -> str:
 
 
 def _latest(notices: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A watch may have failed and recovered while its notices waited, and the last one holds."""
+    """Keep the last notice of each watch, which may have failed and recovered while they waited."""
     return list({(n.get("job_id"), n.get("sink"), n.get("to")): n for n in notices}.values())
 
 
 def _digest(notices: list[dict[str, Any]]) -> Message:
-    """One message for many watches, with a line for each cause. The commonest comes first."""
+    """Return one message for many notices, with a line for each cause, commonest first."""
     notices = _latest(notices)
     if len(notices) == 1:
         return _notice(notices[0], notices[0].get("name"))
@@ -127,7 +124,7 @@ def _digest(notices: list[dict[str, Any]]) -> Message:
 
 
 def _shared_cause(notice: dict[str, Any]) -> str:
-    """The cause without the watch's own host or wait, so that one outage makes one line."""
+    """Return the cause without the watch's own host or wait, so that one outage makes one line."""
     cause, host = _cause(notice), urlsplit(notice.get("url") or "").hostname
     if host and notice["event"] == "failing":
         cause = re.sub(rf"(?<![\w./-]){re.escape(host)}(:\d+)?(?![\w-])", "the host", cause)
@@ -137,15 +134,15 @@ def _shared_cause(notice: dict[str, Any]) -> str:
 def _group_line(group: list[dict[str, Any]]) -> str:
     causes = set(map(_cause, group))
     cause = causes.pop() if len(causes) == 1 else _shared_cause(group[0])
-    names = ", ".join(_title(notice, notice.get("name")) for notice in group[:_MOST_NAMES])
+    names = ", ".join(_title(notice, notice.get("name")) for notice in group[:_MAX_NAMES])
     if len(group) == 1:
         return f"{cause} — {names} {group[0].get('url') or ''}".rstrip()
-    rest = f" and {len(group) - _MOST_NAMES} more" if len(group) > _MOST_NAMES else ""
+    rest = f" and {len(group) - _MAX_NAMES} more" if len(group) > _MAX_NAMES else ""
     return f"{cause} — {len(group)} watches: {names}{rest}"
 
 
 def _title(event: dict[str, Any], name: str | None) -> str:
-    """A default key is a URL with marks of its kind, and most of that is of no interest."""
+    """Return the job's name. A generated name is replaced by the host and path of the URL."""
     name, url = str(name or event.get("job_id") or "ujin"), event.get("url")
     if url and ("://" in name or _RANDOM_ID.fullmatch(name)):
         parts = urlsplit(url)
@@ -153,7 +150,8 @@ def _title(event: dict[str, Any], name: str | None) -> str:
     return clip(name)
 
 
-def _standing(payload: Any) -> str:
+def _first_poll_ending(payload: Any) -> str:
+    """Return the end of the "Now watching" sentence: the number of items, or the one product."""
     if isinstance(payload, dict) and isinstance(payload.get("items"), list):
         payload = payload["items"]
     if isinstance(payload, list):

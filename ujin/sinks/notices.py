@@ -1,4 +1,4 @@
-"""The notices that delivery itself makes, and how long notices for people wait for company."""
+"""Builds the `undelivered` notice, and batches notices so that an outage sends few messages."""
 
 import time
 from collections.abc import Sequence
@@ -10,41 +10,42 @@ from ujin.store.addresses import shown, without_secrets
 from ujin.store.notices import StuckDelivery
 from ujin.utils.values import fingerprint
 
-COMPANY_SECS = 10.0
-#: The pauses after the first, the second and every later message of one run of trouble.
+#: How long a notice waits for others to share its message.
+GATHER_SECS = 10.0
+#: The pauses after the first, the second and every later message of one outage.
 PAUSES = (300.0, 600.0, 900.0)
 
 
 class NoticeBatcher:
-    """Decides when one sink's next message of notices goes.
+    """Decides when to send one sink its next message of notices.
 
-    An outage that takes watches down all through an hour gives messages at about minutes 0, 5,
-    15, 30, 45 and 60. Once a whole pause has passed with no notice, the pauses start over.
+    An outage that takes watches down all through an hour gives messages at about minutes 0, 5, 15,
+    30, 45 and 60. Once a whole pause has passed with no notice, the pauses start over.
     """
 
     def __init__(self) -> None:
-        self._sent_at, self._pause, self._run = 0.0, 0.0, 0
+        self._sent_at, self._pause, self._streak = 0.0, 0.0, 0
 
     def release_at(self, queued_at: float, now: float) -> float:
-        """When to send a notice. A time after `now` is from before the clock was set back."""
-        company = queued_at + COMPANY_SECS if queued_at <= now else now
-        return max(company, self._sent_at + self._pause if self._sent_at <= now else now)
+        """Return when to send a notice. A time after `now` is ignored: the clock was set back."""
+        gathered = queued_at + GATHER_SECS if queued_at <= now else now
+        return max(gathered, self._sent_at + self._pause if self._sent_at <= now else now)
 
     def sent(self, queued_at: float, now: float) -> None:
-        """Note a message whose oldest notice was queued at `queued_at`."""
-        self._run = self._run + 1 if queued_at < self._sent_at + self._pause else 0
-        self._sent_at, self._pause = now, PAUSES[min(self._run, len(PAUSES) - 1)]
+        """Record that a message was sent whose oldest notice was queued at `queued_at`."""
+        self._streak = self._streak + 1 if queued_at < self._sent_at + self._pause else 0
+        self._sent_at, self._pause = now, PAUSES[min(self._streak, len(PAUSES) - 1)]
 
 
 def merged(entries: Sequence[OutboxEntry], names: Sequence[str | None]) -> dict[str, Any]:
-    """Several notices as one event. The same notices always give the same `id` and `ts`."""
+    """Return several notices as one event. The same notices always give the same `id` and `ts`."""
     notices = [entry.event | {"name": name} for entry, name in zip(entries, names, strict=True)]
     id = fingerprint([notice["id"] for notice in notices])[:32]
     return {"event": "notices", "id": id, "ts": notices[-1].get("ts"), "notices": notices}
 
 
 def undelivered(stuck: StuckDelivery, outputs: Outputs) -> PendingEvents:
-    """The notice that tells a target's other sinks of an event that one has not taken."""
+    """Return the notice that tells a target's other sinks of an event stuck at one sink."""
     entry, sink = stuck.entry, stuck.entry.sink
     event = {
         "event": "undelivered",
@@ -57,6 +58,5 @@ def undelivered(stuck: StuckDelivery, outputs: Outputs) -> PendingEvents:
         "error": without_secrets(stuck.error, sink.config),
     }
     others = [other for other in outputs.sinks if other.id != sink.id and not outputs.quiet]
-    return PendingEvents(
-        [event], others, skipped=[one for one in outputs.sinks if one.id == sink.id]
-    )
+    stuck_sinks = [one for one in outputs.sinks if one.id == sink.id]
+    return PendingEvents([event], others, skipped=stuck_sinks)

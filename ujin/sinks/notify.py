@@ -14,7 +14,8 @@ from ujin.config.secrets import secrets
 from ujin.sinks.base import DeliveryAttempt, Sink
 from ujin.sinks.fitting import fit
 from ujin.sinks.layouts import format_of, layout_of
-from ujin.sinks.message import Message, Span, compose, is_notice, mood
+from ujin.sinks.message import Message, Span, compose, notify_type
+from ujin.store.outbox import is_notice
 from ujin.transforms.base import TransformContext
 from ujin.transforms.text import TemplateText, fill_template
 from ujin.utils.extras import need
@@ -26,8 +27,8 @@ _TIMEOUT_SECS = 60
 def _client(url: str) -> Any:
     from apprise import Apprise
 
-    # It logs whole requests, tokens and all, and some causes of failure only at the debug level.
-    # So its log goes to a `Diagnosis`, and nowhere else.
+    # Apprise logs whole requests with their tokens, and some causes of failure only at the debug
+    # level. So its log goes to a `Diagnosis`, and nowhere else.
     logger = logging.getLogger("apprise")
     logger.propagate = False
     logger.setLevel(logging.DEBUG)
@@ -36,7 +37,7 @@ def _client(url: str) -> Any:
     return client
 
 
-def _service(url: str) -> str:
+def _checked_url(url: str) -> str:
     need("web", "it", "apprise")
     scheme, _, rest = (url := url.strip()).partition("://")
     if not rest or not scheme.isalnum():
@@ -48,9 +49,10 @@ def _service(url: str) -> str:
 
 
 class NotifyConfig(Config):
-    # Apprise connects by itself, outside the egress guard, so this takes the trust of a command.
+    # Apprise bypasses the egress guard, so an API caller needs the same permission as for a
+    # command.
     urls: Annotated[
-        tuple[Annotated[Program, AfterValidator(_service)], ...],
+        tuple[Annotated[Program, AfterValidator(_checked_url)], ...],
         BeforeValidator(listed),
         Field(min_length=1),
     ]
@@ -59,13 +61,15 @@ class NotifyConfig(Config):
 
 
 class NotifySink(Sink[NotifyConfig]):
+    """Writes an event as a short message that fits the service, and sends it through Apprise."""
+
     stored_name = "sink.notify"
     Config = NotifyConfig
     merges_notices = True
 
     @property
     def backoff(self) -> Backoff:
-        return Backoff(1.0, 600.0)  # a mail server bans those who try a bad password too often
+        return Backoff(1.0, 600.0)  # mail servers ban clients that retry a bad password often
 
     def lanes(self) -> Iterator[Sink[NotifyConfig]]:
         for url in self.config.urls:
@@ -75,19 +79,19 @@ class NotifySink(Sink[NotifyConfig]):
         await block(self._send, event, attempt.name, attempt.session.resources.options)
 
     def _message(self, event: dict[str, Any], name: str | None, options: Options) -> Message:
-        message, config, scope = compose(event, name), self.config, TransformContext(options)
+        message, config, context = compose(event, name), self.config, TransformContext(options)
         if is_notice(event):
             return message
         if config.title:
-            message = message._replace(title=_fill(config.title, event, scope))
-        body = _fill(config.body or "", event, scope)
+            message = message._replace(title=_fill(config.title, event, context))
+        body = _fill(config.body or "", event, context)
         # As on a first poll, a template may find nothing, and Apprise sends no empty body.
         if any(span.text.strip() for span in body):
             message = message._replace(body=body, more=0, templated=True)
         return message
 
     def _send(self, event: dict[str, Any], name: str | None, options: Options) -> None:
-        from ujin.sinks.diagnosis import Diagnosis  # It needs the packages that come with Apprise.
+        from ujin.sinks.diagnosis import Diagnosis  # imports packages of the web extra
 
         message = self._message(event, name, options)
         for url in self.config.urls:
@@ -99,7 +103,7 @@ class NotifySink(Sink[NotifyConfig]):
                 client.notify(
                     body,
                     title,
-                    mood(event),
+                    notify_type(event),
                     body_format=format_of(service),
                     timeout=_TIMEOUT_SECS,
                     log_callback=diagnosis.on_log,
@@ -111,13 +115,13 @@ class NotifySink(Sink[NotifyConfig]):
                     raise diagnosis.error(str(service.service_name), timed_out=timed_out)
 
 
-def _fill(template: str, event: dict[str, Any], scope: TransformContext) -> list[Span]:
-    """Fill in a template, keeping the user's own text apart from the values of the event."""
+def _fill(template: str, event: dict[str, Any], context: TransformContext) -> list[Span]:
+    """Fill in a template, keeping its literal text apart from the event's values."""
     spans, size = [], 0
     for literal, name, spec, conversion in Formatter().parse(template):
-        spans.append(Span(literal, own=True))
+        spans.append(Span(literal, trusted=True))
         if name is not None:
             field = f"{{{name}{f'!{conversion}' if conversion else ''}:{spec}}}"
-            spans.append(Span(fill_template(field, event, scope)))
-            scope.check_size(size := size + len(spans[-1].text))
+            spans.append(Span(fill_template(field, event, context)))
+            context.check_size(size := size + len(spans[-1].text))
     return spans

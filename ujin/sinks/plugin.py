@@ -1,4 +1,4 @@
-"""Fits a plugin's sink to the courier."""
+"""Adapts a plugin's object, which has an `emit(event)` method, to the `Sink` interface."""
 
 import inspect
 from typing import Any

@@ -1,4 +1,4 @@
-"""Turns an HTTP refusal into a short reason that shows no secret."""
+"""Turns a sink's HTTP error response into a short reason that shows no secret."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _JSON_FIELD = re.compile(r'("([\w-]{1,64})": *)"[^"]*"')
 
 
 def secrets_in(urls: Iterable[str], values: Iterable[str] = ()) -> Secrets:
-    """A reply may repeat any part of the request, so each part is hidden on its own."""
+    """Treat each part of these URLs and header values as a secret, since a reply may echo it."""
     # The scheme and the names of query parameters are left out, as they are ordinary words.
     rests = (re.sub(r"^\w+://|(?<=[?&])[^=&]*=", "", url) for url in urls)
     parts = [part for rest in rests for part in re.split(r"[/:@?&#]", rest)]
@@ -29,10 +29,10 @@ def secrets_in(urls: Iterable[str], values: Iterable[str] = ()) -> Secrets:
 
 
 def excerpt(body: bytes | str, hidden: Secrets) -> str:
-    """The start of a reply, as one line of text."""
+    """Return the start of a response body as one line of text, with secrets masked."""
     start = body[:_READ_BYTES]
     text = start.decode(errors="replace") if isinstance(start, bytes) else start
-    if (data := parsed(text)) is not None:
+    if (data := json_object(text)) is not None:
         text = json.dumps(data, ensure_ascii=False)  # This undoes escapes that disguise a secret.
     elif text.lstrip().startswith("<"):
         text = remove_tags_with_content(text, ("script", "style"))
@@ -47,14 +47,14 @@ def http_reason(status: int, body: bytes, hidden: Secrets) -> str:
 
 
 def retry_after(header: bytes | str | None, body: bytes) -> float | None:
-    """The wait that a reply asks for. Discord, Telegram and Matrix may give it in the body."""
+    """Return a reply's Retry-After in seconds. Discord, Telegram and Matrix put it in the body."""
     if (wait := parse_retry_after(header, time.time())) is not None:
         return wait
-    found = re.search(rb'"retry_after(_ms)?": *(\d{1,12}(?:\.\d+)?)', body[:_READ_BYTES])
-    return parse_retry_after(str(float(found[2]) / (1000 if found[1] else 1)), 0) if found else None
+    match = re.search(rb'"retry_after(_ms)?": *(\d{1,12}(?:\.\d+)?)', body[:_READ_BYTES])
+    return parse_retry_after(str(float(match[2]) / (1000 if match[1] else 1)), 0) if match else None
 
 
-def parsed(text: bytes | str) -> dict[str, Any] | None:
+def json_object(text: bytes | str) -> dict[str, Any] | None:
     with suppress(ValueError, RecursionError):
         if isinstance(data := json.loads(text), dict):
             return data

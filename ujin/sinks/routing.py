@@ -15,21 +15,23 @@ from ujin.utils.values import short_hash
 
 logger = logging.getLogger(__name__)
 
-#: Stands in the outbox for a job's transforms, as the sink of an event on which they failed.
+#: A pseudo-sink. An event on which a job's transforms failed is parked in the outbox under it.
 TRANSFORMS = SinkRef("transforms", "transforms", "{}")
 
 
 @dataclass(frozen=True)
 class Outputs:
+    """The transforms and the sinks of one job."""
+
     transforms: tuple[Step, ...] = ()
     sinks: tuple[SinkRef, ...] = ()
     #: The objects that plugins built for these sinks, by id. A reload leaves them as they are.
     emitters: Mapping[str, Any] = field(default_factory=dict, compare=False)
     #: The ids of the sinks whose config names a variable that is not set.
     incomplete: frozenset[str] = frozenset()
-    #: The id of a job that has a history. Its memory then outlasts a change of source.
+    #: The job's id, if it keeps a history. Its `dedupe` memory then survives a change of source.
     job_id: str | None = None
-    #: What people call the job.
+    #: The job's name, for messages.
     name: str | None = None
     #: Whether notices are off, as they are with `notify_failures: 0`.
     quiet: bool = False
@@ -44,21 +46,21 @@ class Outputs:
     async def pack(
         self, event: dict[str, Any], target: str, database: Database, options: Options
     ) -> PendingEvents:
-        """What has to be stored for an event, so that its sinks get what they should."""
+        """Run the transforms on an event, and return what to queue for the sinks."""
         if not self.transforms:
             return PendingEvents([event], self.sinks)
-        ledger, remembered = self.job_id or target, {}
+        owner, remembered = self.job_id or target, {}
         if memories(self.transforms):
-            remembered = await database.run(History(database).remembered, ledger)
+            remembered = await database.run(History(database).remembered, owner)
         try:
-            events, met = await run_chain(
+            events, seen = await run_chain(
                 self.transforms, event, remembered, options, self.variables
             )
         except TransformFailed as error:
             reason = secrets.hide(str(error))
             logger.warning("the event for %s is parked: %s", event["job_id"], reason)
             return PendingEvents([event], [TRANSFORMS], parked=reason)
-        return PendingEvents(events, self.sinks, ledger=ledger, met=met)
+        return PendingEvents(events, self.sinks, dedupe_owner=owner, seen=seen)
 
 
 class LoadedOutputs:

@@ -1,4 +1,4 @@
-"""The `sqlite` sink."""
+"""The `sqlite` sink, which stores each event in ujin's own database."""
 
 from typing import Any
 
@@ -12,5 +12,5 @@ class SqliteSink(Sink[Config]):
 
     async def deliver(self, event: dict[str, Any], attempt: DeliveryAttempt) -> None:
         resources = attempt.session.resources
-        most = None if attempt.session.operator else resources.options.max_caller_events
-        await resources.database.run(History(resources.database).add_event, event, most)
+        limit = None if attempt.session.operator else resources.options.max_caller_events
+        await resources.database.run(History(resources.database).add_event, event, limit)

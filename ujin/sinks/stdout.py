@@ -1,4 +1,4 @@
-"""The `stdout` sink."""
+"""The `stdout` sink, which prints each event as one line of JSON."""
 
 import sys
 from typing import Any
@@ -23,6 +23,6 @@ class StdoutSink(Sink[StdoutConfig]):
             raise TryLater(f"cannot write to stdout: {error.strerror}") from None
 
     def _print(self, event: dict[str, Any]) -> None:
-        spell = json_line if "utf" in (sys.stdout.encoding or "utf").lower() else to_json
-        sys.stdout.write(f"{self.config.prefix}{spell(event)}\n")
+        dump = json_line if "utf" in (sys.stdout.encoding or "utf").lower() else to_json
+        sys.stdout.write(f"{self.config.prefix}{dump(event)}\n")
         sys.stdout.flush()

@@ -1,4 +1,4 @@
-"""The `webhook` sink."""
+"""The `webhook` sink, which sends each event as JSON in an HTTP request."""
 
 import hmac
 from typing import Any
@@ -31,6 +31,8 @@ class WebhookConfig(Config):
 
 
 class WebhookSink(Sink[WebhookConfig]):
+    """Sends an event, and tells by the response's status whether a failure is worth a retry."""
+
     stored_name = "sink.webhook"
     Config = WebhookConfig
 
@@ -56,12 +58,10 @@ class WebhookSink(Sink[WebhookConfig]):
         raise Rejected(reason)
 
     def _secrets(self) -> Secrets:
-        """What a refusal must not show, should it repeat the request."""
+        """Return the parts of the request to mask, in case an error response echoes them."""
         config, url = self.config, urlsplit(self.config.url)
         headers = login_header(config.url) | dict(config.headers or {})
-        values = [
-            v for name, v in headers.items() if name.lower() not in ("accept", "content-type")
-        ]
+        values = [v for k, v in headers.items() if k.lower() not in ("accept", "content-type")]
         # A path is no secret where the outbox shows it as the sink's destination.
         path = "" if destination(config.url).endswith(url.path) else url.path
         parts = [path, f"?{url.query}", url.password or ""]

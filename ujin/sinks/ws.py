@@ -1,4 +1,4 @@
-"""The `ws` sink."""
+"""The `ws` sink, which broadcasts each event to WebSocket clients."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from ujin.sinks.base import DeliveryAttempt, Sink
 
 
 class WsSink(Sink[Config]):
-    """A broadcast: it reaches the clients that are connected, and waits for none."""
+    """Reaches only the clients that are connected now, and waits for none of them."""
 
     Config = Config
 

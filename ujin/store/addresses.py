@@ -1,4 +1,4 @@
-"""Reads where a sink sends its events from its stored config, and recognises an edited sink."""
+"""Reads a sink's destination from its stored config, and recognises a sink that was edited."""
 
 import json
 import re
@@ -22,14 +22,14 @@ class SinkRef(NamedTuple):
     id: str
     kind: str
     config: str
-    #: Whether the operator wrote it, and not a caller.
+    #: True if the operator configured the sink, and False if an API caller did.
     operator: bool = True
 
 
 def shown(config: str, *, host_only: bool = False) -> str | None:
-    """A sink's URL or file, with its secrets masked. `host_only` masks even a short path."""
-    keys = _keys(config)
-    if urls := _texts(keys.get("urls")):  # any part of an Apprise URL may be a token
+    """Return a sink's URL or file with secrets masked. `host_only` masks even a short path."""
+    keys = _parse_config(config)
+    if urls := _strings(keys.get("urls")):  # any part of an Apprise URL may be a token
         return f"{url[1]}://{MASK}" if (url := _URL.match(urls[0])) else MASK
     if host_only and (url := _URL.match(str(keys.get("url")))):
         return f"{url[1]}://{url[2]}/{MASK}"
@@ -38,11 +38,11 @@ def shown(config: str, *, host_only: bool = False) -> str | None:
 
 
 def without_secrets(text: str, config: str) -> str:
-    """An error of a sink, without its URL's path, its tokens or its headers."""
+    """Return a sink's error text with the sink's URL path, tokens and headers masked."""
     hidden = Secrets()
-    for name, value in _keys(config).items():
+    for name, value in _parse_config(config).items():
         if name in ("url", "urls", "headers") or SECRET_NAME.search(name):
-            for secret in _texts(value):
+            for secret in _strings(value):
                 hidden.add(secret)
                 url = _URL.match(secret) if name == "url" else None
                 for piece in _PIECE.findall(url[3] if url else secret):
@@ -54,11 +54,12 @@ def without_secrets(text: str, config: str) -> str:
 def successors(
     gone: Mapping[SinkRef, Sequence[str]], current: Sequence[SinkRef]
 ) -> dict[SinkRef, SinkRef]:
-    """What each of a target's former sinks has been edited into, wherever that is clear.
+    """Map each of a target's former sinks to the sink that it was edited into, where that is clear.
 
-    `gone` gives each former sink the ids of all the sinks that the target had along with it.
-    Its successor is new since then, has its kind and its host, and is more like it than any
-    other such sink is. Two sinks that the target had together never share a successor.
+    `gone` gives each former sink the ids of all the sinks that the target had at the same time. A
+    successor is a sink that was added since then, has the same kind and host, and has a more
+    similar config than any other candidate. Two sinks that the target had together never share a
+    successor.
     """
     nearest: dict[SinkRef, tuple[tuple[int, int], SinkRef]] = {}
     for old, siblings in gone.items():
@@ -67,8 +68,8 @@ def successors(
         ranked = sorted((_distance(old, sink), sink) for sink in alike)
         if not ranked or (len(ranked) > 1 and ranked[0][0] == ranked[1][0]):
             continue
-        # If the edit also removed a sink, that may be this one, and the new sink another's
-        # successor. Then only one replaced piece, such as a token, shows that it is the same.
+        # If the edit also removed a sink, `old` may be the removed one, and the new sink may
+        # succeed a different one. Then we accept only a single replaced piece, such as a token.
         if len(current) >= len(siblings) or ranked[0][0][0] <= 2:
             nearest[old] = ranked[0]
     return {
@@ -82,7 +83,7 @@ def successors(
 
 
 def _distance(one: SinkRef, other: SinkRef) -> tuple[int, int]:
-    """How many pieces, and then how many words, only one of the two configs has."""
+    """Count the pieces, and then the words, that only one of the two configs has."""
     pieces, words = (
         len(set(pattern.findall(one.config)) ^ set(pattern.findall(other.config)))
         for pattern in (_PIECE, _WORD)
@@ -92,16 +93,16 @@ def _distance(one: SinkRef, other: SinkRef) -> tuple[int, int]:
 
 @lru_cache(maxsize=256)
 def _hosts(sink: SinkRef) -> object:
-    """A value that is equal for two sinks only if they send to the same hosts and ports."""
-    keys = _keys(sink.config)
+    """Return a value that is equal for two sinks only if they use the same hosts and ports."""
+    keys = _parse_config(sink.config)
     if sink.kind == "notify":
-        return [_apprise_host(url) for url in _texts(keys.get("urls"))]
-    hosts = {url[2].lower() for text in _texts(keys) if (url := _URL.match(text))}
+        return [_apprise_host(url) for url in _strings(keys.get("urls"))]
+    hosts = {url[2].lower() for text in _strings(keys) if (url := _URL.match(text))}
     return hosts, keys.get("host"), keys.get("port")
 
 
 def _apprise_host(url: str) -> object:
-    """In `tgram://TOKEN/chat` a token stands where a host would, and only Apprise knows that."""
+    """Ask Apprise for the host, since in `tgram://TOKEN/chat` a token stands in its place."""
     from apprise import Apprise
 
     if not (service := Apprise.instantiate(url)):
@@ -111,8 +112,8 @@ def _apprise_host(url: str) -> object:
     return type(service), host, [getattr(service, name, None) for name in _SERVERS]
 
 
-def _keys(config: str) -> dict[str, Any]:
-    """The keys of a config. One that is damaged has none."""
+def _parse_config(config: str) -> dict[str, Any]:
+    """Return a stored config as a dict, which is empty if the config is damaged."""
     try:
         keys = json.loads(config)
     except ValueError:
@@ -120,8 +121,9 @@ def _keys(config: str) -> dict[str, Any]:
     return keys if isinstance(keys, dict) else {}
 
 
-def _texts(value: Any) -> list[str]:
+def _strings(value: Any) -> list[str]:
+    """Return every string within a JSON value."""
     if isinstance(value, dict | list):
         items = value.values() if isinstance(value, dict) else value
-        return [text for item in items for text in _texts(item)]
+        return [text for item in items for text in _strings(item)]
     return [value] if isinstance(value, str) else []

@@ -4,11 +4,13 @@ import time
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from ujin.store.addresses import SinkRef
 from ujin.store.database import Database
-from ujin.store.outbox import AT_ONCE, ROWS, SinkRef, described, redirect, remove, reorder
+from ujin.store.outbox import AT_ONCE, ROWS, describe_rows, redirect, remove, reorder
 from ujin.store.snapshots import StoredTarget
 
-# A pending row is failing if its sink has asked us to wait, or has failed the first of its lane.
+# A pending row is failing if its sink has asked us to wait, or if the first row in the queue for
+# the same target and sink has had a failed attempt.
 _FAILING = """NOT parked AND (held_until > :now OR (
     SELECT attempts FROM outbox AS first
     WHERE first.target = outbox.target AND first.sink = outbox.sink AND first.parked = 0
@@ -19,7 +21,7 @@ _WITH_SINKS = "outbox LEFT JOIN sinks ON sinks.id = sink"
 
 class BacklogCounts(NamedTuple):
     pending: int
-    #: Those of the pending whose sink did not take an event when it was last tried.
+    #: How many of the pending deliveries are for a sink that failed when it was last tried.
     failing: int
     parked: int
 
@@ -33,6 +35,8 @@ class BacklogEntry(NamedTuple):
 
 
 class Backlog:
+    """Counts, lists and edits waiting deliveries for `ujin outbox` and the status reports."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
 
@@ -45,8 +49,8 @@ class Backlog:
         return BacklogCounts(*map(int, row))
 
     def undelivered(self, target: str) -> list[dict[str, Any]]:
-        """For each sink that has not taken a target's events: how many, since when, and why."""
-        found = []
+        """Return the count, age and last error of a target's stuck events, for each sink."""
+        stuck = []
         with self._db.reading() as db:
             for sink, failing, parked, since in db.execute(
                 f"SELECT sink, total({_FAILING}), total(parked), min(queued_at) FROM {_WITH_SINKS}"
@@ -55,37 +59,37 @@ class Backlog:
             ).fetchall():
                 latest = "target = ? AND outbox.sink = ?"
                 latest += " ORDER BY outbox.error IS NULL, tried_at DESC LIMIT 1"
-                [row] = described(db, latest, target, sink).values()
+                [row] = describe_rows(db, latest, target, sink).values()
                 counts = {"failing": int(failing), "parked": int(parked), "since": since}
                 error = row["error"] or "it has asked us to wait"
-                found.append({"sink": row["sink"], "to": row["to"], **counts, "error": error})
-        return found
+                stuck.append({"sink": row["sink"], "to": row["to"], **counts, "error": error})
+        return stuck
 
     def entries(self) -> list[BacklogEntry]:
-        """Every delivery that waits, oldest first."""
+        """Return every waiting delivery, oldest first."""
         with self._db.reading() as db:
             columns = ", ".join(StoredTarget._fields)
             query = f"SELECT seq, {columns} FROM outbox JOIN targets ON id = target"
             targets = {row[0]: StoredTarget._make(row[1:]) for row in db.execute(query)}
-            rows = described(db, "1 ORDER BY seq")
+            rows = describe_rows(db, "1 ORDER BY seq")
         return [BacklogEntry(seq, targets.get(seq), row) for seq, row in rows.items()]
 
     def retry(self, rows: Collection[int] | None = None) -> int:
-        """Have these rows, or all, tried at once, even against a sink's Retry-After.
+        """Make these rows, or all rows, due at once, even against a sink's Retry-After.
 
-        Returns how many of them were parked.
+        Return how many of them were parked.
         """
         wanted = None if rows is None else set(rows)
         with self._db.writing() as db:
             query = f"SELECT seq, target, sink, parked FROM {ROWS} WHERE kind IS NOT NULL"
-            found = [row for row in db.execute(query) if wanted is None or row[0] in wanted]
-            parked = [(time.time(), row[0]) for row in found if row[3]]
+            chosen = [row for row in db.execute(query) if wanted is None or row[0] in wanted]
+            parked = [(time.time(), row[0]) for row in chosen if row[3]]
             db.executemany(
                 "UPDATE outbox SET parked = 0, attempts = 0, queued_at = ?,"
                 " reported_at = nullif(reported_at, 0) WHERE seq = ?",
                 parked,
             )
-            for target, sink in {row[1:3] for row in found}:
+            for target, sink in {row[1:3] for row in chosen}:
                 reorder(db, target, sink)
                 db.execute(
                     "UPDATE outbox SET due = ? WHERE target = ? AND sink = ? AND due IS NOT NULL",
@@ -96,10 +100,10 @@ class Backlog:
 
     def drop(self, rows: Collection[int]) -> int:
         with self._db.writing() as db:
-            return sum(len(remove(db, seq)) for seq in rows)
+            return sum(remove(db, seq) is not None for seq in rows)
 
     def move(self, moves: dict[SinkRef, list[int]]) -> None:
-        """Queue each list of rows for its sink, and no longer for the sinks that they had."""
+        """Move each list of rows from its present sinks to the sink that is its key."""
         with self._db.writing() as db:
             for sink, rows in moves.items():
                 redirect(db, rows, sink)

@@ -9,17 +9,18 @@ from pathlib import Path
 from ujin.errors import ConfigError, StoreError
 from ujin.store.database import BUSY_SECS, reason_of
 from ujin.store.migrations import APPLICATION_ID, version_of
+from ujin.utils.files import sync_folder
 
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
 def back_up(database: Path, file: Path) -> int:
-    """Write the copy and return its size. If anything fails, `file` stays as it was."""
+    """Copy the database to `file` and return the size. A failure leaves `file` as it was."""
     try:
         source, destination = database.resolve(), file.resolve()
         _check_destination(source, destination)
         destination.parent.mkdir(parents=True, exist_ok=True)
-        # Only its owner may read the file that this makes.
+        # mkstemp makes the file readable by its owner only, as the database is.
         descriptor, name = tempfile.mkstemp(".part", f".{file.name[:40]}.", destination.parent)
         try:
             _copy(source, name)
@@ -30,7 +31,7 @@ def back_up(database: Path, file: Path) -> int:
             os.close(descriptor)
             for ending in ("", *_SIDE_FILES):
                 Path(name + ending).unlink(missing_ok=True)
-        _sync_folder(destination.parent)
+        sync_folder(destination.parent)
         return destination.stat().st_size
     except (sqlite3.Error, OSError) as error:
         raise StoreError(f"cannot back up {database} to {file}: {reason_of(error)}") from error
@@ -54,14 +55,14 @@ def _check_destination(source: Path, file: Path) -> None:
 
 
 def _is_replaceable(file: Path) -> bool:
-    """Whether it is empty or a backup. A database that ujin has opened is in WAL mode instead."""
+    """Return True for an empty file or a backup. A database that ujin opened is in WAL mode."""
     if not file.is_file():
         return False
     with file.open("rb") as stream:
         header = stream.read(100)
     # In SQLite's header, bytes 18 and 19 are 2 in WAL mode, and the application id is at 68.
-    marks = header[:16], header[18:20], int.from_bytes(header[68:72])
-    return not header or marks == (b"SQLite format 3\0", b"\1\1", APPLICATION_ID)
+    signature = header[:16], header[18:20], int.from_bytes(header[68:72])
+    return not header or signature == (b"SQLite format 3\0", b"\1\1", APPLICATION_ID)
 
 
 def _copy(source: Path, name: str) -> None:
@@ -79,11 +80,3 @@ def _verify(name: str) -> None:
         (verdict,) = db.execute("PRAGMA integrity_check(1)").fetchone()
     if verdict != "ok":
         raise sqlite3.DatabaseError(f"the copy is damaged: {verdict}")
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -1,4 +1,4 @@
-"""What is remembered of a target's last good poll."""
+"""The baseline: what is remembered of a target's last good poll, to compare the next with."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 @dataclass(frozen=True, slots=True)
 class Page:
-    """One raw reply."""
+    """One raw HTTP response, or the raw output of another kind of source."""
 
     body: bytes
     url: str = ""
@@ -17,7 +17,7 @@ class Page:
     status: int | None = None
     etag: str | None = None
     last_modified: str | None = None
-    #: Names the request among the several of one poll.
+    #: Identifies the request when one poll makes several.
     request: str = ""
     #: For a rendered page, each thing that went wrong and may have left part of it out.
     gaps: tuple[str, ...] = ()
@@ -26,7 +26,7 @@ class Page:
 
 
 class Validators(NamedTuple):
-    """What makes a request conditional. It holds for one URL, the last of any redirects."""
+    """The ETag and Last-Modified for a conditional request to `url`, the URL after redirects."""
 
     url: str
     etag: str | None
@@ -34,19 +34,21 @@ class Validators(NamedTuple):
 
 
 class BaselineVersion(NamedTuple):
-    """The small part of a baseline. It stays in memory, and settles most polls alone."""
+    """The small part of a baseline, kept in memory so that an unchanged poll reads no row."""
 
     number: int
-    #: Names the config and the code that turned the pages into the fingerprint.
+    #: Identifies the config and the code that turned the pages into the fingerprint.
     rule: str
     fingerprint: str | None
-    #: Names the raw pages last seen, which need no second reading.
+    #: A hash of the raw pages last seen. Pages with the same hash are not parsed again.
     digest: str = ""
     validators: Validators | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Baseline:
+    """The payload and the raw pages of a target's last good poll."""
+
     version: BaselineVersion
     payload: Any
     pages: tuple[Page, ...] = ()
@@ -66,7 +68,7 @@ def digest(pages: Sequence[Page]) -> str:
 
 
 def pack(pages: Sequence[Page]) -> bytes:
-    """A line of JSON that describes the pages, then their bodies."""
+    """Serialize pages as one line of JSON with their metadata, followed by their bodies."""
     heads = [
         {f.name: getattr(page, f.name) for f in fields(page)} | {"body": len(page.body)}
         for page in pages

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class Database:
-    """Opens on first use, and again after `close`. Any thread may use it."""
+    """A connection that any thread may use. It opens on first use, and again after `close`."""
 
     def __init__(self, path: str | os.PathLike[str] = MEMORY) -> None:
         self.name = os.fspath(path)
@@ -49,17 +49,17 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
-        """One transaction, which holds the write lock from its start."""
+        """Run one transaction, which holds the write lock from its start."""
         with self.reading() as connection, connection:
             connection.execute("BEGIN IMMEDIATE")
             yield connection
 
     def name_of(self, file: Path) -> str:
-        """A name for `file` that stays the same when it is moved along with the database."""
+        """Return a name for `file` that stays the same when it is moved with the database."""
         return os.path.relpath(file.resolve(), self.path.parent if self.path else "/")
 
     def close(self) -> None:
-        """Let go of the file. A database in memory stays, since closing would erase it."""
+        """Close the file. An in-memory database stays open, since closing would erase it."""
         with self._lock:
             if self._connection and self.path:
                 self._connection.close()
@@ -68,13 +68,14 @@ class Database:
     def _connect(self) -> sqlite3.Connection:
         if self.path and not self.path.exists():
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.path.touch(0o600)  # it holds fetched pages, and the secrets of sinks
+            self.path.touch(0o600)  # it will hold fetched pages and the secrets of sinks
         connection = sqlite3.connect(
             self.path or MEMORY, BUSY_SECS, isolation_level=None, check_same_thread=False
         )
         try:
             _use_wal(connection, is_new=not version_of(connection))
-            # A commit outlives the process at once. A power cut can undo the last few, whole.
+            # A commit survives a crash of the process. A power cut can undo the last few commits,
+            # but never part of one.
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA foreign_keys = ON")
             migrate(connection)
@@ -86,12 +87,12 @@ class Database:
 
 def as_dicts(rows: sqlite3.Cursor, *json_columns: str) -> list[dict[str, Any]]:
     names = [column[0] for column in rows.description]
-    found = [dict(zip(names, row, strict=True)) for row in rows]
-    return [row | {name: json.loads(row[name]) for name in json_columns} for row in found]
+    records = [dict(zip(names, row, strict=True)) for row in rows]
+    return [row | {name: json.loads(row[name]) for name in json_columns} for row in records]
 
 
 def row_id(number: int) -> int:
-    """A number that is too large for SQLite is the id of no row."""
+    """Return `number`, or an id that matches no row if it is too large for SQLite."""
     return number if 0 <= number < 2**63 else -1
 
 
@@ -102,7 +103,7 @@ def reason_of(error: Exception) -> str:
 
 
 def _use_wal(connection: sqlite3.Connection, *, is_new: bool) -> None:
-    # This one statement does not wait for the lock when two processes create a file together.
+    # SQLite ignores the busy timeout here when two processes create a file together, so retry.
     deadline = time.monotonic() + BUSY_SECS
     while True:
         try:

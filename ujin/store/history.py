@@ -1,11 +1,11 @@
-"""What is kept of a job's past: runs, results, stored events, and the memory of `dedupe`."""
+"""A job's history: its runs, its results, its stored events, and what `dedupe` has seen."""
 
 import json
 import sqlite3
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ujin.store.database import Database
@@ -25,7 +25,7 @@ class Run(NamedTuple):
 
 
 class History:
-    """Each listing is newest first."""
+    """Reads and writes the history of jobs. Every listing is newest first."""
 
     def __init__(self, database: Database) -> None:
         self._db = database
@@ -41,23 +41,17 @@ class History:
             return [r._replace(ok=bool(r.ok), changed=bool(r.changed))._asdict() for r in runs]
 
     def results(self, job: str, limit: int = 50) -> list[dict[str, Any]]:
-        """The payload of each change, before any transform."""
+        """Return the payload of each change, as it was before any transform."""
         return self._newest("results", job, limit)
 
     def events(self, job: str, limit: int = 50) -> list[dict[str, Any]]:
-        """What the `sqlite` sink has stored."""
+        """Return the events that the `sqlite` sink has stored."""
         return self._newest("events", job, limit)
 
     def _newest(self, table: str, job: str, limit: int) -> list[Any]:
         with self._db.reading() as db:
             query = f"SELECT body FROM {table} WHERE job = ? ORDER BY number DESC LIMIT ?"
-            found, size = list[Any](), 0
-            for (body,) in db.execute(query, (job, limit)):
-                size += len(text := zlib.decompress(body))
-                if found and size > LISTING_BYTES:
-                    break
-                found.append(json.loads(text))
-        return found
+            return [body for (body,) in unpack_listing(db.execute(query, (job, limit)))]
 
     def add_runs(self, runs: Sequence[tuple[str, Run]]) -> None:
         with self._db.writing() as db:
@@ -69,29 +63,30 @@ class History:
             for job in {job for job, _ in runs}:
                 _trim_runs(db, job)
 
-    def add_event(self, event: dict[str, Any], most: int | None = None) -> None:
+    def add_event(self, event: dict[str, Any], max_events: int | None = None) -> None:
         """Store an event, unless it is there already.
 
-        With `most`, its job keeps only that many, and no more bytes than `events` can list.
+        With `max_events`, the job keeps only that many, and no more bytes than `events` can list.
         """
         with self._db.writing() as db:
             db.execute(
                 "INSERT OR IGNORE INTO events (job, id, body) VALUES (?, ?, ?)",
                 (event["job_id"], event["id"], packed(event)),
             )
-            if most:
+            if max_events:
                 db.execute(
                     "DELETE FROM events WHERE job = ?1 AND number <= (SELECT max(number) FROM"
                     " (SELECT number, count(*) OVER newer AS place, sum(length(body)) OVER newer"
                     "  AS size FROM events WHERE job = ?1 WINDOW newer AS (ORDER BY number DESC))"
                     " WHERE place > ?2 OR place > 1 AND size > ?3)",
-                    (event["job_id"], most, LISTING_BYTES),
+                    (event["job_id"], max_events, LISTING_BYTES),
                 )
 
-    def remembered(self, ledger: str) -> dict[str, set[str]]:
+    def remembered(self, owner: str) -> dict[str, set[str]]:
+        """Return the item hashes that a job's `dedupe` steps have seen, by memory name."""
         names = defaultdict(set)
         with self._db.reading() as db:
-            for memory, name in db.execute("SELECT memory, name FROM seen WHERE job = ?", [ledger]):
+            for memory, name in db.execute("SELECT memory, name FROM seen WHERE job = ?", [owner]):
                 names[memory].add(name)
         return names
 
@@ -104,6 +99,16 @@ def unpacked(body: bytes) -> Any:
     return json.loads(zlib.decompress(body))
 
 
+def unpack_listing(rows: Iterable[Sequence[Any]]) -> Iterator[list[Any]]:
+    """Yield rows with their last column unpacked, up to `LISTING_BYTES` but at least one row."""
+    size = 0
+    for number, (*columns, body) in enumerate(rows):
+        size += len(text := zlib.decompress(body))
+        if number and size > LISTING_BYTES:
+            return
+        yield [*columns, json.loads(text)]
+
+
 def add_result(db: sqlite3.Connection, job: str, event: dict[str, Any]) -> None:
     body = packed({name: event[name] for name in ("ts", "fingerprint", "payload")})
     db.execute("INSERT INTO results (job, body) VALUES (?, ?)", (job, body))
@@ -114,29 +119,30 @@ def add_result(db: sqlite3.Connection, job: str, event: dict[str, Any]) -> None:
     )
 
 
-def remember(db: sqlite3.Connection, ledger: str, met: Mapping[tuple[str, int], list[str]]) -> None:
-    """Make these the newest names of each memory, and forget the oldest beyond its size.
+def remember(db: sqlite3.Connection, owner: str, seen: Mapping[tuple[str, int], list[str]]) -> None:
+    """Store the item hashes that `dedupe` steps have just seen, and forget the oldest.
 
-    A memory grows to twice the longest list that it has met. It then holds any two lists in a row,
-    and a long list is still known after a time in which the source listed little or nothing.
+    `seen` is keyed by each step's memory name and configured size. A memory grows to twice the
+    longest list that it has seen. It then holds any two lists in a row, and a long list is still
+    known after a period in which the source listed little or nothing.
     """
-    for (memory, least), names in met.items():
-        longest = _longest_list(db, ledger, memory, len(names))
-        size = max(least, 2 * longest) if longest > 1 else least
+    for (memory, min_size), names in seen.items():
+        longest = _longest_list(db, owner, memory, len(names))
+        size = max(min_size, 2 * longest) if longest > 1 else min_size
         db.executemany(
             "REPLACE INTO seen (job, memory, name) VALUES (?, ?, ?)",
-            [(ledger, memory, name) for name in names],
+            [(owner, memory, name) for name in names],
         )
         db.execute(
             "DELETE FROM seen WHERE number IN (SELECT number FROM seen"
             " WHERE job = ? AND memory = ? ORDER BY number DESC LIMIT -1 OFFSET ?)",
-            (ledger, memory, size),
+            (owner, memory, size),
         )
 
 
-def _longest_list(db: sqlite3.Connection, ledger: str, memory: str, length: int) -> int:
-    """Update the greatest length, which is stored as the one name of a memory of its own."""
-    where = ledger, f"longest {memory}"
+def _longest_list(db: sqlite3.Connection, owner: str, memory: str, length: int) -> int:
+    """Update and return the longest list's length, which is stored as a memory of its own."""
+    where = owner, f"longest {memory}"
     row = db.execute("SELECT name FROM seen WHERE job = ? AND memory = ?", where).fetchone()
     if length <= (longest := int(row[0]) if row else 1):
         return longest

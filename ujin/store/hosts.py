@@ -19,7 +19,7 @@ _UPDATES = ", ".join(
 
 
 class SiteStore:
-    """A `HostRecord` for each host. `get` and `put` work in memory; `flush` reaches the file."""
+    """Keeps a `HostRecord` for each host. `get` and `put` work in memory, and `flush` saves."""
 
     def __init__(self, path: str | os.PathLike[str] | Database = MEMORY) -> None:
         self.database = path if isinstance(path, Database) else Database(path)
@@ -29,7 +29,7 @@ class SiteStore:
         self.refresh()
 
     def get(self, host: str) -> HostRecord:
-        """The host's record, which is blank for a host not yet seen."""
+        """Return the host's record, which is blank for a host not yet seen."""
         return self._records.get(host) or HostRecord(host)
 
     def hosts(self) -> list[str]:
@@ -40,7 +40,7 @@ class SiteStore:
             self._records[record.host] = self._unsaved[record.host] = record
 
     def refresh(self) -> None:
-        """Take in what other processes have stored."""
+        """Load the records that other processes have stored."""
         with self.database.reading() as db:
             rows = db.execute(f"SELECT {', '.join(_COLUMNS)} FROM hosts").fetchall()
         stored = {r[0]: HostRecord._make([*r[:-1], tuple(json.loads(r[-1]))]) for r in rows}
@@ -65,9 +65,9 @@ class SiteStore:
                     del self._unsaved[record.host]
 
     def forget(self, host: str) -> bool:
-        """Delete a host's record, with its hold, and make its waiting targets due.
+        """Delete a host's record, including any Retry-After, and make its waiting targets due.
 
-        Returns whether there was a record. Other processes notice through `drop_forgotten`.
+        Return whether there was a record. Other processes notice through `drop_forgotten`.
         """
         with self.database.writing() as db:
             db.execute(
@@ -80,7 +80,7 @@ class SiteStore:
         return bool(known)
 
     def drop_forgotten(self) -> list[str]:
-        """Drop the held hosts that have been forgotten in the file, and name them."""
+        """Drop and return the hosts under a Retry-After whose rows `forget` has deleted."""
         now = time.time()
         with self._lock:
             records = self._records.values()
@@ -100,7 +100,7 @@ class SiteStore:
         self.database.close()
 
     def robots(self, url: str) -> tuple[str, float] | None:
-        """The text of a robots.txt, and when it was fetched."""
+        """Return the text of a stored robots.txt and the time when it was fetched."""
         with self.database.reading() as db:
             row = db.execute("SELECT text, fetched_at FROM robots WHERE url = ?", (url,)).fetchone()
         return (row[0], row[1]) if row else None

@@ -1,4 +1,4 @@
-"""The jobs that were created through a service, and what callers have said of any job."""
+"""The jobs that were created through a service, and the paused state of every job."""
 
 import json
 import sqlite3
@@ -12,6 +12,8 @@ from ujin.store.watchlists import start_afresh
 
 
 class JobRecord(NamedTuple):
+    """One row of the `jobs` table."""
+
     id: str
     #: Rises with every write, which is how other processes notice one.
     revision: int
@@ -19,25 +21,25 @@ class JobRecord(NamedTuple):
     #: None for a job that only a file defines.
     spec: dict[str, Any] | None
     operator: bool
-    #: What pause or resume last set, and what the job's own `enabled` said at the time.
+    #: The state that pause or resume last set, and the job's own `enabled` key at that time.
     enabled: bool | None
     written: bool | None
 
     @property
     def is_paused(self) -> bool:
-        """As far as the database knows: a file may disable its job too."""
+        """Whether the database has the job as paused. A job file may disable it too."""
         written = (self.spec or {}).get("enabled", True)
         return not (written if self.enabled is None else self.enabled)
 
 
 class JobStore:
-    """Each `realm` is one service's set of jobs. It is also the owner of their targets' rows."""
+    """Stores the jobs of one service. `realm` names the service, and owns its targets' rows."""
 
     def __init__(self, database: Database, realm: str) -> None:
         self._db, self.realm = database, realm
 
     def changes(self, known: Mapping[str, JobRecord]) -> dict[str, JobRecord | None]:
-        """The records that differ from those known, with None for each that is gone."""
+        """Return the records that differ from `known`, with None for each that was deleted."""
         with self._db.reading() as db:
             query = "SELECT count(*), total(revision) FROM jobs WHERE realm = ?"
             ours = len(known), sum(record.revision for record in known.values())
@@ -56,7 +58,7 @@ class JobStore:
             return self._load(db, job)
 
     def note(self, jobs: Iterable[str]) -> None:
-        """Give each job of a file a record, if it has none."""
+        """Create a record for each of these file-defined jobs that has none."""
         with self._db.writing() as db:
             db.executemany(
                 "INSERT OR IGNORE INTO jobs (realm, id, created_at) VALUES (?, ?, ?)",
@@ -64,22 +66,23 @@ class JobStore:
             )
 
     def put(self, job: str, spec: dict[str, Any]) -> JobRecord:
-        """Store a caller's job. The operator's are in files."""
+        """Store a job that an API caller has sent. The operator's own jobs are in files."""
         with self._db.writing() as db:
             return self._write(db, job, spec=spec, operator=False, enabled=None, written=None)
 
     def switch(self, job: str, enabled: bool, written: bool) -> JobRecord:
+        """Pause or resume a job. `written` is the present value of its own `enabled` key."""
         with self._db.writing() as db:
             return self._write(db, job, enabled=enabled, written=written)
 
     def touch(self, job: str) -> None:
-        """Have the other processes look at the job again."""
+        """Raise the job's revision, so that other processes load it again."""
         with self._db.writing() as db:
             if self._load(db, job):
                 self._write(db, job)
 
     def delete(self, job: str, with_history: bool) -> None:
-        """Forget all of a job but its events that wait for a sink."""
+        """Delete a job and its state, except for the events that still wait for a sink."""
         with self._db.writing() as db:
             db.execute("DELETE FROM jobs WHERE realm = ? AND id = ?", (self.realm, job))
             rows = "FROM targets WHERE owner = ? AND key = ?"

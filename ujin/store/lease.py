@@ -1,4 +1,4 @@
-"""A duty that one process at a time holds among those that share a database."""
+"""A lock that gives a duty, such as delivery, to one of the processes that share a database."""
 
 import fcntl
 import os
@@ -20,7 +20,7 @@ class Lease:
         return self._path is None or self._descriptor is not None
 
     def take(self) -> bool:
-        """Hold the lease if nobody else does, and say whether we hold it."""
+        """Take the lease unless another process has it, and return whether we hold it."""
         if self.held:
             return True
         try:
@@ -41,7 +41,7 @@ class Lease:
             self._descriptor = None
 
     def discard(self) -> None:
-        """Release it, and remove its file, for a duty that does not come again."""
+        """Release the lease and remove its file, for a duty that will not be needed again."""
         if self._path and self.held:
             Path(self._path).unlink(missing_ok=True)
         self.release()

@@ -1,4 +1,4 @@
-"""Deletes what is old or removed, in short transactions so that a running ujin can go on."""
+"""Deletes old and removed data, in short transactions so that a running ujin can go on."""
 
 import json
 import sqlite3
@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from ujin.store.database import Database
+from ujin.store.outbox import remove
 from ujin.store.owners import DEFINED_JOBS, JOBS, delete_row
 from ujin.store.watchlists import UNUSED_RUN
 
@@ -17,48 +18,40 @@ _WORK_SECS, _REST_SECS = 0.5, 0.12
 # A rebuild cannot be done in steps, and the other processes wait for the lock for only 30 s.
 _REBUILD_SECS = 10.0
 _INCREMENTAL = 2
-# As in `documents`, where a chunk's rowid is its document's id and then its position.
+# As in `documents`, a chunk's rowid is its document's id followed by this many position bits.
 _CHUNK_BITS = 20
 
 
 class Freed(NamedTuple):
     things: int = 0
-    #: The bytes of their contents, without the indexes.
+    #: The size in bytes of what was deleted, not counting indexes.
     size: int = 0
 
 
 class _Rule(NamedTuple):
+    """How to find, measure and delete one kind of old data."""
+
     table: str
     #: Selects the rows to delete, given the time `:before`.
     where: str
-    #: The bytes that go with one row.
+    #: An SQL expression for the bytes that deleting one row frees.
     size: str
-    delete: Callable[[sqlite3.Connection, list[int]], None] | None = None
+    #: Deletes one row by its rowid, where a plain DELETE is not enough.
+    delete: Callable[[sqlite3.Connection, int], object] | None = None
 
 
 def _total(size: str, table: str, where: str) -> str:
     return f"(SELECT total({size}) FROM {table} WHERE {where})"
 
 
-def _delete_targets(db: sqlite3.Connection, rowids: list[int]) -> None:
-    for rowid in rowids:
-        delete_row(db, db.execute("SELECT id FROM targets WHERE rowid = ?", [rowid]).fetchone()[0])
+def _delete_target(db: sqlite3.Connection, rowid: int) -> None:
+    delete_row(db, db.execute("SELECT id FROM targets WHERE rowid = ?", [rowid]).fetchone()[0])
 
 
-def _delete_deliveries(db: sqlite3.Connection, rowids: list[int]) -> None:
-    for seq in rowids:
-        event, sink = db.execute("SELECT event, sink FROM outbox WHERE seq = ?", [seq]).fetchone()
-        db.execute("DELETE FROM outbox WHERE seq = ?", [seq])
-        unused = "NOT EXISTS (SELECT 1 FROM outbox WHERE {} = ?1)".format
-        db.execute(f"DELETE FROM outbox_events WHERE number = ?1 AND {unused('event')}", [event])
-        db.execute(f"DELETE FROM sinks WHERE id = ?1 AND {unused('sink')}", [sink])
-
-
-def _delete_documents(db: sqlite3.Connection, rowids: list[int]) -> None:
-    for document in rowids:
-        db.execute("DELETE FROM documents WHERE id = ?", [document])
-        chunks = document << _CHUNK_BITS, (document + 1) << _CHUNK_BITS
-        db.execute("DELETE FROM chunks WHERE rowid >= ? AND rowid < ?", chunks)
+def _delete_document(db: sqlite3.Connection, document: int) -> None:
+    db.execute("DELETE FROM documents WHERE id = ?", [document])
+    chunks = document << _CHUNK_BITS, (document + 1) << _CHUNK_BITS
+    db.execute("DELETE FROM chunks WHERE rowid >= ? AND rowid < ?", chunks)
 
 
 _LIVE_ROW_OF_ITS_KEY = (
@@ -68,12 +61,12 @@ _LIVE_ROW_OF_ITS_KEY = (
 _REMOVED = " AND ".join(
     [
         "owner IS NOT NULL AND removed_at < :before",
-        # Two files can share a row. One that has been polled since its removal is the other's.
+        # Two files can share a row. If it was polled after its removal, the other file uses it.
         "(polled_at <= removed_at OR max(polled_at, next_due) < :before)",
         "NOT EXISTS (SELECT 1 FROM outbox WHERE target = targets.id AND NOT parked)",
         # A row that an edit has replaced is needed until its successor has had a good poll.
         f"NOT EXISTS ({_LIVE_ROW_OF_ITS_KEY} AND live.succeeded_at < targets.removed_at)",
-        # A job that is defined and has no live row has come back, but does not load.
+        # A job that is defined but has no live row was added again and fails to load. Keep it.
         f"(owner != '{JOBS}' OR EXISTS ({_LIVE_ROW_OF_ITS_KEY}) OR key NOT IN ({DEFINED_JOBS}))",
     ]
 )
@@ -95,13 +88,13 @@ _TARGET_BYTES = " + ".join(
     ]
 )
 _RULES = {
-    "targets": _Rule("targets", _REMOVED, _TARGET_BYTES, _delete_targets),
+    "targets": _Rule("targets", _REMOVED, _TARGET_BYTES, _delete_target),
     "parked": _Rule(
         "outbox",
         "parked AND max(queued_at, tried_at) < :before",
         "(SELECT length(body) FROM outbox_events WHERE number = event)"
         " / (SELECT count(*) FROM outbox AS other WHERE other.event = outbox.event)",
-        _delete_deliveries,
+        remove,
     ),
     "runs": _Rule(
         "watchlist_runs",
@@ -113,7 +106,7 @@ _RULES = {
         "updated_at < :before AND id NOT IN (SELECT document FROM frontier WHERE document NOT NULL"
         " AND crawl IN (SELECT id FROM crawls WHERE terms NOT NULL))",
         "2 * length(CAST(content AS BLOB)) + length(url)",  # the search index has the text again
-        _delete_documents,
+        _delete_document,
     ),
     "crawls": _Rule(
         "crawls",
@@ -125,7 +118,7 @@ _RULES = {
 
 
 class Pruner:
-    """`before` is the time from which everything is kept."""
+    """Deletes data older than the time `before` for `ujin prune`. A dry run only counts it."""
 
     def __init__(self, database: Database, before: float, *, dry_run: bool) -> None:
         self._db, self._before, self._dry_run = database, before, dry_run
@@ -149,18 +142,16 @@ class Pruner:
         # Each batch is selected again under the write lock, as a row may be back in use by then.
         among = "rowid IN (SELECT value FROM json_each(:rowids))"
         query = f"SELECT rowid FROM {rule.table} WHERE {among} AND {rule.where}"
-        found, deleted = list(sizes), list[int]()
-        for start in range(0, len(found), _BATCH):
-            values = {"before": self._before, "rowids": json.dumps(found[start : start + _BATCH])}
+        rowids, deleted = list(sizes), list[int]()
+        for start in range(0, len(rowids), _BATCH):
+            values = {"before": self._before, "rowids": json.dumps(rowids[start : start + _BATCH])}
             with self._step() as db:
-                rowids = [rowid for (rowid,) in db.execute(query, values)]
-                if rule.delete:
-                    rule.delete(db, rowids)
-                else:
-                    db.execute(
-                        f"DELETE FROM {rule.table} WHERE {among}", {"rowids": json.dumps(rowids)}
-                    )
-            deleted += rowids
+                for (rowid,) in db.execute(query, values).fetchall():
+                    if rule.delete:
+                        rule.delete(db, rowid)
+                    else:
+                        db.execute(f"DELETE FROM {rule.table} WHERE rowid = ?", [rowid])
+                    deleted.append(rowid)
         return Freed(len(deleted), int(sum(sizes[rowid] for rowid in deleted)))
 
     def _prune_job_runs(self) -> int:
@@ -174,8 +165,8 @@ class Pruner:
         return int(sum(counts.values()))
 
     def _merge_index(self) -> None:
-        """FTS5 only notes a deletion, and frees its space when the index's segments are merged."""
-        pages = -500  # a negative count begins a merge of them all, and a positive one continues it
+        """Merge the search index's segments, since FTS5 frees deleted text only then."""
+        pages = -500  # a negative count starts a full merge, and a positive one continues it
         while True:
             with self._step() as db:
                 changes = db.total_changes
@@ -185,7 +176,7 @@ class Pruner:
             pages = abs(pages)
 
     def shrink(self, *, is_in_use: bool) -> bool:
-        """Give the free pages back to the disk. Returns False if that has to wait for a stop."""
+        """Return free pages to the disk. Return False if that must wait until ujin stops."""
         with self._db.reading() as db:
             if db.execute("PRAGMA auto_vacuum").fetchone()[0] == _INCREMENTAL:
                 for _ in range(0, _free_pages(db), 1000):
@@ -193,7 +184,7 @@ class Pruner:
                     db.executescript("PRAGMA incremental_vacuum(1000)")
             elif _free_pages(db) and not _rebuild(db, _REBUILD_SECS if is_in_use else None):
                 return False
-            # Writers wait while this waits for readers, of which a backup can be a slow one.
+            # The checkpoint blocks writers while it waits for readers, and a backup reads slowly.
             db.execute("PRAGMA busy_timeout = 5000")
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         return True
@@ -215,7 +206,7 @@ def _free_pages(db: sqlite3.Connection) -> int:
 
 
 def _rebuild(db: sqlite3.Connection, seconds: float | None) -> bool:
-    """Rewrite a file that cannot shrink in steps as one that can. Give up after `seconds`."""
+    """Rewrite the file with incremental vacuum on. Return False if that takes over `seconds`."""
     began = time.monotonic()
     db.set_progress_handler(
         lambda: seconds is not None and time.monotonic() - began >= seconds, 100

@@ -1,4 +1,4 @@
-"""The dashboard's sessions. They are in the database, so that a sign-out holds in every process."""
+"""The dashboard's login sessions, stored so that a sign-out holds in every process."""
 
 import hashlib
 import time
@@ -8,8 +8,8 @@ from secrets import token_urlsafe
 from ujin.store.database import Database
 
 LASTS_SECS = 14 * 86400
-#: One more sign-in ends the oldest session.
-MOST_SESSIONS = 1000
+#: A sign-in beyond this number ends the oldest session.
+MAX_SESSIONS = 1000
 
 
 class SessionStore:
@@ -20,7 +20,7 @@ class SessionStore:
 
     @cached_property
     def _key_hash(self) -> str:
-        """The hash is a slow one, since a person may have chosen the key."""
+        """Hash the key with a slow function, since a person may have chosen a weak one."""
         return hashlib.scrypt(self._api_key.encode(), salt=b"ujin", n=2**14, r=8, p=1).hex()
 
     def begin(self) -> str:
@@ -32,7 +32,7 @@ class SessionStore:
             db.execute(
                 "DELETE FROM sessions WHERE expires <= ? OR id IN"
                 " (SELECT id FROM sessions ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
-                (now, MOST_SESSIONS),
+                (now, MAX_SESSIONS),
             )
         return token
 
@@ -46,7 +46,7 @@ class SessionStore:
             db.execute("DELETE FROM sessions WHERE id = ?", [_hash(token)])
 
     def end_those_of_other_keys(self) -> None:
-        """They are not valid under this key, but would be again if their own key came back."""
+        """End the sessions of earlier API keys, which would be valid again if a key came back."""
         with self.database.writing() as db:
             db.execute("DELETE FROM sessions WHERE key_hash != ?", [self._key_hash])
 

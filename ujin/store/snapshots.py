@@ -1,4 +1,4 @@
-"""Each target's past versions, and what the database knows of a target by its key alone."""
+"""Stores the past versions of each target, and finds a stored target by its key."""
 
 import json
 import sqlite3
@@ -11,7 +11,7 @@ from ujin.diff import Diff
 from ujin.errors import NotFound
 from ujin.store.baseline import Page, unpack
 from ujin.store.database import Database, row_id
-from ujin.store.history import LISTING_BYTES, packed, unpacked
+from ujin.store.history import packed, unpack_listing, unpacked
 
 KEEP = 50
 
@@ -19,21 +19,23 @@ _PAYLOAD_BYTES = 16 * 1024 * 1024
 
 
 class NewSnapshot(NamedTuple):
-    """What a change adds to its baseline to make a snapshot."""
+    """The data that a change adds to its new baseline to make a snapshot."""
 
     event: dict[str, Any]
-    #: The kind and the config that read its pages, if it is one of ujin's own.
+    #: The kind and config of the source that read the pages, if it is a built-in kind.
     source: tuple[str, dict[str, Any]] | None
     keep: int
 
 
 class Snapshot(NamedTuple):
+    """One past version of a target: its pages, its payload, and its diff from the one before."""
+
     version: int
     id: str
     ts: float
     fingerprint: str | None
     diff: Diff | None
-    #: A hash of what was fetched. A job keeps its history when its URL is edited.
+    #: A hash of the source's address, needed because a job keeps its history when its URL changes.
     origin: str
     source: tuple[str, dict[str, Any]] | None
     payload: Any
@@ -44,16 +46,18 @@ class StoredTarget(NamedTuple):
     id: str
     key: str
     origin: str
-    #: The file that lists it, from the database's folder; or its service's realm; or None.
+    #: The path of its file relative to the database's folder, or its service's realm, or None.
     owner: str | None
 
 
 class Snapshots:
+    """Reads the stored versions of targets. `add_snapshot` writes them."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
 
     def find(self, key: str) -> StoredTarget:
-        """The target with this key, or else the only one that has it within its own."""
+        """Return the target with this key, or else the only one whose key contains it."""
         with self._db.reading() as db:
             columns = ", ".join(StoredTarget._fields)
             query = f"SELECT {columns} FROM targets WHERE {{}} ORDER BY polled_at"
@@ -62,50 +66,47 @@ class Snapshots:
             latest = {row[1]: StoredTarget._make(row) for row in rows}
             if len(latest) == 1:
                 return latest.popitem()[1]
-            keys = [*latest] or [
-                name for (name,) in db.execute("SELECT key FROM targets LIMIT 1000")
-            ]
-        listed = ", ".join(sorted(set(keys))[:10]) + (", …" if len(set(keys)) > 10 else "")
+            query = "SELECT key FROM targets LIMIT 1000"
+            keys = set(latest) or {name for (name,) in db.execute(query)}
+        listed = ", ".join(sorted(keys)[:10]) + (", …" if len(keys) > 10 else "")
         if latest:
             raise NotFound(f"{key!r} is part of several keys: {listed}")
-        hint = suggest(key, keys) or f"; it has {listed or 'none'}"
+        hint = suggest(key, sorted(keys)) or f"; it has {listed or 'none'}"
         raise NotFound(f"{self._db.name} has no target {key!r}{hint}")
 
     def changes(self, target: str, limit: int = KEEP, offset: int = 0) -> list[dict[str, Any]]:
-        """Newest first."""
-        found, size = list[dict[str, Any]](), 0
+        """Return the diff of each stored version, newest first."""
         with self._db.reading() as db:
-            for version, id, ts, fingerprint, diff in db.execute(
+            rows = db.execute(
                 "SELECT version, id, ts, fingerprint, diff FROM snapshots WHERE target = ?"
                 " ORDER BY version DESC LIMIT ? OFFSET ?",
                 (target, limit, offset),
-            ):
-                size += len(text := zlib.decompress(diff))
-                if found and size > LISTING_BYTES:
-                    break
-                head = {"version": version, "id": id, "ts": ts, "fingerprint": fingerprint}
-                found.append(head | {"first": text == b"null", "diff": json.loads(text)})
-        return found
+            )
+            names = "version", "id", "ts", "fingerprint"
+            return [
+                dict(zip(names, head, strict=True), first=diff is None, diff=diff)
+                for *head, diff in unpack_listing(rows)
+            ]
 
     def versions(self, target: str) -> list[int]:
         return list(self.times(target))
 
     def times(self, target: str) -> dict[int, float]:
-        """By version, the oldest first."""
+        """Return the time of each version, oldest first."""
         with self._db.reading() as db:
             query = "SELECT version, ts FROM snapshots WHERE target = ? ORDER BY version"
             return dict(db.execute(query, [target]))
 
     def payloads(self, target: str) -> dict[int, tuple[float, Any]]:
-        """The time and the payload by version, the newest first, for as many as are cheap."""
-        found, size = {}, 0
+        """Return the time and payload of each version, newest first, up to 16 MiB in all."""
+        texts, size = {}, 0
         with self._db.reading() as db:
             query = "SELECT version, ts, payload FROM snapshots WHERE target = ? ORDER BY 1 DESC"
             for version, ts, payload in db.execute(query, [target]):
                 if (size := size + len(text := zlib.decompress(payload))) > _PAYLOAD_BYTES:
                     break
-                found[version] = ts, text
-        return {version: (ts, json.loads(text)) for version, (ts, text) in found.items()}
+                texts[version] = ts, text
+        return {version: (ts, json.loads(text)) for version, (ts, text) in texts.items()}
 
     def get(self, target: str, version: int, with_pages: bool = True) -> Snapshot:
         with self._db.reading() as db:
@@ -128,7 +129,7 @@ class Snapshots:
 def add_snapshot(
     db: sqlite3.Connection, target: str, snapshot: NewSnapshot, blobs: Sequence[bytes]
 ) -> None:
-    """`blobs` are the baseline's payload and pages, which are compressed already."""
+    """Store a version and trim the oldest. `blobs` are the compressed payload and pages."""
     event = snapshot.event
     (version,) = db.execute(
         "SELECT coalesce(max(version), 0) + 1 FROM snapshots WHERE target = ?", [target]

@@ -1,4 +1,4 @@
-"""Which way of fetching has worked for each host."""
+"""Records which fetch strategy has worked for each host."""
 
 import os
 
@@ -11,6 +11,8 @@ _PENALTY_STREAK = 3
 
 
 class StrategyFeedback:
+    """Counts the successes and failures of each strategy at each host, and recommends the best."""
+
     def __init__(self, path: str | os.PathLike[str] = MEMORY) -> None:
         self.database = Database(path)
 
@@ -27,9 +29,9 @@ class StrategyFeedback:
             )
 
     def recommend(self, host: str) -> Strategy | None:
-        """The strategy with the best success rate, the quicker of equals; None if none works.
+        """Return the strategy with the best success rate, then the fastest, or None if none works.
 
-        A sitemap or a feed is no page, so it is passed over once a page has come again.
+        A sitemap or a feed only stands in for a page, so it is skipped once pages load again.
         """
         with self.database.reading() as db:
             row = db.execute(
@@ -43,7 +45,7 @@ class StrategyFeedback:
         return (row[0], row[1]) if row else None
 
     def is_penalized(self, host: str, strategy: Strategy) -> bool:
-        """Whether the strategy has failed three times in a row."""
+        """Return whether the strategy has failed three times in a row."""
         with self.database.reading() as db:
             row = db.execute(
                 "SELECT streak FROM strategies WHERE host = ? AND backend = ? AND render_mode = ?",

@@ -1,1 +1,1 @@
-"""Transform kinds: what becomes of an event between its change and its sinks."""
+"""The transform kinds, which filter, reshape or split an event before it goes to the sinks."""

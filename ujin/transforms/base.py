@@ -1,4 +1,4 @@
-"""The base of the transform kinds. They never edit an event, so its parts can be shared."""
+"""The base classes of transforms. A transform never mutates an event, so events can share parts."""
 
 import time
 from abc import ABC, abstractmethod
@@ -29,14 +29,14 @@ class TransformContext:
     """What one transform may use while it works on the events of one change."""
 
     options: Options
-    #: What it has met in earlier changes, and then in this one, in order.
+    #: The item hashes that this step saw in earlier changes, and those it sees now, in order.
     remembered: Set[str] = frozenset()
-    met: dict[str, None] = field(default_factory=dict)
-    #: The value and the `${NAME}` of each variable that has been taken out of the source's pages.
+    seen: dict[str, None] = field(default_factory=dict)
+    #: The value and the `${NAME}` of each variable that was masked in the source's pages.
     variables: Sequence[tuple[str, str]] = ()
 
-    def paced(self, items: Iterable[T]) -> Iterator[T]:
-        """Go through `items` on one thread, for as long as a transform may keep it busy."""
+    def timed(self, items: Iterable[T]) -> Iterator[T]:
+        """Yield `items`, and raise `Broken` once the loop has used too much CPU time."""
         began, limit = time.thread_time(), self.options.transform_timeout_secs
         for item in items:
             if time.thread_time() - began > limit:
@@ -49,46 +49,47 @@ class TransformContext:
 
 
 class Transform(Kind[C], ABC):
+    """One step between a change and its sinks, which turns an event into any number of events."""
+
     @property
     def memory(self) -> tuple[str, int] | None:
-        """For a kind that remembers: what of, and how much of it."""
+        """The name and size of the step's memory of earlier changes, or None if it has none."""
         return None
 
     @abstractmethod
-    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
-        """The events that take this one's place. Runs on a thread, and does no I/O."""
+    def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
+        """Return the events that replace this one. It runs on a thread, and must do no I/O."""
 
 
 class ListTransform(Transform[P]):
     """Replaces the list at `path`, and leaves anything else there alone."""
 
     @abstractmethod
-    def rework(self, items: list[Any]) -> list[Any]: ...
+    def apply_to(self, items: list[Any]) -> list[Any]: ...
 
-    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
-        items = dig(event, self.config.path)
-        yield put(event, self.config.path, self.rework(items)) if isinstance(items, list) else event
+    def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
+        path = self.config.path
+        items = dig(event, path)
+        yield put(event, path, self.apply_to(items)) if isinstance(items, list) else event
 
 
 class RecordTransform(Transform[P]):
     """Replaces the dict at `path`, or each dict of the list there."""
 
     @abstractmethod
-    def rework(self, record: dict[str, Any]) -> dict[str, Any]: ...
+    def apply_to(self, record: dict[str, Any]) -> dict[str, Any]: ...
 
-    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
+    def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
         value = dig(event, self.config.path)
         if isinstance(value, list):
-            scope.check_size(len(value) * len(self.config_json))  # the most that it can add
-            value = [
-                self.rework(item) if isinstance(item, dict) else item for item in scope.paced(value)
-            ]
+            context.check_size(len(value) * len(self.config_json))  # an upper bound on the growth
+            value = [self.apply_to(v) if isinstance(v, dict) else v for v in context.timed(value)]
         elif isinstance(value, dict):
-            value = self.rework(value)
+            value = self.apply_to(value)
         yield event if value is None else put(event, self.config.path, value)
 
 
 def identity(item: Any, key: str | None) -> Any:
-    """What an item is known by. One that lacks the key is known by all of it."""
-    found = dig(item, key)
-    return item if found is None else found
+    """Return the value at `key` that identifies an item, or the whole item if it has none."""
+    value = dig(item, key)
+    return item if value is None else value

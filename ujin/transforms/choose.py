@@ -1,50 +1,44 @@
-"""`select` and `filter`: which items go on."""
+"""The `select` and `filter` transforms, which keep only the items that pass a test."""
 
 import logging
 import operator
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
 from ujin.config import Json, Text, Texts
-from ujin.config.patterns import checked_pattern, compiled, limited
-from ujin.transforms.base import Event, PathConfig, Transform, TransformContext
+from ujin.config.patterns import checked_pattern, matches
+from ujin.transforms.base import Event, P, PathConfig, Transform, TransformContext
 from ujin.utils.values import as_text, dig, put
 
 logger = logging.getLogger(__name__)
 
-P = TypeVar("P", bound=PathConfig)
-
 _TESTS: dict[str, Callable[[Any, Any], bool]] = {
     **{name: getattr(operator, name) for name in ("eq", "ne", "gt", "lt", "ge", "le", "contains")},
-    "in": lambda found, value: found in value,
-    "exists": lambda found, _: found is not None,
+    "in": lambda actual, value: actual in value,
+    "exists": lambda actual, _: actual is not None,
 }
 
 
 class _Choice(Transform[P]):
-    """A list loses the items that fail, and goes on even if empty. A lone value that fails ends
-    its event."""
+    """Drops the failing items of a list, even all. If a lone value fails, its event is dropped."""
 
     @abstractmethod
-    def passes(self, item: Any, scope: TransformContext) -> bool: ...
+    def passes(self, item: Any, context: TransformContext) -> bool: ...
 
     def shape(self, item: Any) -> Any:
         return item
 
-    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
+    def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
         path = self.config.path
         value = dig(event, path)
         if isinstance(value, list):
-            scope.check_size(len(value) * len(self.config_json))  # the most that it can add
-            yield put(
-                event,
-                path,
-                [self.shape(item) for item in scope.paced(value) if self.passes(item, scope)],
-            )
-        elif self.passes(value, scope):
+            context.check_size(len(value) * len(self.config_json))  # an upper bound on the growth
+            kept = [self.shape(item) for item in context.timed(value) if self.passes(item, context)]
+            yield put(event, path, kept)
+        elif self.passes(value, context):
             yield put(event, path, self.shape(value)) if isinstance(value, dict) else event
 
 
@@ -54,10 +48,12 @@ class SelectConfig(PathConfig):
 
 
 class Select(_Choice[SelectConfig]):
+    """Keeps the items whose fields equal `where`, reduced to `fields` if that is given."""
+
     stored_name = "transform.select"
     Config = SelectConfig
 
-    def passes(self, item: Any, scope: TransformContext) -> bool:
+    def passes(self, item: Any, context: TransformContext) -> bool:
         wanted = (self.config.where or {}).items()
         return all(isinstance(item, dict) and item.get(key) == value for key, value in wanted)
 
@@ -88,26 +84,25 @@ class FilterConfig(PathConfig):
 
 
 class Filter(_Choice[FilterConfig]):
+    """Keeps the items whose value at `key` passes the test `op`."""
+
     stored_name = "transform.filter"
     Config = FilterConfig
 
-    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
+    def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
         if isinstance(dig(event, self.config.path), list | dict):
-            return super().run(event, scope)
+            return super().run(event, context)
         return [event]
 
-    def passes(self, item: Any, scope: TransformContext) -> bool:
-        found = dig(item, self.config.key) if isinstance(item, dict | list) else item
-        return self._test(found, scope) != (self.config.negate or self.config.exclude)
+    def passes(self, item: Any, context: TransformContext) -> bool:
+        actual = dig(item, self.config.key) if isinstance(item, dict | list) else item
+        return self._test(actual, context) != (self.config.negate or self.config.exclude)
 
-    def _test(self, found: Any, scope: TransformContext) -> bool:
+    def _test(self, actual: Any, context: TransformContext) -> bool:
         if test := _TESTS.get(self.config.op):
             try:
-                return test(found, self.config.value)
+                return test(actual, self.config.value)
             except TypeError:
                 return False
-        pattern, seconds = as_text(self.config.value), scope.options.regex_timeout_secs
-        with limited(pattern, seconds):
-            return found is not None and bool(
-                compiled(pattern).search(as_text(found), timeout=seconds, concurrent=True)
-            )
+        pattern, seconds = as_text(self.config.value), context.options.regex_timeout_secs
+        return actual is not None and matches(pattern, as_text(actual), seconds)

@@ -1,4 +1,4 @@
-"""`dedupe`: only what no earlier change has had."""
+"""The `dedupe` transform, which drops the items or events that an earlier change has had."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +9,7 @@ from ujin.config import Config, Text
 from ujin.transforms.base import Event, Transform, TransformContext, identity
 from ujin.utils.values import fingerprint
 
-_MOST_FOR_CALLERS = 1_000_000
+_CALLER_MAX = 1_000_000
 
 
 class DedupeConfig(Config):
@@ -18,13 +18,15 @@ class DedupeConfig(Config):
 
     @field_validator("max")
     @classmethod
-    def _within_a_callers_limit(cls, most: int, info: ValidationInfo) -> int:
-        if info.context and most > _MOST_FOR_CALLERS:
-            raise ValueError(f"a caller's job may remember at most {_MOST_FOR_CALLERS}")
-        return most
+    def _within_a_callers_limit(cls, size: int, info: ValidationInfo) -> int:
+        if info.context and size > _CALLER_MAX:
+            raise ValueError(f"a caller's job may remember at most {_CALLER_MAX}")
+        return size
 
 
 class Dedupe(Transform[DedupeConfig]):
+    """Drops items seen before by their `key` or, with no key, events by their fingerprint."""
+
     stored_name = "transform.dedupe"
     Config = DedupeConfig
 
@@ -32,53 +34,49 @@ class Dedupe(Transform[DedupeConfig]):
     def memory(self) -> tuple[str, int]:
         return self.config.key or "", self.config.max
 
-    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
+    def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
         payload: Any = event.get("payload")
         if not self.config.key:
             # The chunks of one change share its fingerprint, and are not repeats of each other.
-            name = _name(event.get("fingerprint") or payload)
-            scope.met[name] = None
-            return [] if name in scope.remembered else [event]
+            digest = _hash(event.get("fingerprint") or payload)
+            context.seen[digest] = None
+            return [] if digest in context.remembered else [event]
         if isinstance(payload, list):
-            fresh = self._unseen(payload, scope)
+            fresh = self._unseen(payload, context)
             return [event | {"payload": fresh}] if fresh else []
         if _is_feed(payload):
-            fresh = self._unseen(payload["items"], scope)
+            fresh = self._unseen(payload["items"], context)
             return [event | {"payload": _feed_of(payload, fresh)}] if fresh else []
-        return [event] if self._unseen([payload], scope) else []
+        return [event] if self._unseen([payload], context) else []
 
-    def _unseen(self, items: list[Any], scope: TransformContext) -> list[Any]:
+    def _unseen(self, items: list[Any], context: TransformContext) -> list[Any]:
         fresh = []
         for item in items:
-            name = _name(value := identity(item, self.config.key))
-            # In a database of format 3, a link is remembered with the secret of its URL in it.
-            for secret, label in scope.variables if isinstance(value, str) else ():
+            digest = _hash(value := identity(item, self.config.key))
+            # Databases of format 3 remember a link with its secret unmasked, so try that form too.
+            for secret, label in context.variables if isinstance(value, str) else ():
                 value = value.replace(label, secret)
-            is_known = name in scope.remembered or (
-                scope.variables and _name(value) in scope.remembered
+            is_known = digest in context.remembered or (
+                context.variables and _hash(value) in context.remembered
             )
-            if not is_known and name not in scope.met:
+            if not is_known and digest not in context.seen:
                 fresh.append(item)
-            scope.met[name] = None
+            context.seen[digest] = None
         return fresh
 
 
-def _name(value: Any) -> str:
-    return fingerprint(value)[:24]  # the same for 1 and "1"
+def _hash(value: Any) -> str:
+    return fingerprint(value)[:24]  # 1 and "1" get the same hash
 
 
 def _is_feed(payload: Any) -> Any:
     lists = "items", "new_items", "urls", "new_urls"
-    return isinstance(payload, dict) and all(isinstance(payload.get(name), list) for name in lists)
+    return isinstance(payload, dict) and all(isinstance(payload.get(key), list) for key in lists)
 
 
 def _feed_of(payload: dict[str, Any], items: list[Any]) -> dict[str, Any]:
-    """A feed's payload with only these entries, in each of its lists."""
-    kept = {_name(identity(item, key)) for item in items for key in ("id", "url")}
-    return payload | {
-        "items": items,
-        "new_items": [item for item in payload["new_items"] if _name(identity(item, "id")) in kept],
-        **{
-            key: [url for url in payload[key] if _name(url) in kept] for key in ("urls", "new_urls")
-        },
-    }
+    """Return a feed's payload with each of its lists reduced to these entries."""
+    kept = {_hash(identity(item, key)) for item in items for key in ("id", "url")}
+    new_items = [item for item in payload["new_items"] if _hash(identity(item, "id")) in kept]
+    urls = {key: [u for u in payload[key] if _hash(u) in kept] for key in ("urls", "new_urls")}
+    return payload | {"items": items, "new_items": new_items} | urls

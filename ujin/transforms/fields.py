@@ -1,4 +1,4 @@
-"""`rename` and `fill`: the fields of each record."""
+"""The `rename` and `fill` transforms, which edit the fields of each record."""
 
 from typing import Any, Self
 
@@ -18,9 +18,9 @@ class Rename(RecordTransform[RenameConfig]):
     stored_name = "transform.rename"
     Config = RenameConfig
 
-    def rework(self, record: dict[str, Any]) -> dict[str, Any]:
+    def apply_to(self, record: dict[str, Any]) -> dict[str, Any]:
         mapping = self.config.mapping
-        # A field keeps its place, and beats one that already had its new name.
+        # A renamed field keeps its position, and overwrites a field that already had the name.
         renamed = {mapping.get(name, name): value for name, value in record.items()}
         for old, new in mapping.items():
             if old in record:
@@ -43,14 +43,15 @@ class FillConfig(PathConfig):
 
 
 class Fill(RecordTransform[FillConfig]):
+    """Sets the fields that are missing or null to default values."""
+
     stored_name = "transform.fill"
     Config = FillConfig
 
-    def rework(self, record: dict[str, Any]) -> dict[str, Any]:
+    def apply_to(self, record: dict[str, Any]) -> dict[str, Any]:
         config = self.config
-        for path, value in (
-            dict.fromkeys(config.paths, config.value) | (config.fields or {})
-        ).items():
+        defaults = dict.fromkeys(config.paths, config.value) | (config.fields or {})
+        for path, value in defaults.items():
             if dig(record, path) is None:
                 record = put(record, path, value)
         return record

@@ -1,4 +1,4 @@
-"""`unique`, `sort`, `limit` and `aggregate`: a list as a whole."""
+"""The `unique`, `sort`, `limit` and `aggregate` transforms, which work on a whole list."""
 
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal
@@ -26,7 +26,7 @@ class Unique(ListTransform[UniqueConfig]):
     stored_name = "transform.unique"
     Config = UniqueConfig
 
-    def rework(self, items: list[Any]) -> list[Any]:
+    def apply_to(self, items: list[Any]) -> list[Any]:
         firsts: dict[str, Any] = {}
         for item in items:
             firsts.setdefault(to_json(identity(item, self.config.key)), item)
@@ -42,13 +42,13 @@ class Sort(ListTransform[SortConfig]):
     stored_name = "transform.sort"
     Config = SortConfig
 
-    def rework(self, items: list[Any]) -> list[Any]:
+    def apply_to(self, items: list[Any]) -> list[Any]:
         key = self.config.key
         return sorted(items, key=lambda item: _rank(dig(item, key)), reverse=self.config.reverse)
 
 
 def _rank(value: Any) -> tuple[int, Any]:
-    """One order for every value: numbers, text, the rest, null."""
+    """Return a sort key for any value: numbers first, then text, other values, and null."""
     if isinstance(value, int | float):
         return 0, value
     return (1, value) if isinstance(value, str) else (2 + (value is None), to_json(value))
@@ -66,7 +66,7 @@ class Limit(ListTransform[_Count]):
     stored_name = "transform.limit"
     Config = create_model("LimitConfig", __base__=_Count, **_FROM)
 
-    def rework(self, items: list[Any]) -> list[Any]:
+    def apply_to(self, items: list[Any]) -> list[Any]:
         count = self.config.count
         start = max(0, len(items) - count) if getattr(self.config, "from") == "tail" else 0
         return items[start : start + count]
@@ -98,17 +98,19 @@ class AggregateConfig(PathConfig):
 
 
 class Aggregate(Transform[AggregateConfig]):
+    """Groups items by a field, into one row per group with its count and summary columns."""
+
     stored_name = "transform.aggregate"
     Config = AggregateConfig
 
-    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
+    def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
         config = self.config
         if not isinstance(items := dig(event, config.path), list):
             return [event]
         groups: dict[str, list[Any]] = {}
         for item in items:
             groups.setdefault(to_json(dig(item, config.by)), []).append(item)
-        scope.check_size(len(items) * len(config.fields) * 8)
+        context.check_size(len(items) * len(config.fields) * 8)
         return [put(event, config.out or config.path, list(map(self._row, groups.values())))]
 
     def _row(self, group: list[Any]) -> dict[str, Any]:

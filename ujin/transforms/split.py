@@ -1,4 +1,4 @@
-"""`chunk` and `flatten`: several events from one."""
+"""The `chunk` and `flatten` transforms, which split one event into several."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -18,10 +18,12 @@ class ChunkConfig(PathConfig):
 
 
 class Chunk(Transform[ChunkConfig]):
+    """Splits a list or a text into events of `size` items, or of about `token_budget` tokens."""
+
     stored_name = "transform.chunk"
     Config = ChunkConfig
 
-    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
+    def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
         value = dig(event, self.config.path)
         if not value or not isinstance(value, list | str):
             yield event
@@ -37,11 +39,11 @@ class Chunk(Transform[ChunkConfig]):
             return range(0, len(value), self.config.size)
         if isinstance(value, str):
             return range(0, len(value), tokens * _TOKEN_CHARS)
-        return list(_packed(value, tokens * _TOKEN_CHARS))
+        return list(_chunk_starts(value, tokens * _TOKEN_CHARS))
 
 
-def _packed(items: list[Any], budget: int) -> Iterator[int]:
-    """Where each chunk begins, when it takes items until the next would not fit."""
+def _chunk_starts(items: list[Any], budget: int) -> Iterator[int]:
+    """Yield the index at which each chunk begins, filling each up to `budget` characters."""
     left = -1
     for position, item in enumerate(items):
         if (size := len(as_text(item))) > left:
@@ -55,10 +57,12 @@ class FlattenConfig(PathConfig):
 
 
 class Flatten(Transform[FlattenConfig]):
+    """Turns each item of a list into an event of its own."""
+
     stored_name = "transform.flatten"
     Config = FlattenConfig
 
-    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
+    def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
         path, index = self.config.path, self.config.index
         if not isinstance(items := dig(event, path), list):
             yield event

@@ -1,4 +1,4 @@
-"""`regex` and `template`: text from an event."""
+"""The `regex` and `template` transforms, which extract and format text from an event."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -32,21 +32,21 @@ class RegexConfig(Config):
 
 
 class Regex(Transform[RegexConfig]):
+    """Adds `extracted` to an event: every match of a pattern in one of its fields."""
+
     stored_name = "transform.regex"
     Config = RegexConfig
 
-    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
-        config, seconds = self.config, scope.options.regex_timeout_secs
+    def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
+        config, seconds = self.config, context.options.regex_timeout_secs
         extracted, size = [], 0
         if (value := dig(event, config.field)) is not None:
+            pattern, text = compiled(config.pattern), as_text(value)
             with limited(config.pattern, seconds):
-                text = as_text(value)
-                for match in compiled(config.pattern).finditer(
-                    text, timeout=seconds, concurrent=True
-                ):
+                for match in pattern.finditer(text, timeout=seconds, concurrent=True):
                     extracted.append(match[config.group])
                     size += 64 + len(extracted[-1] or "")
-                    scope.check_size(size)
+                    context.check_size(size)
         yield event | {"extracted": extracted}
 
 
@@ -71,27 +71,29 @@ class TemplateConfig(Config):
 
 
 class Template(Transform[TemplateConfig]):
+    """Adds `message` to an event, formatted from its fields."""
+
     Config = TemplateConfig
 
-    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
-        yield event | {"message": fill_template(self.config.template, event, scope)}
+    def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
+        yield event | {"message": fill_template(self.config.template, event, context)}
 
 
-def fill_template(template: str, event: Event, scope: TransformContext) -> str:
-    """As `str.format`, which itself would follow attributes, and pad to any width."""
+def fill_template(template: str, event: Event, context: TransformContext) -> str:
+    """Format like `str.format`, but with no attribute access and with a limit on widths."""
     parts, size = [], 0
-    for part in _parts(template, event, scope):
+    for part in _parts(template, event, context):
         parts.append(part)
-        scope.check_size(size := size + len(part))
+        context.check_size(size := size + len(part))
     return "".join(parts)
 
 
-def _parts(template: str, event: Event, scope: TransformContext) -> Iterator[str]:
+def _parts(template: str, event: Event, context: TransformContext) -> Iterator[str]:
     for literal, name, spec, conversion in Formatter().parse(template):
         yield literal
         if name is None or (value := _look_up(event, name)) is None:
             continue
-        spec = fill_template(spec or "", event, scope)
+        spec = fill_template(spec or "", event, context)
         if _WIDE.search(spec):
             raise Broken(f"the width of {{{name}}} is over 9999")
         try:

@@ -1,4 +1,4 @@
-"""`when`: only the changes that meet a condition."""
+"""The `when` transform, which lets a change through only if its diff meets a condition."""
 
 import logging
 import re
@@ -10,7 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, model_validator
 
 from ujin.config import Config, Json, Text, suggest
-from ujin.config.patterns import Pattern, compiled, limited
+from ujin.config.patterns import Pattern, matches
 from ujin.diff.phrases import records_in, summarise
 from ujin.diff.report import Diff, FieldChange
 from ujin.extract.prices import parse_amount
@@ -51,43 +51,43 @@ class WhenConfig(Config):
 
 
 class When(Transform[WhenConfig]):
-    """Adds `matched`, the part of the diff that met a condition."""
+    """Drops an event unless its diff meets a condition, and adds the part that did as `matched`."""
 
     stored_name = "transform.when"
     Config = WhenConfig
 
-    def run(self, event: Event, scope: TransformContext) -> Iterable[Event]:
+    def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
         if not isinstance(event.get("diff"), dict):
             self._check_field(event)
             return
-        found = self._narrowed(event["diff"], scope)
-        if found["changed"] or found["added"] or found["removed"]:
-            found["summary"] = summarise(found, event.get("payload"))
-            yield event | {"matched": found}
+        matched = self._narrowed(event["diff"], context)
+        if matched["changed"] or matched["added"] or matched["removed"]:
+            matched["summary"] = summarise(matched, event.get("payload"))
+            yield event | {"matched": matched}
 
-    def _narrowed(self, diff: Diff, scope: TransformContext) -> Diff:
+    def _narrowed(self, diff: Diff, context: TransformContext) -> Diff:
         config = self.config
-        changes = filter(None, map(self._ours, scope.paced(diff["changed"])))
-        changed = [c for c in changes if self._edit_counts(c["old"], c["new"], scope)]
+        changes = filter(None, map(self._for_field, context.timed(diff["changed"])))
+        changed = [c for c in changes if self._edit_counts(c["old"], c["new"], context)]
         earlier = _earlier_lines(diff["removed"], diff["added"])
         added, replaced = [], set[int]()
-        for position, item in scope.paced(enumerate(diff["added"])):
+        for position, item in context.timed(enumerate(diff["added"])):
             value, before = self._value(item), earlier.get(position)
             if self._crosses(None if before is None else diff["removed"][before], value):
                 added.append(item)
                 replaced |= set() if before is None else {before}
-            elif self._matches(config.added_matches, value, scope):
+            elif self._matches(config.added_matches, value, context):
                 added.append(item)
         removed = [
             item
-            for position, item in scope.paced(enumerate(diff["removed"]))
+            for position, item in context.timed(enumerate(diff["removed"]))
             if position in replaced
-            or self._matches(config.removed_matches, self._value(item), scope)
+            or self._matches(config.removed_matches, self._value(item), context)
         ]
         return Diff(summary="", added=added, removed=removed, changed=changed)
 
-    def _ours(self, change: FieldChange) -> FieldChange | None:
-        """`price` also stands for `items.3.price`, and for that of a whole object that is new."""
+    def _for_field(self, change: FieldChange) -> FieldChange | None:
+        """Narrow a change to `field`. `price` matches `items.3.price`, or a new object's price."""
         field = self.config.field
         if not field or f".{change['field']}".endswith(f".{field}"):
             return change
@@ -99,9 +99,10 @@ class When(Transform[WhenConfig]):
     def _value(self, item: Any) -> Any:
         return _field_of(item, self.config.field) if isinstance(item, dict) else item
 
-    def _edit_counts(self, old: Any, new: Any, scope: TransformContext) -> bool:
+    def _edit_counts(self, old: Any, new: Any, context: TransformContext) -> bool:
         def only(pattern: str | None, one: Any, other: Any) -> bool:
-            return self._matches(pattern, one, scope) and not self._matches(pattern, other, scope)
+            in_one = self._matches(pattern, one, context)
+            return in_one and not self._matches(pattern, other, context)
 
         return (
             self._crosses(old, new)
@@ -110,7 +111,7 @@ class When(Transform[WhenConfig]):
         )
 
     def _crosses(self, old: Any, new: Any) -> bool:
-        """With no `old`, a value that is beyond a threshold has come to be so."""
+        """Return whether a value crossed a threshold. With no `old`, being beyond it counts."""
         config = self.config
         wanted = config.equals
         if wanted is not None and _equal(new, wanted) and not _equal(old, wanted):
@@ -130,17 +131,15 @@ class When(Transform[WhenConfig]):
                 return True
         return False
 
-    def _matches(self, pattern: str | None, value: Any, scope: TransformContext) -> bool:
+    def _matches(self, pattern: str | None, value: Any, context: TransformContext) -> bool:
         if pattern is None or value is None:
             return False
         parts = value.values() if isinstance(value, dict) else [value]
-        seconds = scope.options.regex_timeout_secs
-        with limited(pattern, seconds):
-            search = compiled(pattern).search
-            return any(search(as_text(part), timeout=seconds, concurrent=True) for part in parts)
+        seconds = context.options.regex_timeout_secs
+        return any(matches(pattern, as_text(part), seconds) for part in parts)
 
     def _check_field(self, event: Event) -> None:
-        """A slip in the name would keep the job quiet for good."""
+        """Warn of an unknown field, since a misspelt name would keep the job silent for good."""
         payload, field = event.get("payload"), self.config.field
         names = set(_names(payload)) if field and isinstance(payload, list) else None
         if field and names and field.rpartition(".")[2] not in names:
@@ -160,7 +159,7 @@ def _field_of(record: dict[str, Any], field: str | None) -> Any:
 
 
 def _earlier_lines(removed: list[Any], added: list[Any]) -> dict[int, int]:
-    """For each added line, the position of the removed one that it is a new version of."""
+    """Map the position of each added line to that of the removed line that it replaces."""
     if not all(isinstance(line, str) for line in (*removed, *added)):
         return {}
     if len(removed) == len(added) == 1:
@@ -169,9 +168,9 @@ def _earlier_lines(removed: list[Any], added: list[Any]) -> dict[int, int]:
     for position in reversed(range(len(removed))):
         alike[_NUMBERS.sub("", removed[position])].append(position)
     olds = (alike[_NUMBERS.sub("", line)] for line in added)
-    pairs = {position: found.pop() for position, found in enumerate(olds) if found}
+    pairs = {position: same.pop() for position, same in enumerate(olds) if same}
     edited = set(pairs.values())
-    # A bare price under another name is that of another thing.
+    # A line with no word, such as a bare price, is no edit if the line above it was replaced too.
     return {
         new: old
         for new, old in pairs.items()
@@ -181,7 +180,7 @@ def _earlier_lines(removed: list[Any], added: list[Any]) -> dict[int, int]:
 
 
 def _number(value: Any) -> Decimal | None:
-    """Decimal, so that 20.00 → 18.00 is a drop of exactly 10%."""
+    """Return a value as a Decimal, so that 20.00 → 18.00 is a drop of exactly 10%."""
     if isinstance(value, str):
         return parse_amount(value)
     return Decimal(str(value)) if type(value) in (int, float) else None
