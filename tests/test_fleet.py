@@ -16,6 +16,7 @@ from tests.support import Reply, job, many_sites, part, read_lines, until, write
 from ujin.cli import app
 from ujin.config.environment import Options
 from ujin.errors import ConfigError
+from ujin.fleet.eggs import build_egg
 from ujin.fleet.nodes import read_nodes
 from ujin.fleet.shard import Shard, packed, unpacked
 from ujin.jobs.shards import share_of
@@ -276,3 +277,9 @@ def test_a_bad_list_of_nodes(text, message):
     write("scrapy.cfg", text)
     with pytest.raises(ConfigError, match=re.escape(message)):
         read_nodes()
+
+
+def test_a_build_that_fails_without_a_word_is_reported(monkeypatch):
+    monkeypatch.setattr("sys.executable", "false")
+    with pytest.raises(ConfigError, match="the build ended with status 1"):
+        build_egg()

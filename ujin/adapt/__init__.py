@@ -1,4 +1,4 @@
-"""When to poll a target, and how fast to ask a host. Time and randomness are passed in."""
+"""Decides when to poll a target and how fast to request a host, given a clock and randomness."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -30,7 +30,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # The store builds on this package, so its classes come in on first use.
+    # The store imports this package, so its classes are imported on first use.
     if name in ("SiteStore", "StrategyFeedback"):
         return getattr(import_module("ujin.store"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

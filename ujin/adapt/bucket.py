@@ -21,7 +21,7 @@ class TokenBucket:
         self._tokens, self._counted_at = burst, clock()
 
     def try_acquire(self) -> bool:
-        """Take a token if one is there."""
+        """Take a token and return True, or return False if none is available."""
         self._refill()
         if self._tokens < 1:
             return False
@@ -31,7 +31,7 @@ class TokenBucket:
     async def acquire(self, *, sleep: Sleep = asyncio.sleep) -> None:
         """Take the next token, and wait until it is due."""
         self._refill()
-        self._tokens -= 1  # a debt keeps waiters in order
+        self._tokens -= 1  # going negative keeps waiters in order
         if self._tokens < 0:
             await sleep(-self._tokens / self.rate)
 

@@ -1,4 +1,4 @@
-"""Two policies for the time between polls of one target."""
+"""Two policies that learn the time between the polls of one target."""
 
 import math
 import struct
@@ -47,11 +47,11 @@ class Cadence(_Interval):
         self._last = math.nan
 
     def next_interval(self, now: float, changed: bool) -> float:
-        """Take note of a successful poll at Unix time `now`; return the wait for the next."""
+        """Record a successful poll at Unix time `now`, and return the wait until the next."""
         if not math.isnan(self._last):
             self._learn(now, max(0.0, now - self._last), changed)
         self._last = now
-        # Alone, the square root would keep a target that always changes near `base`.
+        # Speed up on a streak of changes, or a target that always changes would stay near `base`.
         self.current = self.clamp(self._wait(now) * 0.7 ** max(0.0, self._streak - 4))
         return self.current
 
@@ -66,11 +66,14 @@ class Cadence(_Interval):
             self._burst += 1
 
     def _wait(self, now: float) -> float:
-        """Walk forward until one poll is owed; the current hour alone oversleeps the morning."""
+        """Sum the poll rate hour by hour until it reaches one poll.
+
+        The current hour's rate alone would let a quiet night's wait run into a busy morning.
+        """
         owed, waited = 1.0, 0.0
         hour, left = int(now // HOUR), HOUR - now % HOUR
         while waited < self.maximum:
-            # The + 2 keeps quiet targets and quiet hours from starving.
+            # The + 2 makes sure that quiet targets and quiet hours are still polled.
             rate = (24 * self._hours[hour % 24] + 2) / (self._watched + 2 * self.base)
             pace = math.sqrt((rate + 0.3 * self._burst / BURST_LIFE) / self.base)
             if pace * left >= owed:
@@ -80,14 +83,14 @@ class Cadence(_Interval):
         return waited
 
     def evidence(self) -> tuple[float, float, bool]:
-        """The changes and the seconds that it goes by, faded with age; and if a burst is on."""
+        """Return the age-weighted changes and seconds observed, and whether a burst is on."""
         return sum(self._hours), self._watched, self._burst > 0.5
 
     def dump(self) -> list[float]:
         return [self.current, self._last, self._burst, self._watched, self._streak, *self._hours]
 
     def restore(self, state: Sequence[float]) -> None:
-        if len(state) == 5 + 24:  # anything else was left by the other policy
+        if len(state) == 5 + 24:  # any other length is `AdaptiveInterval`'s state
             current, self._last, self._burst, self._watched, self._streak = state[:5]
             self.current, self._hours = self.clamp(current), array("d", state[5:])
 

@@ -1,4 +1,4 @@
-"""Times on the wall clock."""
+"""Cron expressions and time zones: validating them, and finding the next run."""
 
 from datetime import datetime
 from typing import Annotated
@@ -13,9 +13,9 @@ EVERY_MINUTE = "* * * * *"
 
 
 def next_tick(expression: str, timezone: str, after: float) -> float:
-    """The first Unix time after `after` that fits. Clock changes are met as Debian's cron does."""
+    """Return the first matching Unix time after `after`. DST is handled as in Debian's cron."""
     ticks = CronSim(expression, datetime.fromtimestamp(after, ZoneInfo(timezone)))
-    # In the hour that is repeated, the next time on the wall may be one that has passed.
+    # In the hour that DST repeats, the next wall-clock time may already have passed.
     return next((tick.timestamp() for tick in ticks if tick.timestamp() > after), float("inf"))
 
 

@@ -1,20 +1,22 @@
-"""What is known of a host, and how each reply changes it."""
+"""The record that is kept of each host, and how each response adjusts its learned pace."""
 
 from typing import NamedTuple, Protocol
 
-from ujin.adapt.holds import HOLDING
+from ujin.adapt.holds import WAIT_STATUSES
 
 REFUSALS = (429, 503)
 
 _FIRST_GAP = 0.5
-# A 503 is as often an outage as a plea, so it may cost less.
+# A 503 may be an outage and not a rate limit, so it widens the gap to 10 s at most.
 _LONGEST_GAP = {429: 60.0, 503: 10.0}
 _LONGEST_LATENCY_GAP = 5.0
-_LEAST_SHARE = 0.125
+_MIN_CONCURRENCY_FACTOR = 0.125
 _RELAPSE_SECS = 600.0
 
 
 class HostRecord(NamedTuple):
+    """A host's response statistics, and the gap and concurrency learned from them."""
+
     host: str
     last_status: int = 0
     last_latency: float = 0.0
@@ -42,20 +44,20 @@ class HostRecord(NamedTuple):
 
 
 class HostPolicy(Protocol):
-    """Where records are kept: a `SiteStore`."""
+    """The storage for host records that the limiters need. `SiteStore` implements it."""
 
     def get(self, host: str) -> HostRecord: ...
 
     def put(self, record: HostRecord) -> None: ...
 
 
-def noted(
+def with_response(
     record: HostRecord, now: float, status: int, latency: float | None, retry_after: float | None
 ) -> HostRecord:
-    """`record` with the facts of one more request. A `status` of 0 means no reply."""
+    """Return `record` with one more response counted. A `status` of 0 means that none came."""
     failed = status == 0 or status >= 500
     latencies = record.latencies if latency is None else (*record.latencies[-14:], latency)
-    holds = retry_after is not None and status in HOLDING
+    holds = retry_after is not None and status in WAIT_STATUSES
     return record._replace(
         last_status=status,
         last_latency=record.last_latency if latency is None else latency,
@@ -69,10 +71,10 @@ def noted(
     )
 
 
-def paced(record: HostRecord, sent_at: float) -> HostRecord:
-    """`record` with its pace adjusted to the reply just noted, which was asked for at `sent_at`."""
+def with_adjusted_pace(record: HostRecord, sent_at: float) -> HostRecord:
+    """Return `record` with its pace adjusted to its last response, requested at `sent_at`."""
     if sent_at < record.slowed_at <= record.last_seen:
-        return record  # sent at the old pace, so it says nothing of the new one
+        return record  # requested before the last slow-down, so it says nothing of the new pace
     if record.last_status in REFUSALS:
         return _refused(record)
     if record.last_status == 0 or record.last_status >= 500:
@@ -94,9 +96,9 @@ def _refused(record: HostRecord) -> HostRecord:
     longest = max(record.interval, _LONGEST_GAP[record.last_status])
     elapsed = record.last_seen - record.slowed_at
     if record.streak >= 5 and (record.interval > 0 or 0 < elapsed < _RELAPSE_SECS):
-        # A run of good replies ended here, so the limit is close. Step back a little and creep
-        # up again: about one request in a hundred then finds the edge. The run's mean gap
-        # counts too, since a host that allows bursts refuses only well after its edge.
+        # A run of good replies ended here, so the host's limit is close. Slow down a little and
+        # speed up gradually, so that about one request in a hundred hits the limit. The run's mean
+        # gap counts too, since a host that allows bursts refuses only well past its limit.
         mean = min(elapsed / record.streak, record.interval + record.streak * record.recovery)
         return _slowed(record, min(longest, max(record.interval * 1.25, mean * 1.15)), steps=500)
     return _slowed(record, min(longest, max(_FIRST_GAP, record.interval * 2)), steps=20)
@@ -106,13 +108,13 @@ def _slowed(record: HostRecord, interval: float, steps: int) -> HostRecord:
     return record._replace(
         interval=interval,
         recovery=interval / steps,
-        concurrency_factor=max(_LEAST_SHARE, record.concurrency_factor / 2),
+        concurrency_factor=max(_MIN_CONCURRENCY_FACTOR, record.concurrency_factor / 2),
         streak=0,
         slowed_at=record.last_seen,
     )
 
 
 def _lagging(record: HostRecord) -> bool:
-    """Three slow replies in a row: one alone is just a slow page."""
+    """Return whether the last three replies were all slow. One alone is just a slow page."""
     slow = max(2 * record.p50_latency, record.p50_latency + 0.2)
     return record.last_latency > slow and min(record.latencies[-3:], default=0) > slow

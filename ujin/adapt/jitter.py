@@ -7,7 +7,7 @@ Jitter = Literal["proportional", "full", "equal", "decorrelated", "none"]
 
 
 def jittered(interval: float, mode: Jitter, rng: Random, previous: float) -> float:
-    """A delay near `interval`; `previous` is the delay before it."""
+    """Return a random delay near `interval`. `previous` is the delay that was used last."""
     match mode:
         case "proportional":
             return interval * rng.uniform(0.9, 1.1)
@@ -16,7 +16,7 @@ def jittered(interval: float, mode: Jitter, rng: Random, previous: float) -> flo
         case "equal":
             return rng.uniform(interval / 2, interval)
         case "decorrelated":
-            # Without the cap it climbs to the maximum, and erases what was learned.
+            # Without the cap, the delay would climb to the maximum and undo what was learned.
             return min(2 * interval, rng.uniform(interval / 2, max(interval / 2, 3 * previous)))
         case "none":
             return interval

@@ -1,4 +1,4 @@
-"""Gives out turns at a host."""
+"""Per-host rate limiters, which decide when each request to a host may start."""
 
 import asyncio
 import math
@@ -7,18 +7,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ujin.adapt.bucket import Clock, Sleep
-from ujin.adapt.hosts import HostPolicy, noted, paced
+from ujin.adapt.hosts import HostPolicy, HostRecord, with_adjusted_pace, with_response
 
 # Shorter waits are below the resolution of a Unix time in a float.
 _INSTANT = 1e-6
-# A Crawl-delay of hours holds a host like a Retry-After, or else a sweep would never end.
+# A longer wait, as from a Crawl-delay of hours, counts as a Retry-After, or a sweep would not end.
 _LONGEST_WAIT = 120.0
 _LONGEST_DELAY = 86400.0
 
 
 @dataclass(slots=True)
-class _Line:
-    """The requests that hold or want a turn at one host."""
+class _HostQueue:
+    """The requests to one host that are in flight or waiting to start."""
 
     front: asyncio.Lock = field(default_factory=asyncio.Lock)
     freed: asyncio.Event = field(default_factory=asyncio.Event)
@@ -27,7 +27,7 @@ class _Line:
 
 
 class RateLimiter:
-    """Keeps to what a host asks for outright: Retry-After and Crawl-delay."""
+    """Limits each host to a fixed gap and concurrency, and obeys Retry-After and Crawl-delay."""
 
     def __init__(
         self,
@@ -42,24 +42,24 @@ class RateLimiter:
         self.base_interval = base_interval
         self.max_concurrency = max_concurrency
         self.clock, self._sleep = clock, sleep
-        self._lines: dict[str, _Line] = {}
+        self._queues: dict[str, _HostQueue] = {}
         self._started: dict[str, float] = {}
         self._crawl_delays: dict[str, float] = {}
 
     def interval_for(self, host: str) -> float:
-        """The least time between the starts of two requests."""
+        """Return the minimum time between the starts of two requests to a host."""
         return max(self.base_interval, self._crawl_delays.get(host, 0.0))
 
     def concurrency_for(self, host: str) -> int:
         return self.max_concurrency
 
     def held_for(self, host: str) -> float:
-        """The wait for a host that is not worth queueing for; 0 for any other."""
+        """Return the host's wait if it is a Retry-After or too long to queue for, or else 0."""
         wait = self.wait_for(host)
         return wait if wait > _LONGEST_WAIT or self.store.get(host).held_until > self.clock() else 0
 
     def wait_for(self, host: str) -> float:
-        """Seconds until a request may start."""
+        """Return the seconds until a request to the host may start."""
         record, now = self.store.get(host), self.clock()
         wait = record.held_until - now
         if interval := self.interval_for(host):
@@ -86,8 +86,13 @@ class RateLimiter:
         retry_after: float | None = None,
         sent_at: float | None = None,
     ) -> None:
-        """Take note of a reply. A `status` of 0 means that none came."""
-        self.store.put(noted(self.store.get(host), self.clock(), status, latency, retry_after))
+        """Record a response to a request made at `sent_at`. A `status` of 0 means none came."""
+        now = self.clock()
+        record = with_response(self.store.get(host), now, status, latency, retry_after)
+        self.store.put(self._learn(record, now if sent_at is None else sent_at))
+
+    def _learn(self, record: HostRecord, sent_at: float) -> HostRecord:
+        return record
 
     async def acquire(
         self,
@@ -96,50 +101,54 @@ class RateLimiter:
         slots: asyncio.Semaphore | None = None,
         check: Callable[[], None] = lambda: None,
     ) -> None:
-        """Wait for a turn at `host`, which `release` ends.
+        """Wait until a request to `host` may start. Call `release` when it has ended.
 
-        One of `slots` is taken too, but only once the host is ready, so that a slow host keeps
-        no other waiting. `check` is called along the way, and may raise to give up.
+        One of `slots` is taken too, but only once the host is ready, so that a slow host keeps no
+        other waiting. `check` is called along the way, and may raise to give up.
         """
-        line = self._lines.get(host) or self._lines.setdefault(host, _Line())
-        line.members += 1
+        queue = self._queues.get(host) or self._queues.setdefault(host, _HostQueue())
+        queue.members += 1
         try:
-            async with line.front:
-                await self._wait(host, line, slots, check)
+            async with queue.front:
+                await self._wait(host, queue, slots, check)
         except BaseException:
-            self._leave(host, line)
+            self._leave(host, queue)
             raise
-        line.active += 1
+        queue.active += 1
         self._started[host] = self.clock()
 
     def release(self, host: str) -> None:
-        line = self._lines[host]
-        line.active -= 1
-        line.freed.set()
-        self._leave(host, line)
+        queue = self._queues[host]
+        queue.active -= 1
+        queue.freed.set()
+        self._leave(host, queue)
 
     async def _wait(
-        self, host: str, line: _Line, slots: asyncio.Semaphore | None, check: Callable[[], None]
+        self,
+        host: str,
+        queue: _HostQueue,
+        slots: asyncio.Semaphore | None,
+        check: Callable[[], None],
     ) -> None:
         while True:
             check()
-            if line.active >= self.concurrency_for(host):
-                line.freed.clear()
-                await line.freed.wait()
+            if queue.active >= self.concurrency_for(host):
+                queue.freed.clear()
+                await queue.freed.wait()
             elif wait := self.wait_for(host):
                 await self._sleep(min(wait, 0.5))
             elif slots is None:
                 return
             else:
                 await slots.acquire()
-                if not self.wait_for(host):  # or else a refusal came in meanwhile
+                if not self.wait_for(host):  # a refusal may have arrived while we waited for a slot
                     return
                 slots.release()
 
-    def _leave(self, host: str, line: _Line) -> None:
-        line.members -= 1
-        if not line.members:
-            del self._lines[host]
+    def _leave(self, host: str, queue: _HostQueue) -> None:
+        queue.members -= 1
+        if not queue.members:
+            del self._queues[host]
 
 
 class LearnedRateLimiter(RateLimiter):
@@ -151,15 +160,5 @@ class LearnedRateLimiter(RateLimiter):
     def concurrency_for(self, host: str) -> int:
         return max(1, int(self.max_concurrency * self.store.get(host).concurrency_factor))
 
-    def observe(
-        self,
-        host: str,
-        *,
-        status: int = 0,
-        latency: float | None = None,
-        retry_after: float | None = None,
-        sent_at: float | None = None,
-    ) -> None:
-        now = self.clock()
-        record = noted(self.store.get(host), now, status, latency, retry_after)
-        self.store.put(paced(record, now if sent_at is None else sent_at))
+    def _learn(self, record: HostRecord, sent_at: float) -> HostRecord:
+        return with_adjusted_pace(record, sent_at)

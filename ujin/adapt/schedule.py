@@ -20,6 +20,8 @@ Mode = Literal["adaptive", "cron", "once"]
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
+    """When a target is polled: adaptively between two bounds, by a cron line, or once."""
+
     base: float = 60.0
     minimum: float = 5.0
     maximum: float = 3600.0
@@ -38,7 +40,7 @@ class Schedule:
         return cls(**json.loads(dumped))
 
     def next_fixed(self, now: float) -> float:
-        """The run after `now`, for the modes that learn nothing."""
+        """Return the first run after `now` for the `cron` and `once` modes."""
         return next_tick(self.cron, self.timezone, now) if self.mode == "cron" else math.inf
 
     def interval(self) -> Cadence | AdaptiveInterval:
@@ -54,14 +56,14 @@ class Schedule:
 
 @lru_cache(maxsize=256)
 def _dumped(schedule: Schedule) -> str:
-    """Most targets share one, and it is stored after every poll."""
-    usual = asdict(Schedule())
-    return json.dumps(
-        {key: value for key, value in asdict(schedule).items() if value != usual[key]}
-    )
+    """Serialize with a cache, since most targets share a schedule and store it at every poll."""
+    defaults = asdict(Schedule())
+    return json.dumps({k: v for k, v in asdict(schedule).items() if v != defaults[k]})
 
 
 class ScheduleConfig(Config):
+    """The schedule keys as a user writes them, each optional."""
+
     base: Duration | None = None
     min: Duration | None = None
     max: Duration | None = None
@@ -73,7 +75,7 @@ class ScheduleConfig(Config):
     timezone: Timezone | None = None
 
     def over(self, defaults: Schedule) -> Schedule:
-        """These keys on top of `defaults`. A default bound gives way to what is written here."""
+        """Apply these keys to `defaults`, widening a default bound to fit what is written."""
         if not self.model_fields_set:
             return defaults
         written = [seconds for seconds in (self.base, self.min, self.max) if seconds]

@@ -1,4 +1,4 @@
-"""Advice drawn from a host's record."""
+"""Advice on how fast to request a host, derived from its record."""
 
 import time
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class PolicySignals:
 
 
 def derive_signals(record: HostRecord, *, now: float | None = None) -> PolicySignals:
-    """The advice at `now`, by default the moment of the host's last reply."""
+    """Return the advice at `now`, which defaults to the time of the host's last reply."""
     now = record.last_seen if now is None else now
     interval = max(record.interval, record.crawl_delay)
     refusing = record.last_status == 429
@@ -36,7 +36,7 @@ def derive_signals(record: HostRecord, *, now: float | None = None) -> PolicySig
 
 
 class SignalAdvisor:
-    """Advice for any host in a store, which it only reads."""
+    """Gives advice for any host in a store, without changing the store."""
 
     def __init__(self, store: HostPolicy, *, clock: Clock = time.time) -> None:
         self._store, self._clock = store, clock

@@ -1,4 +1,4 @@
-"""The base of every config model, its field types, and errors that name the fault."""
+"""The base class of every config model, its field types, and readable validation errors."""
 
 import difflib
 import os
@@ -29,16 +29,16 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 
 
 class SpelledFloat(float):
-    """A decimal number that remembers its spelling: where text is wanted, 1.10 is not 1.1."""
+    """A float that remembers how it was written, so that 1.10 stays "1.10" where text is wanted."""
 
     def __init__(self, text: str) -> None:
         self.text = text
 
 
 class Caller(Protocol):
-    """The rules for a config that came over the network. Each refuses with a `ValueError`.
+    """The restrictions on a config that an API caller sent. Each check raises `ValueError`.
 
-    The field types below apply them, so every kind that uses those types is covered.
+    The field types below apply the checks, so every kind that uses those types is covered.
     """
 
     def check_url(self, url: str) -> None: ...
@@ -55,6 +55,8 @@ class Caller(Protocol):
 
 
 class Config(BaseModel):
+    """A frozen model that refuses unknown keys, and treats a null value as a missing key."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     @classmethod
@@ -77,11 +79,11 @@ class Config(BaseModel):
 
 
 def explain(error: ValidationError) -> str:
-    fault = error.errors()[0]
-    where = ".".join(str(step) for step in fault["loc"] if step != "[key]")
-    if fault["type"] == "missing":
+    first = error.errors()[0]
+    where = ".".join(str(step) for step in first["loc"] if step != "[key]")
+    if first["type"] == "missing":
         return f"missing required config key {where!r}"
-    reason = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
     reason = reason.replace("valid tuple", "list").replace("valid dictionary", "mapping")
     return f"bad value for {where!r}: {reason}" if where else reason
 
@@ -99,28 +101,26 @@ def suggest(name: object, known: Iterable[str]) -> str:
 
 
 def listed(value: Any) -> Any:
-    """People write one item where a list of one belongs."""
+    """Wrap a single item in a list, since people write one where a list of one belongs."""
     if isinstance(value, list | tuple) and len(value) > _LONGEST_LIST:
         raise ConfigError(f"a list in a config may have at most {_LONGEST_LIST} items")
     return [value] if isinstance(value, str | int | float | Mapping) else value
 
 
 def section(model: type[Config]) -> BeforeValidator:
-    """For a config within a config, so that a misspelt key gets its suggestion there too."""
+    """Return a validator for a nested config, so that a misspelt key there gets a hint too."""
     return BeforeValidator(lambda value: value if isinstance(value, model) else model.parse(value))
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
-    """`path` from the root. Unlike `Path.expanduser`, it takes `~notes` for the file that it is."""
+    """Return an absolute path with `~` expanded. Unlike pathlib, accept a file named `~notes`."""
     return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
 
 
 def _seconds(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("should be seconds, or a duration such as 90s, 15m, 2h or 1d")
-    if not isinstance(value, str):
+    if not isinstance(value, str | bool):
         return value
-    text = value.strip()
+    text = str(value).strip()
     if text and not _DURATION_PART.sub("", text):
         return sum(float(count) * _UNITS[unit] for count, unit in _DURATION_PART.findall(text))
     try:
@@ -130,7 +130,7 @@ def _seconds(value: Any) -> Any:
 
 
 def _at_most_a_year(seconds: float) -> float:
-    """More is meant as "never", and the cadence works its waits out hour by hour."""
+    """Cap a duration. A longer one means "never", and `Cadence` computes waits hour by hour."""
     return min(seconds, 366 * 86400.0)
 
 
@@ -176,7 +176,7 @@ def _proxy(address: str, info: ValidationInfo) -> str:
 def _file_path(path: str, info: ValidationInfo) -> str:
     if not path.strip() or "\0" in path:
         raise ValueError("should be the path of a file")
-    # Another process, in another folder, may be the one that uses it.
+    # Make the path absolute, since a process in another folder may be the one that uses it.
     return str(info.context.place_file(path) if info.context else absolute(path))
 
 

@@ -24,13 +24,14 @@ _OTHER_NAMES = {"EGRESS_ALLOWLIST": ("UJIN_ALLOWED_TARGET_HOSTS", "SCRAPPY_ALLOW
 
 
 def lookup(name: str, settings: Mapping[Any, Any] | None) -> Any:
+    """Return a setting, or else the environment variable, under any of its accepted names."""
     spellings = (name, name.replace("UJIN_", "SCRAPPY_"), *_OTHER_NAMES.get(name, ()))
     values = (source.get(s) for source in (settings or {}, os.environ) for s in spellings)
     return next((value for value in values if value not in (None, "")), None)
 
 
 class EnvSettings(Config):
-    """The alias of each field is the name of its variable."""
+    """Options that are read from the environment. Each field's alias is its variable's name."""
 
     model_config = ConfigDict(validate_by_name=True, validate_by_alias=True)
 
@@ -45,13 +46,13 @@ class EnvSettings(Config):
 
 
 class FetchOptions(EnvSettings):
-    """Those that a `ScrapeConfig` has too."""
+    """The options for fetching, which `Options` and `ScrapeConfig` share."""
 
     user_agent: str = Field(USER_AGENT, alias="SCRAPER_USER_AGENT")
     per_host_concurrency: PositiveInt = Field(2, alias="PER_HOST_CONCURRENCY")
     per_host_config_path: OptionalPath = Field(None, alias="PER_HOST_CONFIG_PATH")
     proxy_url: Annotated[tuple[Proxy, ...], _SPLIT] = Field((), alias="PROXY_URL", repr=False)
-    #: Unless it is false, a browser is used where one is found.
+    #: Unless this is false, a browser is used if one is installed.
     browser_enabled: bool | None = Field(None, alias="UJIN_BROWSER_ENABLED")
     browser_engine: Engine = Field("playwright", alias="UJIN_BROWSER_ENGINE")
     browser_headless: bool = Field(True, alias="UJIN_BROWSER_HEADLESS")
@@ -61,6 +62,8 @@ class FetchOptions(EnvSettings):
 
 
 class Options(FetchOptions):
+    """Every process-wide option: paths, programs, network rules, access and limits."""
+
     data_dir: Path = Field(Path("ujin-data"), alias="UJIN_DATA_DIR")
     jobs_db: Path = Field(Path("ujin-jobs.db"), alias="UJIN_JOBS_DB")
     workflows_dir: Path = Field(Path("workflows"), alias="UJIN_WORKFLOWS_DIR")
@@ -73,7 +76,7 @@ class Options(FetchOptions):
     obscura_bin: str = Field("obscura", alias="OBSCURA_BIN")
     chrome_bin: str = Field("", alias="UJIN_CHROME_BIN")
     chromedriver_bin: str = Field("chromedriver", alias="UJIN_CHROMEDRIVER_BIN")
-    #: By default it has no sandbox only as root, where Chromium would not start with one.
+    #: By default the sandbox is off only for root, as Chromium will not start with it there.
     chrome_no_sandbox: bool | None = Field(None, alias="UJIN_CHROME_NO_SANDBOX")
     browser_cdp_url: str = Field("", alias="UJIN_BROWSER_CDP_URL", repr=False)
     browser_proxy_host: str = Field("", alias="UJIN_BROWSER_PROXY_HOST")
@@ -121,5 +124,5 @@ class Options(FetchOptions):
     regex_timeout_secs: Duration = Field(1.0, alias="UJIN_REGEX_TIMEOUT_SECS")
 
     def default_db(self, name: str) -> Path:
-        """The database of a command or spider that has no targets file to keep one beside."""
+        """Return the default database of a command or spider that has no targets file."""
         return self.data_dir / f"{name.replace('/', '_')}.db"

@@ -1,4 +1,4 @@
-"""`${NAME}` and `{{ name }}` in the values of a config file."""
+"""Fills in the `${NAME}` and `{{ name }}` placeholders in the values of a config file."""
 
 import logging
 import os
@@ -32,21 +32,21 @@ class Expanded(str):
 
     #: The value with each of those variables left as `${NAME}`.
     template: str
-    #: Whether one of them was unset or empty, and had no fallback.
+    #: Whether any of the variables was unset or empty, and had no fallback.
     incomplete: bool
-    #: The value and the `${NAME}` of each of them that is set.
+    #: The value and the `${NAME}` of each variable that is set.
     variables: list[tuple[str, str]]
 
 
 def is_incomplete(value: Any) -> bool:
-    """Whether a variable was missing from any text within a config value."""
+    """Return whether a variable was missing from any text within a config value."""
     if isinstance(value, Mapping | list):
         return any(map(is_incomplete, value.values() if isinstance(value, Mapping) else value))
     return isinstance(value, Expanded) and value.incomplete
 
 
 def typed(text: str, *, words: bool = True) -> Any:
-    """The value of text that was written with no quotes."""
+    """Convert unquoted text to a number or, with `words`, to a boolean or null, if it is one."""
     if _INTEGER.fullmatch(text) and text != "-0":
         return int(text)
     if _DECIMAL.fullmatch(text):
@@ -55,7 +55,7 @@ def typed(text: str, *, words: bool = True) -> Any:
 
 
 class Interpolator:
-    """Fills in the values of one file. What it puts in is never read for placeholders again."""
+    """Fills in the placeholders of one file. Inserted values are never expanded again."""
 
     def __init__(self, file: object) -> None:
         self._file, self._unset = file, set[str]()
@@ -65,13 +65,16 @@ class Interpolator:
     def fill(
         self, text: Unexpanded, row: Mapping[str, Any] | None = None, *, reveal: bool = True
     ) -> Any:
-        """Without `reveal`, a variable that the environment sets stays as its name."""
+        """Expand `text` from a matrix row and the environment.
+
+        Without `reveal`, a variable that the environment sets is left as `${NAME}`.
+        """
         row = row or {}
 
-        def expand(found: re.Match[str]) -> str:
-            if (name := found["name"] or found["column"]) in row:
+        def expand(match: re.Match[str]) -> str:
+            if (name := match["name"] or match["column"]) in row:
                 return getattr(row[name], "text", None) or as_text(row[name])
-            return self._from_environment(found, reveal) if found["name"] else found[0]
+            return self._from_environment(match, reveal) if match["name"] else match[0]
 
         if (whole := _PLACEHOLDER.fullmatch(text)) and (whole["name"] or whole["column"]) in row:
             return row[whole["name"] or whole["column"]]
@@ -80,8 +83,8 @@ class Interpolator:
         value = filled if text.quoted else typed(filled, words=False)
         return _traced(value, text, row) if reveal and isinstance(value, str) else value
 
-    def _from_environment(self, found: re.Match[str], reveal: bool) -> str:
-        name, fallback = found["name"], found["fallback"]
+    def _from_environment(self, match: re.Match[str], reveal: bool) -> str:
+        name, fallback = match["name"], match["fallback"]
         if (value := os.environ.get(name)) is not None:
             self.used.append((value, label := f"${{{name}}}"))
             secrets.add(value, label)
@@ -93,17 +96,17 @@ class Interpolator:
 
 
 def _traced(value: str, text: Unexpanded, row: Mapping[str, Any]) -> str:
-    """Mark `value` with the variables of `text`, and of the matrix cells that it uses."""
+    """Return `value` as an `Expanded` that records the variables used, directly or by `row`."""
     missing, variables = list[bool](), list[tuple[str, str]]()
 
-    def label(found: re.Match[str]) -> str:
-        if (name := found["name"] or found["column"]) in row:
+    def label(match: re.Match[str]) -> str:
+        if (name := match["name"] or match["column"]) in row:
             missing.append(is_incomplete(cell := row[name]))
             variables.extend(getattr(cell, "variables", ()) if isinstance(cell, str) else ())
             return getattr(cell, "template", None) or getattr(cell, "text", None) or as_text(cell)
-        if not found["name"]:
-            return found[0]
-        missing.append(found["fallback"] is None and not os.environ.get(name))
+        if not match["name"]:
+            return match[0]
+        missing.append(match["fallback"] is None and not os.environ.get(name))
         if name in os.environ:
             variables.append((os.environ[name], f"${{{name}}}"))
         return f"${{{name}}}"

@@ -1,4 +1,4 @@
-"""The base of sources, transforms and sinks, and the JSON by which their configs are known."""
+"""The base class of sources, transforms and sinks, and the stable JSON form of their configs."""
 
 from collections.abc import Mapping
 from functools import cached_property

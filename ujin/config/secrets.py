@@ -9,12 +9,12 @@ from w3lib.url import safe_url_string
 
 _ORIGIN = re.compile(r"https?://(?:[^\s/?#]*@)?[^\s/?#]*/?", re.IGNORECASE)
 _USERINFO = re.compile(r"(?<=://)[^\s/?#]*@")
-# Anything shorter is a page number or a flag, and would be found in every other word.
+# A shorter value is likely a page number or a flag, and would match within ordinary words.
 _SHORTEST = 5
 
 MASK = "***"
 _LONG_PATH = re.compile(r"^(https?://[^/?#]*)[/?].{16,}", re.IGNORECASE | re.DOTALL)
-#: What the name of a key or a query parameter has in it when its value is a secret.
+#: Matches the name of a key or a query parameter whose value is a secret.
 SECRET_NAME = re.compile(
     r"secret|passw|pwd|token|credential|cookie|signature|authorization|apikey"
     r"|(?<![a-z])(key|auth|pass|sig|dsn|appid|jwt|session)(?![a-z])|(?-i:[a-z]Key)",
@@ -40,7 +40,7 @@ class Secrets:
         self._pattern = None
 
     def hide(self, text: str) -> str:
-        """`text` as it may be shown and stored: with no secret, and no lone surrogate."""
+        """Return `text` in a form safe to show and store, with no secret and no lone surrogate."""
         text = without_credentials(text)
         if not text.isascii():
             text = text.encode(errors="replace").decode()
@@ -50,15 +50,15 @@ class Secrets:
             values = sorted(filter(None, self._labels), key=len, reverse=True)
             # An origin is matched too, so that nothing within it is taken for a secret.
             self._pattern = re.compile("|".join([*map(re.escape, values), r"https?://[^\s/?#]*"]))
-        text = self._pattern.sub(lambda found: self._labels.get(found[0], found[0]), text)
+        text = self._pattern.sub(lambda match: self._labels.get(match[0], match[0]), text)
         return hide_in_urls(text)
 
     def filter(self, record: logging.LogRecord) -> bool:
-        """Serve as a logging filter: Scrapy logs every URL that it fetches."""
+        """Mask a log record, as a logging filter. Scrapy logs every URL that it fetches."""
         try:
             message = record.getMessage()
         except (TypeError, ValueError):
-            return True  # somebody's bad log call, which the handler will report
+            return True  # a malformed log call, which the handler will report
         if (hidden := self.hide(message)) != message:
             record.msg, record.args = hidden, ()
         if record.exc_info and not record.exc_text:
@@ -71,7 +71,7 @@ class Secrets:
 
 
 def secret_part(value: str) -> str:
-    """What has to be hidden of a variable's value; nothing, if it is too short to be a secret."""
+    """Return the part of a value to hide, which is empty if it is too short to be a secret."""
     value = without_credentials(value)  # as `hide` will see it
     # A host is no secret, and an error that hides it helps nobody.
     if origin := _ORIGIN.match(value):
@@ -80,21 +80,19 @@ def secret_part(value: str) -> str:
 
 
 def hide_in_urls(text: str) -> str:
-    """Mask the query parameters that look like secrets. A `${NAME}` is one hidden already."""
+    """Mask the query parameters that look like secrets. A `${NAME}` is left as it is."""
 
-    def mask(found: re.Match[str]) -> str:
-        name, value = found[1], found[0].removeprefix(found[1])
-        # A short `key` is more likely a key to some data.
-        secret = (
-            SECRET_NAME.search(name) and value[-1] != "}" and (name != "key=" or len(value) > 7)
-        )
-        return found[1] + MASK if secret else found[0]
+    def mask(match: re.Match[str]) -> str:
+        name, value = match[1], match[0].removeprefix(match[1])
+        is_data_key = name == "key=" and len(value) <= 7  # too short to be an API key
+        is_secret = SECRET_NAME.search(name) and value[-1] != "}" and not is_data_key
+        return name + MASK if is_secret else match[0]
 
     return _PARAMETER.sub(mask, text) if "=" in text else text
 
 
 def destination(url: str) -> str:
-    """A sink's URL as it may be shown. For most chat services, the path is the password."""
+    """Return a sink's URL with a long path masked, since for most chats the path is a password."""
     return _LONG_PATH.sub(rf"\1/{MASK}", hide_in_urls(without_credentials(url)))
 
 

@@ -1,8 +1,8 @@
-"""Reads a config file: its encoding, YAML, `${ENV}` and the limits on its size.
+"""Reads a YAML config file, with its encoding, `${ENV}` variables and limits on its size.
 
-Values are built straight from the parser's events. `yaml.load` would first build a tree of
-nodes ten times their size, take a repeated key in silence, and read `no` and `010` as it did
-in YAML 1.1.
+Values are built straight from the parser's events. `yaml.load` would first build a tree of nodes
+ten times their size, accept a repeated key silently, and read `no` and `010` by the rules of YAML
+1.1.
 """
 
 import json
@@ -42,7 +42,7 @@ class LocatedMapping(dict[str, Any]):
 
 
 def stamp(path: Path) -> object:
-    """A value that changes when the file is saved, and is None while there is none."""
+    """Return a value that changes whenever the file is saved, or None if there is no file."""
     try:
         status = path.stat()
     except OSError:
@@ -52,7 +52,7 @@ def stamp(path: Path) -> object:
 
 @cache
 def shipped(name: str) -> dict[str, Any]:
-    """A file of ujin's own `profiles`. It may be in a zipped egg, where it has no path."""
+    """Load a file of ujin's own `profiles`, which may be in a zipped egg and have no path."""
     return dict(yaml.safe_load(files("ujin.profiles").joinpath(f"{name}.yaml").read_bytes()))
 
 
@@ -80,15 +80,12 @@ def read_config(path: Path, options: Options, what: str) -> str:
 
 
 def parse_config(text: str, name: object, options: Options, *, expand: bool = True) -> Any:
-    """The one document in `text`, or None if there is none. `name` is for error messages.
+    """Return the one document in `text`, or None if it has none. `name` is for error messages.
 
     Without `expand`, each value that has a placeholder is left `Unexpanded`.
     """
-    loader = (
-        yaml.SafeLoader
-        if _SURROGATE.search(text)
-        else getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    )
+    fast_loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    loader = yaml.SafeLoader if _SURROGATE.search(text) else fast_loader
     text = text.rstrip("\x1a")  # the end-of-file mark of old Windows tools
     try:
         return _Builder(yaml.parse(text, loader), name, options, expand).document()
@@ -108,7 +105,7 @@ def parse_config(text: str, name: object, options: Options, *, expand: bool = Tr
 
 
 def likely_cause(text: str, number: int) -> str:
-    """The likely cause of an error, which the parser may notice only on the line after it."""
+    """Return a hint for a syntax error. The parser may report the line after the mistake."""
     for line in reversed(text.splitlines()[max(0, number - 1) : number + 1]):
         for pattern, hint in _HINTS.items():
             if re.search(pattern, line[:500]):
@@ -125,7 +122,7 @@ def too_deep(name: object, options: Options) -> ConfigError:
     return ConfigError(f"{name} is over {limit} levels deep (UJIN_MAX_CONFIG_DEPTH)")
 
 
-def _fault(event: yaml.Event, problem: str) -> yaml.MarkedYAMLError:
+def _syntax_error(event: yaml.Event, problem: str) -> yaml.MarkedYAMLError:
     mark: Any = event.start_mark
     return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
@@ -137,33 +134,35 @@ def _text(scalar: yaml.ScalarEvent) -> str:
 
 
 class _Builder:
+    """Builds a document from parser events, counting its size and depth with aliases expanded."""
+
     def __init__(self, events: Iterator[Any], name: object, options: Options, expand: bool) -> None:
         self._events, self._name, self._options, self._expand = events, name, options, expand
         self._size = self._deepest = 0
-        self._filler = Interpolator(name)
-        self._variables = self._filler.used
+        self._interpolator = Interpolator(name)
+        self._variables = self._interpolator.used
         #: Each anchor's value, with the size, the depth and the variables that an alias repeats.
         self._anchors: dict[str, tuple[Any, int, int, list[tuple[str, str]]]] = {}
 
     def document(self) -> Any:
-        found = None
+        document = None
         for event in self._events:
             if isinstance(event, yaml.NodeEvent):
-                if (value := self._node(event, 1)) is not None and found is not None:
-                    raise _fault(event, "found a second document")
-                found = found if value is None else value
-        return found
+                if (value := self._node(event, 1)) is not None and document is not None:
+                    raise _syntax_error(event, "found a second document")
+                document = document if value is None else value
+        return document
 
     def _node(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise _fault(event, f"found the undefined alias {event.anchor!r}")
+                raise _syntax_error(event, f"found the undefined alias {event.anchor!r}")
             value, size, height, variables = self._anchors[event.anchor]
             self._count(size, depth + height)
             self._variables += variables
             return value
         if event.tag not in (None, "!") and not event.tag.endswith((":str", ":map", ":seq")):
-            raise _fault(event, "tags are not supported")
+            raise _syntax_error(event, "tags are not supported")
         if event.anchor is None:
             return self._build(event, depth)
         size, deepest, known = self._size, self._deepest, len(self._variables)
@@ -184,18 +183,18 @@ class _Builder:
         merged: dict[str, Any] = {}
         for key in self._children():
             if not isinstance(key, yaml.ScalarEvent):
-                raise _fault(key, "a key should be plain text")
+                raise _syntax_error(key, "a key should be plain text")
             name = _text(key)
             self._count(len(name), depth)
             value = self._node(next(self._events), depth + 1)
             if name in section:
-                raise _fault(key, f"the key {name!r} is repeated")
+                raise _syntax_error(key, f"the key {name!r} is repeated")
             if name != "<<":
                 section[name] = value
                 continue
             for part in value if isinstance(value, list) else [value]:
                 if not isinstance(part, dict):
-                    raise _fault(key, "only mappings can be merged")
+                    raise _syntax_error(key, "only mappings can be merged")
                 merged = part | merged
         section.update(merged | section)
         section.line, section.variables = event.start_mark.line + 1, self._variables[known:]
@@ -214,7 +213,7 @@ class _Builder:
         value = Unexpanded(value)
         value.quoted = quoted
         if self._expand:
-            value = self._filler.fill(value)
+            value = self._interpolator.fill(value)
             self._count(len(str(value)), 0)
         return value
 

@@ -1,1 +1,1 @@
-"""scrapyd nodes: the client of their API, the shards that they poll, and single runs on them."""
+"""Runs ujin on scrapyd nodes: an API client, sharded polling daemons, and single spider runs."""

@@ -1,4 +1,4 @@
-"""Keeps one polling daemon on each node. All that it knows, it reads from the ids of their jobs."""
+"""Keeps one polling daemon on each node. The only state is in the ids of the scrapyd jobs."""
 
 import re
 import time
@@ -19,16 +19,18 @@ _STOP_SECS = 30
 
 
 class Daemon(NamedTuple):
+    """A scrapyd job that polls one shard."""
+
     id: str
     state: str
     shard: Shard
-    #: A hash of its arguments and of the egg's version.
-    terms: str
+    #: A hash of the daemon's shard, its arguments and the egg's version.
+    config_hash: str
     since: str | None
 
 
 def daemons_on(node: Node) -> list[Daemon]:
-    """Those that have ended come first, the oldest first."""
+    """Return a node's daemons: finished, then running, then pending, each oldest first."""
     listed = node.get("listjobs")
     return [
         Daemon(job["id"], state, Shard(int(id[1]), int(id[2])), id[3], job.get("start_time"))
@@ -45,38 +47,38 @@ def shards_of(nodes: Sequence[Node]) -> dict[Node, Shard]:
 def up(
     nodes: Sequence[Node], arguments: Mapping[str, str], *, quiet: bool
 ) -> dict[Node, NodeReport]:
-    """First every daemon that is out of date stops, so that no two nodes poll one host."""
+    """Start a daemon on each node. Outdated ones stop first, so no two nodes poll one host."""
     shards, listed = shards_of(nodes), on_each(nodes, daemons_on)
-    known = {node: found for node, found in listed.items() if not isinstance(found, NodeError)}
+    known = {node: jobs for node, jobs in listed.items() if not isinstance(jobs, NodeError)}
     has_moved = any(one.shard != shards[node] for node in known for one in known[node])
     is_moving = any(one.shard != shards[node] for node in known for one in _alive(known[node]))
-    if is_moving and len(known) < len(nodes):  # the silent one may still poll its old shard
+    if is_moving and len(known) < len(nodes):  # a silent node may still poll its old shard
         wait = NodeReport("waiting", "shards move only while every node answers", ok=False)
-        return {
-            n: failure(got) if isinstance(got, NodeError) else wait for n, got in listed.items()
-        }
+        return {n: failure(e) if isinstance(e, NodeError) else wait for n, e in listed.items()}
 
-    def clear(node: Node) -> tuple[str, Daemon | None]:
+    def stop_outdated(node: Node) -> tuple[str, Daemon | None]:
         alive, versions = _alive(_unless_failed(listed[node])), node.get("listversions")["versions"]
-        terms = short_hash(str(shards[node]), arguments, versions[-1:])[:10]
-        kept = next((one for one in alive if one.terms == terms), None)
+        config_hash = short_hash(str(shards[node]), arguments, versions[-1:])[:10]
+        kept = next((one for one in alive if one.config_hash == config_hash), None)
         _stop(node, [one for one in alive if one is not kept])
-        return terms, kept
+        return config_hash, kept
 
     def start(node: Node) -> NodeReport:
-        (terms, kept), shard, before = _unless_failed(cleared[node]), shards[node], known[node]
+        config_hash, kept = _unless_failed(stopped[node])
+        shard, before = shards[node], known[node]
         if kept:
             return NodeReport(kept.state, "as it was")
-        job = f"shard-{shard.number}-of-{shard.total}-{terms}-{time.time_ns() // 10**6}"
+        job = f"shard-{shard.number}-of-{shard.total}-{config_hash}-{time.time_ns() // 10**6}"
         form: dict[str, Any] = {"spider": _SPIDER, "jobid": job, "setting": LOG_SETTINGS}
-        # A node that has had a shard can tell by itself that hosts have moved. A new one cannot.
+        # A node that has had a shard can tell that hosts have moved, but a new one must be told.
         form |= {"daemon": True, "shard": str(shard), "quiet_first": quiet, "joined": has_moved}
         node.post("schedule", form | dict(arguments))
-        if before and before[-1].terms == terms and (fault := _fault(node, before[-1])):
-            return NodeReport("restarted", f"its last run failed: {fault}", ok=False)
+        is_rerun = before and before[-1].config_hash == config_hash
+        if is_rerun and (error := _last_error(node, before[-1])):
+            return NodeReport("restarted", f"its last run failed: {error}", ok=False)
         return NodeReport("restarted" if _alive(before) else "started")
 
-    cleared = on_each(nodes, clear)
+    stopped = on_each(nodes, stop_outdated)
     return reports(nodes, start)
 
 
@@ -97,17 +99,17 @@ def down(nodes: Sequence[Node]) -> dict[Node, NodeReport]:
 def status(nodes: Sequence[Node]) -> dict[Node, NodeReport]:
     shards = shards_of(nodes)
 
-    def look(node: Node) -> NodeReport:
+    def check(node: Node) -> NodeReport:
         known = daemons_on(node)
         if not (alive := _alive(known)):
-            return NodeReport("stopped", _fault(node, known[-1]) if known else "", ok=False)
+            return NodeReport("stopped", _last_error(node, known[-1]) if known else "", ok=False)
         if [one.shard for one in alive] != [shards[node]]:
             has = " and ".join(str(one.shard) for one in alive)
             return NodeReport("outdated", f"it has {has}; run `ujin fleet up`", ok=False)
         since = alive[0].since
         return NodeReport(alive[0].state, f"since {since[:19]}" if since else "")
 
-    return reports(nodes, look)
+    return reports(nodes, check)
 
 
 def _alive(daemons: Sequence[Daemon]) -> list[Daemon]:
@@ -115,7 +117,7 @@ def _alive(daemons: Sequence[Daemon]) -> list[Daemon]:
 
 
 def _stop(node: Node, daemons: Sequence[Daemon]) -> None:
-    """Asked once, a daemon saves its state. One that is killed loses no event either."""
+    """Interrupt daemons so that they save their state, then kill them, which loses no event."""
     ids = {one.id for one in daemons}
     for signal in ("INT", "KILL"):
         for job in ids:
@@ -128,8 +130,8 @@ def _stop(node: Node, daemons: Sequence[Daemon]) -> None:
         raise NodeError(f"the job {min(ids)} does not stop", 200)
 
 
-def _fault(node: Node, daemon: Daemon) -> str:
-    """Why it has given up, if it has."""
+def _last_error(node: Node, daemon: Daemon) -> str:
+    """Return the last error of a daemon that has failed, or "" for any other."""
     with suppress(NodeError):
         log = node.end_of_log(_SPIDER, daemon.id)
         if finish_reason(log) == "failed":

@@ -1,8 +1,8 @@
-"""Reads a job's log, which is all that scrapyd tells of how a job has gone."""
+"""Parses a job's log, which is scrapyd's only record of how the job went."""
 
 import re
 
-#: They beat the project's own, so that the log has the form that is read here.
+#: These override the project's settings, so that the log has the format that is parsed here.
 LOG_SETTINGS = [
     "LOG_ENABLED=1",
     "LOG_ENCODING=utf-8",
@@ -20,12 +20,12 @@ _END = re.compile(_HEAD + r"INFO: Spider closed \((.*)\)$", re.MULTILINE)
 def errors_in(log: bytes) -> list[str]:
     errors = []
     for record in re.split(_HEAD, log.decode(errors="replace"), flags=re.MULTILINE):
-        if found := _ERROR.match(record):
-            text = found[1] or f"a bad reply: {found[2]}"
+        if match := _ERROR.match(record):
+            text = match[1] or f"a bad reply: {match[2]}"
             errors.append(": ".join([text[:300], *_EXCEPTION.findall(record)[-1:]])[:500])
     return errors
 
 
 def finish_reason(log: bytes) -> str | None:
-    """None for a job that was killed, or that never began."""
+    """Return Scrapy's finish reason, or None for a job that was killed or never started."""
     return next(reversed(_END.findall(log.decode(errors="replace"))), None)

@@ -1,4 +1,4 @@
-"""The nodes that scrapy.cfg lists, and scrapyd's API.
+"""Reads the scrapyd nodes that scrapy.cfg lists, and calls their API.
 
 scrapyd-client's own client has no timeout, so one dead node would hang it.
 """
@@ -24,13 +24,13 @@ T = TypeVar("T")
 
 _ADDRESS = re.compile(r"https?://([^\s/?#]*@)?([\w.-]+|\[[\w:]+\])(:\d{1,5})?(/[^\s@]*)?")
 _CONNECT_SECS, _QUICK_SECS = 5, 15
-# For these, scrapyd may first run `scrapy list`.
+# The timeout for a POST, before which scrapyd may run `scrapy list`.
 _SLOW_SECS = 120
-_TAIL = 50_000
+_TAIL_BYTES = 50_000
 
 
 class NodeError(UjinError):
-    """A node has refused. With no `status`, it has not answered at all."""
+    """A node refused a request or, if `status` is None, did not answer."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(secrets.hide(message))
@@ -38,7 +38,7 @@ class NodeError(UjinError):
 
 
 class NodeReport(NamedTuple):
-    """What there is to say of one node."""
+    """One node's line in the output of a `ujin fleet` command."""
 
     state: str
     detail: str = ""
@@ -47,6 +47,8 @@ class NodeReport(NamedTuple):
 
 @dataclass(frozen=True)
 class Node:
+    """One scrapyd server, with the calls that ujin makes to it."""
+
     name: str
     url: str
     project: str
@@ -64,27 +66,22 @@ class Node:
         data = {"project": self.project, **form}
         return _answer(self._send("POST", f"{route}.json", _SLOW_SECS, data=data, files=files))
 
-    def output(self, folder: str, spider: str, file: str, most: int) -> bytes:
-        """A job's file among the `logs` or the `items`."""
-        return self._send("GET", self._path(folder, spider, file), most=most)
+    def output(self, folder: str, spider: str, file: str, limit: int) -> bytes:
+        """Download one of a job's files from the `logs` or the `items` folder."""
+        return self._send("GET", self._path(folder, spider, file), limit=limit)
 
     def end_of_log(self, spider: str, job: str) -> bytes:
         # Twisted fails on a range that is longer than the file.
         path = self._path("logs", spider, f"{job}.log")
         with suppress(NodeError):
-            return self._send("GET", path, most=_TAIL)
-        return self._send("GET", path, headers={"Range": f"bytes=-{_TAIL}"})
+            return self._send("GET", path, limit=_TAIL_BYTES)
+        return self._send("GET", path, headers={"Range": f"bytes=-{_TAIL_BYTES}"})
 
     def _path(self, folder: str, spider: str, file: str) -> str:
         return "/".join(quote(step, safe="") for step in (folder, self.project, spider, file))
 
     def _send(
-        self,
-        method: str,
-        path: str,
-        wait: float = _QUICK_SECS,
-        most: int | None = None,
-        **more: Any,
+        self, method: str, path: str, wait: float = _QUICK_SECS, limit: int = 0, **more: Any
     ) -> bytes:
         url, body = f"{self.url.rstrip('/')}/{path}", bytearray()
         try:
@@ -96,21 +93,22 @@ class Node:
                     raise NodeError(f"HTTP {status} for {path}{hint}", status)
                 for chunk in reply.iter_content(1 << 16):
                     body += chunk
-                    if most and len(body) > most:
-                        raise NodeError(f"{path} is over {most} bytes (UJIN_MAX_RESULT_BYTES)", 200)
+                    if limit and len(body) > limit:
+                        message = f"{path} is over {limit} bytes (UJIN_MAX_RESULT_BYTES)"
+                        raise NodeError(message, 200)
         except (requests.RequestException, UnicodeError) as error:
             raise NodeError(f"no answer: {_root_cause(error)}") from None
         return bytes(body)
 
 
 def _answer(body: bytes) -> dict[str, Any]:
-    """scrapyd refuses with a 200 too."""
+    """Parse an API response, and raise for an error, which scrapyd also sends with status 200."""
     try:
         reply = dict(json.loads(body))
     except (ValueError, TypeError):
         raise NodeError("its answer is not that of scrapyd", 200) from None
     if reply.get("status") != "ok":
-        # It may be a whole traceback.
+        # The message may be a whole traceback, so keep only its last line.
         raise NodeError(str(reply.get("message") or "it refused").strip().rpartition("\n")[2], 200)
     return reply
 
@@ -122,7 +120,7 @@ def _root_cause(error: BaseException) -> str:
 
 
 def read_nodes(project: str | None = None) -> list[Node]:
-    """The `[deploy:NAME]` sections in their order, or else `[deploy]`, which they inherit."""
+    """Return a node for each `[deploy:NAME]` section, or for `[deploy]` if there is none."""
     config = configparser.ConfigParser(interpolation=EnvInterpolation())
     try:
         config.read(get_sources(), encoding="utf-8-sig")
@@ -152,7 +150,7 @@ def _node(name: str, keys: Mapping[str, str], project: str | None) -> Node:
 
 
 def on_each(nodes: Sequence[Node], work: Callable[[Node], T]) -> dict[Node, T | NodeError]:
-    """All at once, so that the dead ones cost one timeout."""
+    """Call `work` on every node in parallel, so that all the dead nodes cost one timeout."""
 
     def attempt(node: Node) -> T | NodeError:
         try:
@@ -170,5 +168,6 @@ def failure(error: NodeError) -> NodeReport:
 
 
 def reports(nodes: Sequence[Node], work: Callable[[Node], NodeReport]) -> dict[Node, NodeReport]:
-    outcomes = on_each(nodes, work).items()
-    return {node: failure(got) if isinstance(got, NodeError) else got for node, got in outcomes}
+    """Call `work` on every node in parallel, and turn each node's error into its report."""
+    results = on_each(nodes, work).items()
+    return {node: failure(one) if isinstance(one, NodeError) else one for node, one in results}

@@ -1,4 +1,4 @@
-"""One run of a spider on a node, from scheduling it to fetching its items."""
+"""Runs a spider once on a scrapyd node, from scheduling it to fetching its items."""
 
 import asyncio
 import uuid
@@ -12,8 +12,8 @@ from ujin.fleet.nodes import Node, NodeError, on_each, read_nodes
 from ujin.utils.threads import block, compute
 
 _SETTINGS = [*LOG_SETTINGS, "HTTPCACHE_ENABLED=0", "FEED_EXPORT_ENCODING=utf-8"]
-_SCRAPYDS_OWN = ("project", "spider", "spider_name", "jobid", "priority", "setting")
-_LOOK_SECS = 1.0
+_RESERVED_ARGS = ("project", "spider", "spider_name", "jobid", "priority", "setting")
+_POLL_SECS = 1.0
 
 
 async def run_on_a_node(
@@ -25,8 +25,8 @@ async def run_on_a_node(
     seconds: float,
     most_bytes: int,
 ) -> tuple[bytes, list[str]]:
-    """Its items as lines of JSON, and its errors."""
-    for name in args.keys() & _SCRAPYDS_OWN:
+    """Run a spider on the least busy node, and return its items as JSON lines, and its errors."""
+    for name in args.keys() & _RESERVED_ARGS:
         raise ConfigError(f"scrapyd keeps the argument {name!r} for itself")
     node, job = await block(_least_busy, project, node_name), f"ujin-{uuid.uuid4().hex}"
     form = {**args, "spider": spider, "jobid": job, "setting": _SETTINGS}
@@ -34,12 +34,11 @@ async def run_on_a_node(
         try:
             async with asyncio.timeout(seconds):
                 await block(node.post, "schedule", form)
-                await _follow(node, job)
+                await _wait_for_end(node, job)
         except (TimeoutError, asyncio.CancelledError):
-            with suppress(NodeError, TimeoutError):  # one that is stuck would heed nothing less
-                await asyncio.wait_for(
-                    block(node.post, "cancel", {"job": job, "signal": "KILL"}), 2
-                )
+            cancel = {"job": job, "signal": "KILL"}  # a stuck job would ignore a softer signal
+            with suppress(NodeError, TimeoutError):
+                await asyncio.wait_for(block(node.post, "cancel", cancel), 2)
             raise
         log = await _output(node, "logs", spider, f"{job}.log", most_bytes)
         errors, reason = await compute(errors_in, log), await compute(finish_reason, log)
@@ -59,7 +58,7 @@ def _least_busy(project: str | None, name: str | None) -> Node:
         names = ", ".join(node.name for node in known)
         raise ConfigError(f"scrapy.cfg has no node {name!r}; it has {names}")
     answers = on_each(nodes, lambda node: node.get("daemonstatus"))
-    # Runs that fall due together would otherwise all find the same one idle.
+    # Break ties at random, or runs that fall due together would all pick the same idle node.
     loads = {
         node: answer["running"] + answer["pending"] + random()
         for node, answer in answers.items()
@@ -70,14 +69,14 @@ def _least_busy(project: str | None, name: str | None) -> Node:
     return min(loads, key=loads.__getitem__)
 
 
-async def _follow(node: Node, job: str) -> None:
+async def _wait_for_end(node: Node, job: str) -> None:
     while True:
-        await asyncio.sleep(_LOOK_SECS)
+        await asyncio.sleep(_POLL_SECS)
         try:
             state = (await block(lambda: node.get("status", job=job)))["currstate"]
         except NodeError as error:
             if error.status is None:
-                continue  # it answers nothing while it takes a deploy
+                continue  # scrapyd answers nothing while it takes a deploy
             raise
         if state == "finished":
             return
@@ -85,13 +84,12 @@ async def _follow(node: Node, job: str) -> None:
             raise NodeError("it no longer knows the job, as after a restart")
 
 
-async def _output(node: Node, folder: str, spider: str, file: str, most: int) -> bytes:
+async def _output(node: Node, folder: str, spider: str, file: str, limit: int) -> bytes:
     try:
-        return await block(node.output, folder, spider, file, most)
+        return await block(node.output, folder, spider, file, limit)
     except NodeError as error:
         if error.status != 404:
             raise
-        causes = (
-            f"it needs a local {folder}_dir and a high jobs_to_keep, or the spider did not start"
-        )
+        causes = f"it needs a local {folder}_dir and a high jobs_to_keep"
+        causes += ", or the spider did not start"
         raise NodeError(f"it has no {folder} of the job: {causes}") from None

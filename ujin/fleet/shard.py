@@ -1,4 +1,4 @@
-"""Which node polls a host, and how a targets file travels there. It does no I/O."""
+"""Assigns hosts to shards, and packs a targets file into spider arguments for a node."""
 
 import hashlib
 import re
@@ -11,21 +11,22 @@ from typing import NamedTuple, Self
 from ujin.errors import ConfigError
 
 # scrapyd puts each argument on a command line, where Linux allows 128 KiB each and 2 MiB in all.
-_PART, _MOST_PARTS = 100_000, 15
+_PART_CHARS, _MAX_PARTS = 100_000, 15
 PACKED = "packed."
 
 
 class Shard(NamedTuple):
-    #: From 1.
+    """One of `total` shares of the hosts, numbered from 1."""
+
     number: int
     total: int
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        found = re.fullmatch(r"(\d{1,4})/(\d{1,4})", text.strip())
-        if not found or not 1 <= int(found[1]) <= int(found[2]):
+        match = re.fullmatch(r"(\d{1,4})/(\d{1,4})", text.strip())
+        if not match or not 1 <= int(match[1]) <= int(match[2]):
             raise ConfigError("a shard should look like 2/5, the second of five")
-        return cls(int(found[1]), int(found[2]))
+        return cls(int(match[1]), int(match[2]))
 
     def __str__(self) -> str:
         return f"{self.number}/{self.total}"
@@ -36,21 +37,21 @@ class Shard(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def _number_for(host: str, total: int) -> int:
-    """By rendezvous: the highest hash wins, so a new last shard takes hosts and moves no other."""
+    """Pick a shard by rendezvous hashing, so that adding a shard moves hosts only to that one."""
 
-    def bid(number: int) -> bytes:
+    def weight(number: int) -> bytes:
         return hashlib.sha256(f"{number} {host}".encode(errors="replace")).digest()
 
-    return max(range(1, total + 1), key=bid)
+    return max(range(1, total + 1), key=weight)
 
 
 def packed(text: str) -> dict[str, str]:
-    """A file's text as spider arguments."""
+    """Compress a file's text, and split it into spider arguments."""
     data = urlsafe_b64encode(zlib.compress(text.encode(), 9)).decode()
-    if len(data) > _PART * _MOST_PARTS:
+    if len(data) > _PART_CHARS * _MAX_PARTS:
         raise ConfigError("it is too large to send: put it on each node, and give --on-nodes")
-    starts = range(0, len(data), _PART)
-    return {f"{PACKED}{number:02}": data[at : at + _PART] for number, at in enumerate(starts)}
+    starts = range(0, len(data), _PART_CHARS)
+    return {f"{PACKED}{number:02}": data[at : at + _PART_CHARS] for number, at in enumerate(starts)}
 
 
 def unpacked(parts: Mapping[str, str]) -> bytes:

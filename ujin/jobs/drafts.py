@@ -1,4 +1,4 @@
-"""Turns a job file into one plain spec per job: defaults, matrices, variables and ids."""
+"""Expands a job file into one plain spec per job: defaults, matrices, variables and ids."""
 
 import itertools
 import math
@@ -20,11 +20,13 @@ _LONGEST_SLUG = 60
 
 
 class Draft(NamedTuple):
+    """One job of a file, fully expanded but not yet validated."""
+
     id: str
     spec: dict[str, Any]
-    #: The same, with each variable of the environment left as its name.
+    #: The spec with each environment variable left as `${NAME}`, which is safe to show.
     shown: dict[str, Any]
-    #: The placeholder of each value that came from the environment.
+    #: Maps each value that came from the environment to its `${NAME}`.
     variables: dict[str, str]
 
 
@@ -34,69 +36,68 @@ class JobFileFailure(NamedTuple):
 
 
 class JobFile:
+    """Reads one job file. `stamps` collects the paths that were read, to notice later edits."""
+
     def __init__(self, path: Path, options: Options, stamps: dict[Path, object]) -> None:
         self._stem, self._options = path.stem, options
         self._includes, self._count = Includes(path, options, stamps), 0
 
     def drafts(self, *, is_plan: bool) -> list[Draft | JobFileFailure]:
-        """Raises `ConfigError` for a fault of the whole file."""
+        """Return each job, or why it is invalid. Raise `ConfigError` if the whole file is."""
         document = self._includes.document("plan" if is_plan else "job file")
         if isinstance(document, dict):
-            # Such keys are a place for anchors.
+            # Keys that start with "x-" only hold YAML anchors.
             document = {k: v for k, v in document.items() if not k.startswith("x-")}
         defaults, entries = _split(document, is_plan)
-        found: dict[str, Draft | JobFileFailure] = {}
+        by_id: dict[str, Draft | JobFileFailure] = {}
         failures = []
         for entry in entries:
-            for draft in self._expand(_over(defaults, entry), lone=len(entries) == 1):
+            for draft in self._expand(_with_defaults(defaults, entry), is_only=len(entries) == 1):
                 if isinstance(draft, JobFileFailure):
                     failures.append(draft)
-                elif found.setdefault(draft.id, draft) is not draft:
-                    failures.append(
-                        JobFileFailure(
-                            draft.id, "duplicate id: an earlier job or matrix row has it"
-                        )
-                    )
-        return [*found.values(), *failures]
+                elif by_id.setdefault(draft.id, draft) is not draft:
+                    error = "duplicate id: an earlier job or matrix row has it"
+                    failures.append(JobFileFailure(draft.id, error))
+        return [*by_id.values(), *failures]
 
-    def _expand(self, entry: Any, *, lone: bool) -> list[Draft] | list[JobFileFailure]:
+    def _expand(self, entry: Any, *, is_only: bool) -> list[Draft] | list[JobFileFailure]:
+        """Return a job for each matrix row of an entry. `is_only` means the file has no other."""
         if not isinstance(entry, dict):
             return [JobFileFailure(self._stem, "a job should be a mapping, with a 'source'")]
         job = {key: value for key, value in entry.items() if key not in _MATRIX}
         try:
             count, rows = _rows(entry)
         except ConfigError as error:
-            return [JobFileFailure(self._id(job, job, lone), str(error))]
+            return [JobFileFailure(self._id(job, job, is_only), str(error))]
         self._count += count
         if self._count > self._options.max_jobs:
             raise ConfigError(f"there are more than {self._options.max_jobs} jobs (UJIN_MAX_JOBS)")
         self._includes.charge(job, count)
-        drafts = [self._draft(job, row, lone) for row in rows]
+        drafts = [self._draft(job, row, is_only) for row in rows]
         if job.get("id") is not None and len({draft.id for draft in drafts}) < len(drafts):
-            return [
-                JobFileFailure(drafts[0].id, "duplicate id: it should differ for each matrix row")
-            ]
+            error_text = "duplicate id: it should differ for each matrix row"
+            return [JobFileFailure(drafts[0].id, error_text)]
         return drafts
 
-    def _draft(self, job: dict[str, Any], row: dict[str, Any], lone: bool) -> Draft:
+    def _draft(self, job: dict[str, Any], row: dict[str, Any], is_only: bool) -> Draft:
         used = self._includes.variables.used
         used.clear()
         spec = self._fill(job, self._fill(row, {}, True), True)
         shown_row = self._fill(row, {}, False)
         shown = self._fill(job, shown_row, False) if used else spec
-        name = self._id(spec, shown, lone)
+        name = self._id(spec, shown, is_only)
         if row and job.get("id") is None:
-            name += "-" + _slug(" ".join(map(_spell, shown_row.values())))
+            name += "-" + _slug(" ".join(map(_as_written, shown_row.values())))
         return Draft(name, spec | {"id": name}, shown, dict(used))
 
-    def _id(self, spec: dict[str, Any], shown: dict[str, Any], lone: bool) -> str:
+    def _id(self, spec: dict[str, Any], shown: dict[str, Any], is_only: bool) -> str:
         if spec.get("id") is not None:
-            return _spell(spec["id"])
-        if lone:
+            return _as_written(spec["id"])
+        if is_only:
             return self._stem
         if spec.get("name"):
-            return f"{self._stem}-{_slug(_spell(spec['name']))}"
-        # As shown, so that a new token in the environment does not make it another job.
+            return f"{self._stem}-{_slug(_as_written(spec['name']))}"
+        # Hash the shown form, so that a new token in the environment does not change the id.
         return f"{self._stem}-{short_hash(plain(shown.get('source')))[:8]}"
 
     def _fill(self, node: Any, row: Mapping[str, Any], reveal: bool, depth: int = 1) -> Any:
@@ -114,7 +115,7 @@ class JobFile:
 
 
 def _split(document: Any, is_plan: bool) -> tuple[Any, list[Any]]:
-    """A file's defaults, and its jobs."""
+    """Return a file's defaults and its list of jobs."""
     if isinstance(document, dict) and not document.keys() & {"jobs", "defaults"}:
         if "targets" in document:
             raise ConfigError("this is a targets file, for `ujin serve` or `ujin api`")
@@ -135,21 +136,23 @@ def _split(document: Any, is_plan: bool) -> tuple[Any, list[Any]]:
     return defaults, [entry for entry in entries if entry is not None]
 
 
-def _over(defaults: dict[str, Any], entry: Any) -> Any:
-    """Two sources in their short forms would merge into one with two kinds."""
+def _with_defaults(defaults: dict[str, Any], entry: Any) -> Any:
+    """Merge a job over the defaults, first expanding short sources that would give two kinds."""
     sources = defaults.get("source"), entry.get("source") if isinstance(entry, dict) else None
     if all(isinstance(s, dict) for s in sources) and len({tuple(s or ()) for s in sources}) > 1:
-        defaults, entry = ({**job, "source": _long(job["source"])} for job in (defaults, entry))
+        defaults, entry = (
+            {**job, "source": _long_form(job["source"])} for job in (defaults, entry)
+        )
     return merge(defaults, entry)
 
 
-def _long(source: dict[str, Any]) -> dict[str, Any]:
+def _long_form(source: dict[str, Any]) -> dict[str, Any]:
     is_short = len(source) == 1 and not source.keys() & {"kind", "config"}
     return part("source", source) if is_short else source
 
 
 def _rows(entry: dict[str, Any]) -> tuple[int, Iterator[dict[str, Any]]]:
-    """How many there are, which is known before any is made, and the rows."""
+    """Return the number of matrix rows, which is known before any is built, and the rows."""
     given = [entry[key] for key in _MATRIX if entry.get(key) is not None]
     if len(given) > 1:
         raise ConfigError("a job takes 'matrix' or 'for_each', not both")
@@ -166,7 +169,7 @@ def _rows(entry: dict[str, Any]) -> tuple[int, Iterator[dict[str, Any]]]:
     )
 
 
-def _spell(value: Any) -> str:
+def _as_written(value: Any) -> str:
     return getattr(value, "text", None) or str(as_text(value))
 
 

@@ -1,4 +1,4 @@
-"""A targets file from another tool's list: OPML, plain URLs, or urlwatch's urls.yaml."""
+"""Builds a targets file from another tool's list: OPML, plain URLs, or urlwatch's urls.yaml."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -25,11 +25,13 @@ sinks:
 _YAML_JOB = re.compile(r"^(?:- )?[\"']?(?:url|navigate|command)[\"']?:\s", re.MULTILINE)
 _FEED = re.compile(r"\.(?:rss|atom|rdf|xml)$|/(?:feeds?|rss|atom)(?:\.json)?(?:/|$)|[?&]feed=")
 _BARE_HOST = re.compile(r"(?:[\w-]+\.)+[a-z]{2,}(?::\d+)?(?:[/?]\S*)?", re.IGNORECASE)
-_HEAVIEST_JOB = 1_000_000
+_MAX_JOB_BYTES = 1_000_000
 
 
 @dataclass
 class Imported:
+    """The targets that an import has produced so far, and what it had to leave out."""
+
     targets: list[dict[str, dict[str, Any]]] = field(default_factory=list)
     #: One line for each thing that was not carried over.
     lost: list[str] = field(default_factory=list)
@@ -37,17 +39,18 @@ class Imported:
     _names: dict[str, int] = field(default_factory=dict)
 
     def add(self, place: str, kind: str, config: dict[str, Any], name: object = None) -> None:
-        config = {key: _inert(key, value) for key, value in config.items() if value is not None}
+        """Add a target under a unique key, or note in `lost` why the entry at `place` is not."""
+        config = {key: _disarmed(key, value) for key, value in config.items() if value is not None}
         try:
             parse_target(kind, config, Defaults())
         except ConfigError as error:
             self.lost.append(f"{place} is left out: {secrets.hide(str(error))}")
             return
-        if (whole := to_json([kind, config])) in self._seen:
+        if (identity := to_json([kind, config])) in self._seen:
             self.lost.append(f"{place} is left out: it is there already")
             return
-        self._seen.add(whole)
-        if name := " ".join(_inert("key", str(name or "")).split()):
+        self._seen.add(identity)
+        if name := " ".join(_disarmed("key", str(name or "")).split()):
             key = name
             while key in self._names:
                 self._names[name] += 1
@@ -61,7 +64,7 @@ class Imported:
 
 
 def dump(value: Any) -> str:
-    """As YAML that a targets file reads back as it is."""
+    """Return `value` as YAML that reads back unchanged as part of a targets file."""
     return yaml.dump(value, None, _Dumper, allow_unicode=True, sort_keys=False, width=9999)
 
 
@@ -70,12 +73,12 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-# YAML 1.1 takes `1e5` for text, and a targets file for a number.
+# YAML 1.1 reads `1e5` as text but a targets file reads a number, so such text must be quoted.
 _Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"-?[\d.]+[eE][-+]?\d+$"), None)
 
 
 def import_targets(body: bytes) -> Imported:
-    """Raises `ConfigError` for a file that is none of the three."""
+    """Detect a file's format and import it. Raise `ConfigError` if it yields no target."""
     imported, text = Imported(), decode_file(body)
     text = re.sub(r"\r\n?", "\n", text.rstrip("\x1a"))
     if "\0" in text:
@@ -123,7 +126,7 @@ def _from_urlwatch(text: str, imported: Imported) -> None:
         name = entry.get("name") if isinstance(entry, Mapping) else None
         place = f"job {number}" + (f" ({name})" if isinstance(name, str) else "")
         try:
-            if not isinstance(entry, Mapping) or SizeEstimator().size_of(entry) > _HEAVIEST_JOB:
+            if not isinstance(entry, Mapping) or SizeEstimator().size_of(entry) > _MAX_JOB_BYTES:
                 raise ConfigError("it is not a job")
             if entry.get("enabled") is False:
                 raise ConfigError("it is disabled")
@@ -136,7 +139,7 @@ def _from_urlwatch(text: str, imported: Imported) -> None:
 
 
 def _documents(text: str) -> Iterator[Any]:
-    """Read as urlwatch reads them: by the rules of YAML 1.1, and with nothing expanded."""
+    """Parse YAML as urlwatch does: by the rules of YAML 1.1, and with no variables expanded."""
     try:
         for document in yaml.safe_load_all(text):
             yield from document if isinstance(document, list) else filter(None, [document])
@@ -144,19 +147,18 @@ def _documents(text: str) -> Iterator[Any]:
         mark = getattr(error, "problem_mark", None)
         where = f" (line {mark.line + 1}, column {mark.column + 1})" if mark else ""
         hint = likely_cause(text, mark.line) if mark else ""
-        raise ConfigError(
-            f"invalid YAML{where}: {getattr(error, 'problem', error)}{hint}"
-        ) from None
+        problem = getattr(error, "problem", error)
+        raise ConfigError(f"invalid YAML{where}: {problem}{hint}") from None
 
 
-def _inert(key: str, value: Any) -> Any:
-    """A `${NAME}` in somebody's list must not send them the value of our variable."""
+def _disarmed(key: str, value: Any) -> Any:
+    """Disarm each `${NAME}`, so that a stranger's list cannot send them one of our variables."""
     if isinstance(value, dict):
-        return {name: _inert(key, item) for name, item in value.items()}
+        return {name: _disarmed(key, item) for name, item in value.items()}
     if isinstance(value, list):
-        return [_inert(key, item) for item in value]
+        return [_disarmed(key, item) for item in value]
     if not isinstance(value, str):
         return value
-    # There is no escape, but a fallback is never expanded again.
-    plainly = {"url": "$%7B", "key": "$ {"}.get(key, "${UJIN_UNSET:-$}{")
-    return re.sub(r"\$\{(?=[A-Za-z_])", plainly, encodable_text(value))
+    # There is no escape syntax, but the fallback of an unset variable is never expanded again.
+    replacement = {"url": "$%7B", "key": "$ {"}.get(key, "${UJIN_UNSET:-$}{")
+    return re.sub(r"\$\{(?=[A-Za-z_])", replacement, encodable_text(value))

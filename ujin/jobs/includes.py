@@ -1,4 +1,4 @@
-"""`include` and `use`: a job file with its fragments in place."""
+"""Resolves the `include` and `use` keys of a job file, which insert fragments from other files."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,28 +15,28 @@ _KEYS = ("include", "use")
 
 
 def merge(under: Any, over: Any) -> Any:
-    """Mappings merge, at any depth. Anything else is replaced."""
+    """Merge mappings at any depth. Any other value in `over` replaces the one in `under`."""
     if not isinstance(under, Mapping) or not isinstance(over, Mapping):
         return over
     return {**under, **{key: merge(under.get(key), value) for key, value in over.items()}}
 
 
 class Includes:
-    """Reads one file. `stamps` gets each path that is tried, so that a save can be noticed."""
+    """Reads one file with its fragments. `stamps` records each path tried, to notice edits."""
 
     def __init__(self, path: Path, options: Options, stamps: dict[Path, object]) -> None:
         self._path, self._options, self._stamps = path, options, stamps
         self.variables = Interpolator(path)
         self._read: dict[Path, Any] = {}
         self._reading: list[Path] = []
-        self._scales, self._size = SizeEstimator(), 0
+        self._estimator, self._size = SizeEstimator(), 0
 
     def document(self, what: str) -> Any:
         return self._file(self._path, what, 1)
 
     def charge(self, value: Any, copies: int = 1) -> None:
-        """Count what the file has grown by."""
-        self._size += self._scales.size_of(value) * copies
+        """Add copies of `value` to the file's expanded size, and raise if it is too large."""
+        self._size += self._estimator.size_of(value) * copies
         if self._size > self._options.max_config_bytes:
             raise too_large(f"once it is expanded, {self._path}", self._options)
 

@@ -11,12 +11,12 @@ from ujin.registry import SINKS, SOURCES, TRANSFORMS, KindRegistry
 _HARMLESS_HEADERS = re.compile(r"accept(-\w+)?|content-type|user-agent", re.IGNORECASE)
 _LOGIN = re.compile(r"(^|(?<=://))[^\s/?#]*@", re.IGNORECASE)
 _MASKED_IN_URL = re.compile(r"(://|^)\*\*\*@|[/=]\*\*\*(?=[&#]|$)")
-# These name a field of the data, and are no secret.
+# These keys look like secrets, but they name a field of the data or a size.
 _PLAIN_KEYS = ("key", "item_key", "token_budget")
 
 
 def masked(spec: Mapping[str, Any]) -> dict[str, Any]:
-    """`spec` has a `source`, `transforms` and `sinks`, each in its long form."""
+    """Return a long-form spec's `source`, `transforms` and `sinks` with their secrets masked."""
     return {
         "source": _masked_part(SOURCES, spec["source"]),
         "transforms": [_masked_part(TRANSFORMS, part) for part in spec["transforms"]],
@@ -25,7 +25,10 @@ def masked(spec: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def unmasked(new: Mapping[str, Any], old: Mapping[str, Any] | None) -> dict[str, Any]:
-    """`new` with the secrets of `old`, for each part that still sends them to the same place."""
+    """Return `new` with its masks replaced by the secrets of `old`.
+
+    Raise `ConfigError` if a masked part would send its secrets to another destination.
+    """
     old = old or {}
     [source] = _restored(SOURCES, [new["source"]], [old["source"]] if old else [])
     lists = {
@@ -37,7 +40,8 @@ def unmasked(new: Mapping[str, Any], old: Mapping[str, Any] | None) -> dict[str,
 
 def _masked_part(kinds: KindRegistry, part: Mapping[str, Any]) -> dict[str, Any]:
     config = part["config"]
-    if kinds is not TRANSFORMS or not kinds.is_own(part["kind"]):  # ours hold only names and data
+    # built-in transforms hold no secret
+    if kinds is not TRANSFORMS or not kinds.is_own(part["kind"]):
         config = {name: _mask(name, value, kinds) for name, value in config.items()}
     return {"kind": part["kind"], "config": config}
 
@@ -45,14 +49,14 @@ def _masked_part(kinds: KindRegistry, part: Mapping[str, Any]) -> dict[str, Any]
 def _mask(name: str, value: Any, kinds: KindRegistry, nested: bool = False) -> Any:
     if value is None or value == "" or isinstance(value, bool):
         return value
-    if name == "urls" and kinds is SINKS and isinstance(value, str):  # a token may be any part
+    if name == "urls" and kinds is SINKS and isinstance(value, str):  # any part may be a token
         return f"{value.partition('://')[0]}://{MASK}" if "://" in value else MASK
     if name == "headers" and isinstance(value, dict):
         return {k: v if _HARMLESS_HEADERS.fullmatch(k) else MASK for k, v in value.items()}
     if SECRET_NAME.search(name) and (nested or name not in _PLAIN_KEYS):
         return dict.fromkeys(value, MASK) if isinstance(value, dict) else MASK
     if name == "actions" and isinstance(value, dict) and value.get("action") in ("fill", "press"):
-        return value | {"value": MASK} if "value" in value else value  # `key` is a keyboard's
+        return value | {"value": MASK} if "value" in value else value  # its `key` is a keyboard key
     if isinstance(value, dict):
         return {key: _mask(key, item, kinds, True) for key, item in value.items()}
     if name == "argv" and isinstance(value, list):
@@ -72,7 +76,7 @@ def _mask(name: str, value: Any, kinds: KindRegistry, nested: bool = False) -> A
 
 
 def _is_secret(word: str, before: str) -> bool:
-    """As in `--token=x`, `--token x` and `Authorization: x`."""
+    """Return whether an argument holds a secret: `--token=x`, `--token x` or `Authorization: x`."""
     name = re.split("[=:]", word, maxsplit=1)[0]
     follows_flag = before.startswith("-") and "=" not in before and SECRET_NAME.search(before)
     return bool(
@@ -80,34 +84,36 @@ def _is_secret(word: str, before: str) -> bool:
     )
 
 
-def _restored(kinds: KindRegistry, parts: list[Any], olds: list[Any]) -> list[Any]:
-    left = [old for old in olds if old not in parts]
+def _restored(kinds: KindRegistry, parts: list[Any], old_parts: list[Any]) -> list[Any]:
+    """Return `parts` with each masked one restored from a different one of the old parts."""
+    unused = [old for old in old_parts if old not in parts]
     restored, used = [], []
     for part in parts:
-        if part in olds or not _has_mask(kinds, part):
+        if part in old_parts or not _has_mask(kinds, part):
             restored.append(part)
             continue
-        matches = ((old, _restore(kinds, part, old)) for old in left)
-        old, whole = next((pair for pair in matches if pair[1]), (None, None))
-        if old is None or whole is None:
+        matches = ((old, _restore(kinds, part, old)) for old in unused)
+        old, full = next((pair for pair in matches if pair[1]), (None, None))
+        if old is None or full is None:
             raise ConfigError(
                 f"the {part['kind']} {kinds.role} has a masked value ({MASK}), which is kept only "
                 "by an update that leaves its destination as it was; give the secret itself"
             )
-        left.remove(old)
+        unused.remove(old)
         used.append(_masked_part(kinds, old))
-        restored.append(whole)
-    if any(_masked_part(kinds, old) in used for old in left):
+        restored.append(full)
+    if any(_masked_part(kinds, old) in used for old in unused):
         raise ConfigError(f"two {kinds.role}s look alike when masked; give the one to keep in full")
     return restored
 
 
 def _restore(kinds: KindRegistry, part: Any, old: Any) -> dict[str, Any] | None:
+    """Return `part` with the secrets of `old`, or None if `old` is not the part it came from."""
     if part["kind"] != old["kind"]:
         return None
-    whole = _put_back(part, _masked_part(kinds, old), old)
-    same = _destination(kinds, whole) == _destination(kinds, old)
-    return whole if same and not _has_mask(kinds, whole) else None
+    full = _put_back(part, _masked_part(kinds, old), old)
+    same = _destination(kinds, full) == _destination(kinds, old)
+    return full if same and not _has_mask(kinds, full) else None
 
 
 def _put_back(new: Any, shown: Any, old: Any) -> Any:
@@ -117,7 +123,7 @@ def _put_back(new: Any, shown: Any, old: Any) -> Any:
 
 
 def _destination(kinds: KindRegistry, part: Any) -> Any:
-    """All that decides who receives a part's secrets. For a plugin, that may be any key."""
+    """Return the keys that decide who receives a part's secrets. For a plugin, any key may."""
     config = part["config"]
     if not kinds.is_own(part["kind"]):
         return config

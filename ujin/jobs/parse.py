@@ -1,4 +1,4 @@
-"""Builds jobs from what people write."""
+"""Builds `Job` objects from the sources, transforms and sinks that a config describes."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -21,7 +21,7 @@ from ujin.utils.values import short_hash
 
 
 class TargetKeys(ScheduleConfig):
-    """What a target may hold besides the config of its kind."""
+    """The keys that a target may have besides the config of its source kind."""
 
     sinks: Any = ()
     transforms: Any = ()
@@ -33,7 +33,7 @@ class TargetKeys(ScheduleConfig):
 
 @dataclass(frozen=True)
 class Defaults:
-    """What a door gives each of its jobs."""
+    """The settings that a file, a command or a service gives to each of its jobs."""
 
     schedule: Schedule = field(default_factory=Schedule)
     outputs: Outputs = field(default_factory=Outputs)
@@ -42,26 +42,26 @@ class Defaults:
     grace: float = GRACE_SECS
     keep: int = KEEP
     context: BuildContext = field(default_factory=BuildContext)
-    #: The rules to keep, unless the operator wrote the job.
+    #: The restrictions on an API caller's job, or None for the operator's own.
     caller: Caller | None = None
 
 
 def parse_target(kind: object, config: Mapping[str, Any], defaults: Defaults) -> Job:
-    """A job written short: one mapping with its source's keys and its own."""
+    """Build a job from its short form: one mapping with the source's keys and the job's."""
     config, own = split_target(kind, config)
     kind_spec, source = build_source(kind, config, defaults)
     return make_job(source, own, defaults, kind_spec).with_variables(config)
 
 
 def split_target(kind: object, config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The keys of the source, and those of the job. A kind's own key beats a job's."""
-    source_class, ours = SOURCES.get(kind), TargetKeys.model_fields
+    """Split a target into the source's keys and the job's. The source gets a key that both have."""
+    source_class, job_keys = SOURCES.get(kind), TargetKeys.model_fields
     # A plugin may have a `keep` or a `grace` of its own.
-    theirs = source_class.Config.model_fields if source_class else dict.fromkeys(["keep", "grace"])
-    own = {name: value for name, value in config.items() if name in ours and name not in theirs}
+    source_keys = set(source_class.Config.model_fields) if source_class else {"keep", "grace"}
+    own = {k: v for k, v in config.items() if k in job_keys and k not in source_keys}
     rest = {name: value for name, value in config.items() if name not in own}
-    for name in rest.keys() - theirs.keys() if source_class else ():
-        raise unknown_key(name, [*theirs, *ours])
+    for name in rest.keys() - source_keys if source_class else ():
+        raise unknown_key(name, [*source_keys, *job_keys])
     return rest, own
 
 
@@ -87,15 +87,14 @@ def rename(source: Pollable, key: str) -> None:
 def make_job(
     source: Pollable, own: Mapping[str, Any], defaults: Defaults, kind_spec: KindSpec | None = None
 ) -> Job:
-    if own:  # most targets of a long file have none, and then share these objects
+    if own:  # most targets in a long file have none, and share the default objects
         keys = TargetKeys.parse(own)
         flags = keys.model_dump(
             include={"quiet_first", "notify_failures", "grace", "keep"}, exclude_none=True
         )
         outputs = parse_outputs(keys.transforms, keys.sinks, defaults)
-        defaults = replace(
-            defaults, schedule=keys.over(defaults.schedule), outputs=outputs, **flags
-        )
+        schedule = keys.over(defaults.schedule)
+        defaults = replace(defaults, schedule=schedule, outputs=outputs, **flags)
     is_quiet = defaults.notify_failures == 0
     return Job.of(
         source,
@@ -111,7 +110,7 @@ def make_job(
 
 
 def parse_outputs(transforms: Any, sinks: Any, defaults: Defaults) -> Outputs:
-    """The default outputs, with these after them."""
+    """Return the default outputs with these transforms and sinks added after them."""
     base, operator = defaults.outputs, defaults.caller is None
     if not transforms and not sinks:
         return base
@@ -134,6 +133,7 @@ def parse_outputs(transforms: Any, sinks: Any, defaults: Defaults) -> Outputs:
 
 
 def _lanes(kind_spec: KindSpec, sink: Any) -> list[tuple[KindSpec, Any]]:
+    """Split a built-in sink into one sink for each of its destinations."""
     if kind_spec.kind.startswith(PLUGIN):
         return [(kind_spec, sink)]
     return [(kind_spec._replace(config=lane.config_json), lane) for lane in sink.lanes()]
@@ -141,7 +141,7 @@ def _lanes(kind_spec: KindSpec, sink: Any) -> list[tuple[KindSpec, Any]]:
 
 def _build(kinds: KindRegistry, entries: Any, defaults: Defaults) -> Iterator[tuple[KindSpec, Any]]:
     for part in parts(kinds.role, entries):
-        kinds.get(part["kind"])  # whose error needs no prefix
+        kinds.get(part["kind"])  # an unknown kind raises here, without the prefix below
         try:
             yield kinds.build(part["kind"], part["config"], defaults.context, defaults.caller)
         except ConfigError as error:
@@ -149,7 +149,7 @@ def _build(kinds: KindRegistry, entries: Any, defaults: Defaults) -> Iterator[tu
 
 
 def long_form(spec: Mapping[str, Any]) -> dict[str, Any]:
-    """The source, the transforms and the sinks of a job, each as `{kind, config}`."""
+    """Return a job's source, transforms and sinks, each as `{kind, config}`."""
     lists = {f"{role}s": parts(role, spec.get(f"{role}s")) for role in ("transform", "sink")}
     return {"source": part("source", spec["source"])} | lists
 
@@ -161,7 +161,7 @@ def parts(role: str, entries: Any) -> list[dict[str, Any]]:
 
 
 def part(role: str, entry: Any) -> dict[str, Any]:
-    """`{kind: K, config: C}`, from that or from the short forms `{K: C}` and `K`."""
+    """Normalise `{kind: K, config: C}`, `{K: C}` or plain `K` to the first of those forms."""
     if isinstance(entry, str):
         entry = {entry: None}
     if isinstance(entry, Mapping) and "kind" in entry:

@@ -1,4 +1,4 @@
-"""A job in its long form, as job files and callers give it."""
+"""Builds a job from its long form, which job files and API callers use."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,16 +12,7 @@ from ujin.config.secrets import Secrets, hide_in_urls
 from ujin.errors import ConfigError
 from ujin.jobs.masks import masked
 from ujin.jobs.model import Job
-from ujin.jobs.parse import (
-    Defaults,
-    build_source,
-    long_form,
-    make_job,
-    part,
-    parts,
-    rename,
-    split_target,
-)
+from ujin.jobs.parse import Defaults, build_source, long_form, make_job, part, rename, split_target
 from ujin.sinks.routing import Outputs
 from ujin.utils.values import plain, short_hash
 
@@ -45,18 +36,18 @@ class _Keys(Config):
     notify_failures: NonNegativeInt | None = None
     grace: DurationOrZero | None = None
     keep: NonNegativeInt | None = None
-    #: So that what a service shows can be pasted into a file.
+    #: Accepted and ignored, so that a job as a service shows it can be pasted into a file.
     created_at: Any = None
 
 
 @dataclass(frozen=True, slots=True)
 class Definition:
-    """A job, with what a service says of it."""
+    """A job together with the name, state and spec that a service shows for it."""
 
     job: Job
     name: str = ""
     enabled: bool = True
-    #: What it was built from, and the same with its secrets masked.
+    #: The spec that the job was built from, and that spec with its secrets masked.
     spec: Mapping[str, Any] | None = None
     shown: Mapping[str, Any] | None = None
 
@@ -69,7 +60,10 @@ def define(
     shown: Mapping[str, Any] | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> Definition:
-    """With no `id`, the job gets the key of its source. For the last two, see `Draft`."""
+    """Build a job from a spec. Without an `id`, the job takes the key of its source.
+
+    `shown` and `variables` are those of a `Draft`, and keep the environment's values hidden.
+    """
     for name in spec.keys() & ScheduleConfig.model_fields.keys():
         raise ConfigError(f"a job's {name!r} belongs under its 'schedule'")
     keys = _Keys.parse(spec)
@@ -95,27 +89,26 @@ def define(
     job = make_job(
         source, {"transforms": keys.transforms, "sinks": keys.sinks} | flags, defaults, kind_spec
     ).with_variables(config)
-    # No job takes over the row of another, least of all a caller's that of the operator.
+    # Hash the id and the author in, so that no job takes over the stored state of another.
     claim = job.claim._replace(origin=short_hash(job.claim.origin, name, job.operator), named=True)
     job = replace(job, claim=claim, url=job.url and hide(job.url))
     head = {"id": name, "name": title, "enabled": keys.enabled}
     head |= {"runner": keys.runner} if keys.runner else {}
-    whole = (
-        head | masked(plain(long_form(shown or spec))) | {"schedule": _schedule(schedule)} | flags
-    )
+    shown_parts = masked(plain(long_form(shown or spec)))
+    whole = head | shown_parts | {"schedule": _schedule(schedule)} | flags
     return Definition(job, title, keys.enabled, spec, whole)
 
 
 def spec_of_target(kind: str, config: Mapping[str, Any]) -> dict[str, Any]:
-    """The long form of a job written short."""
+    """Convert a target in its short form to a job spec in the long form."""
     config, own = split_target(kind, config)
     schedule = {name: own.pop(name) for name in ScheduleConfig.model_fields if name in own}
-    lists = {f"{role}s": parts(role, own.get(f"{role}s")) for role in ("transform", "sink")}
-    return {"source": {"kind": kind, "config": config}, "schedule": schedule, **own, **lists}
+    spec = {"source": {"kind": kind, "config": config}, "schedule": schedule, **own}
+    return spec | long_form(spec)
 
 
 def _public(key: str) -> str:
-    """A default key is a URL, which may hold a token."""
+    """Return a key that is safe to show. A default key is a URL, which may hold a token."""
     hidden = hide_in_urls(key)
     return key if hidden == key else f"{hidden}#{short_hash(key)[:6]}"
 

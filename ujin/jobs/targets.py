@@ -1,4 +1,4 @@
-"""targets.yaml."""
+"""Loads a targets file (targets.yaml) into a `Plan` of jobs."""
 
 import logging
 from collections import Counter
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 class Pace(Config):
-    """The limits that hold over all the targets of a plan."""
+    """The limits that apply across all the targets of a plan."""
 
     rate: PositiveFloat = 10.0
     burst: float = Field(10.0, ge=1)
@@ -33,6 +33,8 @@ class Pace(Config):
 
 
 class TopLevel(Pace):
+    """The top-level keys of a targets file."""
+
     defaults: Any = None
     sinks: Any = ()
     targets: Any = ()
@@ -44,14 +46,14 @@ class TopLevel(Pace):
 
 @dataclass(frozen=True)
 class Plan:
-    """What a door wants polled."""
+    """The jobs to poll and the limits on polling them, as given to the engine."""
 
     jobs: list[Job]
     pace: Pace = field(default_factory=Pace)
     #: The targets file, if it came from one, and that file's `stamp` when it was read.
     path: Path | None = None
     stamp: object = None
-    #: The number of the shard, if it is only that part of the file.
+    #: The shard's number, if the plan is only one shard of the file.
     shard: int | None = None
 
 
@@ -102,9 +104,8 @@ def _plan(document: Any, options: Options, defaults: Defaults) -> Plan:
         keep=top.keep,
     )
     jobs = [_job(n, entry, defaults) for n, entry in enumerate(top.targets, 1) if entry is not None]
-    return Plan(
-        distinct(jobs), Pace.parse({name: getattr(top, name) for name in Pace.model_fields})
-    )
+    pace = Pace.parse({name: getattr(top, name) for name in Pace.model_fields})
+    return Plan(distinct(jobs), pace)
 
 
 def _job(number: int, entry: Any, defaults: Defaults) -> Job:
@@ -129,7 +130,7 @@ def _job(number: int, entry: Any, defaults: Defaults) -> Job:
 
 
 def distinct(jobs: list[Job]) -> list[Job]:
-    """Give each job a key and a row of its own."""
+    """Drop repeated jobs, and give each of the rest a key and a signature of its own."""
     named = Counter(job.key for job in jobs if job.claim.named)
     if repeated := [key for key, count in named.items() if count > 1]:
         raise ConfigError(f"the key {repeated[0]!r} is given to more than one target")
@@ -138,7 +139,7 @@ def distinct(jobs: list[Job]) -> list[Job]:
         if unique.setdefault((job.claim.signature, job.schedule), job) is not job:
             logger.warning("%s is listed twice, and is polled once", job.key)
     sources = Counter(map(_source_hash, unique.values()))
-    jobs = [job if sources[_source_hash(job)] == 1 else _widened(job) for job in unique.values()]
+    jobs = [job if sources[_source_hash(job)] == 1 else _rehashed(job) for job in unique.values()]
     keys = Counter(job.key for job in jobs)
     return [job if keys[job.key] == 1 or job.claim.named else job.told_apart() for job in jobs]
 
@@ -147,8 +148,8 @@ def _source_hash(job: Job) -> str:
     return job.claim.signature.partition(".")[0]
 
 
-def _widened(job: Job) -> Job:
-    """For a source that is listed again with other sinks, or at another pace."""
+def _rehashed(job: Job) -> Job:
+    """Hash the schedule into the signature of a source that is listed more than once."""
     pace = {k: v for k, v in asdict(job.schedule).items() if v != getattr(Schedule(), k)}
     signature = short_hash(job.claim.signature, pace)
     return replace(job, claim=job.claim._replace(signature=signature))

@@ -1,4 +1,4 @@
-"""urlwatch's jobs as targets. The keys and filters are those of urlwatch 2.29."""
+"""Converts urlwatch's jobs to targets. The keys and filters are those of urlwatch 2.29."""
 
 import json
 import re
@@ -10,8 +10,8 @@ from ujin.extract.tree import XPATH
 
 Target = tuple[str, dict[str, Any]]
 
-_SAME = {"headers": "headers", "cookies": "cookies", "timeout": "timeout_secs"}
-# ujin does these anyway: a failure is never a change, and it compares text or values.
+_KEY_NAMES = {"headers": "headers", "cookies": "cookies", "timeout": "timeout_secs"}
+# ujin needs none of these: a failure is never a change, and it compares text or values.
 _NEEDLESS_KEYS = re.compile(
     r"kind|name|enabled|ignore_(connection|timeout|too_many|http|incomplete)\w+"
 )
@@ -29,44 +29,46 @@ _JQ_PATH = re.compile(r"(?:\.\w+|\.?\[-?\d+\])+|\.")
 
 
 class UrlwatchJob:
+    """Converts one urlwatch job, consuming its keys so that those left over can be reported."""
+
     def __init__(self, job: Mapping[str, Any]) -> None:
-        self._left = {key: value for key, value in job.items() if value not in (None, False)}
+        self._unused = {key: value for key, value in job.items() if value not in (None, False)}
         #: What could not be carried over.
         self.lost: list[str] = []
 
     def target(self) -> Target:
-        """Raises `ConfigError` if nothing that ujin has would fetch the same."""
-        filters = list(_filters(self._left.pop("filter", [])))
-        if "command" in self._left:
-            kind, config = "command", {"argv": ["sh", "-c", self._left.pop("command")]}
+        """Return the target's kind and config. Raise `ConfigError` if ujin has no equivalent."""
+        filters = list(_filters(self._unused.pop("filter", [])))
+        if "command" in self._unused:
+            kind, config = "command", {"argv": ["sh", "-c", self._unused.pop("command")]}
             self.lost += [f"the filter {name}" for name, _ in filters if name != "strip"]
-        elif self._left.keys() & {"url", "navigate"}:
-            kind, config = self._fetching(filters)
+        elif self._unused.keys() & {"url", "navigate"}:
+            kind, config = self._url_target(filters)
         else:
             raise ConfigError("it has no url, navigate or command")
-        if tries := self._left.pop("max_tries", None):
+        if tries := self._unused.pop("max_tries", None):
             config["notify_failures"] = tries
-        self.lost += [str(key) for key in self._left if not _NEEDLESS_KEYS.fullmatch(str(key))]
+        self.lost += [str(key) for key in self._unused if not _NEEDLESS_KEYS.fullmatch(str(key))]
         return kind, config
 
-    def _fetching(self, filters: list[tuple[str, Any]]) -> Target:
-        left = self._left
-        config: dict[str, Any] = {"url": left.pop("url", None) or left["navigate"]}
-        config |= {ours: left.pop(theirs) for theirs, ours in _SAME.items() if theirs in left}
-        if agent := left.pop("useragent", None):
+    def _url_target(self, filters: list[tuple[str, Any]]) -> Target:
+        unused = self._unused
+        config: dict[str, Any] = {"url": unused.pop("url", None) or unused["navigate"]}
+        config |= {new: unused.pop(old) for old, new in _KEY_NAMES.items() if old in unused}
+        if agent := unused.pop("useragent", None):
             known = config.get("headers")
             config["headers"] = (known if isinstance(known, dict) else {}) | {"User-Agent": agent}
-        proxies = {scheme: left.pop(f"{scheme}_proxy", None) for scheme in ("http", "https")}
+        proxies = {scheme: unused.pop(f"{scheme}_proxy", None) for scheme in ("http", "https")}
         if proxy := proxies.get(str(config["url"]).partition(":")[0]):
             config["proxy"] = proxy
-        if left.pop("ssl_no_verify", False):
+        if unused.pop("ssl_no_verify", False):
             config["verify_tls"] = False
-        method = str(left.pop("method", "POST" if "data" in left else "GET")).upper()
+        method = str(unused.pop("method", "POST" if "data" in unused else "GET")).upper()
         if method != "GET" or any(name == "jq" for name, _ in filters):
             return "api", config | self._api(method, filters)
-        if left.pop("navigate", None):
+        if unused.pop("navigate", None):
             config["render"] = True
-        if left.pop("compared_versions", 1) != 1:
+        if unused.pop("compared_versions", 1) != 1:
             config["ignore_seen"] = True
         for name, value in filters:
             if not self._compare_keys(name, value, config):
@@ -75,7 +77,7 @@ class UrlwatchJob:
 
     def _api(self, method: str, filters: list[tuple[str, Any]]) -> dict[str, Any]:
         config: dict[str, Any] = {} if method == "GET" else {"method": method}
-        if data := self._left.pop("data", None):
+        if data := self._unused.pop("data", None):
             try:
                 config["json_body"] = json.loads(data)
             except (TypeError, ValueError):
@@ -89,9 +91,9 @@ class UrlwatchJob:
         return config
 
     def _compare_keys(self, name: str, value: Any, config: dict[str, Any]) -> bool:
-        """Add the keys that do what a filter did, and say whether there are such."""
+        """Add the config keys that do a filter's work, and return False if there are none."""
         if selector := _selector(name, value):
-            if "selectors" in config:  # ours stand side by side, and theirs select in turn
+            if "selectors" in config:  # urlwatch applies selectors in turn, and ujin side by side
                 return False
             config["selectors"] = [selector]
             options = dict(value) if isinstance(value, Mapping) else {}
@@ -102,8 +104,8 @@ class UrlwatchJob:
             self.lost += [f"{name}'s {key}" for key in ("skip", "maxitems") if options.get(key)]
         elif name in ("grep", "grepi"):
             flags, pattern = _split_flags(str(_option(value, "re")))
-            look = "=" if name == "grepi" else "!"
-            config.setdefault("ignore", []).append(f"{flags}^(?{look}.*(?:{pattern})).*$")
+            lookahead = "=" if name == "grepi" else "!"
+            config.setdefault("ignore", []).append(f"{flags}^(?{lookahead}.*(?:{pattern})).*$")
         elif name == "re.sub" and not re.search(r"\\[\dg]", str(_option(value, "repl", ""))):
             config.setdefault("ignore", []).append(_option(value, "pattern"))
         elif name == "sort":
@@ -123,7 +125,7 @@ def _filters(given: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _option(value: Any, name: str, short: Any = None) -> Any:
-    """A filter's main option may be given alone. `short` is what any other is then."""
+    """Return a filter's option. A bare value is the main option, and others are then `short`."""
     return value.get(name, "") if isinstance(value, Mapping) else value if short is None else short
 
 

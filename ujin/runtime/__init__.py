@@ -1,1 +1,1 @@
-"""The running process: its subprocesses, its plugins, and the private parts of Scrapy."""
+"""Process-level services: subprocesses, plugins, error reporting and Scrapy's private APIs."""

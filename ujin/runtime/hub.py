@@ -1,4 +1,4 @@
-"""Broadcasts events to whoever listens now, and waits for none of them."""
+"""Broadcasts events to the clients that are listening, without waiting for any of them."""
 
 import asyncio
 import json
@@ -13,13 +13,15 @@ BACKLOG_BYTES = 8 * 1024 * 1024
 
 
 class Listener:
+    """One client's queue of events. It is cut off once it is over `BACKLOG_BYTES` behind."""
+
     def __init__(self) -> None:
         self._waiting: deque[str] = deque()
         self._size = 0
         self._ready = asyncio.Event()
 
     async def next(self) -> str | None:
-        """The next event as JSON, or None once the listener has fallen too far behind."""
+        """Return the next event as JSON, or None once the listener has fallen too far behind."""
         await self._ready.wait()
         if self._size > BACKLOG_BYTES and not self._waiting:
             return None
@@ -31,7 +33,7 @@ class Listener:
 
     def offer(self, text: str) -> None:
         if self._size > BACKLOG_BYTES:
-            self._waiting.clear()  # and the size stays, which ends it
+            self._waiting.clear()  # `_size` stays over the limit, which makes `next` return None
         else:
             self._waiting.append(text)
             self._size += len(text)
@@ -39,6 +41,8 @@ class Listener:
 
 
 class Hub:
+    """Copies each published event into the queue of every listener."""
+
     def __init__(self) -> None:
         self._listeners: set[Listener] = set()
 
@@ -58,4 +62,5 @@ class Hub:
                 listener.offer(text)
 
     async def broadcast_event(self, event: dict[str, Any]) -> None:
+        """Publish an event. This is the name that plugins use."""
         self.publish(event)

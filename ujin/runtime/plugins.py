@@ -21,14 +21,16 @@ _PREFIX = "ujin_plugin_"
 
 
 class Plugins:
+    """Loads and reloads plugins, and records which of them failed."""
+
     def __init__(self) -> None:
-        #: Each plugin, with the reason why it did not load if it did not.
+        #: Maps each plugin's name to its load error, or to None if it loaded.
         self.errors: dict[str, str | None] = {}
-        #: For each role, the kinds that the folder has added.
+        #: For each of `ROLES`, the kinds that the folder's plugins have registered.
         self._added: list[set[str]] = [set() for _ in ROLES]
 
     def load(self, folder: Path | None) -> None:
-        """Import them all, the folder's afresh. What has been built from them stays as it is."""
+        """Import every plugin, reloading the folder's. Objects already built are not affected."""
         importlib.invalidate_caches()
         for kinds, names in zip(ROLES, self._added, strict=True):
             kinds.plugins = {n: factory for n, factory in kinds.plugins.items() if n not in names}
@@ -67,7 +69,7 @@ def _snapshot() -> list[dict[str, Any]]:
 
 
 def _attempt(load: Callable[[], object]) -> str | None:
-    """A plugin that fails half-way registers nothing."""
+    """Load a plugin and return its error, if any. A failed plugin's kinds are unregistered."""
     before = _snapshot()
     try:
         load()
@@ -83,7 +85,7 @@ def _import(name: str, file: Path) -> None:
     if spec is None or spec.loader is None:
         raise ImportError(f"cannot import {file}")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    # Bytecode is checked by whole seconds, so it could hide a quick edit from a reload.
+    # Cached bytecode is validated by whole seconds, so it could hide a quick edit from a reload.
     writes, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         spec.loader.exec_module(module)

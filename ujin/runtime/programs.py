@@ -13,7 +13,7 @@ _STDERR_BYTES = 8192
 
 
 class ProgramResult(NamedTuple):
-    #: None if it was killed for writing too much.
+    #: The exit code, or None if the program was killed for writing too much.
     code: int | None
     stdout: bytes
     stderr: str
@@ -22,14 +22,14 @@ class ProgramResult(NamedTuple):
 async def run_program(
     argv: Sequence[str],
     seconds: float,
-    most_bytes: int,
+    max_bytes: int,
     cwd: str | None = None,
     env: Mapping[str, str] | None = None,
 ) -> ProgramResult:
-    """Raises `PollError` if it cannot be run, and `TimeoutError` once it has been killed."""
+    """Run a program. Raise `PollError` if it cannot start, or kill it and raise `TimeoutError`."""
     try:
         transport, output = await asyncio.get_running_loop().subprocess_exec(
-            lambda: _Output(most_bytes),
+            lambda: _Output(max_bytes),
             *argv,
             stdin=asyncio.subprocess.DEVNULL,
             cwd=cwd,
@@ -42,7 +42,7 @@ async def run_program(
     finished = False
     try:
         await asyncio.wait_for(asyncio.shield(output.ended), seconds)
-        finished = len(output.stdout) <= most_bytes
+        finished = len(output.stdout) <= max_bytes
     finally:
         try:
             if not finished:
@@ -66,7 +66,7 @@ class _Output(asyncio.SubprocessProtocol):
         self.stdout, self.stderr = bytearray(), bytearray()
         self._limit = limit
         loop = asyncio.get_running_loop()
-        #: Done when there is no more to read, or too much.
+        #: Done when the output has ended or has passed the limit.
         self.ended: asyncio.Future[None] = loop.create_future()
         self.exited: asyncio.Future[None] = loop.create_future()
 

@@ -30,8 +30,8 @@ def report_errors(options: Options) -> None:
         sentry_sdk.init(
             options.sentry_dsn,
             release=f"ujin@{__version__}",
-            # The others add requests and arguments. Those, variables and source are
-            # where secrets are.
+            # The default integrations add requests and command-line arguments. Those may hold
+            # secrets, as may local variables and source lines.
             default_integrations=False,
             integrations=[*integrations, atexit.AtexitIntegration(lambda *_: None)],
             data_collection={"stack_frame_variables": False, "frame_context_lines": 0},

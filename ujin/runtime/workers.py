@@ -1,7 +1,7 @@
-"""Processes for extraction: one per core, each with a limit on its time and its memory.
+"""Worker processes for extraction: one per core, each with limits on its time and memory.
 
-Threads would share one core, and a page that hangs or crashes a parser would take the service
-with it. `multiprocessing` would import the user's script again, and cannot end one task.
+Threads would share one core, and a page that hangs or crashes a parser would take the service down
+with it. `multiprocessing` would import the user's script again, and cannot kill one task.
 """
 
 import asyncio
@@ -30,10 +30,10 @@ T = TypeVar("T")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
-# The path is passed on, since ujin may have come from an egg or from a checkout.
+# `sys.path` is passed on, since ujin may have been imported from an egg or a checkout.
 _START = "import sys; sys.path[:] = sys.argv[1:]; from ujin.runtime.workers import _serve; _serve()"
 # A process that has grown this large is replaced, since parsers seldom give memory back.
-_LARGE = 600 * 1024 * 1024
+_RECYCLE_BYTES = 600 * 1024 * 1024
 
 
 class Limits(NamedTuple):
@@ -46,15 +46,17 @@ class Limits(NamedTuple):
 
 
 class Workers:
+    """A pool of subprocesses that run functions sent to them by pickle over a pipe."""
+
     def __init__(self, count: int) -> None:
         # Each thread waits on a process of its own, which starts when it is first needed.
         self._threads = ThreadPoolExecutor(count, "ujin-extract")
-        self._own = threading.local()
+        self._local = threading.local()
         self._processes: set[subprocess.Popen[bytes]] = set()
         atexit.register(self._end_all)
 
     async def run(self, limits: Limits, work: Callable[..., T], *args: object) -> T:
-        """Call a function of a module in a worker. Its failure is always a `UjinError`."""
+        """Call a module-level function in a worker. Any failure is raised as a `UjinError`."""
         loop = asyncio.get_running_loop()
         result: T = await loop.run_in_executor(self._threads, self._call, limits, work, args)
         return result
@@ -75,11 +77,11 @@ class Workers:
         return result
 
     def _process(self) -> "subprocess.Popen[bytes]":
-        process: subprocess.Popen[bytes] | None = getattr(self._own, "process", None)
+        process: subprocess.Popen[bytes] | None = getattr(self._local, "process", None)
         if process is None or process.poll() is not None:
             if process:
                 self._end(process)
-            process = self._own.process = subprocess.Popen(
+            process = self._local.process = subprocess.Popen(
                 [sys.executable, "-c", _START, *sys.path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -88,7 +90,7 @@ class Workers:
         return process
 
     def _end(self, process: "subprocess.Popen[bytes]") -> int:
-        """With its pipes closed it leaves by itself, as it also does when we are killed."""
+        """Close a worker's pipes, which makes it exit, and return its exit code."""
         self._processes.discard(process)
         for pipe in filter(None, (process.stdin, process.stdout)):
             with suppress(OSError):
@@ -111,16 +113,17 @@ def _too_much_memory(limits: Limits) -> str:
 
 
 def _serve() -> None:
+    """Run a worker's main loop, until its parent closes the pipe or dies."""
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # so that nothing which a library prints is taken for a reply
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     logging.disable()  # the libraries complain of every odd page
-    warnings.showwarning = lambda *_, **__: None  # a filter would not do: some add their own
-    os.nice(5)  # the service's own loop comes first
+    warnings.showwarning = lambda *_, **__: None  # some libraries override a warnings filter
+    os.nice(5)  # yield the CPU to the service's event loop
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:
             result = _attempt(*pickle.load(requests))
-            pickle.dump((result, _size() > _LARGE), replies)
+            pickle.dump((result, _size() > _RECYCLE_BYTES), replies)
             replies.flush()
 
 
@@ -132,7 +135,7 @@ def _size() -> int:
 
 
 def _attempt(limits: Limits, work: Callable[..., Any], args: tuple[object, ...]) -> Any:
-    with suppress(ValueError, OSError):  # a lower limit stands, and macOS takes none
+    with suppress(ValueError, OSError):  # a lower hard limit stands, and macOS accepts none
         resource.setrlimit(
             resource.RLIMIT_DATA, (limits.memory, resource.getrlimit(resource.RLIMIT_DATA)[1])
         )

@@ -1,4 +1,4 @@
-"""Which headlines are breaking news. Nothing here does any I/O."""
+"""Scores headlines by how likely they are to be breaking news."""
 
 from ujin.trends.corroboration import Corroboration
 from ujin.trends.scorer import WEIGHTS, BreakingScorer

@@ -1,4 +1,4 @@
-"""The headlines that have been seen lately, and which hosts tell the same story."""
+"""Tracks recent headlines, and finds the stories that several hosts report."""
 
 import re
 from collections import Counter, defaultdict
@@ -10,7 +10,7 @@ from typing import Any
 SIMILAR = 0.2
 
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\w+")
-# With these, "what to know about the…" would make any two stories one.
+# These words are ignored, or "what to know about the…" would make any two stories match.
 _FILLER = frozenset(
     """a an and are as at be by for from has have how in into is it its of on or over s that the
     this to was what who why will with about after says breaking urgent live""".split()  # noqa: SIM905
@@ -25,13 +25,15 @@ def words_of(text: str) -> list[str]:
 class Headline:
     host: str
     text: str
-    #: Its words, and its pairs of words.
+    #: The headline's words and its pairs of adjacent words.
     terms: frozenset[str]
     first_seen: float
     last_seen: float
 
 
 class Corroboration:
+    """A sliding window of headlines, indexed by term so that similar ones are found quickly."""
+
     def __init__(
         self,
         window_secs: float = 1800.0,
@@ -40,8 +42,8 @@ class Corroboration:
         most_headlines: int = 8192,
     ) -> None:
         self.window_secs, self.min_hosts = window_secs, min_hosts
-        self._full_hosts, self._most = full_hosts, most_headlines
-        #: The one that was seen longest ago is first.
+        self._full_hosts, self._max_headlines = full_hosts, most_headlines
+        #: Ordered by when each was last seen, oldest first.
         self._headlines: dict[tuple[str, str], Headline] = {}
         self._by_term: defaultdict[str, set[Headline]] = defaultdict(set)
 
@@ -57,7 +59,7 @@ class Corroboration:
         return headline
 
     def like(self, headline: Headline) -> list[Headline]:
-        """Itself, and those whose Jaccard similarity to it is high enough."""
+        """Return a headline and all those whose Jaccard similarity to it is at least `SIMILAR`."""
         shared = Counter(other for term in headline.terms for other in self._by_term.get(term, ()))
         size = len(headline.terms)
         similar = (
@@ -66,26 +68,27 @@ class Corroboration:
         return list(dict.fromkeys([headline, *similar]))
 
     def score(self, story: Iterable[Headline]) -> float:
-        """0 under the least number of hosts, a half at it, and 1 at the full number."""
+        """Score a story by its hosts: 0 below `min_hosts`, 0.5 at it, and 1 at `full_hosts`."""
         beyond = len({headline.host for headline in story}) - self.min_hosts
         span = self._full_hosts - self.min_hosts
         return 0.0 if beyond < 0 else 1.0 if beyond >= span else 0.5 + 0.5 * beyond / span
 
     def clusters(self, now: float) -> list[dict[str, Any]]:
-        """The stories that enough hosts have, each under its earliest headline."""
+        """Return the stories that enough hosts report, each under its earliest headline."""
         self._forget(now)
-        found, taken = [], set[Headline]()
+        stories, taken = [], set[Headline]()
         for headline in sorted(self._headlines.values(), key=lambda one: one.first_seen):
             story = [] if headline in taken else [h for h in self.like(headline) if h not in taken]
             if score := self.score(story) if story else 0:
                 taken.update(story)
-                found.append(_cluster(story) | {"score": score})
-        return sorted(found, key=lambda cluster: -len(cluster["hosts"]))
+                stories.append(_cluster(story) | {"score": score})
+        return sorted(stories, key=lambda cluster: -len(cluster["hosts"]))
 
     def _forget(self, now: float) -> None:
         while self._headlines:
             oldest = next(iter(self._headlines.values()))
-            if len(self._headlines) <= self._most and now - oldest.last_seen <= self.window_secs:
+            is_recent = now - oldest.last_seen <= self.window_secs
+            if is_recent and len(self._headlines) <= self._max_headlines:
                 return
             del self._headlines[oldest.host, oldest.text]
             for term in oldest.terms:

@@ -28,19 +28,19 @@ _RANKS = {"wire": 1.0, "mainstream": 0.6, "specialty": 0.4}
 _MARKERS = (
     r"breaking(?: news)?|urgent|just in|developing(?: story)?|(?:news )?alert|(?:news ?)?flash|live"
 )
-# In capitals, or set off: "Breaking Bad" and "Flash floods" are neither.
+# A marker must be in capitals or set off by punctuation, unlike "Breaking Bad" or "Flash floods".
 _LEDE = re.compile(
     rf"^\W*(?:(?:{_MARKERS.upper()})\b|(?i:{_MARKERS})\s*[-:|\]!\u2013\u2014](?!\w))|\b(?:BREAKING|URGENT)\b"
 )
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z\d])")
+_CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z\d])")
 _FADING_SECS = 600.0
 _TRENDS_LAST_SECS = 3600.0
 
 
 class BreakingScorer:
-    """Each link's `score_components` are weighted already, and its score is their sum, up to 1.
+    """Sets each link's weighted `score_components`, and its `breaking_score`: their sum, up to 1.
 
-    Any thread may use it.
+    Any thread may use the scorer.
     """
 
     def __init__(
@@ -57,15 +57,15 @@ class BreakingScorer:
         self._trends: tuple[list[set[str]], float] = [], 0.0
 
     def set_trends(self, tags: Iterable[str]) -> None:
-        """What is trending now, for `trend_overlap`."""
-        words = (set(words_of(_HUMP.sub(" ", tag))) for tag in tags)
+        """Set the tags that are trending now, which the `trend_overlap` component matches."""
+        words = (set(words_of(_CAMEL_CASE.sub(" ", tag))) for tag in tags)
         self._trends = list(filter(None, words)), self._clock()
 
     def score_links(self, links: "list[Link]", *, base_url: str) -> "list[Link]":
         host, now = (urlsplit(base_url).hostname or "").removeprefix("www."), self._clock()
         with self._lock:
             seen = [self.corroboration.observe(host, link.text, now) for link in links]
-            # On a page that we have seen before, a headline is as old as its arrival.
+            # A headline that appeared since we first saw the page is dated by its arrival.
             watched_since = min((headline.first_seen for headline in seen), default=now)
             for link, headline in zip(links, seen, strict=True):
                 parts = self._components(link, headline, watched_since, now)
@@ -76,6 +76,7 @@ class BreakingScorer:
         return links
 
     def poll_hint(self, links: "list[Link]", *, base_url: str, prior_unchanged: bool) -> float:
+        """Return the seconds to wait before polling the page again."""
         if any(link.breaking_score >= self._threshold for link in links):
             return 20.0
         usual = 30.0 if any(link.tier == "wire" for link in links) else 60.0
@@ -83,25 +84,24 @@ class BreakingScorer:
 
     def clusters(self) -> list[dict[str, Any]]:
         with self._lock:
-            found = self.corroboration.clusters(self._clock())
-        for cluster in found:
-            cluster["breaking_score_floor"] = round(
-                cluster.pop("score") * self._weights["corroboration"], 4
-            )
-        return found
+            clusters = self.corroboration.clusters(self._clock())
+        weight = self._weights["corroboration"]
+        for cluster in clusters:
+            cluster["breaking_score_floor"] = round(cluster.pop("score") * weight, 4)
+        return clusters
 
     def _components(
         self, link: "Link", headline: Headline, watched_since: float, now: float
     ) -> dict[str, float]:
-        born = headline.first_seen if headline.first_seen > watched_since else -math.inf
+        appeared_at = headline.first_seen if headline.first_seen > watched_since else -math.inf
         if published := utc(link.published):
-            born = datetime.fromisoformat(published).timestamp()
-        trends, told_at = self._trends
-        is_trending = now - told_at < _TRENDS_LAST_SECS and any(t <= headline.terms for t in trends)
+            appeared_at = datetime.fromisoformat(published).timestamp()
+        trends, set_at = self._trends
+        is_trending = now - set_at < _TRENDS_LAST_SECS and any(t <= headline.terms for t in trends)
         return {
             "source_rank": _RANKS.get(link.tier, 0.5),
             "lede_marker": float(_LEDE.search(link.text) is not None),
-            "recency": math.exp(-max(0.0, now - born) / _FADING_SECS),
+            "recency": math.exp(-max(0.0, now - appeared_at) / _FADING_SECS),
             "corroboration": self.corroboration.score(self.corroboration.like(headline)),
             "trend_overlap": float(is_trending),
         }

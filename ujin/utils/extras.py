@@ -36,6 +36,6 @@ def install_hint(extra: str) -> str:
 
 @cache
 def need(extra: str, user: str, *packages: str) -> None:
-    """Refuse to go on without these packages of an extra, or else without all of them."""
+    """Raise `ConfigError` if a package of an extra is missing. By default, check them all."""
     if any(find_spec(name.replace("-", "_")) is None for name in packages or EXTRAS[extra][1]):
         raise ConfigError(f"{user} needs the {extra} extra; {install_hint(extra)}")

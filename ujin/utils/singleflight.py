@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class SingleFlight:
-    """A flight outlives any one of those who wait for it, but not the last."""
+    """Runs one task per key for all its callers, and cancels it when the last of them leaves."""
 
     def __init__(self) -> None:
         self._tasks: dict[Hashable, asyncio.Task[Any]] = {}
@@ -18,7 +18,7 @@ class SingleFlight:
     async def join(self, key: Hashable, start: Callable[[], Coroutine[Any, Any, T]]) -> T:
         if (task := self._tasks.get(key)) is None or task.done():
             task = self._tasks[key] = asyncio.create_task(start())
-            # There may be nobody left to ask for its error.
+            # Retrieve the exception, or asyncio would log it when no caller is left.
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
         self._waiting[task] += 1
         try:

@@ -1,4 +1,4 @@
-"""Payloads as plain JSON values: making, hashing and walking them."""
+"""Helpers for payloads as plain JSON values: converting, hashing, reading and updating them."""
 
 import base64
 import dataclasses
@@ -17,7 +17,7 @@ _UNPRINTABLE = re.compile(r"[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 def plain(value: Any) -> Any:
-    """`value` in JSON's own types, the same in every process."""
+    """Convert `value` to JSON's own types, with the same result in every process."""
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
@@ -38,23 +38,24 @@ def plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return plain(dataclasses.asdict(value))
     if (text := str(value)) == object.__repr__(value):
-        return plain(getattr(value, "__dict__", {}))  # its address would differ every time
+        # the default repr has an address, which varies
+        return plain(getattr(value, "__dict__", {}))
     return text
 
 
 def to_json(value: Any) -> str:
-    """A plain value as JSON with sorted keys. It is ASCII, so even a lone surrogate survives."""
+    """Return JSON with sorted keys. It is ASCII, so even a lone surrogate survives."""
     return json.dumps(value, sort_keys=True)
 
 
 def json_line(value: Any) -> str:
-    """A plain value as JSON for people too: only what would split or garble the line is escaped."""
+    """Return readable JSON on one line, escaping only what would split or garble the line."""
     text = json.dumps(value, ensure_ascii=False)
-    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def parse_json(text: str) -> Any:
-    """Parse fetched JSON. NaN and infinity, which no strict reader would take back, are null."""
+    """Parse fetched JSON. NaN and infinity become null, since strict readers refuse them."""
     try:
         return json.loads(encodable(text), parse_constant=lambda _: None, parse_float=_finite)
     except ValueError as error:
@@ -62,14 +63,14 @@ def parse_json(text: str) -> Any:
 
 
 def encodable(json_text: str) -> str:
-    """With U+FFFD for half a character, as of a cut emoji. Scrapy's exporters fail on one."""
+    """Replace each escaped lone surrogate with U+FFFD, since Scrapy's exporters fail on one."""
     if "\\ud" not in json_text and "\\uD" not in json_text:
         return json_text
-    return _ESCAPES.sub(lambda found: "\\ufffd" if found[1] else found[0], json_text)
+    return _ESCAPES.sub(lambda match: "\\ufffd" if match[1] else match[0], json_text)
 
 
 def encodable_text(text: str) -> str:
-    """The same for plain text."""
+    """Join surrogate pairs, and replace each lone surrogate, as of a cut emoji, with U+FFFD."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
@@ -79,7 +80,7 @@ def _finite(text: str) -> float | None:
 
 
 def fingerprint(data: Any) -> str:
-    """SHA-256 hex of bytes, of text as UTF-8, or of anything else as JSON with sorted keys."""
+    """Return the SHA-256 hex of bytes, of text as UTF-8, or of anything else as sorted JSON."""
     if not isinstance(data, bytes | bytearray):
         text = data if isinstance(data, str) else to_json(plain(data))
         data = text.encode(errors="surrogatepass")
@@ -87,7 +88,7 @@ def fingerprint(data: Any) -> str:
 
 
 def short_hash(*parts: Any) -> str:
-    """A name for plain values: 96 bits, which is enough to tell configs apart."""
+    """Return a 96-bit hash of plain values, which is enough to tell configs apart."""
     return fingerprint(to_json(parts))[:24]
 
 
@@ -113,9 +114,9 @@ def dig(value: Any, path: str | None, default: Any = None) -> Any:
 
 
 def put(value: Any, path: str | None, new: Any) -> Any:
-    """A copy of `value` with `new` at a dotted path. It shares all that is off the path.
+    """Return a copy of `value` with `new` at a dotted path, sharing everything off that path.
 
-    Missing dicts are made on the way. Where something else is in the way, nothing changes.
+    Missing dicts are created. If another kind of value is in the way, nothing changes.
     """
     if not path:
         return new
@@ -129,10 +130,10 @@ def put(value: Any, path: str | None, new: Any) -> Any:
 
 
 class SizeEstimator:
-    """Gives about the size of values as JSON, in the time that their unshared parts take."""
+    """Estimates the size of values as JSON, walking a shared dict or list only once."""
 
     def __init__(self) -> None:
-        # Each value is kept with its size, so that no other can come to have its id.
+        # Each value is kept alive with its size, so that its id cannot be reused.
         self._known: dict[int, tuple[int, Any]] = {}
 
     def size_of(self, value: Any) -> int:
@@ -145,5 +146,5 @@ class SizeEstimator:
 
 
 def as_text(value: Any) -> str:
-    """Text as it is, and anything else as JSON."""
+    """Return a string unchanged, and anything else as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,1 +1,1 @@
-"""Looking back at a target, and trying a rule out before it is used."""
+"""Tools over a target's stored versions: feeds, charts, explanations, and trials of new rules."""

@@ -1,4 +1,4 @@
-"""A target's changes as an Atom feed (RFC 4287)."""
+"""Renders a target's changes as an Atom feed (RFC 4287)."""
 
 import html
 import uuid
@@ -17,13 +17,13 @@ MEDIA_TYPE = "application/atom+xml"
 
 _ATOM = "http://www.w3.org/2005/Atom"
 _E: Any = ElementMaker(namespace=_ATOM, nsmap={None: _ATOM})  # type: ignore[arg-type,unused-ignore]
-_MOST_LINES = 100
+_MAX_LINES = 100
 
 
 def atom(
-    title: str, url: str | None, own_url: str, born: float, changes: Sequence[dict[str, Any]]
+    title: str, url: str | None, own_url: str, created_at: float, changes: Sequence[dict[str, Any]]
 ) -> bytes:
-    """`changes` are newest first. The feed is known by its own path, wherever it is served."""
+    """Return the feed of `changes`, given newest first. Its id depends only on its path."""
 
     def link() -> list[Any]:
         return [_E.link(href=_text(url))] if url else []
@@ -41,7 +41,7 @@ def atom(
     feed = _E.feed(
         _E.id(uuid.uuid5(uuid.NAMESPACE_URL, "/".join(own_url.split("/")[3:])).urn),
         _E.title(_text(title)),
-        _E.updated(spelled(changes[0]["ts"] if changes else born)),
+        _E.updated(spelled(changes[0]["ts"] if changes else created_at)),
         _E.author(_E.name("ujin")),
         _E.link(href=_text(own_url), rel="self"),
         *link(),
@@ -52,7 +52,7 @@ def atom(
 
 def _content(change: dict[str, Any]) -> str:
     diff = change["diff"]
-    lines = (phrases(diff, None, _MOST_LINES) or [diff["summary"]]) if diff else ["The first poll."]
+    lines = (phrases(diff, None, _MAX_LINES) or [diff["summary"]]) if diff else ["The first poll."]
     return "".join(f"<p>{html.escape(_text(line))}</p>" for line in lines)
 
 

@@ -1,4 +1,4 @@
-"""What a `site` target would compare, and the rules that would silence what churns in it."""
+"""Previews what a `site` target would compare, and suggests rules that silence its noise."""
 
 import asyncio
 from collections import Counter
@@ -22,8 +22,8 @@ from ujin.session import Session
 from ujin.store.baseline import Page, digest
 from ujin.utils.threads import compute
 
-# With more than this astir, it is another page, and no few rules would mend that.
-_MOST_LINES = 200
+# If more lines than this differ, it is a different page, and a few rules would not fix that.
+_MAX_LINES = 200
 _NOTHING = "(?!)"
 
 _Proposer = Callable[[SitePollable, Sequence[Page], Options], dict[str, Any]]
@@ -32,7 +32,7 @@ _Proposer = Callable[[SitePollable, Sequence[Page], Options], dict[str, Any]]
 async def preview(
     session: Session, source: SitePollable, wait: float, fetches: int = 2
 ) -> dict[str, Any]:
-    """Raises `PollError` if a fetch fails, or the rule finds nothing in it."""
+    """Fetch a page several times and `report`. Raise `PollError` if a fetch or the rule fails."""
     pages = []
     for number in range(fetches):
         await asyncio.sleep(wait if number else 0)
@@ -45,11 +45,13 @@ async def preview(
 
 
 def report(source: SitePollable, pages: Sequence[Page], options: Options) -> dict[str, Any]:
+    """Return the compared text, what differs between fetches, and rules that would hide that."""
     rules: dict[str, Any] = {"ignore": [], "exclude": []}
-    steps: list[_Proposer] = [partial(_exclude, only_adverts=True), _ignore, _exclude, _order]
+    exclude_adverts = partial(_try_exclude, only_adverts=True)
+    steps: list[_Proposer] = [exclude_adverts, _try_ignore, _try_exclude, _try_order]
     for page in pages[1:]:
         for propose in steps:
-            trial = _with(source, rules)
+            trial = _with_rules(source, rules)
             if _first_diff(trial, [pages[0], page], options):
                 for key, new in propose(trial, (pages[0], page), options).items():
                     rules[key] = [*rules[key], *new] if isinstance(new, list) else new
@@ -61,11 +63,11 @@ def report(source: SitePollable, pages: Sequence[Page], options: Options) -> dic
         "churn": churn,
         "ignore_order": False,
         **rules,
-        "remaining": churn and _first_diff(_with(source, rules), pages, options),
+        "remaining": churn and _first_diff(_with_rules(source, rules), pages, options),
     }
 
 
-def _with(source: SitePollable, rules: dict[str, Any]) -> Any:
+def _with_rules(source: SitePollable, rules: dict[str, Any]) -> Any:
     return edited(SitePollable, source.config.model_dump(), {k: v for k, v in rules.items() if v})
 
 
@@ -75,26 +77,27 @@ def _first_diff(source: SitePollable, pages: Sequence[Page], options: Options) -
     return source.diff(first.value, other.value) if other else None
 
 
-def _astir(source: SitePollable, pair: Sequence[Page], options: Options) -> tuple[Diff, View]:
-    # With any `ignore`, JSON is compared as lines too.
+def _churn(source: SitePollable, pair: Sequence[Page], options: Options) -> tuple[Diff, View]:
+    """Return the lines that differ between two fetches, and the view of the second."""
+    # Add a pattern that never matches, since any `ignore` makes JSON compare as lines too.
     keys = source.config.model_copy(update={"ignore": (*source.config.ignore, _NOTHING)})
     old, new = (view(page, keys, options.regex_timeout_secs) for page in pair)
     diff = diff_lines(old.lines, new.lines, ignore_order=True)
-    if len(diff["added"]) + len(diff["removed"]) > _MOST_LINES or keys.compare == "bytes":
+    if len(diff["added"]) + len(diff["removed"]) > _MAX_LINES or keys.compare == "bytes":
         diff["added"], diff["removed"] = [], []
     return diff, new
 
 
-def _ignore(source: SitePollable, pair: Sequence[Page], options: Options) -> dict[str, Any]:
-    diff, new = _astir(source, pair, options)
+def _try_ignore(source: SitePollable, pair: Sequence[Page], options: Options) -> dict[str, Any]:
+    diff, new = _churn(source, pair, options)
     steady = Counter(line.shown for line in new.lines) - Counter(diff["added"])
     return {"ignore": patterns_for(diff["removed"], diff["added"], list(steady))}
 
 
-def _exclude(
+def _try_exclude(
     source: SitePollable, pair: Sequence[Page], options: Options, only_adverts: bool = False
 ) -> dict[str, Any]:
-    diff, _ = _astir(source, pair, options)
+    diff, _ = _churn(source, pair, options)
     if any(sniff(page.body, page.content_type) != "html" for page in pair):
         return {}
     fetches = [
@@ -102,13 +105,13 @@ def _exclude(
         for page, lines in zip(pair, (diff["removed"], diff["added"]), strict=True)
     ]
     wanted = selectors_for(fetches[0], fetches[1], only_adverts=only_adverts)
-    try:  # it may be the very region that is watched
-        _first_diff(_with(source, {"exclude": wanted}), pair if wanted else pair[:1], options)
+    try:  # the excluded element may be the very region that is watched
+        _first_diff(_with_rules(source, {"exclude": wanted}), pair if wanted else pair[:1], options)
     except PollError:
         return {}
     return {"exclude": wanted}
 
 
-def _order(source: SitePollable, pair: Sequence[Page], options: Options) -> dict[str, Any]:
-    still = _first_diff(_with(source, {"ignore_order": True}), pair, options)
+def _try_order(source: SitePollable, pair: Sequence[Page], options: Options) -> dict[str, Any]:
+    still = _first_diff(_with_rules(source, {"ignore_order": True}), pair, options)
     return {} if still else {"ignore_order": True}

@@ -1,4 +1,4 @@
-"""Finds a stored target's rule as it stands today."""
+"""Finds the present config of a stored target: how it is compared, transformed and delivered."""
 
 import json
 from pathlib import Path
@@ -26,7 +26,7 @@ def rule_of(
     file: Path | None,
     edits: dict[str, Any],
 ) -> TargetRule:
-    """That of its file or its stored job; or else the one that read its last version."""
+    """Return a target's rule from its file or stored job, or else from its last snapshot."""
     snapshots = Snapshots(database)
     if not (versions := snapshots.versions(target.id)):
         raise NotFound(f"no change of {target.key} is stored yet")
@@ -37,7 +37,7 @@ def rule_of(
         source = reader_of(snapshots.get(target.id, versions[-1], False))
         place = "the one of its last change, with no transforms; --file names another"
     else:
-        source = found if isinstance(found := job.pollable(), Source) else None
+        source = pollable if isinstance(pollable := job.pollable(), Source) else None
     if edits:
         if source is None:
             raise ConfigError("the compare keys are for `http` and `site` targets")
@@ -49,7 +49,7 @@ def rule_of(
 def outputs_of(
     database: Database, target: StoredTarget, options: Options, file: Path | None
 ) -> Outputs:
-    """The transforms and sinks that a target has in its file or its stored job."""
+    """Return the transforms and sinks that a target has in its file or its stored job."""
     record = JobStore(database, target.owner or "").get(target.key)
     if record and record.spec:
         # A caller's sinks must not gain the operator's rights.
@@ -63,6 +63,7 @@ def outputs_of(
 def _job(
     database: Database, target: StoredTarget, options: Options, file: Path | None
 ) -> tuple[Job | None, str]:
+    """Return a stored target's job, or None, and words that say where it was looked for."""
     owner = target.owner or ""
     record = JobStore(database, owner).get(target.key)
     if record and record.spec and not file:
@@ -76,8 +77,8 @@ def _job(
             workflows=None if one else folder,
             plan=None if file else options.ingest_plan,
         )
-        if found := files.read(Defaults()).get(target.key):
-            return found.job, f"that of {file or 'the job files'}"
+        if definition := files.read(Defaults()).get(target.key):
+            return definition.job, f"that of {file or 'the job files'}"
         for failure in files.failures():
             if file or failure.id == target.key:
                 raise ConfigError(failure.error)
@@ -86,7 +87,7 @@ def _job(
         file = database.path.parent / owner
     jobs = load_targets(file, options).jobs if file else []
     alike = [job for job in jobs if job.claim.origin == target.origin]
-    # The mark that tells two targets on a URL apart changes with the very edit that is tried.
+    # Fall back on the origin, since a key's generated suffix changes with the edit being tried.
     named = [job for job in jobs if job.key == target.key] or alike
     if len(named) > 1:
         raise ConfigError(f"{file} has several targets like {target.key}; give each a key")

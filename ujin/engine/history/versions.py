@@ -1,4 +1,4 @@
-"""Stored versions, compared with each other or judged again under another rule."""
+"""Compares a target's stored versions with each other, or replays them under another rule."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
@@ -23,27 +23,31 @@ _JUDGED = ("fingerprint", "payload", "diff", "first", "regions", "status")
 
 @dataclass(frozen=True)
 class TargetRule:
-    #: Where it comes from, for people.
+    """The source and the transforms that decide which changes of a target become alerts."""
+
+    #: Says where the rule comes from, for people to read.
     place: str
-    #: What each of its events begins with.
+    #: The keys that every event of the target has.
     head: dict[str, Any]
-    #: Without one, the stored diffs stand.
+    #: With no source, the stored diffs are used as they are.
     source: Source[Any] | None
     transforms: Sequence[Step]
 
 
 @dataclass(frozen=True)
 class Replayed:
+    """What would have become of one stored version under a rule."""
+
     version: int
     ts: float
     fate: Fate
-    #: What the alert would say, or else what it did say.
+    #: The alert's text under the rule or, if there would be no alert, the original text.
     summary: str
     reason: str | None = None
 
 
 def reader_of(snapshot: Snapshot) -> Source[Any] | None:
-    """The source that read a snapshot."""
+    """Rebuild the source that read a snapshot, or return None if that was not recorded."""
     if snapshot.source is None:
         return None
     kind, config = snapshot.source
@@ -51,7 +55,7 @@ def reader_of(snapshot: Snapshot) -> Source[Any] | None:
 
 
 def edited(kind: type[Source[Any]], config: dict[str, Any], edits: dict[str, Any]) -> Source[Any]:
-    """The lists of `edits` add to those of `config`."""
+    """Build a source from `config` with `edits` applied. A list in `edits` extends the old one."""
     if not edits.keys() <= kind.Config.model_fields.keys():
         raise ConfigError("the compare keys are for `http` and `site` targets; edit its file")
     lists = {key: [*config.get(key, ()), *new] for key, new in edits.items() if type(new) is list}
@@ -59,43 +63,44 @@ def edited(kind: type[Source[Any]], config: dict[str, Any], edits: dict[str, Any
 
 
 def between(old: Snapshot, new: Snapshot, options: Options) -> Diff:
-    """Both are read by the later one's rule, so that an edit of the rule shows as no change."""
-    # Where that finds nothing in the earlier one, the payloads have what was found at the time.
+    """Diff two versions, reading both by the later one's rule so that a rule edit is no change."""
+    # If that rule finds nothing in the earlier version, compare the stored payloads.
     with suppress(UjinError):
         source = reader_of(max(old, new, key=lambda snapshot: snapshot.version))
         if source and old.origin == new.origin:
             baseline = source.decide(None, old.pages, "", options).baseline
-            return source.decide(baseline, new.pages, "", options).result.diff or note(
-                "nothing differs"
-            )
+            diff = source.decide(baseline, new.pages, "", options).result.diff
+            return diff or note("nothing differs")
     return diff_values(old.payload, new.payload)
 
 
 async def replay(
     snapshots: Snapshots, target: str, rule: TargetRule, options: Options
 ) -> AsyncIterator[Replayed]:
-    """Poll the stored versions in order, as the engine would have, and store nothing."""
+    """Run the stored versions through a rule in order, as the engine would, storing nothing."""
     versions = snapshots.versions(target)
-    trial = _Trial(rule, snapshots.get(target, versions[-1], False).origin, options)
+    trial = _Replay(rule, snapshots.get(target, versions[-1], False).origin, options)
     for version in versions:
         stored = snapshots.get(target, version)
         try:
             fate, text = await trial.judge(stored)
         except (PollError, TransformFailed) as error:
             fate, text = "failed", str(error)
-        said = stored.diff["summary"] if stored.diff else "first poll"
-        summary, reason = (text, None) if fate == "kept" else (said, text or None)
+        original = stored.diff["summary"] if stored.diff else "first poll"
+        summary, reason = (text, None) if fate == "kept" else (original, text or None)
         yield Replayed(version, stored.ts, fate, summary, reason)
 
 
-class _Trial:
+class _Replay:
+    """Holds the baseline and the `dedupe` memories of one replay."""
+
     def __init__(self, rule: TargetRule, origin: str, options: Options) -> None:
         self._rule, self._origin, self._options = rule, origin, options
         self._baseline: Baseline | None = None
         self._remembered: dict[str, set[str]] = {}
 
     async def judge(self, stored: Snapshot) -> tuple[Fate, str]:
-        """The fate of its alert; and what that would say, or else why there would be none."""
+        """Return a version's fate, and its alert's text or the reason why it has no alert."""
         event = self._rule.head | {name: getattr(stored, name) for name in _STORED}
         event["first"] = stored.diff is None
         if source := self._rule.source:
@@ -108,8 +113,8 @@ class _Trial:
                 return "silenced", "by the compare keys"
             event |= {name: getattr(result, name) for name in _JUDGED}
         steps = [step for step in self._rule.transforms if step.kind_spec.kind != "summarize"]
-        events, met = await run_chain(steps, event, self._remembered, self._options)
-        for (memory, _), names in met.items():
+        events, seen = await run_chain(steps, event, self._remembered, self._options)
+        for (memory, _), names in seen.items():
             self._remembered.setdefault(memory, set()).update(names)
         if event["first"]:
             return ("unknown", "no version before it is there") if stored.diff else ("first", "")

@@ -1,4 +1,4 @@
-"""Why a target is next polled when it is, and which of its events are stuck."""
+"""Explains when and why a target is next polled, and which of its events are stuck."""
 
 import math
 from typing import Any
@@ -9,7 +9,7 @@ from ujin.store import Database, SiteStore, TargetState, TargetStore
 from ujin.store.backlog import Backlog
 from ujin.utils.values import duration
 
-# Its state is saved within a second, and a poll may wait its turn for a while.
+# A target is late only after this long, since a poll may queue and its state is saved in batches.
 _LATE_SECS = 120.0
 
 
