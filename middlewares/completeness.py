@@ -27,13 +27,13 @@ class CompletenessMiddleware:
         return cls(crawler.settings.getint("DOWNLOAD_MAXSIZE"))
 
     def process_response(self, request: Request, response: Response) -> Response:
-        if 200 <= response.status < 300 and (fault := self._fault(request, response)):
+        if 200 <= response.status < 300 and (reason := self._why_incomplete(request, response)):
             raise DownloadFailedError(
-                f"{urlparse_cached(request).hostname} cut its reply short: {fault}"
+                f"{urlparse_cached(request).hostname} cut its reply short: {reason}"
             )
         return response
 
-    def _fault(self, request: Request, response: Response) -> str | None:
+    def _why_incomplete(self, request: Request, response: Response) -> str | None:
         headers = response.headers
         if response.status == 206 and b"Range" not in request.headers:
             return "it sent HTTP 206 Partial Content, though no part was asked for"

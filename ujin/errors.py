@@ -4,7 +4,7 @@ from typing import ClassVar, Literal, Self
 
 Outcome = Literal["changed", "unchanged", "blocked", "broken", "error", "skipped"]
 
-#: The statuses by which a site turns us away.
+#: The HTTP statuses with which a site refuses a client.
 BLOCKING = (401, 403, 429)
 
 
@@ -21,11 +21,11 @@ class NotFound(UjinError):
 
 
 class Conflict(UjinError):
-    """The request does not fit how things stand, as an edit of a job that a file defines."""
+    """The request conflicts with the current state, such as editing a job that a file defines."""
 
 
 class Unavailable(UjinError):
-    """It needs a key that is not set."""
+    """A feature needs an API key that is not set."""
 
 
 class StoreError(UjinError):
@@ -33,7 +33,7 @@ class StoreError(UjinError):
 
 
 class PollError(UjinError):
-    """A poll gave no value."""
+    """A poll or a download failed. `outcome` is the word under which the failure is reported."""
 
     outcome: ClassVar[Outcome] = "error"
 
@@ -43,7 +43,7 @@ class PollError(UjinError):
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
-        #: Where the redirects had led, if that is known.
+        #: The URL that any redirects had led to, if it is known.
         self.url: str | None = None
 
     @classmethod
@@ -64,13 +64,13 @@ class TooLarge(PollError):
 
 
 class Blocked(PollError):
-    """The site turned us away."""
+    """The site refused the request, by its status or with a bot challenge."""
 
     outcome = "blocked"
 
 
 class Broken(PollError):
-    """The reply no longer fits the rule that reads it."""
+    """The reply no longer fits the config that reads it, as when a selector matches nothing."""
 
     outcome: ClassVar[Outcome] = "broken"
 
@@ -86,7 +86,7 @@ class Unfinished(Doubtful):
 
 
 class Skipped(PollError):
-    """Nothing was fetched, out of politeness."""
+    """The poll was left out on purpose, as when robots.txt forbids it. This is no failure."""
 
     outcome = "skipped"
 
@@ -96,7 +96,7 @@ class Held(Skipped):
 
 
 def describe(error: BaseException) -> str:
-    """One line for an error; a foreign one keeps its type, which is often all that it says."""
+    """Return an error's message, prefixed by its type unless the error is one of ujin's."""
     if isinstance(error, UjinError):
         return str(error)
     return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -1,4 +1,4 @@
-"""The one registry of kinds: ujin's own, imported on first use, and those of plugins."""
+"""Maps the `kind` names in configs to ujin's classes, imported on first use, and to plugins."""
 
 import inspect
 import json
@@ -20,7 +20,7 @@ PLUGIN = "plugin:"
 
 @dataclass(frozen=True, kw_only=True)
 class BuildContext:
-    """What a plugin's factory may use. A part that the running command lacks is None."""
+    """The services that a plugin's factory may use. Any that the command lacks is None."""
 
     scrape_service: Any = None
     hub: Hub = field(default_factory=Hub)
@@ -30,28 +30,30 @@ class BuildContext:
 
 
 class KindRegistry:
+    """The built-in and plugin kinds of one role, such as sources or sinks."""
+
     def __init__(self, role: str, method: str, paths: dict[str, str]) -> None:
         self.role, self._method = role, method
-        self._own: dict[str, Any] = dict(paths)
+        self._builtin: dict[str, Any] = dict(paths)
         self._names = {path: name for name, path in paths.items()}
         self.plugins: dict[str, Callable[..., Any]] = {}
 
     def names(self) -> list[str]:
-        return sorted({*self._own, *self.plugins})
+        return sorted({*self._builtin, *self.plugins})
 
     def is_own(self, kind: str) -> bool:
-        return kind in self._own
+        return kind in self._builtin
 
     def name_of(self, built: object) -> str | None:
-        """The kind of an object, if it is one of ours and no subclass."""
+        """Return the kind of an object, or None unless its exact class is a built-in kind."""
         return self._names.get(f"{type(built).__module__}:{type(built).__name__}")
 
     def get(self, kind: object) -> Any:
-        """The class of one of our own kinds, or None for a plugin's."""
-        if isinstance(kind, str) and kind in self._own:
-            if isinstance(self._own[kind], str):
-                self._own[kind] = resolve_name(self._own[kind])
-            return self._own[kind]
+        """Return a built-in kind's class, or None for a plugin. Raise if the kind is unknown."""
+        if isinstance(kind, str) and kind in self._builtin:
+            if isinstance(self._builtin[kind], str):
+                self._builtin[kind] = resolve_name(self._builtin[kind])
+            return self._builtin[kind]
         if isinstance(kind, str) and kind.removeprefix(PLUGIN) in self.plugins:
             return None
         available = ", ".join(self.names()) or "none"
@@ -61,8 +63,8 @@ class KindRegistry:
     def build(
         self, kind: Any, config: Any, context: BuildContext, caller: Caller | None = None
     ) -> tuple[KindSpec, Any]:
-        if own := self.get(kind):
-            built = own.from_config(config, caller)
+        if builtin := self.get(kind):
+            built = builtin.from_config(config, caller)
             return KindSpec(kind, built.config_json), built
         if not isinstance(config, Mapping):
             raise ConfigError("the config must be a mapping of keys to values")
@@ -72,11 +74,21 @@ class KindRegistry:
             built = _call(self.plugins[name], json.loads(kind_spec.config), context)
         except KeyError as error:
             raise ConfigError(f"missing required config key {error}") from None
-        except Exception as error:  # the plugin's code, and most likely its view of the config
+        except Exception as error:  # the plugin has most likely rejected the config
             raise ConfigError(f"the plugin {name!r} failed: {describe(error)}") from None
         if not callable(getattr(built, self._method, None)):
             raise ConfigError(f"what the plugin {name!r} built has no {self._method}() method")
         return kind_spec, built
+
+    def register(self, name: str) -> Callable[[F], F]:
+        if not isinstance(name, str) or not name:
+            raise TypeError(f'a name is needed, as in @register.{self.role}("name")')
+
+        def add(factory: F) -> F:
+            self.plugins[name.removeprefix(PLUGIN)] = factory
+            return factory
+
+        return add
 
 
 def _call(factory: Callable[..., Any], config: dict[str, Any], context: BuildContext) -> Any:
@@ -159,25 +171,10 @@ SCORERS = KindRegistry("scorer", "score_links", {})
 ROLES = (SOURCES, TRANSFORMS, SINKS, ACTIONS, SCORERS)
 
 
-class _Decorator:
-    def __init__(self, kinds: KindRegistry) -> None:
-        self._kinds = kinds
-
-    def __call__(self, name: str) -> Callable[[F], F]:
-        if not isinstance(name, str) or not name:
-            raise TypeError(f'a name is needed, as in @register.{self._kinds.role}("name")')
-
-        def add(factory: F) -> F:
-            self._kinds.plugins[name.removeprefix(PLUGIN)] = factory
-            return factory
-
-        return add
-
-
 class _Register:
-    """`@register.source("name")` on a factory that takes `(cfg)` or `(cfg, ctx)`."""
+    """Put `@register.source("name")` on a plugin's factory that takes `(cfg)` or `(cfg, ctx)`."""
 
-    source, transform, sink, action, scorer = map(_Decorator, ROLES)
+    source, transform, sink, action, scorer = (kinds.register for kinds in ROLES)
 
 
 register = _Register()

@@ -1,4 +1,4 @@
-"""robots.txt files, kept for a while and across restarts."""
+"""A cache of parsed robots.txt files."""
 
 import asyncio
 import time
@@ -17,7 +17,7 @@ from ujin.utils.threads import compute
 RobotsFetcher = Callable[[str], Awaitable[str]]
 
 # RFC 9309 lets a crawler stop reading here.
-_LONGEST_TEXT = 512 * 1024
+_MAX_CHARS = 512 * 1024
 _RETRY_SECS = 60.0
 
 
@@ -27,6 +27,8 @@ class _Entry(NamedTuple):
 
 
 class RobotsCache:
+    """Keeps each site's robots.txt for `ttl` seconds, and across restarts if it has a `store`."""
+
     def __init__(
         self,
         fetcher: RobotsFetcher | None = None,
@@ -41,14 +43,14 @@ class RobotsCache:
         self._locks: dict[str, asyncio.Lock] = {}
 
     async def get(self, url: str, fetcher: RobotsFetcher | None = None) -> Protego:
-        """The rules that cover `url`. `fetcher` serves if the cache has none of its own.
+        """Return the rules for `url`. `fetcher` is used if the cache was built without one.
 
-        When the file cannot be fetched an old copy stands in. With no copy this raises
+        If the file cannot be fetched, an expired copy is used. With no copy this raises
         `PollError`, since RFC 9309 then forbids the whole site.
         """
         parts = urlsplit(url)
         address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/robots.txt"
-        if not self._fresh(address):
+        if not self._is_fresh(address):
             try:
                 async with self._locks.setdefault(address, asyncio.Lock()):
                     await self._renew(address, self.fetcher or fetcher)
@@ -56,7 +58,7 @@ class RobotsCache:
                 self._locks.pop(address, None)
         return self._entries[address].rules
 
-    def _fresh(self, address: str) -> bool:
+    def _is_fresh(self, address: str) -> bool:
         return address in self._entries and self._clock() < self._entries[address].expires
 
     async def _renew(self, address: str, fetcher: RobotsFetcher | None) -> None:
@@ -64,12 +66,12 @@ class RobotsCache:
         known = address in self._entries
         if store and not known and (stored := await store.database.run(store.robots, address)):
             await self._keep(address, *stored)
-        if self._fresh(address):
+        if self._is_fresh(address):
             return
         if fetcher is None:
             raise TypeError("RobotsCache needs a fetcher")
         try:
-            text = (await fetcher(address))[:_LONGEST_TEXT].removeprefix("\ufeff")
+            text = (await fetcher(address))[:_MAX_CHARS].removeprefix("\ufeff")
         except Skipped:
             raise
         except Exception as error:

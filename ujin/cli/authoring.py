@@ -1,4 +1,4 @@
-"""The commands that help to write a targets file."""
+"""`ujin preview` and `ujin import`, which help to write a targets file."""
 
 import json
 from pathlib import Path
@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import typer
 
 from ujin.cli import flags
-from ujin.cli.output import diff_lines, err, inert, out
+from ujin.cli.output import diff_lines, err, inert, out, print_json
 from ujin.cli.reports import AsJson
 from ujin.errors import ConfigError
 
-_MOST_LINES = 60
+_MAX_LINES = 60
 
 
 def preview(
@@ -47,33 +47,34 @@ def preview(
     async def work(resources: Resources) -> dict[str, Any]:
         return await preview.preview(resources.running(operator=True), source, wait, fetches)
 
-    found = running.once(work)
+    report = running.once(work)
     if as_json:
-        print(json.dumps(found, indent=2))
+        print_json(report)
     else:
-        _show(found, json.loads(source.config_json) | {"url": source.url})
+        _show(report, json.loads(source.config_json) | {"url": source.url})
 
 
-def _show(found: dict[str, Any], config: dict[str, Any]) -> None:
+def _show(report: dict[str, Any], config: dict[str, Any]) -> None:
     from ujin.jobs.importing import dump
 
-    lines = found["text"].splitlines()
+    lines = report["text"].splitlines()
     out.print(f"This would be compared, {len(lines)} line(s):", style="bold")
-    for line in lines[:_MOST_LINES]:
+    for line in lines[:_MAX_LINES]:
         out.print(inert(f"    {line}"))
-    if len(lines) > _MOST_LINES:
-        out.print(f"    … and {len(lines) - _MOST_LINES} more, which --json shows", style="dim")
+    if len(lines) > _MAX_LINES:
+        out.print(f"    … and {len(lines) - _MAX_LINES} more, which --json shows", style="dim")
     titles = {"churn": "This differed between the fetches", "remaining": "No rule was found for"}
     for name, title in titles.items():
-        if found[name]:
+        if report[name]:
             out.print(f"\n{title}:", style="bold")
-            for line in list(diff_lines(found[name])) or [inert(f"    {found[name]['summary']}")]:
+            for line in list(diff_lines(report[name])) or [inert(f"    {report[name]['summary']}")]:
                 out.print(line)
-    rules = {
-        key: [*config.get(key, ()), *found[key]] for key in ("exclude", "ignore") if found[key]
+    rules: dict[str, Any] = {
+        key: [*config.get(key, ()), *report[key]] for key in ("exclude", "ignore") if report[key]
     }
-    rules |= {"ignore_order": True} if found["ignore_order"] else {}  # type: ignore[dict-item]
-    verdict = "Nothing differed between the fetches. " if found["stable"] else ""
+    if report["ignore_order"]:
+        rules["ignore_order"] = True
+    verdict = "Nothing differed between the fetches. " if report["stable"] else ""
     out.print(
         f"\n{verdict}As a target{', with the proposed rules' if rules else ''}:", style="bold"
     )
@@ -82,9 +83,7 @@ def _show(found: dict[str, Any], config: dict[str, Any]) -> None:
 
 
 def import_(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="OPML, URLs or urlwatch's jobs.", readable=False)
-    ],
+    file: Annotated[Path, flags.path_argument("FILE", "OPML, URLs or urlwatch's jobs.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="PATH", help="Only save them, here.")
     ] = None,
@@ -110,15 +109,15 @@ def import_(
         raise ConfigError(f"{file}: {error}") from None
     path, text = output or Path("targets.yaml"), imported.text().encode()
     try:
-        if is_free := force or not path.exists():
+        if may_write := force or not path.exists():
             path.write_bytes(text)
     except OSError as error:
         raise ConfigError(f"cannot write {path}: {error.strerror}") from None
     if output is None:
         typer.echo(text, nl=False)
-    elif not is_free:
+    elif not may_write:
         raise ConfigError(f"{path} exists; --force replaces it")
     for line in imported.lost:
         err.print(inert(f"ujin: {line}", "yellow"))
-    place = f"saved as {path}" if is_free else f"only printed, since {path} exists"
+    place = f"saved as {path}" if may_write else f"only printed, since {path} exists"
     err.print(inert(f"ujin: {len(imported.targets)} target(s), {place}"))

@@ -1,4 +1,4 @@
-"""`ujin demo`: a shop on loopback that changes by a script, and the engine that watches it."""
+"""`ujin demo`: serves a small shop on loopback that changes as it is polled, and watches it."""
 
 import asyncio
 import json
@@ -27,7 +27,7 @@ targets:
   - site: {key: about, url: "ORIGIN/about"}
 """
 _STORIES = ["We are open", "Teapots are back"]
-_LONGEST_SECS = 60
+_MAX_SECS = 60
 
 
 def _shop(hit: int) -> str:
@@ -45,7 +45,7 @@ def _news(hit: int) -> str:
 
 
 def _stock(hit: int) -> str:
-    """The order of its records changes too, and does not count."""
+    """Return the stock, in an order that alternates to show that order is not a change."""
     records = [
         {"id": 1, "name": "Kettle", "left": 9},
         {"id": 2, "name": "Teapot", "left": 30 - hit},
@@ -67,17 +67,17 @@ _PAGES = {
 
 @contextmanager
 def serving(answer: Callable[[str], tuple[str, str] | None]) -> Iterator[str]:
-    """Yields the site's origin. `answer` gives the media type and the text at a path, if any."""
+    """Serve a site on loopback and yield its origin. `answer` maps a path to (type, text)."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            if (found := answer(self.path)) is None:
+            if (page := answer(self.path)) is None:
                 self.send_error(404)
                 return
             self.send_response(200)
-            self.send_header("Content-Type", f"{found[0]}; charset=utf-8")
-            self.send_header("Content-Length", str(len(body := found[1].encode())))
+            self.send_header("Content-Type", f"{page[0]}; charset=utf-8")
+            self.send_header("Content-Length", str(len(body := page[1].encode())))
             self.end_headers()
             self.wfile.write(body)
 
@@ -86,7 +86,7 @@ def serving(answer: Callable[[str], tuple[str, str] | None]) -> Iterator[str]:
         def log_message(self, *args: Any) -> None:
             pass
 
-    # A proxy could not reach it.
+    # A proxy from the environment could not reach this server.
     os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', '')}"
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
@@ -110,7 +110,7 @@ def run_demo() -> None:
             stop.set()
 
     async def main() -> None:
-        asyncio.get_running_loop().call_later(_LONGEST_SECS, stop.set)
+        asyncio.get_running_loop().call_later(_MAX_SECS, stop.set)
         poller.listeners += [running.log_news, stop_after_the_script]
         async with poller.open():
             await poller.load(parse_targets(_TARGETS.replace("ORIGIN", origin), "demo", options))
@@ -120,17 +120,9 @@ def run_demo() -> None:
         out.print(f"Watching a shop at {origin}. Its advert changes on every visit.\n")
         running.run(main, graceful=stop.set)
     out.print()
-    table(
-        ["target", "polls", "changes", "first interval", "learned interval"],
-        (
-            [
-                t.key,
-                t.polls,
-                max(0, t.changes - 1),
-                duration(t.interval.base),
-                duration(t.interval.current),
-            ]
-            for t in poller.target_set.targets.values()
-        ),
-    )
+    rows = []
+    for target in poller.target_set.targets.values():
+        intervals = map(duration, (target.interval.base, target.interval.current))
+        rows.append([target.key, target.polls, max(0, target.changes - 1), *intervals])
+    table(["target", "polls", "changes", "first interval", "learned interval"], rows)
     out.print("\nBusy targets speed up and quiet ones back off. Next: ujin init")

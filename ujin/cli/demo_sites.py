@@ -53,7 +53,7 @@ _STORIES = {
 
 
 def _step(hours: float, *values: tuple[float, object]) -> object:
-    """The last value whose hour has come."""
+    """Return the value of the last `(hour, value)` pair whose hour has been reached."""
     return [value for hour, value in values if hour <= max(0, hours)][-1]
 
 
@@ -87,7 +87,7 @@ def _terms(hours: float) -> str:
 
 
 def _berths(hours: float) -> str:
-    """Its redesign breaks the job that watches it."""
+    """Return a page whose element is renamed at hour 62, which breaks the job that watches it."""
     name = "free" if hours < 62 else "vacant"
     return _page("Berths", f"<p id={name}>Free berths: {14 - int(hours) // 12}</p>", hours)
 
@@ -119,5 +119,5 @@ def answer(path: str, began: float, now: float) -> tuple[str, str] | None:
         "/tide": ("application/json", _tide),
         "/news": ("application/rss+xml", lambda hours: _news(hours, began)),
     }
-    found = pages.get(path.partition("?")[0])
-    return found and (found[0], found[1]((now - began) / 3600))
+    page = pages.get(path.partition("?")[0])
+    return page and (page[0], page[1]((now - began) / 3600))

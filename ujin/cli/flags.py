@@ -1,8 +1,23 @@
-"""The compare keys, as the flags of each command that takes them."""
+"""Command-line options that several commands share."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+
+
+def db_option(default: str) -> Any:
+    """Return the `--db` option of a command, whose help names its `default`."""
+    return typer.Option(metavar="PATH", help=f"The database. [default: {default}]")
+
+
+def path_argument(metavar: str, help: str) -> Any:
+    """Return a path argument that typer leaves unchecked, so that ujin words any error."""
+    return typer.Argument(metavar=metavar, help=help, readable=False)
+
+
+StoredDb = Annotated[Path | None, db_option("./targets.db, or UJIN_JOBS_DB")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show unchanged polls too.")]
 
 Selectors = Annotated[
     list[str] | None,

@@ -1,6 +1,5 @@
-"""`ujin fleet`: the scrapyd nodes of scrapy.cfg."""
+"""`ujin fleet`: deploys, starts and stops pollers on the scrapyd nodes listed in scrapy.cfg."""
 
-import json
 import re
 import time
 from collections.abc import Mapping
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ujin.cli.output import table
+from ujin.cli.output import print_json, table
 from ujin.cli.reports import AsJson
 from ujin.errors import ConfigError
 from ujin.utils.extras import need
@@ -106,7 +105,7 @@ def _nodes(project: str | None) -> "list[Node]":
 
 
 def _packed(file: Path, check: bool) -> dict[str, str]:
-    """As it is written, so that each node expands its own variables."""
+    """Pack the targets file with its variables unexpanded, so that each node uses its own."""
     from ujin.cli import running
     from ujin.config.yamlfile import read_config
     from ujin.fleet.shard import packed
@@ -132,7 +131,7 @@ def _show(reports: "Mapping[Node, NodeReport]", as_json: bool) -> None:
         for node, report in reports.items()
     ]
     if as_json:
-        print(json.dumps(rows, indent=2))
+        print_json(rows)
     else:
         heads = ["node", "url", "shard", "state", "detail"]
         table(heads, ([row[head] for head in heads] for row in rows))

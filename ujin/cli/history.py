@@ -1,6 +1,5 @@
-"""The commands that look back at one target."""
+"""`ujin history`, `diff`, `why` and `replay`, which report on one target's stored past."""
 
-import json
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -11,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ujin.cli import flags
-from ujin.cli.output import diff_lines, err, inert, out, table
-from ujin.cli.reports import AsJson, StoredDb, other_databases, stored_db
+from ujin.cli.output import diff_lines, err, inert, out, print_json, table
+from ujin.cli.reports import AsJson, other_databases, stored_db
 from ujin.errors import NotFound
 from ujin.utils.values import duration
 
@@ -29,7 +28,7 @@ Version = Annotated[int | None, typer.Argument(help="A version.", show_default=F
 def history(
     key: Key,
     limit: Annotated[int, typer.Option(min=1, max=10_000, help="The most changes to show.")] = 50,
-    db: StoredDb = None,
+    db: flags.StoredDb = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a target's past changes with their diffs, newest first.
@@ -41,21 +40,25 @@ def history(
     """
     from ujin.store import Snapshots
 
-    with _opened(db, key) as (database, target):
+    with _open_target(db, key) as (database, target):
         changes = Snapshots(database).changes(target.id, limit)
     if as_json:
-        print(json.dumps(changes, indent=2))
+        print_json(changes)
         return
     out.print(inert(f"{target.key}: {len(changes)} change(s)", "bold"))
     for change in changes:
         summary = change["diff"]["summary"] if change["diff"] else "first poll"
-        out.print(inert(f"{change['version']:>3}  {_moment(change['ts'])}  {summary}"))
+        out.print(inert(f"{change['version']:>3}  {_local_time(change['ts'])}  {summary}"))
         for line in diff_lines(change["diff"]) if change["diff"] else ():
             out.print(line)
 
 
 def diff(
-    key: Key, old: Version = None, new: Version = None, db: StoredDb = None, as_json: AsJson = False
+    key: Key,
+    old: Version = None,
+    new: Version = None,
+    db: flags.StoredDb = None,
+    as_json: AsJson = False,
 ) -> None:
     """Show all of a target's last change, or compare two of its versions.
 
@@ -70,26 +73,26 @@ def diff(
     from ujin.engine.history.versions import between
     from ujin.store import Snapshots
 
-    with _opened(db, key) as (database, target):
+    with _open_target(db, key) as (database, target):
         snapshots = Snapshots(database)
         if not (versions := snapshots.versions(target.id)):
             raise NotFound(f"no change of {target.key} is stored yet")
         after = snapshots.get(target.id, versions[-1] if new is None else new)
         if old is None:
-            found, old = after.diff, after.version - 1
+            difference, old = after.diff, after.version - 1
         else:
-            found = between(snapshots.get(target.id, old), after, Options.load())
+            difference = between(snapshots.get(target.id, old), after, Options.load())
     if as_json:
-        print(json.dumps(found, indent=2))
-    elif found is None:
+        print_json(difference)
+    elif difference is None:
         out.print(inert(f"{target.key} has not changed since its first poll"))
     else:
-        out.print(inert(f"{target.key}, {old} → {after.version}: {found['summary']}", "bold"))
-        for line in diff_lines(found, whole=True):
+        out.print(inert(f"{target.key}, {old} → {after.version}: {difference['summary']}", "bold"))
+        for line in diff_lines(difference, whole=True):
             out.print(line)
 
 
-def why(key: Key, db: StoredDb = None, as_json: AsJson = False) -> None:
+def why(key: Key, db: flags.StoredDb = None, as_json: AsJson = False) -> None:
     """Show how a target's last poll went, why its next is when it is, and what is undelivered.
 
     \b
@@ -99,29 +102,32 @@ def why(key: Key, db: StoredDb = None, as_json: AsJson = False) -> None:
     from ujin.engine.history.why import why
     from ujin.store import JobStore
 
-    with _opened(db, key) as (database, target):
+    with _open_target(db, key) as (database, target):
         record = JobStore(database, target.owner or "").get(target.key)
         now = time.time()
-        found = why(database, target.id, target.key, now, paused=bool(record and record.is_paused))
+        report = why(database, target.id, target.key, now, paused=bool(record and record.is_paused))
     if as_json:
-        print(json.dumps(found, indent=2))
+        print_json(report)
         return
 
     def when(ts: float | None) -> str:
         if ts is None:
             return "none"
         gap = duration(abs(ts - now))
-        return f"{_moment(ts)} ({f'in {gap}' if ts > now else f'{gap} ago'})"
+        return f"{_local_time(ts)} ({f'in {gap}' if ts > now else f'{gap} ago'})"
 
-    outcome = ": ".join(filter(None, [found["outcome"] or "none", found["error"]]))
-    rows = {"outcome": outcome, "last poll": when(found["polled_at"])}
-    rows |= {"last change": when(found["changed_at"]), "next poll": when(found["next_due"])}
-    lines = [*rows.items(), ("why", found["reason"])]
-    for stuck in found["undelivered"]:
-        counts = " and ".join(f"{stuck[n]} {n}" for n in ("failing", "parked") if stuck[n])
-        sink = " ".join(filter(None, [stuck["sink"], stuck["to"]]))
+    outcome = ": ".join(filter(None, [report["outcome"] or "none", report["error"]]))
+    rows = {"outcome": outcome, "last poll": when(report["polled_at"])}
+    rows |= {"last change": when(report["changed_at"]), "next poll": when(report["next_due"])}
+    lines = [*rows.items(), ("why", report["reason"])]
+    for backlog in report["undelivered"]:
+        counts = " and ".join(f"{backlog[n]} {n}" for n in ("failing", "parked") if backlog[n])
+        sink = " ".join(filter(None, [backlog["sink"], backlog["to"]]))
         lines.append(
-            ("undelivered", f"{counts} for {sink}, since {when(stuck['since'])}: {stuck['error']}")
+            (
+                "undelivered",
+                f"{counts} for {sink}, since {when(backlog['since'])}: {backlog['error']}",
+            )
         )
     table(["target", target.key], lines)
 
@@ -138,7 +144,7 @@ def replay(
     compare: Annotated[str | None, flags.COMPARE] = None,
     ignore_order: flags.IgnoreOrder = False,
     ignore_seen: flags.IgnoreSeen = False,
-    db: StoredDb = None,
+    db: flags.StoredDb = None,
     as_json: AsJson = False,
 ) -> None:
     """Say which of a target's stored alerts its rule would raise today.
@@ -159,32 +165,32 @@ def replay(
     from ujin.store import Snapshots
 
     options = running.start()
-    given = {"selectors": selectors, "exclude": exclude, "ignore": ignore, "compare": compare}
-    given |= {"ignore_order": ignore_order, "ignore_seen": ignore_seen}  # type: ignore[dict-item]
+    patterns = {"selectors": selectors, "exclude": exclude, "ignore": ignore}
+    switches = {"compare": compare, "ignore_order": ignore_order, "ignore_seen": ignore_seen}
+    edits = {name: value for name, value in (patterns | switches).items() if value}
 
     async def rows() -> list[versions.Replayed]:
-        with _opened(db, key) as (database, target):
-            edits = {name: value for name, value in given.items() if value}
+        with _open_target(db, key) as (database, target):
             rule = rule_of(database, target, options, file, edits)
             err.print(inert(f"ujin: the rule is {rule.place}", "dim"))
             replaying = versions.replay(Snapshots(database), target.id, rule, options)
             return [row async for row in replaying]
 
-    found = asyncio.run(rows())
+    replayed = asyncio.run(rows())
     if as_json:
-        print(json.dumps([asdict(row) for row in found], indent=2))
+        print_json([asdict(row) for row in replayed])
         return
     cells = (
-        [r.version, _moment(r.ts), r.fate, r.summary + (f"  ({r.reason})" if r.reason else "")]
-        for r in found
+        [r.version, _local_time(r.ts), r.fate, r.summary + (f"  ({r.reason})" if r.reason else "")]
+        for r in replayed
     )
     table(["version", "time", "alert", "summary"], cells)
-    alerts = [row.fate for row in found if row.fate not in ("first", "unknown")]
+    alerts = [row.fate for row in replayed if row.fate not in ("first", "unknown")]
     out.print(f"{alerts.count('kept')} of {len(alerts)} alert(s) kept")
 
 
 @contextmanager
-def _opened(db: Path | None, key: str) -> Iterator[tuple["Database", "StoredTarget"]]:
+def _open_target(db: Path | None, key: str) -> Iterator[tuple["Database", "StoredTarget"]]:
     from ujin.store import Database, Snapshots
 
     with closing(Database(path := stored_db(db))) as database:
@@ -196,5 +202,5 @@ def _opened(db: Path | None, key: str) -> Iterator[tuple["Database", "StoredTarg
         yield database, target
 
 
-def _moment(ts: float) -> str:
+def _local_time(ts: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(ts))

@@ -1,4 +1,4 @@
-"""`ujin mcp-serve`."""
+"""`ujin mcp-serve`, which offers ujin's tools over the Model Context Protocol."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Runs the MCP server on its transport, with the engine beside it unless a service has that."""
+"""Runs the MCP server, with an engine in the same process unless `--base-url` names a service."""
 
 import asyncio
 import signal
@@ -27,7 +27,7 @@ _Lifespan = Callable[[Any], AbstractAsyncContextManager[None]]
 def serve(
     options: Options, base_url: str | None, db: Path | None, address: tuple[str, int] | None
 ) -> None:
-    """With no `address` to listen on, over stdio."""
+    """Serve over HTTP at `address`, or over stdio if that is None."""
     if base_url:
         routes = Routes.of_service(address_of(base_url).geturl(), options.api_key)
         lifespan: _Lifespan = lambda _: nullcontext()  # noqa: E731
@@ -35,24 +35,21 @@ def serve(
         routes, lifespan = _own_service(options, db or options.jobs_db)
     mcp = make_server(Tools(routes, options.admin_token), options, lifespan)
     if address is None:
-        # Its reader of stdin cannot be cancelled. All that is stored survives a kill.
+        # The stdin reader cannot be cancelled, so let Ctrl-C kill the process. No data is lost.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         asyncio.run(mcp.run_stdio_async())
         return
-    # Our gate checks Host and Origin, as for every service.
+    # `Gate` checks Host and Origin, as it does for every service.
     unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
-    app, stop = (
-        mcp.streamable_http_app(stateless_http=True, transport_security=unchecked),
-        asyncio.Event(),
-    )
-    app.state.duties = [mcp.session_manager.run]
-    server = Server(app, *address, options)
+    app = mcp.streamable_http_app(stateless_http=True, transport_security=unchecked)
+    app.state.lifespans = [mcp.session_manager.run]
+    server, stop = Server(app, *address, options), asyncio.Event()
     err.print(f"ujin: serving on {server.url}/mcp; Ctrl-C stops", style="dim")
     running.run(lambda: server.serve(stop), graceful=stop.set)
 
 
 def _own_service(options: Options, db: Path) -> tuple[Routes, _Lifespan]:
-    # A client starts us in whatever folder it is in, and the ./workflows there may be anybody's.
+    # An MCP client starts ujin in any folder, so a ./workflows there is not to be trusted.
     workflows = options.workflows_dir if "workflows_dir" in options.model_fields_set else None
     files = JobFiles(options, workflows=workflows, plan=options.ingest_plan)
     catalog = services.catalog(files, db)
@@ -62,10 +59,10 @@ def _own_service(options: Options, db: Path) -> tuple[Routes, _Lifespan]:
     @asynccontextmanager
     async def lifespan(_: Any) -> AsyncIterator[None]:
         async with services.polling(catalog), AsyncExitStack() as stack:
-            for duty in app.state.duties:
-                await stack.enter_async_context(duty())
+            for enter in app.state.lifespans:
+                await stack.enter_async_context(enter())
             yield
 
-    # Who may call is settled before a tool runs. The admin token and the size of a body are left.
+    # Callers are authenticated before a tool runs, so check only the admin token and body size.
     inner = options.model_copy(update={"api_key": "", "allowed_ips": ()})
     return Routes.of_app(Gate(app, inner)), lifespan

@@ -1,4 +1,4 @@
-"""Turns the flags of `ujin outbox` into events, and into the sink that they are to move to."""
+"""Selects and moves undelivered events for `ujin outbox`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ def select(
     ids: Sequence[str] | None,
     state: str | None,
 ) -> list[BacklogEntry]:
-    """The entries that fit every flag given. A part of a key will do, if only one has it."""
+    """Return the entries that match every filter. `key` may be a unique part of a key."""
     if key:
         keys = {_key(entry) for entry in entries if key in _key(entry)}
         if key not in keys and len(keys) > 1:
@@ -36,16 +36,16 @@ def select(
 
 
 def check_one_sink_each(entries: list[BacklogEntry]) -> None:
-    """Refuse to take a target's events from several sinks, when none was named."""
-    places: dict[str, object] = {}
+    """Raise if one target's events wait for several sinks, so that `--sink` is needed."""
+    destinations: dict[str, object] = {}
     for entry in entries:
-        place = entry.shown["sink"], entry.shown["to"]
-        if places.setdefault(_key(entry), place) != place:
+        destination = entry.shown["sink"], entry.shown["to"]
+        if destinations.setdefault(_key(entry), destination) != destination:
             raise ConfigError(f"events of {_key(entry)} wait for several sinks; pick with --sink")
 
 
 def move(database: Database, entries: list[BacklogEntry], wanted: str, file: Path | None) -> None:
-    """Move each entry to the sink of its target that `wanted` names. All move, or none."""
+    """Move each entry to its target's sink that `wanted` names. On any error, none moves."""
     from ujin.cli import running
     from ujin.engine.history.rules import outputs_of
 
@@ -70,16 +70,18 @@ def move(database: Database, entries: list[BacklogEntry], wanted: str, file: Pat
 
 def _named_sink(key: str, outputs: Outputs, wanted: str) -> SinkRef:
     sinks = {str(number): sink for number, sink in enumerate(outputs.sinks, 1)}
-    found = [s for s in sinks.values() if wanted == s.kind or wanted in (shown(s.config) or "")]
-    if wanted.isdigit():  # never a part of a URL, where any digit may happen to be
-        found = [sinks[wanted]] if wanted in sinks else []
-    if len(found) != 1:
+    matches = [s for s in sinks.values() if wanted == s.kind or wanted in (shown(s.config) or "")]
+    if wanted.isdigit():  # a number is a position, since any URL may contain that digit
+        matches = [sinks[wanted]] if wanted in sinks else []
+    if len(matches) != 1:
         choices = "; ".join(f"{number}: {_label(sink)}" for number, sink in sinks.items())
-        fits = "several sinks" if found else "no sink"
+        fits = "several sinks" if matches else "no sink"
         raise ConfigError(f"{wanted!r} names {fits} of {key}, which has {choices or 'none'}")
-    if found[0].id in outputs.incomplete:
-        raise ConfigError(f"the sink {_label(found[0])} of {key} names a variable that is not set")
-    return found[0]
+    if matches[0].id in outputs.incomplete:
+        raise ConfigError(
+            f"the sink {_label(matches[0])} of {key} names a variable that is not set"
+        )
+    return matches[0]
 
 
 def _key(entry: BacklogEntry) -> str:

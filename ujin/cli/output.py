@@ -1,5 +1,6 @@
-"""Results as people read them."""
+"""Formats results for the terminal."""
 
+import json
 import math
 import re
 import time
@@ -18,19 +19,24 @@ if TYPE_CHECKING:
 _STYLES = {"changed": "bold green", "unchanged": "dim", "skipped": "yellow"}
 # Fetched text must not be able to move the cursor or retitle the window.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
-_MOST_LINES = 40
-_LONGEST_LINE = 2000
+_MAX_LINES = 40
+_MAX_LINE_CHARS = 2000
 
 out = Console(soft_wrap=True, markup=False, emoji=False, highlight=False)
 err = Console(soft_wrap=True, markup=False, emoji=False, highlight=False, stderr=True)
 
 
 def inert(text: object, style: str = "") -> Text:
+    """Return styled text with its control characters replaced, so that it is safe to print."""
     return Text(_UNPRINTABLE.sub(" ", str(text)), style)
 
 
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
 def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Columns that are never cut to fit, so that they can be searched and copied."""
+    """Print aligned columns. Cells are never truncated, so they can be searched and copied."""
     lines = [[str(cell) for cell in row] for row in (heads, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
@@ -39,7 +45,7 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def report(key: str, result: "PollResult", next_in: float | None = None) -> Text:
-    """A result and its diff. With `next_in` it is a line of a daemon's log, and has a time."""
+    """Format a result and its diff. With `next_in`, add the times for a daemon's log."""
     line = Text()
     if next_in is not None:
         line.append(time.strftime("%H:%M:%S ", time.localtime(result.ts)), "dim")
@@ -58,27 +64,27 @@ def report(key: str, result: "PollResult", next_in: float | None = None) -> Text
 
 
 def diff_lines(diff: Diff, *, whole: bool = False) -> Iterator[Text]:
-    most, longest = (None, None) if whole else (_MOST_LINES, _LONGEST_LINE)
+    max_lines, max_chars = (None, None) if whole else (_MAX_LINES, _MAX_LINE_CHARS)
     changed = [
         " ".join(str(part) for part in (c["key"], c["field"]) if part not in (None, ""))
         + f": {arrow(c['old'], c['new'])}"
-        for c in diff["changed"][:most]
+        for c in diff["changed"][:max_lines]
     ]
     for sign, style, lines, total in (
         ("~", "yellow", changed, len(diff["changed"])),
         ("-", "red", diff["removed"], len(diff["removed"])),
         ("+", "green", diff["added"], len(diff["added"])),
     ):
-        for line in lines[:most]:
-            text = _spell(line)
+        for line in lines[:max_lines]:
+            text = _as_line(line)
             yield inert(
-                f"    {sign} {text[:longest]}{'…' if text[:longest] != text else ''}", style
+                f"    {sign} {text[:max_chars]}{'…' if text[:max_chars] != text else ''}", style
             )
-        if most and total > most:
-            yield Text(f"    {sign} … and {total - _MOST_LINES} more", "dim")
+        if max_lines and total > max_lines:
+            yield Text(f"    {sign} … and {total - _MAX_LINES} more", "dim")
 
 
-def _spell(line: Any) -> str:
+def _as_line(line: Any) -> str:
     if isinstance(line, dict) and line.keys() >= {"title", "url", "summary", "published"}:
         line = f"{line['title'] or line['summary']}  {line['url'] or ''}".strip()  # a feed entry
     return line if isinstance(line, str) else json_line(line)

@@ -1,11 +1,10 @@
-"""`ujin page`."""
+"""`ujin page`, which inspects one page and prints its properties."""
 
-import json
 from typing import Annotated, Any
 
 import typer
 
-from ujin.cli.output import inert, out
+from ujin.cli.output import inert, out, print_json
 from ujin.cli.reports import AsJson
 
 
@@ -39,25 +38,27 @@ def page(
         )
         sections = server.get_getj(url, name=crawler, timeout_s=timeout)
     else:
-        sections = _here(url, crawler, timeout)
+        sections = _inspect_locally(url, crawler, timeout)
     shown = [section for section in sections if verbose or section["name"] != "Contents"]
     if as_json:
-        print(json.dumps(shown, indent=2))
+        print_json(shown)
     for section in () if as_json else shown:
         out.print(inert(section["name"], "bold"))
         for line in _lines(section["name"], section["data"]):
             out.print(inert(f"  {line}"))
-    if not next(one["data"]["is_valid"] for one in sections if one["name"] == "Response"):
+    if not next(
+        section["data"]["is_valid"] for section in sections if section["name"] == "Response"
+    ):
         raise typer.Exit(3)
 
 
-def _here(url: str, crawler: str | None, timeout: float) -> list[dict[str, Any]]:
+def _inspect_locally(url: str, crawler: str | None, timeout: float) -> list[dict[str, Any]]:
     from ujin.cli import running
     from ujin.scrape.properties.crawlers import InspectionRequest
     from ujin.scrape.properties.service import PageService
 
-    asked = InspectionRequest.of(url, name=crawler, timeout_s=timeout)
-    return running.once(lambda resources: PageService(resources).inspect(asked)).sections
+    request = InspectionRequest.of(url, name=crawler, timeout_s=timeout)
+    return running.once(lambda resources: PageService(resources).inspect(request)).sections
 
 
 def _lines(name: str, data: Any) -> list[str]:
@@ -65,5 +66,5 @@ def _lines(name: str, data: Any) -> list[str]:
         return list(data["Contents"].splitlines())
     if name == "Entries":
         return ["  ".join(filter(None, [e["date_published"], e["title"], e["link"]])) for e in data]
-    spelled = {k: ", ".join(map(str, v)) if isinstance(v, list) else v for k, v in data.items()}
-    return [f"{key}: {value}" for key, value in spelled.items() if value is not None]
+    values = {k: ", ".join(map(str, v)) if isinstance(v, list) else v for k, v in data.items()}
+    return [f"{key}: {value}" for key, value in values.items() if value is not None]

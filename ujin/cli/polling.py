@@ -1,4 +1,4 @@
-"""The commands that poll."""
+"""`ujin sweep`, `serve` and `watch`, which poll targets from the terminal."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,12 +7,8 @@ import typer
 
 from ujin.cli import flags
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A targets file.", readable=False)]
-Db = Annotated[
-    Path | None,
-    typer.Option(metavar="PATH", help="The database. [default: FILE's name, ending in .db]"),
-]
-Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show unchanged polls too.")]
+File = Annotated[Path, flags.path_argument("FILE", "A targets file.")]
+Db = Annotated[Path | None, flags.db_option("FILE's name, ending in .db")]
 
 
 def sweep(
@@ -20,7 +16,7 @@ def sweep(
     db: Db = None,
     due: Annotated[bool, typer.Option("--due", help="Poll only the targets that are due.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per target.")] = False,
-    verbose: Verbose = False,
+    verbose: flags.Verbose = False,
 ) -> None:
     """Poll every target once, and show what changed.
 
@@ -42,7 +38,7 @@ def sweep(
         raise typer.Exit(3)
 
 
-def serve(file: File, db: Db = None, verbose: Verbose = False) -> None:
+def serve(file: File, db: Db = None, verbose: flags.Verbose = False) -> None:
     """Poll each target at its own learned pace, until stopped.
 
     The file is read again whenever it is saved.
@@ -83,11 +79,8 @@ def watch(
     maximum: Annotated[
         str | None, typer.Option("--max", metavar="TIME", help="The longest. [default: 1h]")
     ] = None,
-    db: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", help="The database. [default: watch.db in UJIN_DATA_DIR]"),
-    ] = None,
-    verbose: Verbose = False,
+    db: Annotated[Path | None, flags.db_option("watch.db in UJIN_DATA_DIR")] = None,
+    verbose: flags.Verbose = False,
 ) -> None:
     """Follow one page until stopped, with no file to write.
 

@@ -1,4 +1,4 @@
-"""Sets obscura up, and tries each renderer out."""
+"""`ujin obscura-build`, and the trial of each renderer that `ujin doctor` reports."""
 
 import os
 import shutil
@@ -10,11 +10,11 @@ from ujin.errors import ConfigError, UjinError
 if TYPE_CHECKING:
     from ujin.config.environment import Options
 
-#: obscura/pin.txt says the same, for those who install it by hand.
+#: Keep this equal to obscura/pin.txt, which serves manual installs.
 OBSCURA_PACKAGE = "obscura>=0.1.7,<1"
 
 _RELEASES = "https://github.com/h4ckf0r0day/obscura/releases"
-_TRIAL = b"<body><script>document.body.append(6 * 7 + ' rendered')</script>"
+_TRIAL = "<body><script>document.body.append(6 * 7 + ' rendered')</script>"
 
 
 def obscura_build() -> None:
@@ -45,19 +45,20 @@ def obscura_build() -> None:
         raise ConfigError(f"cannot install in {folder}: {error.strerror}") from None
     if code or not os.access(folder / "bin" / "obscura", os.X_OK):
         raise UjinError(f"{tool} did not install obscura (exit code {code}); {by_hand}")
-    if fault := find_fault(str(folder / "bin" / "obscura")):
-        raise UjinError(f"{fault}; {by_hand}")
+    if problem := find_fault(str(folder / "bin" / "obscura")):
+        raise UjinError(f"{problem}; {by_hand}")
     print(f"obscura is at {folder / 'bin' / 'obscura'}; `ujin doctor` tries it out")
 
 
 def try_renderers(options: "Options") -> list[list[str]]:
-    """A row for each: it renders a page on loopback, whose text only a script can write."""
+    """Return a table row for each renderer, after it has tried a scripted page on loopback."""
     import asyncio
     import time
     from typing import get_args
 
     from scrapy import Request
 
+    from ujin.cli.demo import serving
     from ujin.config.secrets import secrets
     from ujin.handlers import render
     from ujin.handlers.context import FETCH_CONTEXT
@@ -65,17 +66,11 @@ def try_renderers(options: "Options") -> list[list[str]]:
     from ujin.session.resources import Resources
     from ujin.store import MEMORY
 
-    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        while (await reader.readline()).strip():
-            pass
-        writer.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n" + _TRIAL)
-        writer.close()
-
     async def attempt(session: Session, backend: render.Backend, url: str) -> list[str]:
-        if lack := render.lacking(options, backend):
-            is_there = backend == "obscura" and render.find_obscura(options)
-            return ["failed" if is_there else "missing", lack]
-        began, context = time.monotonic(), session.new_context("127.0.0.1")
+        if reason := render.lacking(options, backend):
+            is_installed = backend == "obscura" and render.find_obscura(options)
+            return ["failed" if is_installed else "missing", reason]
+        started_at, context = time.monotonic(), session.new_context("127.0.0.1")
         try:
             meta = {"render": backend, FETCH_CONTEXT: context, "proxy": None}
             response = await session.download(Request(url, meta=meta))
@@ -86,18 +81,15 @@ def try_renderers(options: "Options") -> list[list[str]]:
         find = render.find_obscura if backend == "obscura" else render.find_chromium
         is_remote = backend == "playwright" and options.browser_cdp_url
         program = "the remote browser" if is_remote else find(options)
-        return ["ok", f"{program} rendered a page in {time.monotonic() - began:.1f} s"]
+        return ["ok", f"{program} rendered a page in {time.monotonic() - started_at:.1f} s"]
 
-    async def main() -> list[list[str]]:
-        # The lists are for the sites that are watched, and would refuse this one.
-        plain = options.model_copy(update={"egress_allowlist": (), "egress_denylist": ()})
+    async def main(url: str) -> list[list[str]]:
+        # The egress lists are meant for watched sites, and would refuse the trial page.
+        unrestricted = options.model_copy(update={"egress_allowlist": (), "egress_denylist": ()})
         await render.check_obscura(options)
-        async with (
-            await asyncio.start_server(answer, "127.0.0.1", 0) as server,
-            embedded(Resources.learning(MEMORY, plain)) as session,
-        ):
-            url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/"
+        async with embedded(Resources.learning(MEMORY, unrestricted)) as session:
             names = get_args(render.Backend)
             return [[f"{name} backend", *await attempt(session, name, url)] for name in names]
 
-    return asyncio.run(main())
+    with serving(lambda path: ("text/html", _TRIAL)) as origin:
+        return asyncio.run(main(f"{origin}/"))

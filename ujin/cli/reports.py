@@ -1,19 +1,20 @@
-"""The commands about a database's hosts and its outbox."""
+"""`ujin learned` and `ujin outbox`, and the helpers with which commands find their database."""
 
-import json
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict
 from enum import StrEnum
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from ujin.cli.output import table
+from ujin.cli.flags import StoredDb, path_argument
+from ujin.cli.output import print_json, table
 from ujin.errors import ConfigError, NotFound
 
-_FACTS = (
+_HOST_FIELDS = (
     "host",
     "last_status",
     "last_latency",
@@ -26,14 +27,10 @@ _FACTS = (
 )
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-StoredDb = Annotated[
-    Path | None,
-    typer.Option(metavar="PATH", help="The database. [default: ./targets.db, or UJIN_JOBS_DB]"),
-]
 
 
 def learned(
-    db: Annotated[Path, typer.Argument(metavar="DB", help="A database.", readable=False)],
+    db: Annotated[Path, path_argument("DB", "A database.")],
     host: Annotated[str | None, typer.Option(metavar="NAME", help="Show only this host.")] = None,
     strategy_db: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Add each host's best strategy from here.")
@@ -55,64 +52,57 @@ def learned(
     from ujin.adapt import SignalAdvisor
     from ujin.store import SiteStore, StrategyFeedback
 
-    sites = SiteStore(existing(db))
-    if forget is not None:
-        name = _host_name(forget)
-        with closing(sites):
-            if not sites.forget(name):
+    only = None if host is None else _host_name(host)
+    with closing(SiteStore(existing(db))) as sites:
+        if forget is not None:
+            if not sites.forget(name := _host_name(forget)):
                 raise NotFound(f"{db} knows nothing of {name}")
-        typer.echo(f"ujin: {name} is forgotten, and its failing targets are due", err=True)
-        return
-    strategies = StrategyFeedback(existing(strategy_db)) if strategy_db else None
-    rows = []
-    for name in sites.hosts():
-        if host is None or name == host.lower():
-            row = {fact: getattr(sites.get(name), fact) for fact in _FACTS}
-            row |= asdict(SignalAdvisor(sites).for_host(name))
-            rows.append(
-                row | {"recommended_strategy": strategies.recommend(name)} if strategies else row
-            )
-    sites.close()
+            typer.echo(f"ujin: {name} is forgotten, and its failing targets are due", err=True)
+            return
+        strategies = StrategyFeedback(existing(strategy_db)) if strategy_db else None
+        rows = []
+        for name in sites.hosts():
+            if only in (None, name):
+                row = {field: getattr(sites.get(name), field) for field in _HOST_FIELDS}
+                row |= asdict(SignalAdvisor(sites).for_host(name))
+                if strategies:
+                    row["recommended_strategy"] = strategies.recommend(name)
+                rows.append(row)
     if as_json:
-        print(json.dumps({"db": str(db), "hosts": rows}, indent=2))
+        print_json({"db": str(db), "hosts": rows})
     elif not rows:
         print(f"{db} knows nothing of {host or 'any host'} yet")
     else:
-        heads = [
-            "host",
-            "status",
-            "latency",
-            "gap",
-            "concurrency",
-            "health",
-            "429s",
-            "errors",
-            "held",
-        ]
-        table([*heads, "strategy"] if strategies else heads, map(_host_cells, rows))
+        cells = [_host_cells(row) for row in rows]
+        table(list(cells[0]), (list(row.values()) for row in cells))
 
 
 def _host_name(text: str) -> str:
-    """The host in a name, a `name:port` or a URL."""
+    """Return the host, spelled as it is stored, from a name, a `name:port` or a URL."""
     from ujin.utils.urls import host_of
 
-    return host_of(text if "://" in text else f"http://{text}") or text
+    with suppress(ValueError):
+        return str(ip_address(text))  # an IPv6 address with no brackets is no valid URL host
+    try:
+        return host_of(text if "://" in text else f"http://{text}") or text
+    except ValueError:
+        raise ConfigError(f"{text!r} is not a host or a URL") from None
 
 
-def _host_cells(row: dict[str, Any]) -> list[object]:
-    cells = [
-        row["host"],
-        row["last_status"] or "no reply",
-        f"{row['p50_latency'] * 1000:.0f} ms",
-        f"{row['recommended_interval']:.2f} s",
-        f"{row['concurrency_factor']:.0%}",
-        f"{row['health']:.0%}",
-        row["rate_limit_count"],
-        row["error_count"],
-        f"{row['cooldown_secs']:.0f} s" if row["should_cooldown"] else "-",
-    ]
+def _host_cells(row: dict[str, Any]) -> dict[str, object]:
+    cells = {
+        "host": row["host"],
+        "status": row["last_status"] or "no reply",
+        "latency": f"{row['p50_latency'] * 1000:.0f} ms",
+        "gap": f"{row['recommended_interval']:.2f} s",
+        "concurrency": f"{row['concurrency_factor']:.0%}",
+        "health": f"{row['health']:.0%}",
+        "429s": row["rate_limit_count"],
+        "errors": row["error_count"],
+        "held": f"{row['cooldown_secs']:.0f} s" if row["should_cooldown"] else "-",
+    }
     if "recommended_strategy" in row:
-        cells.append("/".join(row["recommended_strategy"] or ["-"]))
+        cells["strategy"] = "/".join(row["recommended_strategy"] or ["-"])
     return cells
 
 
@@ -172,7 +162,7 @@ def outbox(
 
     if retry + drop + (move_to is not None) > 1:
         raise typer.BadParameter("give only one of --retry, --drop and --move-to")
-    if "" in (move_to, target, sink, *(ids or ())):  # as from a shell variable that is not set
+    if "" in (move_to, target, sink, *(ids or ())):  # probably an unset shell variable
         raise typer.BadParameter("--move-to, --target, --sink and --id cannot be empty")
     with closing(Database(db := stored_db(db))) as database:
         backlog = Backlog(database)
@@ -180,8 +170,8 @@ def outbox(
         picked = {entry.seq for entry in entries}
         if retry:
             parked = backlog.retry(picked)
-            said = f"{parked} parked event(s) are queued again, and the pending ones are due"
-            typer.echo(f"ujin: {said}", err=True)
+            summary = f"{parked} parked event(s) are queued again, and the pending ones are due"
+            typer.echo(f"ujin: {summary}", err=True)
         elif drop:
             state = state or State.PARKED
             count = backlog.drop([entry.seq for entry in entries if entry.shown["state"] == state])
@@ -192,7 +182,7 @@ def outbox(
             move(database, entries, move_to, file)
         rows = [entry.shown for entry in backlog.entries() if entry.seq in picked]
     if as_json:
-        print(json.dumps({"db": str(db), "events": rows}, indent=2))
+        print_json({"db": str(db), "events": rows})
         return
     which = "such event(s)" if target or sink or ids else "event(s)"
     print(f"{len(rows)} {which} wait in {db}")
@@ -205,6 +195,7 @@ def outbox(
 
 
 def stored_db(db: Path | None) -> Path:
+    """Return `db`, or else ./targets.db or the jobs database. Raise if it does not exist."""
     from ujin.config.environment import Options
 
     if db is None:
@@ -216,11 +207,11 @@ def stored_db(db: Path | None) -> Path:
 
 
 def other_databases(tried: Path) -> str:
-    """`ujin watch` and each spider have one of their own, which is easily missed."""
+    """Return a hint that lists other databases, as `ujin watch` and each spider have their own."""
     from ujin.config.environment import Options
 
-    found = [*Path().glob("*.db"), *Options.load().data_dir.glob("*.db")]
-    names = ", ".join(sorted(str(path) for path in found if path != tried)[:5])
+    paths = [*Path().glob("*.db"), *Options.load().data_dir.glob("*.db")]
+    names = ", ".join(sorted(str(path) for path in paths if path != tried)[:5])
     return "name another with --db" + (names and f", such as {names}")
 
 

@@ -1,10 +1,12 @@
-"""The commands that scrape."""
+"""`ujin scrape` and `ujin scrape-serve`, which turn pages into data."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from ujin.cli.crawling import JobsDb
+from ujin.cli.flags import db_option
 from ujin.cli.serving import HistoryLength, Host, Port
 from ujin.errors import ConfigError
 
@@ -25,10 +27,7 @@ def scrape(
     render: Annotated[
         str, typer.Option(metavar="HOW", help="auto, or one step alone: http, obscura or browser.")
     ] = "auto",
-    db: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", help="The database. [default: scrape.db in UJIN_DATA_DIR]"),
-    ] = None,
+    db: Annotated[Path | None, db_option("scrape.db in UJIN_DATA_DIR")] = None,
 ) -> None:
     """Turn pages into data, and print a line of JSON for each.
 
@@ -60,44 +59,38 @@ def scrape(
 
     async def main() -> None:
         service, parts, close = await build_scrape_service(config, db=db)
-        turns = asyncio.Semaphore(parts.config.batch_max_concurrency)
+        slots = asyncio.Semaphore(parts.config.batch_max_concurrency)
 
-        async def one(url: str) -> ScrapeResult:
+        async def scrape_one(url: str) -> ScrapeResult:
             try:
-                async with turns:
+                async with slots:
                     if not names[1:]:
                         return await service.scrape(url, mode=names[0], render=render)
                     extracts = await service.scrape_multi(url, modes=names, render=render)
                     return ScrapeResult.of_modes(extracts)
-            except Exception as error:  # no page may cost the others their results
+            except Exception as error:  # one failing page must not lose the other results
                 return ScrapeResult.failure(url, error)
 
-        tasks = [asyncio.create_task(one(url)) for url in urls]
+        tasks = [asyncio.create_task(scrape_one(url)) for url in urls]
         try:
             for task in tasks:
                 print(json.dumps((result := await task).to_dict()), flush=True)
-                if any(
-                    r.strategy_used == "error" for r in (result.extracts or {"": result}).values()
-                ):
+                per_mode = result.extracts.values() if result.extracts else [result]
+                if any(part.strategy_used == "error" for part in per_mode):
                     failed.append(result.url)
         finally:
             for task in tasks:
                 task.cancel()
             await close()
 
-    number = running.run(main, graceful=None)
-    raise typer.Exit(128 + number if number else 3 if failed else 0)
+    signal_number = running.run(main, graceful=None)
+    raise typer.Exit(128 + signal_number if signal_number else 3 if failed else 0)
 
 
 def scrape_serve(
     host: Host = "127.0.0.1",
     port: Port = 8901,
-    db: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="PATH", help="The database. [default: UJIN_JOBS_DB, or ./ujin-jobs.db]"
-        ),
-    ] = None,
+    db: JobsDb = None,
     history_length: HistoryLength = None,
 ) -> None:
     """Scrape over HTTP, until stopped. The routes are at /docs.

@@ -1,13 +1,14 @@
-"""The commands that serve HTTP, and the one that checks their job files."""
+"""`ujin jobs-serve` and `ujin api`, which serve HTTP, and `ujin plan validate` for job files."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ujin.cli.output import inert, out
-from ujin.cli.polling import Verbose
+from ujin.cli.crawling import JobsDb
+from ujin.cli.flags import Verbose, db_option, path_argument
+from ujin.cli.output import inert, out, print_json
+from ujin.cli.reports import AsJson
 
 Host = Annotated[
     str, typer.Option(metavar="ADDRESS", help="Any but loopback needs UJIN_API_KEY to be set.")
@@ -28,9 +29,7 @@ plan_app = typer.Typer(no_args_is_help=True)
 
 
 def jobs_serve(
-    file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="A job file.", readable=False)
-    ] = None,
+    file: Annotated[Path | None, path_argument("[FILE]", "A job file.")] = None,
     workflows: Annotated[
         Path | None,
         typer.Option(
@@ -43,12 +42,7 @@ def jobs_serve(
     ] = None,
     host: Host = "127.0.0.1",
     port: Port = 8902,
-    db: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="PATH", help="The database. [default: UJIN_JOBS_DB, or ./ujin-jobs.db]"
-        ),
-    ] = None,
+    db: JobsDb = None,
     rate: Annotated[float, typer.Option(help="Polls a second, over all jobs.")] = 10.0,
     concurrency: Annotated[int, typer.Option(help="Downloads at once.")] = 8,
     respect_robots: Annotated[
@@ -88,17 +82,10 @@ def jobs_serve(
 
 
 def api(
-    file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="A targets file.", readable=False)
-    ] = None,
+    file: Annotated[Path | None, path_argument("[FILE]", "A targets file.")] = None,
     host: Host = "127.0.0.1",
     port: Port = 8900,
-    db: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="PATH", help="The database. [default: beside FILE, or api.db in UJIN_DATA_DIR]"
-        ),
-    ] = None,
+    db: Annotated[Path | None, db_option("beside FILE, or api.db in UJIN_DATA_DIR")] = None,
     verbose: Verbose = False,
 ) -> None:
     """Poll targets as `serve` does, and take more over HTTP, until stopped.
@@ -119,7 +106,7 @@ def api(
     from ujin.web.poller import poller_app
 
     options = running.start()
-    if file and not file.exists():  # before a database is made beside it
+    if file and not file.exists():  # check before a database is created beside it
         raise ConfigError(f"targets file not found: {file}")
     db = db or (default_db(file) if file else options.default_db("api"))
     services.service(poller_app, TargetsFile(file, options), db, host, port, verbose=verbose)
@@ -137,10 +124,8 @@ def _plan() -> None:
 
 @plan_app.command()
 def validate(
-    path: Annotated[
-        Path, typer.Argument(metavar="PATH", help="A plan, or a workflows folder.", readable=False)
-    ],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    path: Annotated[Path, path_argument("PATH", "A plan, or a workflows folder.")],
+    as_json: AsJson = False,
 ) -> None:
     """Check every job, and poll none. Exits with 1 if any fails.
 
@@ -160,8 +145,8 @@ def validate(
         files = JobFiles(options, plan=path)
     resolved, failed = list(files.read(Defaults())), files.failures()
     if as_json:
-        faults = [failure._asdict() for failure in failed]
-        print(json.dumps({"ok": not failed, "resolved": resolved, "failed": faults}, indent=2))
+        failures = [failure._asdict() for failure in failed]
+        print_json({"ok": not failed, "resolved": resolved, "failed": failures})
     else:
         for name in resolved:
             out.print(inert(f"ok  {name}"))

@@ -1,4 +1,4 @@
-"""The commands for a first few minutes."""
+"""`ujin demo`, `init` and `doctor`, which help a new user to get started."""
 
 import os
 import sys
@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ujin import __version__
+from ujin.cli.flags import path_argument
 from ujin.errors import ConfigError
 from ujin.utils.extras import EXTRAS, install_hint
 
@@ -78,9 +79,7 @@ def demo(
 
 
 def init(
-    file: Annotated[
-        Path, typer.Argument(metavar="[FILE]", help="The file to write.", readable=False)
-    ] = Path("targets.yaml"),
+    file: Annotated[Path, path_argument("[FILE]", "The file to write.")] = Path("targets.yaml"),
     force: Annotated[bool, typer.Option("--force", "-f", help="Replace an existing file.")] = False,
 ) -> None:
     """Write a commented targets file to start from.
@@ -117,7 +116,7 @@ def doctor() -> None:
     from ujin.runtime.plugins import plugins
 
     options = Options.load()
-    EgressGuard(options)
+    EgressGuard(options)  # raises if a host list is malformed
     plugins.load(options.plugins_dir)
     folder = options.data_dir.absolute()
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
@@ -131,15 +130,13 @@ def doctor() -> None:
         ["source kinds", "ok", ", ".join(SOURCES.names())],
         ["transform kinds", "ok", ", ".join(TRANSFORMS.names())],
         ["sink kinds", "ok", ", ".join(SINKS.names())],
-        *(
-            [f"plugin {n}", "failed" if why else "ok", why or ""]
-            for n, why in plugins.errors.items()
-        ),
     ]
+    for name, error in plugins.errors.items():
+        rows.append([f"plugin {name}", "failed" if error else "ok", error or ""])
     for extra, (purpose, packages) in EXTRAS.items():
-        found = _versions(packages)
+        installed = _versions(packages)
         hint = f"for {purpose}, {install_hint(extra)}"
-        rows.append([f"{extra} extra", "ok" if found else "missing", found or hint])
+        rows.append([f"{extra} extra", "ok" if installed else "missing", installed or hint])
     table(["part", "state", "detail"], rows)
 
 

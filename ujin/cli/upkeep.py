@@ -1,6 +1,5 @@
-"""The commands that back up a database and free its space."""
+"""`ujin backup` and `ujin prune`, which copy a database and free its space."""
 
-import json
 import re
 import time
 from enum import StrEnum
@@ -9,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from ujin.cli.output import err, inert, out, table
-from ujin.cli.reports import AsJson, StoredDb, stored_db
+from ujin.cli.flags import StoredDb, path_argument
+from ujin.cli.output import err, inert, out, print_json, table
+from ujin.cli.reports import AsJson, stored_db
 
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24}
 
@@ -25,7 +25,7 @@ class Prunable(StrEnum):
 
 
 def backup(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The copy.", readable=False)],
+    file: Annotated[Path, path_argument("FILE", "The copy.")],
     db: StoredDb = None,
 ) -> None:
     """Copy the database into one checked file, also while ujin runs.
@@ -95,7 +95,7 @@ def prune(
     if as_json:
         counts = {kind: {"count": one.things, "bytes": one.size} for kind, one in freed.items()}
         head = {"db": str(db) if stored else None, "dry_run": dry_run}
-        print(json.dumps(head | {"pruned": counts, "shrunk_bytes": shrunk}, indent=2))
+        print_json(head | {"pruned": counts, "shrunk_bytes": shrunk})
         return
     rows = ([kind, one.things, decimal(one.size)] for kind, one in freed.items())
     table(["would go" if dry_run else "pruned", "count", "about"], rows)
@@ -106,11 +106,11 @@ def prune(
 
 
 def _seconds(age: str) -> float:
-    """A bare number, or one with `m`, is refused: taken as seconds or minutes, it deletes all."""
-    if not (found := re.fullmatch(r"0|([0-9]{1,6})([hdw])", age)):
+    """Parse an age. `30` and `6m` are refused, since as seconds or minutes they delete all."""
+    if not (match := re.fullmatch(r"0|([0-9]{1,6})([hdw])", age)):
         hint = "should be hours, days or weeks, as in 12h, 30d or 8w"
         raise typer.BadParameter(hint, param_hint="--older-than")
-    return int(found[1]) * _HOURS[found[2]] * 3600 if found[1] else 0
+    return int(match[1]) * _HOURS[match[2]] * 3600 if match[1] else 0
 
 
 def _size(*files: Path) -> int:

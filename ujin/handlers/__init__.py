@@ -1,1 +1,1 @@
-"""Download handlers, and the guard on where they may connect."""
+"""Scrapy download handlers, and the egress guard that limits where they may connect."""

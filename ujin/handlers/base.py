@@ -1,4 +1,4 @@
-"""What the download handlers share."""
+"""The base class of ujin's download handlers, and the helpers that they share."""
 
 import asyncio
 import socket
@@ -10,10 +10,7 @@ from typing import NamedTuple
 from scrapy import Request
 from scrapy.core.downloader.handlers.base import BaseDownloadHandler
 from scrapy.crawler import Crawler
-from scrapy.exceptions import (
-    DownloadFailedError,
-    DownloadTimeoutError,
-)
+from scrapy.exceptions import CannotResolveHostError, DownloadFailedError, DownloadTimeoutError
 from scrapy.http import Headers, Response, TextResponse
 from scrapy.responsetypes import responsetypes
 from scrapy.utils.httpobj import urlparse_cached
@@ -22,6 +19,7 @@ from yarl import URL
 from ujin.config.environment import Options
 from ujin.handlers.context import context_of
 from ujin.handlers.guard import Clearance, EgressGuard, EgressRefused
+from ujin.handlers.lookup import resolve
 
 
 def too_large(limit: int) -> str:
@@ -29,15 +27,15 @@ def too_large(limit: int) -> str:
 
 
 class ProxyFailed(DownloadFailedError):
-    """The request got no further than its proxy."""
+    """The proxy could not be reached, or refused the login."""
 
 
 class ConnectionPlan(NamedTuple):
-    """How one request is to go, as far as the guard can say before it connects."""
+    """How to send one request, as far as the egress guard can decide before connecting."""
 
     clearance: Clearance
     proxy: URL | None
-    #: What the address that is connected to has to pass. The operator's own proxy may be anywhere.
+    #: The check for the address that is dialled. None for the operator's proxy, which needs none.
     first_hop: Clearance | None
     headers: list[tuple[str, str]]
     verify: bool
@@ -45,13 +43,13 @@ class ConnectionPlan(NamedTuple):
 
 
 class GuardedHandler(BaseDownloadHandler):
-    """The guard's first check and the deadline, for any library that does the fetching."""
+    """Checks the host's name with the egress guard and applies the timeout, around `fetch`."""
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         settings = crawler.settings
         resources = getattr(crawler.spider, "resources", None)
-        options = getattr(resources, "options", None)  # a program may have given its own
+        options = getattr(resources, "options", None)  # a program may pass its own options
         self.options = options if isinstance(options, Options) else Options.load(settings)
         self.guard = EgressGuard(self.options)
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
@@ -95,17 +93,17 @@ class GuardedHandler(BaseDownloadHandler):
 
 
 async def check_by_lookup(guard: EgressGuard, host: str, clearance: Clearance) -> None:
-    """Where a proxy does the connecting, the best that we can do is to look the host up."""
+    """Resolve `host` and check its addresses, for when a proxy makes the actual connection."""
     if not guard.needs_address(clearance):
         return
     try:
-        found = await asyncio.get_running_loop().getaddrinfo(host, None)
-    except socket.gaierror:
-        found = []  # only the proxy knows the name
-    if not found and not clearance.allowlisted:
-        raise EgressRefused(f"{host} is not in EGRESS_ALLOWLIST")
-    for *_, where in found:
-        guard.check_address(str(where[0]), clearance)
+        for address in await resolve(host):
+            guard.check_address(address, clearance)
+    except CannotResolveHostError as error:
+        if not isinstance(error.__cause__, socket.gaierror):
+            raise  # only a name that our DNS does not know may be left to the proxy
+        if not clearance.allowlisted:
+            raise EgressRefused(f"{host} is not in EGRESS_ALLOWLIST") from None
 
 
 def _proxy_of(request: Request) -> URL:
@@ -121,7 +119,7 @@ def make_response(
     request: Request, status: int, headers: Iterable[tuple[bytes, bytes | None]], body: bytes
 ) -> Response:
     pairs = [(name, value or b"") for name, value in headers]
-    if status == 304:  # the usual reply to a poll, which has no body to guess the type of
+    if status == 304:  # the usual reply to a poll; with no body there is no type to guess
         return TextResponse(request.url, status=status, headers=pairs, body=body)
     kind = responsetypes.from_args(headers=Headers(pairs), url=request.url, body=body)
     return kind(request.url, status=status, headers=pairs, body=body)

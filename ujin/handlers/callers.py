@@ -1,7 +1,7 @@
-"""What a config may ask for when it comes over HTTP, WebSocket or MCP, and not from the operator.
+"""Limits what a caller's config may do. A caller is a client over HTTP, WebSocket or MCP.
 
-These are the refusals that can be made at once. The download handler checks each address again
-as it connects, so a name that later leads elsewhere gains nothing.
+These checks refuse a config when it is submitted. The download handler checks each address again as
+it connects, so a name that later resolves elsewhere gains nothing.
 """
 
 import os
@@ -17,12 +17,12 @@ from ujin.handlers.guard import Clearance, EgressGuard, EgressRefused
 from ujin.handlers.render import selenium_refusal
 from ujin.utils.urls import host_of
 
-# Databases and their side files, and what is read as config or as code.
-_OURS = re.compile(r"\.(db(-.*)?|ya?ml|py|pth)$", re.IGNORECASE)
+# Matches databases, their side files, and files that are read as config or code.
+_PROTECTED_FILE = re.compile(r"\.(db(-.*)?|ya?ml|py|pth)$", re.IGNORECASE)
 
 
 class CallerRules:
-    """With `look_up` it resolves names too, and so must be used on a thread."""
+    """Raises `ValueError` for what a caller may not use. With `look_up` it blocks on DNS."""
 
     def __init__(self, options: Options, database: Path | None, *, look_up: bool) -> None:
         self._options, self._guard, self._database = options, EgressGuard(options), database
@@ -31,12 +31,12 @@ class CallerRules:
     def check_url(self, url: str) -> None:
         if "@" in urlsplit(url).netloc:
             raise ValueError("should have no user or password; send them in a header")
-        with _refusing():
+        with _as_value_error():
             host = host_of(url)
             self._check_addresses(url, self._guard.check_name(host, operator=False))
 
     def check_proxy(self, url: str) -> None:
-        with _refusing():
+        with _as_value_error():
             if clearance := self._guard.check_proxy(host_of(url), operator=False):
                 self._check_addresses(url, clearance)
 
@@ -45,26 +45,26 @@ class CallerRules:
             raise ValueError("callers may not run commands, unless UJIN_ALLOW_COMMANDS=1")
 
     def check_engine(self, engine: str | None) -> None:
-        """`engine` is a browser engine, or None for the default one."""
+        """Check a browser engine by name, or the default engine if `engine` is None."""
         is_selenium = (engine or self._options.browser_engine) == "selenium"
         if is_selenium and (refusal := selenium_refusal(self._options)):
             raise ValueError(refusal)
 
     def check_pages(self, count: int) -> None:
-        if count > (most := self._options.max_crawl_pages):
+        if count > (limit := self._options.max_crawl_pages):
             raise ValueError(
-                f"a caller's crawl may have at most {most} pages (UJIN_MAX_CRAWL_PAGES)"
+                f"a caller's crawl may have at most {limit} pages (UJIN_MAX_CRAWL_PAGES)"
             )
 
     def place_file(self, path: str) -> Path:
-        """A relative path starts from the data folder, unless it leads there already."""
+        """Resolve a caller's path inside the data folder, where a relative path starts."""
         folder, file = Path(os.path.realpath(self._options.data_dir)), Path(os.path.realpath(path))
         if not file.is_relative_to(folder):
             file = Path(os.path.realpath(folder / path))
         if folder not in file.parents or path.startswith("~"):
             raise ValueError("callers may use only files inside UJIN_DATA_DIR")
         if (
-            any(_OURS.search(name) for name in file.relative_to(folder).parts)
+            any(_PROTECTED_FILE.search(name) for name in file.relative_to(folder).parts)
             or (self._database and f"{file}-".startswith(f"{self._database}-"))
             or os.access(file, os.X_OK)
         ):
@@ -78,15 +78,15 @@ class CallerRules:
         if not (self._guard.needs_address(clearance) or self._guard.is_control_port(port)):
             return
         try:
-            found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM, flags=self._flags)
+            infos = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM, flags=self._flags)
         except (OSError, UnicodeError):
-            return  # it may resolve by the time that it is polled
-        for *_, where in found:
-            self._guard.check_address(str(where[0]), clearance, port)
+            return  # the name may resolve by the time it is polled
+        for *_, address in infos:
+            self._guard.check_address(str(address[0]), clearance, port)
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
+def _as_value_error() -> Iterator[None]:
     try:
         yield
     except EgressRefused as refusal:

@@ -1,4 +1,4 @@
-"""What ujin puts in a request's `meta` for its own middlewares and download handlers."""
+"""The keys and values that ujin puts in `request.meta` for its middlewares and handlers."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,7 +10,7 @@ FETCH_CONTEXT = "ujin_context"
 #: The `Validators` of a conditional request.
 VALIDATORS = "ujin_validators"
 SITE_COOKIES = "ujin_site_cookies"
-#: The jar of a rendered request. The browser starts with all its cookies, and updates it.
+#: The cookie jar of a rendered request. The browser starts with its cookies and updates it.
 BROWSER_JAR = "ujin_browser_jar"
 
 
@@ -26,13 +26,13 @@ class SiteCookies(NamedTuple):
 class FetchContext:
     """The trust and the cookies that all requests of one poll or scrape share."""
 
-    #: The hosts that the operator wrote, which may have private addresses.
+    #: Hosts from the operator's own config, which may have private addresses.
     trusted: frozenset[str]
     verify_tls: bool = True
     #: Whether a caller chose the proxy, which then has to pass the guard like any address.
     callers_proxy: bool = False
     operator: bool = True
-    #: Whether a reply has come yet. After that, a refusal fails the poll and no longer skips it.
+    #: Whether any reply has arrived. From then on a hold fails the poll instead of skipping it.
     begun: bool = False
     #: The last URL that was requested, after any redirects.
     reached: str | None = None

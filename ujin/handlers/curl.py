@@ -1,8 +1,6 @@
 """The download handler for `impersonate`: curl_cffi, with a browser's TLS fingerprint."""
 
-import asyncio
 import os
-import socket
 import time
 from ipaddress import ip_address
 from typing import Any
@@ -13,7 +11,6 @@ from curl_cffi.curl import CURL_WRITEFUNC_ERROR
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import (
-    CannotResolveHostError,
     DownloadCancelledError,
     DownloadConnectionRefusedError,
     DownloadFailedError,
@@ -24,11 +21,15 @@ from yarl import URL
 
 from ujin.handlers.base import ConnectionPlan, GuardedHandler, ProxyFailed, make_response, too_large
 from ujin.handlers.guard import Clearance, EgressRefused
+from ujin.handlers.lookup import resolve
 
 
 class CurlDownloadHandler(GuardedHandler):
-    """curl has no hook on its connections. So we look the host up, and tell it where to connect;
-    and each download has a session of its own, since a kept connection would skip that."""
+    """Downloads with curl, pinned to an address that the egress guard has checked.
+
+    curl has no hook on its connections, so the handler resolves the host itself. Each download has
+    its own session, since a reused connection would skip the check.
+    """
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
@@ -38,7 +39,7 @@ class CurlDownloadHandler(GuardedHandler):
 
     async def fetch(self, request: Request, plan: ConnectionPlan) -> Response:
         host = (plan.proxy.host if plan.proxy else urlparse_cached(request).hostname) or ""
-        place = f"the proxy {host}" if plan.proxy else host
+        peer = f"the proxy {host}" if plan.proxy else host
         port = (plan.proxy or URL(request.url, encoded=True)).port
         for address in await self._addresses(host, port, plan.first_hop):
             try:
@@ -48,43 +49,37 @@ class CurlDownloadHandler(GuardedHandler):
                     reason = str(error).partition(") ")[2].partition(". See ")[0] or str(error)
                     refused = plan.proxy and "response 407" in reason
                     kind = ProxyFailed if refused else DownloadFailedError
-                    raise kind(f"the connection to {place} failed: {reason}") from None
+                    raise kind(f"the connection to {peer} failed: {reason}") from None
         raise (ProxyFailed if plan.proxy else DownloadConnectionRefusedError)(
-            f"cannot connect to {place}"
+            f"cannot connect to {peer}"
         )
 
     async def _addresses(
         self, host: str, port: int | None, clearance: Clearance | None
     ) -> list[str | None]:
-        """Those that pass the guard; or just None, for the operator's own proxy."""
+        """Return the addresses that pass the guard, or `[None]` for the operator's own proxy."""
         if clearance is None:
             return [None]
-        try:
-            found = await asyncio.get_running_loop().getaddrinfo(
-                host, None, type=socket.SOCK_STREAM
-            )
-        except (OSError, UnicodeError) as error:
-            raise CannotResolveHostError(f"cannot resolve {host}: {error}") from None
-        allowed: list[str | None] = []
-        for *_, (address, *_) in found:
+        addresses, allowed = await resolve(host), list[str | None]()
+        for address in addresses:
             try:
-                self.guard.check_address(str(address), clearance, port)
-                allowed.append(str(address))
+                self.guard.check_address(address, clearance, port)
+                allowed.append(address)
             except EgressRefused:
-                if not allowed and address == found[-1][4][0]:
+                if not allowed and address == addresses[-1]:
                     raise
         return allowed
 
     async def _fetch(self, request: Request, plan: ConnectionPlan, address: str | None) -> Response:
-        body, began = bytearray(), time.monotonic()
+        body, started_at = bytearray(), time.monotonic()
 
         def write(chunk: bytes) -> int:
             if not body:
-                request.meta["download_latency"] = time.monotonic() - began
+                request.meta["download_latency"] = time.monotonic() - started_at
             body.extend(chunk)
             return CURL_WRITEFUNC_ERROR if 0 < plan.limit < len(body) else len(chunk)
 
-        # Scrapy's middleware decompresses, and has the limit on that.
+        # Leave decompression to Scrapy's middleware, which limits the decompressed size.
         options: dict[Any, Any] = {CurlOpt.HTTP_CONTENT_DECODING: 0}
         hop = plan.proxy or URL(request.url, encoded=True)
         if address and ":" not in (hop.raw_host or ""):  # an IPv6 address needs no lookup
@@ -120,6 +115,6 @@ class CurlDownloadHandler(GuardedHandler):
         return make_response(request, reply.status_code, reply.headers.raw, bytes(body))
 
     def _headers(self, plan: ConnectionPlan) -> list[tuple[bytes, bytes]]:
-        """Without Scrapy's defaults, which would replace the browser's and give the game away."""
+        """Drop Scrapy's default headers, which would replace the impersonated browser's."""
         pairs = [(k.encode(), v.encode(errors="surrogateescape")) for k, v in plan.headers]
         return [(k, v) for k, v in pairs if k != b"Accept-Encoding" and self._defaults.get(k) != v]

@@ -1,4 +1,8 @@
-"""Which hosts and addresses may be connected to. It decides, and never connects."""
+"""The egress guard: the policy on which hosts and addresses ujin may connect to.
+
+The *operator* runs ujin and writes its files. A *caller* sends requests to its services. By default
+only hosts that the operator named may have private addresses, which prevents SSRF.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -25,7 +29,7 @@ _control_ports = Counter[int]()
 
 @contextmanager
 def control_port(port: int) -> Iterator[None]:
-    """While this lasts, every guard of the process keeps pages and callers off a loopback port."""
+    """Keep pages and callers away from this loopback port for the duration of the block."""
     _control_ports[port] += 1
     try:
         yield
@@ -36,11 +40,11 @@ def control_port(port: int) -> Iterator[None]:
 
 
 class EgressRefused(PollError):
-    """The guard said no. The message names the variable that would allow it."""
+    """The egress guard refused a connection. The message names the setting that allows it."""
 
 
 class Clearance(NamedTuple):
-    """What a host's name alone has settled. Each value gets a connection pool of its own."""
+    """The result of checking a host's name. Each distinct value has its own connection pool."""
 
     operator: bool
     trusted: bool
@@ -48,7 +52,7 @@ class Clearance(NamedTuple):
 
 
 class HostList:
-    """Exact hosts, `.example.com` (with the domain itself), `*.example.com`, and CIDRs."""
+    """Matches exact hosts, `.example.com` (and the domain itself), `*.example.com` and CIDRs."""
 
     def __init__(self, variable: str, entries: Iterable[str]) -> None:
         self._names: set[str] = set()
@@ -64,7 +68,7 @@ class HostList:
         domain = ""
         with suppress(UnicodeError):
             domain = entry.removeprefix("*.").strip(".").lower().encode("idna").decode()
-        if not domain or any(mark in domain for mark in "/:*"):
+        if not domain or any(character in domain for character in "/:*"):
             raise ConfigError(f"{variable}: {entry!r} is not a host, a domain or a CIDR")
         if entry.startswith((".", "*.")):
             self._suffixes += (f".{domain}",)
@@ -87,7 +91,7 @@ class HostList:
         return host in self._names or host.endswith(self._suffixes)
 
     def includes(self, host: str) -> bool:
-        """Whether a host is listed, be it a name or an address."""
+        """Whether `host`, a name or an IP address, is listed."""
         with suppress(ValueError):
             return self.covers(ip_address(host))
         return self.names(host)
@@ -98,6 +102,8 @@ class HostList:
 
 
 class EgressGuard:
+    """Checks a host by its name and then by its address. It never resolves or connects."""
+
     def __init__(self, options: Options) -> None:
         self._options = options
         self._trusted = HostList("UJIN_TRUSTED_HOSTS", options.trusted_hosts)
@@ -109,7 +115,7 @@ class EgressGuard:
             self._remote_browser_port = urlsplit(options.browser_cdp_url).port
 
     def check_name(self, host: str, *, operator: bool) -> Clearance:
-        """The first check, before any lookup. `operator` says who wrote the host."""
+        """Check a host before any DNS lookup. `operator` is True if the operator named it."""
         if self._denied.names(host):
             raise EgressRefused(f"{host} is refused by EGRESS_DENYLIST")
         allowlisted = not self._allowed or self._allowed.names(host)
@@ -118,10 +124,10 @@ class EgressGuard:
         return Clearance(operator, self._trusted.names(host), allowlisted)
 
     def check_address(self, text: str, clearance: Clearance, port: int | None = None) -> None:
-        """The second check, on the very address that is about to be connected to."""
+        """Raise `EgressRefused` unless the IP address `text` may be connected to."""
         address = ip_address(text.partition("%")[0])
-        is_here = self.is_control_port(port) and str(_mapped(address) or address) in _THIS_MACHINE
-        if is_here and not clearance.operator:
+        is_control = self.is_control_port(port) and str(_unmapped(address)) in _THIS_MACHINE
+        if is_control and not clearance.operator:
             raise EgressRefused(f"port {port} of {address} is a control port of ujin's browsers")
         if self._denied.covers(address):
             raise EgressRefused(f"{address} is refused by EGRESS_DENYLIST")
@@ -131,7 +137,7 @@ class EgressGuard:
             return
         if is_public(address) or self._trusted.covers(address):
             return
-        if not (_mapped(address) or address).is_loopback:
+        if not _unmapped(address).is_loopback:
             raise EgressRefused(
                 f"{address} is a private address; allow its host in UJIN_TRUSTED_HOSTS, "
                 "or set UJIN_BLOCK_PRIVATE_NETWORKS=0"
@@ -146,7 +152,7 @@ class EgressGuard:
         return port is not None and (port in _control_ports or port == self._remote_browser_port)
 
     def opening_to_loopback(self) -> str | None:
-        """The variable that may let a caller reach this machine's control ports, if any does."""
+        """Return the setting that may let a caller reach this machine's control ports, if any."""
         options = self._options
         if not options.block_private_networks:
             variable = "UJIN_BLOCK_PRIVATE_NETWORKS=0"
@@ -164,11 +170,13 @@ class EgressGuard:
 
     def needs_address(self, clearance: Clearance) -> bool:
         """Whether any address could still fail `check_address`."""
-        free = clearance.operator or clearance.trusted or not self._options.block_private_networks
-        return not (free and clearance.allowlisted) or self._denied.has_networks
+        unrestricted = (
+            clearance.operator or clearance.trusted or not self._options.block_private_networks
+        )
+        return not (unrestricted and clearance.allowlisted) or self._denied.has_networks
 
     def check_proxy(self, host: str, *, operator: bool = True) -> Clearance | None:
-        """None for a proxy that may be anywhere; else its address has yet to be checked."""
+        """Check a proxy's name. Return None if its address needs no check."""
         listed = self._proxies.includes(host)
         if self._proxies and not listed:
             raise EgressRefused(f"the proxy {host} is not in PROXY_ALLOWLIST")
@@ -183,7 +191,7 @@ def is_public(address: Address) -> bool:
 
 
 def unwrap(address: Address) -> Address:
-    """The IPv4 address that an IPv6 one carries, which is where it leads; else itself."""
+    """Return the IPv4 address embedded in an IPv6 address, or else the address unchanged."""
     if isinstance(address, IPv4Address) or int(address) <= 1:
         return address
     if address in _NAT64 or address in _IPV4_COMPATIBLE:
@@ -191,5 +199,5 @@ def unwrap(address: Address) -> Address:
     return address.ipv4_mapped or address.sixtofour or address
 
 
-def _mapped(address: Address) -> IPv4Address | None:
-    return address.ipv4_mapped if isinstance(address, IPv6Address) else None
+def _unmapped(address: Address) -> Address:
+    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address

@@ -1,4 +1,4 @@
-"""What a request may ask of a renderer, in `meta["render"]`, and which renderers there are."""
+"""The options in `meta["render"]`, and the choice among the renderers that are installed."""
 
 import os
 import shutil
@@ -17,9 +17,9 @@ from ujin.handlers import obscura_version
 from ujin.handlers.context import context_of
 from ujin.handlers.guard import EgressGuard
 
-#: Where a rendered response has its `Rendered`.
+#: The `meta` key under which a rendered response has its `Rendered`.
 RENDERED = "rendered"
-#: A request with this in its `meta` gets none of the cookies or headers of a rule.
+#: A request with this `meta` key gets none of a per-domain rule's cookies or headers.
 WITHOUT_LOGIN = "ujin_without_login"
 
 Backend = Literal["obscura", "playwright", "selenium"]
@@ -44,7 +44,7 @@ _PLAYWRIGHT_BUILDS = (
 
 
 class RenderFailed(PollError):
-    """The renderer failed, which says nothing of the host."""
+    """The renderer itself failed, which is not the host's fault."""
 
 
 class NoBrowserFree(RenderFailed):
@@ -52,25 +52,27 @@ class NoBrowserFree(RenderFailed):
 
 
 class EngineRefused(ConfigError):
-    """The engine is there, but a caller may not use it."""
+    """The browser engine is installed, but a caller may not use it."""
 
 
 class Render(Config):
-    #: `browser` is Chromium with the default engine; `auto` is obscura, if that will do.
+    """How one request is to be rendered."""
+
+    #: `browser` is Chromium with the default engine. `auto` prefers obscura where it is enough.
     backend: Literal["auto", "browser", Backend] = "auto"
     actions: Actions = ()
     headless: bool | None = None
-    #: The longest wait for the page to settle, and for the data that it has asked for.
+    #: The longest waits for the page to settle, and for its data requests to finish.
     wait_ms: NonNegativeInt = 2000
     network_ms: NonNegativeInt = 10_000
     width: PositiveInt = 1440
     height: PositiveInt = 756
     scale: float = Field(1, ge=1)
-    #: Whether to scroll through the page first, for what it loads lazily.
+    #: Whether to scroll through the page first, to trigger its lazy loading.
     prime: bool = False
-    #: Whether to mark as `hidden` what style sheets hide, which no parser could tell.
+    #: Whether to add `hidden` to the elements that CSS hides, which an HTML parser cannot tell.
     mark_hidden: bool = False
-    #: Whether Chromium keeps from the page that it is headless, and driven by a program.
+    #: Whether Chromium hides from the page that it is headless and automated.
     stealth: bool = False
     screenshot: Format | None = None
     quality: int = Field(100, ge=1, le=100)
@@ -78,12 +80,13 @@ class Render(Config):
     queue_secs: Duration = 600.0
 
     @classmethod
-    def of(cls, asked: Any) -> Self:
-        """From `True`, the name of a backend, or a mapping of these keys."""
-        if isinstance(asked, cls):
-            return asked
+    def of(cls, value: Any) -> Self:
+        """Parse `meta["render"]`: `True`, the name of a backend, or a mapping of these keys."""
+        if isinstance(value, cls):
+            return value
+        keys = {"backend": value} if isinstance(value, str) else value
         try:
-            return cls.parse({"backend": asked} if isinstance(asked, str) else _keys(asked))
+            return cls.parse({} if keys in (True, 1) else keys)
         except ConfigError as error:
             raise ConfigError(f"meta['render']: {error}") from None
 
@@ -92,16 +95,14 @@ class Render(Config):
         return bool(self.actions or self.prime or self.screenshot)
 
 
-def _keys(asked: Any) -> Any:
-    return {} if asked in (True, 1) else asked
-
-
 @dataclass
 class Rendered:
+    """A report of how a page was rendered."""
+
     backend: str
     #: `{action, ok, elapsed_ms, error}` for each step of the recipe.
     log: list[dict[str, Any]] = field(default_factory=list)
-    #: What went wrong and may have left part of the page out, in words that do not vary.
+    #: Failures that may have left out part of the page, worded the same way on every poll.
     gaps: list[str] = field(default_factory=list)
     screenshot: bytes | None = None
 
@@ -113,8 +114,10 @@ class Rendered:
 
 
 def withholds_login(request: Request) -> bool:
-    """Whether a rule's login is withheld: from a caller's crawl, and from a caller's recipe,
-    whose scripts could read the cookies and act with them."""
+    """Whether a per-domain rule's cookies and headers must be kept from this request.
+
+    A caller's crawl gets none. Nor does a caller's recipe, whose scripts could read and use them.
+    """
     if request.meta.get(WITHOUT_LOGIN):
         return True
     context, render = context_of(request), request.meta.get("render")
@@ -122,32 +125,32 @@ def withholds_login(request: Request) -> bool:
 
 
 def choose(
-    options: Options, asked: str, *, prefer_browser: bool = False, operator: bool = True
+    options: Options, requested: str, *, prefer_browser: bool = False, operator: bool = True
 ) -> Backend:
-    """The backend for what was asked. Raises a `ConfigError` that says how to get it."""
+    """Return the backend to use, or raise a `ConfigError` that says how to install one."""
     engine = options.browser_engine
-    # Chromium stands in for an obscura that may not be used,
-    # but an operator who asks for one that is not there is told so.
-    is_lost = asked == "obscura" and operator and not find_obscura(options)
+    # Chromium replaces an obscura that is refused or too old, but an operator who asks for obscura
+    # by name gets an error if it is not installed.
+    is_missing = requested == "obscura" and operator and not find_obscura(options)
     choices: dict[str, list[Backend]] = {
         "auto": [engine, "obscura"] if prefer_browser else ["obscura", engine],
         "browser": [engine],
-        "obscura": ["obscura"] if is_lost else ["obscura", engine],
+        "obscura": ["obscura"] if is_missing else ["obscura", engine],
         "playwright": ["playwright"],
         "selenium": ["selenium"],
     }
-    lacks = []
-    for backend in choices[asked]:
-        if (lack := lacking(options, backend, operator=operator)) is None:
+    reasons = []
+    for backend in choices[requested]:
+        if (reason := lacking(options, backend, operator=operator)) is None:
             return backend
-        if not operator and lack == selenium_refusal(options):
-            raise EngineRefused(lack)
-        lacks.append(lack)
-    raise ConfigError(f"there is no renderer: {'; '.join(lacks)}")
+        if not operator and reason == selenium_refusal(options):
+            raise EngineRefused(reason)
+        reasons.append(reason)
+    raise ConfigError(f"there is no renderer: {'; '.join(reasons)}")
 
 
 def selenium_refusal(options: Options) -> str | None:
-    """Why callers may not use Selenium, if they may not."""
+    """Return why callers may not use Selenium, or None if they may."""
     if variable := EgressGuard(options).opening_to_loopback():
         return (
             f"callers may not use the engine selenium, since {variable} may let them reach its "
@@ -163,12 +166,12 @@ async def check_obscura(options: Options) -> None:
 
 
 def lacking(options: Options, backend: Backend, *, operator: bool = True) -> str | None:
-    """What stands in the way of a backend, if anything does. It runs no program."""
+    """Return why a backend cannot be used, or None if it can. No program is run."""
     if backend == "obscura":
         if not operator:
             return "obscura renders no caller's page, since the egress guard does not hold in it"
         if path := find_obscura(options):
-            return obscura_version.known_fault(path)
+            return obscura_version.known_problem(path)
         return "obscura is not found (run `ujin obscura-build`, or set OBSCURA_BIN)"
     if backend == "selenium" and not operator and (refusal := selenium_refusal(options)):
         return refusal
@@ -202,7 +205,7 @@ def find_chromium(options: Options) -> str | None:
 
 
 def _playwrights_chromium() -> str | None:
-    """Looked for here, since to ask Playwright is to start its driver."""
+    """Find Playwright's Chromium on disk, since asking Playwright would start its driver."""
     chosen = os.environ.get("PLAYWRIGHT_BROWSERS_PATH")
     for folder in [chosen] if chosen else _PLAYWRIGHT_FOLDERS:
         for pattern in _PLAYWRIGHT_BUILDS:
@@ -212,5 +215,5 @@ def _playwrights_chromium() -> str | None:
 
 
 def _program(name: str | Path) -> str | None:
-    found = shutil.which(name)
-    return str(Path(found).absolute()) if found else None
+    path = shutil.which(name)
+    return str(Path(path).absolute()) if path else None

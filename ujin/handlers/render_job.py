@@ -1,4 +1,4 @@
-"""One request to be rendered, as every renderer needs it."""
+"""The input that every renderer takes."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +17,7 @@ from ujin.session.cookies import parse_cookies
 from ujin.utils.urls import host_of
 from ujin.utils.values import encodable_text
 
-# A browser has its own of these for each thing that it loads.
+# The browser sets these headers itself, for each resource that it loads.
 _BROWSERS_OWN = (
     "accept",
     "cache-control",
@@ -31,17 +31,19 @@ _BROWSERS_OWN = (
     "upgrade-insecure-requests",
     "user-agent",
 )
-# These are true of the reply, but not of the page that its scripts have made.
+# These headers describe the server's reply, but not the page that its scripts have built.
 _STALE = ("content-", "etag", "last-modified", "location", "set-cookie", "transfer-encoding")
 
 
 @dataclass(repr=False)
 class RenderJob:
+    """One request to render, with its options, credentials and egress rules."""
+
     request: Request
     render: Render
     plan: ConnectionPlan
     guard: EgressGuard
-    #: For the page to load.
+    #: The seconds that the page has to load.
     timeout: float
 
     @property
@@ -58,7 +60,7 @@ class RenderJob:
 
     @cached_property
     def headers(self) -> dict[str, str]:
-        """The user's own, which are for the URL's origin alone."""
+        """The headers that the user configured, which are sent only to the URL's origin."""
         return {k: v for k, v in self.plan.headers if not k.lower().startswith(_BROWSERS_OWN)}
 
     @property
@@ -77,7 +79,7 @@ class RenderJob:
     def proxy(self, address: str = "") -> CheckingProxy:
         context = context_of(self.request)
         trusted = set(context.trusted if context else ())
-        if context and context.operator:  # they wrote these too
+        if context and context.operator:  # the operator also wrote the recipe's URLs
             urls = (step.get("url") for step in self.render.actions if step.get("action") == "goto")
             trusted |= {_host(url) for url in urls if isinstance(url, str)}
         return CheckingProxy(self.guard, trusted, self.plan, address)

@@ -1,4 +1,4 @@
-"""The download handler for a request with `render` in its `meta`. It starts nothing before one."""
+"""The download handler for requests with `meta["render"]`. Renderers start on first use."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 
 class RenderDownloadHandler(GuardedHandler):
-    """Scrapy builds a handler for each scheme, and they all share this one and its browsers."""
+    """Sends each request to Chromium or obscura. All URL schemes of a crawler share one."""
 
     _running: ClassVar[dict[Crawler, "RenderDownloadHandler"]] = {}
 
@@ -31,7 +31,7 @@ class RenderDownloadHandler(GuardedHandler):
         super().__init__(crawler)
         self.browser = BrowserDownloadHandler(crawler, self.options)
         self.obscura = ObscuraDownloadHandler(self.options)
-        self._works: set[asyncio.Task[Response]] = set()
+        self._tasks: set[asyncio.Task[Response]] = set()
         crawler.signals.connect(self.close, signals.engine_stopped)
 
     @classmethod
@@ -41,36 +41,38 @@ class RenderDownloadHandler(GuardedHandler):
         return cls._running[crawler]
 
     async def download_request(self, request: Request) -> Response:
-        """The deadline is the renderer's to keep, since it begins when one is free."""
+        """Render a request. The renderer applies the timeout, from when a browser is free."""
         if request.method != "GET":
             raise NotSupported("only a GET can be rendered")
         plan = await self.plan(request)
         if self._running.get(self.crawler) is not self:
             raise IgnoreRequest("the spider has closed")
-        work = spawn(self._works, self.fetch(request, plan))
+        task = spawn(self._tasks, self.fetch(request, plan))
         try:
             # Scrapy waits for every download before it stops, and a recipe may take minutes.
-            while not (await asyncio.wait([work], timeout=0.2))[0]:
+            while not (await asyncio.wait([task], timeout=0.2))[0]:
                 if context_of(request) and internals.is_closing(self.crawler):
                     raise IgnoreRequest("the spider is closing")
         finally:
-            _cancel(work)
-            await asyncio.wait([work])
-        return work.result()
+            _cancel(task)
+            await asyncio.wait([task])
+        return task.result()
 
     async def fetch(self, request: Request, plan: ConnectionPlan) -> Response:
         render = Render.of(request.meta["render"])
         if render.needs_browser and render.backend == "obscura":
             raise ConfigError("obscura only loads a page; a recipe needs the browser")
         job = RenderJob(request, render, plan, self.guard, self.timeout(request))
-        asked = "browser" if render.needs_browser and render.backend == "auto" else render.backend
+        requested = (
+            "browser" if render.needs_browser and render.backend == "auto" else render.backend
+        )
         options = self.options
-        # Some of a page's requests in obscura go round the proxy, and so round these too.
-        is_confined = plan.proxy or options.egress_allowlist or options.egress_denylist
-        is_particular = bool(job.has_credentials or not plan.verify or is_confined)
-        if job.operator and asked in ("auto", "obscura"):
+        # Some of obscura's requests bypass our proxy, and so would bypass these settings too.
+        is_restricted = plan.proxy or options.egress_allowlist or options.egress_denylist
+        prefer_browser = bool(job.has_credentials or not plan.verify or is_restricted)
+        if job.operator and requested in ("auto", "obscura"):
             await check_obscura(options)
-        backend = choose(options, asked, prefer_browser=is_particular, operator=job.operator)
+        backend = choose(options, requested, prefer_browser=prefer_browser, operator=job.operator)
         self.crawler.stats.inc_value(f"ujin/render/{backend}")
         if backend != "obscura":
             return await self.browser.download(job, backend)
@@ -79,14 +81,14 @@ class RenderDownloadHandler(GuardedHandler):
         return await self.obscura.download(job)
 
     async def close(self) -> None:
-        """A download whose caller was cancelled may still be running, with its lease."""
+        """Cancel the downloads that are still running, which may hold browsers, and stop those."""
         self._running.pop(self.crawler, None)
-        for work in self._works:
-            _cancel(work)
-        await asyncio.gather(*self._works, return_exceptions=True)
+        for task in self._tasks:
+            _cancel(task)
+        await asyncio.gather(*self._tasks, return_exceptions=True)
         await self.browser.close()
 
 
-def _cancel(work: asyncio.Task[Response]) -> None:
-    if not work.cancelling():  # a second time would cut its cleaning up short
-        work.cancel()
+def _cancel(task: asyncio.Task[Response]) -> None:
+    if not task.cancelling():  # a second cancel would interrupt the cleanup
+        task.cancel()

@@ -1,4 +1,4 @@
-"""The `api` kind: a JSON value."""
+"""The `api` kind: a value in a JSON reply."""
 
 import json
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ J = TypeVar("J", bound=JsonConfig)
 
 
 class JsonSource(WebSource[J]):
-    """The base of the kinds whose value is JSON."""
+    """The base class of the source kinds whose value is JSON."""
 
     def json_request(self, method: str, body: Any) -> Request:
         request = Request(self.url, method=method, headers={"Accept": "application/json"})

@@ -14,6 +14,8 @@ __all__ = ["PollResult", "Pollable", "decide_changed", "fingerprint"]
 
 @dataclass(slots=True)
 class PollResult:
+    """The outcome of one poll: whether it worked, whether the source changed, and its value."""
+
     ok: bool = True
     changed: bool = False
     fingerprint: str | None = None
@@ -24,17 +26,17 @@ class PollResult:
     retry_after: float | None = None
     ts: float = field(default_factory=time.time)
     _: KW_ONLY
-    #: Left out, it follows from `ok` and `changed`.
+    #: If omitted, the outcome is derived from `ok` and `changed`.
     outcome: Outcome | None = None
     first: bool = False
     diff: Diff | None = None
     #: For a `site`, the selectors whose regions changed, were added and were removed.
     regions: dict[str, list[str]] = field(default_factory=dict)
-    #: A pollable's notes for its next poll, as JSON values. They come back in `prev`.
+    #: JSON state that a pollable keeps for its next poll, which receives it in `prev`.
     memory: Any = field(default=None, repr=False, compare=False)
-    #: Whether it failed on a reply that will count as a change if it lasts.
+    #: Whether the poll failed on a suspicious reply, which counts as a change if it lasts.
     doubtful: bool = field(default=False, repr=False)
-    #: Whether it was skipped for a held host or an open circuit.
+    #: Whether the poll was skipped because the host asked us to wait or the circuit is open.
     held: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -43,19 +45,19 @@ class PollResult:
 
     @property
     def succeeded(self) -> bool:
-        """Whether the poll saw its source."""
+        """Whether the source was fetched and read."""
         return self.ok and self.outcome != "skipped"
 
     @property
     def missed(self) -> bool:
-        """Whether the poll should have seen its source and did not, so that a change may hide."""
+        """Whether the poll failed or was held back, so that a change may have gone unseen."""
         return not self.ok or self.held
 
     @classmethod
     def failure(
         cls, error: object, *, retry_after: float | None = None, status: int | None = None
     ) -> "PollResult":
-        """A failed poll, from a message or an exception."""
+        """Build the result of a failed poll from a message or an exception."""
         text = describe(error) if isinstance(error, BaseException) else str(error)
         outcome: Outcome = "blocked" if status in BLOCKING else "error"
         if isinstance(error, PollError):
@@ -80,7 +82,7 @@ class Pollable(Protocol):
 
 
 def decide_changed(fp: str | None, prev: PollResult | None) -> bool:
-    """Whether `fp` is news. The first success is."""
+    """Whether the fingerprint `fp` is a change. The first successful poll counts as one."""
     return prev is None or prev.fingerprint != fp
 
 

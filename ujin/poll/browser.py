@@ -1,4 +1,4 @@
-"""The `browser` kind: a page in Chromium, after a recipe."""
+"""The `browser` kind: a page rendered in Chromium, after a recipe of actions has run on it."""
 
 import json
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ class BrowserConfig(WebConfig):
 
 
 class BrowserPollable(WebSource[BrowserConfig]):
-    """Its pages are the rendered page, and what was read from it as JSON."""
+    """Each poll stores two pages: the rendered HTML, and the data extracted from it as JSON."""
 
     stored_name = "BrowserPollable"
     Config = BrowserConfig
@@ -53,7 +53,7 @@ class BrowserPollable(WebSource[BrowserConfig]):
         return f"browser:{self.config.extract}:{self.url}"
 
     def origin(self) -> list[Any]:
-        """Without what is typed, so that a new password keeps the state."""
+        """Leave out the text that steps type, so that a new password keeps the state."""
         steps = [{k: v for k, v in step.items() if k != "value"} for step in self.config.actions]
         return ["browser", self.url, self.config.extract, steps]
 
@@ -72,22 +72,22 @@ class BrowserPollable(WebSource[BrowserConfig]):
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
         [page] = await super().fetch(session, None)
         page = await compute(self.redactor.page, page)
-        return [page, await self._harvest(session, page)]
+        return [page, await self._extract(session, page)]
 
     async def revise(self, session: Session, pages: Sequence[Page]) -> Sequence[Page]:
         with suppress(PollError):
-            return [pages[0], await self._harvest(session, pages[0])]
+            return [pages[0], await self._extract(session, pages[0])]
         return pages
 
-    async def _harvest(self, session: Session, page: Page) -> Page:
+    async def _extract(self, session: Session, page: Page) -> Page:
         options, rule = session.resources.options, session.resources.rules.get(self.url)
-        terms = ExtractOptions(rule.reading if rule else None, options.regex_timeout_secs)
-        asked = page.body, page.url, self.config.extract, self._selector(), terms
-        text = await workers.run(Limits.of(options), harvest, *asked)
+        extraction = ExtractOptions(rule.reading if rule else None, options.regex_timeout_secs)
+        arguments = page.body, page.url, self.config.extract, self._selector(), extraction
+        text = await workers.run(Limits.of(options), harvest, *arguments)
         return Page(text.encode(), content_type="application/json")
 
     def _selector(self) -> str | None:
-        """For links, the results that a loop has counted will do."""
+        """Return `results_selector`. For links, it defaults to the last step's `results`."""
         if self.config.results_selector or self.config.extract != "links":
             return self.config.results_selector
         for step in reversed(self.config.actions):

@@ -11,7 +11,7 @@ from ujin.utils.values import fingerprint, plain
 
 
 class CallablePollable:
-    """`fn` takes no arguments. Unless it is async, it is called on a thread."""
+    """Polls `fn`, which takes no arguments. A function that is not async runs on a thread."""
 
     def __init__(
         self, fn: Callable[[], Any], *, key: str, fingerprint_fn: Callable[[Any], str] | None = None
@@ -25,7 +25,7 @@ class CallablePollable:
             if inspect.isawaitable(value):
                 value = await value
             fp = self.fingerprint_fn(value)
-        except Exception as error:  # the user's code: whatever it raises is the poll's failure
+        except Exception as error:  # any error in the user's function fails only this poll
             return PollResult.failure(error)
         return PollResult(changed=decide_changed(fp, prev), fingerprint=fp, payload=value)
 

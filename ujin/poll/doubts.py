@@ -1,7 +1,7 @@
 """Decides whether a reply that differs from the baseline looks more like an outage than a change.
 
-Such a reply is *doubtful*. It fails the poll and leaves the baseline alone, until it has lasted
-for the target's `grace`. Nothing here does any I/O.
+Such a reply is *doubtful*. It fails the poll and leaves the baseline (the stored pages of the last
+good poll) alone, until it has lasted for the target's `grace` period.
 """
 
 import re
@@ -21,13 +21,13 @@ from ujin.extract.urls import page_key
 from ujin.store.baseline import Page
 from ujin.utils.values import parse_json
 
-#: What has at least this many characters is substantial. Less than that changes at once.
+#: Content of at least this many characters is substantial. Shorter content is never doubted.
 SUBSTANTIAL = 500
 #: A record counts as at least this many characters, so a list of ten is substantial.
 _RECORD_CHARS = 50
-#: To shrink to this share, or less, is to collapse.
+#: Content that shrinks to this share of its size, or less, has collapsed.
 _COLLAPSED = 0.2
-#: A page that only moved still has at least this share of its pairs of words.
+#: A page that has only moved still has at least this share of its adjacent word pairs.
 _RELATED = 0.3
 
 _NO_CONTENT = {202: "HTTP 202 Accepted", 204: "HTTP 204 No Content"}
@@ -36,7 +36,7 @@ _ERROR_KEYS = ("error", "errors", "exception", "fault")
 
 
 def size_of(value: Any) -> int:
-    """About how many characters of information a JSON value holds."""
+    """Estimate how many characters of information a JSON value holds."""
     if isinstance(value, dict):
         return sum(map(size_of, value.values()))
     if isinstance(value, list | tuple):
@@ -45,14 +45,14 @@ def size_of(value: Any) -> int:
 
 
 class Content:
-    """What one reply says, whatever part of it a target watches."""
+    """The content of a whole reply, regardless of which part of it the target watches."""
 
     def __init__(self, page: Page) -> None:
         self.page, self.form = page, sniff(page.body, page.content_type)
 
     @cached_property
     def text(self) -> str:
-        """For HTML this leaves out the menus and footers, which a maintenance page often keeps."""
+        """The reply's text, without HTML menus and footers, which maintenance pages often keep."""
         if self.form in ("pdf", "binary"):
             return ""
         source = decode(self.page.body, self.page.content_type)
@@ -78,7 +78,7 @@ class Content:
 
     @property
     def is_binary(self) -> bool:
-        """True also of binary data that is labelled as text, as is a body compressed twice."""
+        """Whether the body is binary, even if labelled as text, like a body compressed twice."""
         if self.form in ("pdf", "binary"):
             return self.form == "binary"
         start = decode(self.page.body[:4096], self.page.content_type)
@@ -103,7 +103,7 @@ def check_ending(old: Sequence[Page], new: Sequence[Page], *, cautious: bool) ->
             reason = "the reply is cut short: it has no length, and stops in mid-document"
             if stops_midway(page.body, page.content_type):
                 raise PollError(reason)
-            if cautious:  # the site may only have begun to leave out its end tags
+            if cautious:  # the site may just have begun to omit its end tags
                 raise Unfinished(reason)
 
 
@@ -111,10 +111,10 @@ def check_redirect(url: str | None, old: Content, new: Content) -> None:
     """Raise `Doubtful` if `url` has begun to redirect to a page that is unlike the baseline."""
     if not (url and old.page.url and new.page.url):
         return
-    asked, before, after = (
+    requested, before, after = (
         page_key(u).partition("?")[0] for u in (url, old.page.url, new.page.url)
     )
-    if after in (asked, before) or _are_editions(asked, before, after):
+    if after in (requested, before) or _is_expected_move(requested, before, after):
         return
     known = old.word_pairs
     if len(known & new.word_pairs) < _RELATED * len(known):
@@ -123,9 +123,9 @@ def check_redirect(url: str | None, old: Content, new: Content) -> None:
 
 
 def check_collapse(old: Content, new: Content, watched: tuple[int, int]) -> None:
-    """Raise `Doubtful` if a substantial reply, or the watched part of it, has all but gone.
+    """Raise `Doubtful` if a substantial reply, or the watched part of it, has nearly vanished.
 
-    `watched` is the size of that part, before and after.
+    `watched` holds the old and the new size of the watched part.
     """
     if max(old.size, watched[0]) < SUBSTANTIAL:
         return
@@ -133,7 +133,7 @@ def check_collapse(old: Content, new: Content, watched: tuple[int, int]) -> None
         raise Doubtful(f"the reply is {_NO_CONTENT[new.page.status]}, with {new}")
     if new.is_binary and not old.is_binary:
         raise Doubtful("the reply is binary data, where it was a document")
-    # An API may list errors beside data that is whole.
+    # An API may list errors beside complete data, so the watched part must also have shrunk.
     if new.is_error and not old.is_error and watched[1] <= watched[0] / 2:
         raise Doubtful(f"the reply is an error object: {new}")
     for what, (before, after) in (("reply", (old.size, new.size)), ("watched part", watched)):
@@ -142,26 +142,30 @@ def check_collapse(old: Content, new: Content, watched: tuple[int, int]) -> None
 
 
 def check_later_pages(old: Sequence[Page], new: Sequence[Page]) -> None:
-    """Raise `Doubtful` if a page after the first has collapsed, as page 2 of a list may alone."""
+    """Raise `Doubtful` if a later page has collapsed, since page 2 of a list can fail alone."""
     before = {page.url: page for page in old if page.url}
     for page in new[1:]:
         if page.url in before and page.body != before[page.url].body:
-            was, now = Content(before[page.url]), Content(page)
-            if has_collapsed(was.size, now.size):
-                raise Doubtful(f"{page.url} shrank to {now.size / was.size:.0%}; it has {now}")
+            old_size, content = Content(before[page.url]).size, Content(page)
+            if has_collapsed(old_size, content.size):
+                share = content.size / old_size
+                raise Doubtful(f"{page.url} shrank to {share:.0%}; it has {content}")
 
 
 def has_collapsed(before: int, after: int) -> bool:
     return before >= SUBSTANTIAL and after <= _COLLAPSED * before
 
 
-def _are_editions(asked: str, before: str, after: str) -> bool:
-    """Whether a redirect has moved on within a series, as `/latest` does from one release to the
-    next, or has only moved the page to another folder or host."""
+def _is_expected_move(requested: str, before: str, after: str) -> bool:
+    """Whether a redirect is harmless because it only moved the page or advanced in a series.
+
+    A moved page keeps its name in another folder or on another host. `/latest` advances from one
+    release to the next.
+    """
     (old_folder, _, old_name), (folder, _, name) = before.rpartition("/"), after.rpartition("/")
     if old_folder and folder and old_name == name:
         return True
-    if before == asked:
+    if before == requested:
         return False
     is_numbered = re.sub(r"\d+", "", before) == re.sub(r"\d+", "", after)
     return is_numbered or (old_folder == folder and "/" in folder)

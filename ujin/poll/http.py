@@ -11,7 +11,7 @@ from ujin.store.baseline import Page
 class HttpPollable(PageSource):
     stored_name = "HttpPollable"
 
-    def payload(self, page: Page, seen: View) -> dict[str, Any]:
+    def payload(self, page: Page, view: View) -> dict[str, Any]:
         if sniff(page.body, page.content_type) in ("binary", "pdf"):
-            return {"body": seen.text}
+            return {"body": view.text}
         return {"body": decode(page.body, page.content_type)}

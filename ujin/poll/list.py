@@ -1,4 +1,4 @@
-"""The `list` kind: the items of a page, or of a run of pages, as records."""
+"""The `list` kind: the items of one page, or of a paginated series, as records."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,9 +30,9 @@ class ListConfig(ScrapeRules, WebConfig):
 
 class _Value(NamedTuple):
     records: list[Item]
-    #: How many of the records there were after each page.
+    #: The running total of records after each page.
     counts: list[int]
-    #: Whether the pages end before the rule would, as they do once it has been widened.
+    #: Whether the config would read more pages than were stored, as after raising `max_pages`.
     cut_short: bool = False
     #: The records beyond the limit, on the pages that were read.
     beyond: Sequence[Item] = ()
@@ -65,17 +65,17 @@ class ListPollable(WebSource[ListConfig]):
             if page.status == 304 or not self.config.pagination:
                 break
             url = await compute(lambda: listing.add(document_of(pages[-1])))
-        if listing.ends_blank:  # the end of the list on some sites, and an outage on the rest
+        if listing.ends_blank:  # some sites end a list this way, but it may be an outage
             pages[-1] = replace(pages[-1], gaps=(*pages[-1].gaps, "a next page has no item"))
         return pages
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
-        listing, counts, more = Listing(self.config), list[int](), None
+        listing, counts, next_url = Listing(self.config), list[int](), None
         with hinting_at_scripts(pages[0], rendered=self.config.render):
             for page in pages:
-                more = listing.add(document_of(page))
+                next_url = listing.add(document_of(page))
                 counts.append(len(listing.items))
-                if more is None:
+                if next_url is None:
                     break
             if not self.config.allow_empty:
                 listing.check()
@@ -84,7 +84,7 @@ class ListPollable(WebSource[ListConfig]):
         if pagination and "max_pages" not in pagination.model_fields_set:
             self.warn("only its first page is read, since pagination has no max_pages")
         records, beyond = map(self._records, (items, listing.all_items[len(items) :]))
-        value = _Value(records, counts, bool(more), beyond)
+        value = _Value(records, counts, bool(next_url), beyond)
         return Reading(json_fingerprint(records), items, value)
 
     def _records(self, items: list[Item]) -> list[Item]:
@@ -98,9 +98,9 @@ class ListPollable(WebSource[ListConfig]):
 
     def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
         if past and not past.matches(new) and past.reading and past.reading.value.cut_short:
-            # What only the wider rule reaches is not news.
-            reach = new.value.counts[: len(past.reading.value.counts)][-1]
-            within = new.value.records[:reach]
+            # Records that only the raised limit reaches are not new.
+            old_count = new.value.counts[: len(past.reading.value.counts)][-1]
+            within = new.value.records[:old_count]
             if json_fingerprint(within) == past.reading.fingerprint:
                 return Comparison(changed=False)
             return Comparison(
@@ -108,11 +108,11 @@ class ListPollable(WebSource[ListConfig]):
             )
         if past and past.reading and (limit := self.config.most_items):
             old, now = ([*r.value.records, *r.value.beyond] for r in (past.reading, new))
-            seen = within_limit(old, now, limit, self._key, set(past.baseline.memory or ()))
-            if json_fingerprint(seen.old) == json_fingerprint(seen.new):
-                return Comparison(changed=False, memory=seen.unannounced)
+            window = within_limit(old, now, limit, self._key, set(past.baseline.memory or ()))
+            if json_fingerprint(window.old) == json_fingerprint(window.new):
+                return Comparison(changed=False, memory=window.unannounced)
             return Comparison(
-                True, None, diff_records(seen.old, seen.new, self._key), seen.unannounced
+                True, None, diff_records(window.old, window.new, self._key), window.unannounced
             )
         return super().compare(past, new)
 
@@ -125,7 +125,7 @@ class ListPollable(WebSource[ListConfig]):
 
 
 def _compared(item: Item) -> Item:
-    """A date counts once, and not at all while it is "3 hours ago"."""
+    """Drop `published_raw` if it repeats `published`, or is relative like "3 hours ago"."""
     if "published" in item or RELATIVE_TIME.search(item.get("published_raw", "")):
         return {name: value for name, value in item.items() if name != "published_raw"}
     return item

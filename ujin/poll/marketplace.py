@@ -26,7 +26,7 @@ from ujin.utils.values import encodable, fingerprint
 #: A category, and a term to search for.
 Search = tuple[str | None, str]
 
-# Where Amazon writes a bare $, ¥ or kr.
+# The currencies of the Amazon domains that show only a bare $, ¥ or kr.
 _AMAZON_CURRENCIES = {"ca": "CAD", "au": "AUD", "mx": "MXN", "sg": "SGD", "cn": "CNY"}
 
 
@@ -70,13 +70,13 @@ S = TypeVar("S", bound=ShopConfig)
 
 
 class _ShopSource(Source[S]):
-    """Its one page is the products of each term, as JSON."""
+    """The base class of shop searches. A poll stores one JSON page of products by search term."""
 
     name: str
 
     def _configure(self, config: S) -> None:
         super()._configure(config)
-        profile = self._profile()  # its faults are told now; it is read again for each poll
+        profile = self._profile()  # report a bad profile now; each poll reads it again
         self._url = without_credentials(self._url_config(profile).url)
         if not self._searches(profile):
             raise ConfigError(f"the profile {self.name!r} has no keyterms; give it 'categories'")
@@ -117,15 +117,15 @@ class _ShopSource(Source[S]):
             Fetcher(session, self._url_config(profile), polling=True), profile, config.headless
         )
         keep_secs = config.detail_cache_ttl_secs if config.detail_cache else None
-        found: dict[str, list[Product]] = {}
+        by_term: dict[str, list[Product]] = {}
         for category, term in await compute(self._searches, profile):
             products = await shop.search(term, config.max_results)
             if config.with_description:
                 products = [await shop.describe(product, keep_secs) for product in products]
-            found[term] = [{"source": self.name, **p, "category": category} for p in products]
-        if not (config.allow_empty or any(found.values())):
-            raise Broken(f"no product was found for {[*found][-1]!r}: {shop.why_none}")
-        text = encodable(json.dumps(found))
+            by_term[term] = [{"source": self.name, **p, "category": category} for p in products]
+        if not (config.allow_empty or any(by_term.values())):
+            raise Broken(f"no product was found for {[*by_term][-1]!r}: {shop.why_none}")
+        text = encodable(json.dumps(by_term))
         return [Page(text.encode(), content_type="application/json", status=200)]
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
@@ -134,21 +134,21 @@ class _ShopSource(Source[S]):
         return Reading(fingerprint(_by_id(products)), products, by_term)
 
     def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
-        """Each term is held against its own last search, since a poll may take other terms."""
+        """Compare each term with its own last search, since each poll may sample other terms."""
         known: dict[str, list[Product]] = (past and past.baseline.memory) or {}
         memory = known | new.value
         if past is None:
             return Comparison(changed=True, memory=memory)
-        most, found = self.config.max_results, _by_id(new.payload)
+        limit, current = self.config.max_results, _by_id(new.payload)
         old = _joined({term: known.get(term, []) for term in new.value})
         # A product that newer ones have pushed past `max_results` has not been removed.
         stayed = {
             product["source_id"]
             for term, products in new.value.items()
-            for product in within_limit(known.get(term, []), products, most, "source_id").old
+            for product in within_limit(known.get(term, []), products, limit, "source_id").old
         }
-        old = [p for p in old if p["source_id"] in stayed or p["source_id"] in found]
-        if _by_id(old) == found:
+        old = [p for p in old if p["source_id"] in stayed or p["source_id"] in current]
+        if _by_id(old) == current:
             return Comparison(changed=False, memory=memory)
         diff = diff_json(old, new.payload, item_key="source_id")
         return Comparison(changed=True, diff=diff, memory=memory)
@@ -207,6 +207,6 @@ def _joined(by_term: dict[str, list[Product]]) -> list[Product]:
 
 
 def _by_id(products: list[Product]) -> dict[str, Product]:
-    """A shop's order is not news. Nor are addresses, which vary with the search and the engine."""
+    """Index products without their order and URLs, which vary with the search and the engine."""
     addresses = dict.fromkeys(["url", "image_url", "images"])
     return {product["source_id"]: product | addresses for product in products}

@@ -1,4 +1,4 @@
-"""What the `http` and `site` kinds share: a page, compared by the compare keys."""
+"""The base class of the `http` and `site` kinds, which compare one page as `view.py` shows it."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -35,22 +35,24 @@ class PageSource(WebSource[PageConfig]):
         return page_rendering(session, self.url, self.config.render)
 
     @abstractmethod
-    def payload(self, page: Page, seen: View) -> dict[str, Any]: ...
+    def payload(self, page: Page, page_view: View) -> dict[str, Any]: ...
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         page = pages[0]
         with hinting_at_scripts(page, rendered=self.config.render):
-            seen = view(page, self.config, options.regex_timeout_secs)
-            payload = self.payload(page, seen)
+            page_view = view(page, self.config, options.regex_timeout_secs)
+            payload = self.payload(page, page_view)
         validators = {"etag": page.etag, "last_modified": page.last_modified}
-        return Reading(seen.fingerprint, payload | validators, seen)
+        return Reading(page_view.fingerprint, payload | validators, page_view)
 
     def size(self, reading: Reading) -> int:
-        seen: View = reading.value
-        return size_of(seen.data) if seen.is_json else seen.size or len(seen.text)
+        page_view: View = reading.value
+        return (
+            size_of(page_view.data) if page_view.is_json else page_view.size or len(page_view.text)
+        )
 
     def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
-        # Kept with or without ignore_seen, so that it works from the moment it is turned on.
+        # Recent versions are always remembered, so `ignore_seen` works as soon as it is turned on.
         recent: list[str] = (past and past.baseline.memory) or []
         memory = [new.fingerprint, *(fp for fp in recent if fp != new.fingerprint)][:RECENT]
         if past is None or past.matches(new):

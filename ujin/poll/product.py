@@ -46,9 +46,9 @@ class ProductPollable(WebSource[ProductConfig]):
             product = read_offer(page)
             for name, rule in (self.config.fields or {}).items():
                 product |= self._field(name, rule, page, product)
-            # A shop often takes the price off what it has run out of.
-            is_whole = product["price"] is not None or product["in_stock"] is False
-            if not (is_whole or self.config.fields or self.config.allow_empty):
+            # Shops often remove the price of a product that is out of stock.
+            is_complete = product["price"] is not None or product["in_stock"] is False
+            if not (is_complete or self.config.fields or self.config.allow_empty):
                 raise Broken(
                     "the page has no price in JSON-LD, microdata or OpenGraph;"
                     " say where it is, as in fields: {price: .price}"
@@ -61,15 +61,15 @@ class ProductPollable(WebSource[ProductConfig]):
         if name == "price" and rule.type is None:
             rule = rule.model_copy(update={"type": "price"})
         matches = rule.matches(page.root)
-        found = {name: rule.value(matches, page)}
-        if found[name] is None and not self.config.allow_empty:
+        values = {name: rule.value(matches, page)}
+        if values[name] is None and not self.config.allow_empty:
             raise Broken(f"the field {name!r} matches no {rule.type or 'text'}")
         if name == "price" and product["currency"] is None:
             prices = filter(None, map(price_in, matches))
-            found["currency"] = next((price.currency for price in prices), None)
-        if name == "in_stock" and (known := availability(found[name])) is not None:
-            found[name] = known
-        return found
+            values["currency"] = next((price.currency for price in prices), None)
+        if name == "in_stock" and (known := availability(values[name])) is not None:
+            values[name] = known
+        return values
 
     def value_of(self, payload: Any) -> Any:
         return payload

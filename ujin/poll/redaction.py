@@ -1,7 +1,7 @@
-"""Takes the secrets of a source's URL out of the pages that it fetches.
+"""Removes the secrets in a source's URL from the pages that the source fetches.
 
-This is done before a page is read or stored. So no link, payload, diff or snapshot has the secret,
-and a page is the same under a new token as under the old one.
+Pages are redacted before they are read or stored, so no link, payload, diff or snapshot holds a
+secret, and a page compares as unchanged when its token is rotated.
 """
 
 import re
@@ -25,11 +25,11 @@ _RANDOM = re.compile(
 
 
 class Redactor:
-    """Replaces each variable's value with its `${NAME}`.
+    """Replaces the value of each config variable with its `${NAME}`.
 
-    In a page's own address, from which its relative links are resolved, every variable is
-    replaced. In its body only those that look like secrets are, since a variable may just as well
-    hold a city or a search term, which the page is free to mention.
+    In a page's URL, from which relative links are resolved, every variable is replaced. In the body
+    only values that look like secrets are replaced, because a variable may also hold a city or a
+    search term that the page mentions.
     """
 
     def __init__(self, url: str = "", variables: Iterable[tuple[str, str]] = ()) -> None:
@@ -38,10 +38,10 @@ class Redactor:
         for value, label in variables:
             if not (secret := secret_part(value)):
                 continue
-            # A value with folders in it keeps one, so that relative links stay below it.
+            # A value that contains folders keeps one, so that relative links resolve below it.
             folder, slash, name = secret.partition("?")[0].rpartition("/")
-            stand_in = f"{label}/{name and label}" if folder and slash else label
-            self._in_address |= dict.fromkeys(_spellings(secret), stand_in)
+            placeholder = f"{label}/{name and label}" if folder and slash else label
+            self._in_address |= dict.fromkeys(_spellings(secret), placeholder)
             for token in _tokens(secret, label, url):
                 self._in_body |= dict.fromkeys([token, unquote(token)], label.encode())
 
@@ -49,7 +49,7 @@ class Redactor:
         return bool(self._in_address)
 
     def address(self, url: str) -> str:
-        """`url` with no secret after its host."""
+        """Return `url` with every secret after its host replaced."""
         if not (self and url):
             return url
         start = url.index("://") + 3 + len(urlsplit(url).netloc)
@@ -91,7 +91,7 @@ def _pattern(token: str) -> re.Pattern[bytes]:
 
 
 def _tokens(secret: str, label: str, url: str) -> Iterator[str]:
-    """The parts of a value that look secret: by themselves, or by what they are called."""
+    """Yield the parts of a value that look random, or whose name suggests a secret."""
     parameters = dict(pair.partition("=")[::2] for pair in urlsplit(url).query.split("&"))
     named = {value for name, value in parameters.items() if SECRET_NAME.search(name)}
     if SECRET_NAME.search(label.lower()):

@@ -31,23 +31,27 @@ class RssPollable(WebSource[WebConfig]):
         return Request(self.url, headers={"Accept": _ACCEPT})
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
-        """A channel's, a subreddit's or a repository's address stands for its first feed."""
+        """Fetch the feed. The URL of a channel, subreddit or repository means its first feed."""
         if not ((platform := PlatformPage.of(self.url)) and platform.has_feeds):
             return await super().fetch(session, validators)
-        feed = (await platform.feeds(session))[0]  # at the platform's host, or one that is set
+        feed = (await platform.feeds(session))[0]  # on the platform's host or its configured one
         return [await self.fetcher(session).trusting(feed).get(feed, validators)]
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         entries = parse_feed(pages[0].body, pages[0].url, pages[0].content_type)
-        traces = [EntryIdentity.of(e.guid, e.url, e.title, e.published, e.summary) for e in entries]
-        items = [self.item(entry, trace) for entry, trace in zip(entries, traces, strict=True)]
+        identities = [
+            EntryIdentity.of(e.guid, e.url, e.title, e.published, e.summary) for e in entries
+        ]
+        items = [
+            self.item(entry, identity) for entry, identity in zip(entries, identities, strict=True)
+        ]
         payload = {"urls": _urls(items), "new_urls": [], "items": items, "new_items": []}
-        return Reading(fingerprint(sorted(traces)), payload, traces)
+        return Reading(fingerprint(sorted(identities)), payload, identities)
 
     def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
-        seen = [EntryIdentity(*trace) for trace in past.baseline.memory] if past else []
+        seen = [EntryIdentity(*identity) for identity in past.baseline.memory] if past else []
         if past and not past.same_rule and past.reading:
-            # Today's parser may spell the old entries differently.
+            # A newer parser may identify the old entries differently.
             seen = sift(past.reading.value, seen)[1]
         positions, memory = sift(new.value, seen)
         fresh = [new.payload["items"][position] for position in positions]
@@ -58,9 +62,9 @@ class RssPollable(WebSource[WebConfig]):
             memory=memory,
         )
 
-    def item(self, entry: FeedEntry, trace: EntryIdentity) -> dict[str, Any]:
+    def item(self, entry: FeedEntry, identity: EntryIdentity) -> dict[str, Any]:
         return {
-            "id": entry.guid or entry.url or fingerprint(trace)[:32],
+            "id": entry.guid or entry.url or fingerprint(identity)[:32],
             "url": entry.url or None,
             "title": entry.title,
             "summary": entry.summary,

@@ -29,15 +29,15 @@ class SitemapPollable(WebSource[SitemapConfig]):
         return ["sitemap", self.url]
 
     def validators(self, pages: Sequence[Page]) -> Validators | None:
-        # A 304 on an index says nothing of the sitemaps in it.
+        # An unchanged index may list sitemaps that have changed, so it is never conditional.
         return super().validators(pages) if len(pages) == 1 else None
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
         options, fetcher = session.resources.options, self.fetcher(session)
-        waiting, seen, pages = deque([(self.url, 1)]), {self.url}, list[Page]()
+        queue, seen, pages = deque([(self.url, 1)]), {self.url}, list[Page]()
         limit = options.max_sitemap_bytes
-        while waiting:
-            url, depth = waiting.popleft()
+        while queue:
+            url, depth = queue.popleft()
             try:
                 page = await next_page(fetcher, url, pages, validators, download_maxsize=limit)
             except TooLarge:
@@ -48,11 +48,11 @@ class SitemapPollable(WebSource[SitemapConfig]):
             if children and depth > options.max_sitemap_depth:
                 raise over_limit("nested indexes", options.max_sitemap_depth, "SITEMAP_DEPTH")
             seen.update(children)
-            waiting += ((child, depth + 1) for child in children)
+            queue += ((child, depth + 1) for child in children)
         return pages
 
     def redact(self, pages: Sequence[Page], options: Options) -> Sequence[Page]:
-        if self.redactor:  # it cannot see into a gzip file
+        if self.redactor:  # the redactor cannot search a gzip file
             limit = options.max_sitemap_bytes
             pages = [replace(p, body=inflated(p.body, limit), content_type="") for p in pages]
         return super().redact(pages, options)
@@ -61,10 +61,10 @@ class SitemapPollable(WebSource[SitemapConfig]):
         dates: dict[str, str | None] = {}
         for page in pages:
             try:
-                found = parse_within(page.body, page.url, options)
+                sitemap = parse_within(page.body, page.url, options)
             except Broken as error:
                 raise error if page is pages[0] else Broken(f"{page.url}: {error}") from None
-            for entry in found.entries:  # of two dates, the later, whichever comes first
+            for entry in sitemap.entries:  # a URL that is listed twice keeps its later date
                 dates[entry.url] = max(entry.lastmod or "", dates.get(entry.url) or "") or None
             if len(dates) > options.max_sitemap_entries:
                 raise over_limit("entries", options.max_sitemap_entries, "SITEMAP_ENTRIES")

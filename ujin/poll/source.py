@@ -1,14 +1,13 @@
-"""The base of the built-in kinds, and the one way in which their polls are judged.
+"""`Source`, the base class of the built-in source kinds, and the logic that detects a change.
 
-A source fetches raw pages and reads a value from them. The baseline keeps the pages, and they
-are read again whenever a change is suspected. So both sides of a comparison always come from
-the same config and code, and an edit or an upgrade neither raises an alert nor hides one.
+The *baseline* is the stored copy of the raw pages from the last good poll. The *rule* is the config
+and code that turn pages into a value. When new pages differ from the baseline, the current rule
+reads both, so a config edit or an upgrade neither raises an alert nor hides one.
 """
 
 import logging
 import time
 from abc import ABC, abstractmethod
-from base64 import b64decode, b64encode
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
@@ -23,10 +22,11 @@ from ujin.diff import Diff, diff_values
 from ujin.errors import Blocked, Broken, PollError
 from ujin.extract.challenge import find_challenge
 from ujin.poll import doubts
-from ujin.poll.base import PollResult, describe_change
+from ujin.poll.base import PollResult
 from ujin.poll.redaction import Redactor
-from ujin.session import Session, any_session
-from ujin.store.baseline import Baseline, BaselineVersion, Page, Validators, digest, pack, unpack
+from ujin.poll.standalone import poll_standalone
+from ujin.session import Session
+from ujin.store.baseline import Baseline, BaselineVersion, Page, Validators, digest
 from ujin.utils.threads import compute
 from ujin.utils.values import fingerprint
 
@@ -44,15 +44,19 @@ Recall = Callable[[], Awaitable[Baseline | None]]
 
 
 class Reading(NamedTuple):
+    """The value that `Source.read` extracts from the pages of one poll."""
+
     fingerprint: str
     payload: Any
-    #: What `diff` compares.
+    #: The form of the value that `Source.diff` compares.
     value: Any
 
 
 class Comparison(NamedTuple):
+    """The result of comparing a new reading with the baseline."""
+
     changed: bool
-    #: What to announce, if that is more than the reading's own payload.
+    #: The payload to announce, if it differs from the reading's payload.
     payload: Any = None
     diff: Diff | None = None
     memory: Any = None
@@ -62,15 +66,17 @@ class Comparison(NamedTuple):
 
 
 class Verdict(NamedTuple):
+    """The result of a poll, with the state that the caller should store."""
+
     result: PollResult
     version: BaselineVersion | None
-    #: What to store, if anything but the mark has changed.
+    #: The new baseline, or None if only `version` needs to be stored.
     baseline: Baseline | None = None
 
 
 @dataclass
 class StoredReading:
-    """The baseline, as today's rule reads it."""
+    """The baseline, whose pages the current rule reads only when a comparison needs them."""
 
     baseline: Baseline
     same_rule: bool
@@ -78,7 +84,7 @@ class StoredReading:
 
     @cached_property
     def reading(self) -> Reading | None:
-        """None if the rule finds nothing in the old pages."""
+        """The value of the old pages, or None if the current rule cannot read them."""
         try:
             return self.read()
         except Broken:
@@ -97,7 +103,7 @@ class StoredReading:
 
 
 class RuleId(NamedTuple):
-    """Names all that turns a source into a value. It is stored as the `rule` of a baseline."""
+    """Identifies the rule of a source. Its string is stored as the `rule` of a baseline."""
 
     #: A hash of the config, of ujin's version, and of how a per-domain rule reads the pages.
     reading: str
@@ -107,16 +113,23 @@ class RuleId(NamedTuple):
     def __str__(self) -> str:
         return f"{self.reading}/{self.fetching}"
 
-    def fetches_otherwise(self, stored: str) -> bool:
-        """Whether the pages of a baseline were got in another way, if that is known."""
+    def fetches_differently(self, stored: str) -> bool:
+        """Whether the stored rule id shows that its pages were fetched in another way."""
         _, known, fetching = stored.partition("/")
         return bool(known) and fetching != self.fetching
 
 
 class Source(Kind[C], ABC):
-    #: Hides the variables of its URL. Only a source from a config file has any.
+    """Something to watch: it fetches raw pages, reads a value from them and detects changes.
+
+    A subclass implements `default_key`, `origin`, `fetch` and `read`, and may override the other
+    hooks, such as `compare` and `diff`. The engine calls `examine` and stores the `Verdict`. A
+    program with no engine calls `poll`.
+    """
+
+    #: Hides the values of the `${NAME}` variables that a config file put in the URL.
     redactor = Redactor()
-    #: Whether a change is a new entry, which may never be listed again if it is passed over.
+    #: True if a change is a new entry, as in a feed, which is lost for good if a poll skips it.
     tells_new_entries = False
 
     def __init__(self, **config: Any) -> None:
@@ -131,7 +144,7 @@ class Source(Kind[C], ABC):
 
     @abstractmethod
     def origin(self) -> list[Any]:
-        """What is fetched, as plain values. State stays with it through any other edit."""
+        """Return plain values that say what is fetched. Editing anything else keeps the state."""
 
     @property
     def url(self) -> str | None:
@@ -149,14 +162,14 @@ class Source(Kind[C], ABC):
 
     @abstractmethod
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
-        """Runs on a thread and does no I/O. Raises `Broken` if the pages do not fit."""
+        """Extract the value, or raise `Broken`. This runs on a thread and must do no I/O."""
 
     async def revise(self, session: Session, pages: Sequence[Page]) -> Sequence[Page]:
         """Prepare pages that were stored under another rule for `read`."""
         return pages
 
     def redact(self, pages: Sequence[Page], options: Options) -> Sequence[Page]:
-        """The pages without the secrets of its URL. Runs on a thread."""
+        """Return the pages with the URL's secrets removed. This runs on a thread."""
         return [self.redactor.page(page) for page in pages]
 
     def restore(self, validators: Validators) -> Validators:
@@ -164,27 +177,27 @@ class Source(Kind[C], ABC):
         return validators
 
     def read_blank(self) -> Reading | None:
-        """What an empty body stands for when it takes the place of a substantial one."""
+        """Return the reading for an empty body that replaces a substantial one, if any."""
         return None
 
     def size(self, reading: Reading) -> int:
-        """About how many characters of information a reading holds."""
+        """Estimate how many characters of information a reading holds."""
         return doubts.size_of(reading.value)
 
     def value_of(self, payload: Any) -> Any:
-        """What `diff` can compare of a stored payload, once today's rule cannot read its pages."""
+        """Recover a value for `diff` from a stored payload whose pages can no longer be read."""
         return None
 
     def mend(self, old: Sequence[Page], new: Sequence[Page]) -> Sequence[Page]:
-        """Fill what a poll could not fetch from the `old` pages. Runs on a thread."""
+        """Fill in what a poll could not fetch from the `old` pages. This runs on a thread."""
         return new
 
     def caveat(self, pages: Sequence[Page]) -> str | None:
-        """What was wrong with a poll that has still succeeded."""
+        """Return a warning to attach to the result of a successful poll, if there is one."""
         return None
 
     def warn(self, text: str) -> None:
-        """Of a slip in its config that fails no poll."""
+        """Log, once, a config mistake that does not fail the poll."""
         _warn_once(self.key, text)
 
     def check_fields(
@@ -204,7 +217,7 @@ class Source(Kind[C], ABC):
         return Comparison(True, diff=self.diff(old, new.value))
 
     def diff(self, old: Any, new: Any) -> Diff:
-        """`old` is None if the old pages had no value."""
+        """Describe how two values differ. `old` is None if the old pages had no value."""
         return diff_values(old, new)
 
     async def examine(
@@ -215,89 +228,98 @@ class Source(Kind[C], ABC):
         *,
         cautious: bool = False,
     ) -> Verdict:
-        """Fetch and judge. `recall` loads the baseline, which most polls never need.
+        """Fetch the pages and decide whether they changed, or raise `PollError`.
 
-        While it is `cautious`, a reply that looks like an outage raises `Doubtful`.
+        `version` describes the stored baseline. `recall` loads the baseline itself, which most
+        polls never need. If `cautious` is set, a reply that looks like an outage raises `Doubtful`.
         """
-        began, rule_id = time.time(), self.rule_id(session)
+        started_at, rule_id = time.time(), self.rule_id(session)
         options = session.resources.options
-        usable = version if version and version.rule == str(rule_id) else None
-        validators = usable.validators if usable else None
+        current = version if version and version.rule == str(rule_id) else None
+        validators = current.validators if current else None
         if self.redactor and validators:
             validators = self.restore(validators)
         pages = await self.fetch(session, validators)
         if self.redactor:
             pages = await compute(self.redact, pages, options)
-        large = sum(len(page.body) for page in pages) > _LARGE_BODY
-        seen = await compute(digest, pages) if large else digest(pages)
+        is_large = sum(len(page.body) for page in pages) > _LARGE_BODY
+        pages_digest = await compute(digest, pages) if is_large else digest(pages)
         if pages[0].status == 304:
-            verdict = _unchanged(_revalidated(usable, pages[0]), pages)
-        elif usable and usable.digest == seen:
-            verdict = _unchanged(usable._replace(validators=self.validators(pages)), pages)
-        elif (old := await recall()) and _overtakes(old, version, began):
+            verdict = _unchanged(_revalidated(current, pages[0]), pages)
+        elif current and current.digest == pages_digest:
+            verdict = _unchanged(current._replace(validators=self.validators(pages)), pages)
+        elif (old := await recall()) and _was_overtaken(old, version, started_at):
             verdict = _unchanged(old.version, pages)
         else:
             if old and old.version.rule != str(rule_id):
                 redacted = await compute(self.redact, old.pages, options)
                 old = replace(old, pages=tuple(await self.revise(session, redacted)))
-            verdict = await compute(self.decide, old, pages, seen, options, rule_id, cautious)
+            verdict = await compute(
+                self.decide, old, pages, pages_digest, options, rule_id, cautious
+            )
         if caveat := self.caveat(pages):
             verdict.result.error = secrets.hide(caveat)
         return verdict
 
     def validators(self, pages: Sequence[Page]) -> Validators | None:
-        """What makes the next poll conditional, for a kind that can be."""
+        """Return the ETag and date for the next poll's conditional request, if it can be one."""
         return None
 
     def decide(
         self,
         old: Baseline | None,
         pages: Sequence[Page],
-        seen: str,
+        pages_digest: str,
         options: Options,
         rule_id: RuleId | None = None,
         cautious: bool = False,
     ) -> Verdict:
-        """Judge pages whose digest is `seen`. Runs on a thread and does no I/O."""
+        """Compare fetched pages with the baseline `old`. This runs on a thread and does no I/O."""
         rule_id = rule_id or RuleId(self.rule)
         pages = self.mend(old.pages if old else (), pages)
         status = pages[0].status
         try:
-            new = self._read_sound(old, pages, options, cautious)
-            past = self._past(old, new, options, rule_id) if old else None
-            found = self.compare(past, new)
-            if past and cautious and not (found.dismissed or past.matches(new)):
-                self.check_doubts(past, pages, new, found)
+            new = self._read_checked(old, pages, options, cautious)
+            past = self._reread_baseline(old, new, options, rule_id) if old else None
+            comparison = self.compare(past, new)
+            if past and cautious and not (comparison.dismissed or past.matches(new)):
+                self.check_doubts(past, pages, new, comparison)
         except RecursionError:
             raise Broken("the body is nested too deeply", status=status) from None
         except PollError as error:
             error.status = status
             raise
-        if found.changed and old and (gaps := _gaps(pages) - _gaps(old.pages)):
+        if comparison.changed and old and (gaps := _gaps(pages) - _gaps(old.pages)):
             raise PollError(f"the page differs, but may not be whole: {min(gaps)}", status=status)
-        kept, payload = tuple(pages), new.payload
-        if found.dismissed and past and past.reading:
-            kept, payload = past.baseline.pages, past.reading.payload
+        baseline_pages, payload = tuple(pages), new.payload
+        if comparison.dismissed and past and past.reading:
+            baseline_pages, payload = past.baseline.pages, past.reading.payload
         # An unchanged poll stores its pages too: a later edit may look at other parts of them.
-        current = new.fingerprint if found.changed or not past else past.fingerprint
+        value_fingerprint = new.fingerprint if comparison.changed or not past else past.fingerprint
         number = old.version.number + 1 if old else 1
         version = BaselineVersion(
-            number, str(rule_id), current or new.fingerprint, seen, self.validators(pages)
+            number,
+            str(rule_id),
+            value_fingerprint or new.fingerprint,
+            pages_digest,
+            self.validators(pages),
         )
         result = PollResult(
-            changed=found.changed,
+            changed=comparison.changed,
             fingerprint=version.fingerprint,
-            payload=payload if found.payload is None else found.payload,
+            payload=payload if comparison.payload is None else comparison.payload,
             status=status,
             first=old is None,
-            diff=found.diff,
-            regions=found.regions or {},
+            diff=comparison.diff,
+            regions=comparison.regions or {},
         )
         return Verdict(
-            result, version, Baseline(version, payload, kept, found.memory, status, time.time())
+            result,
+            version,
+            Baseline(version, payload, baseline_pages, comparison.memory, status, time.time()),
         )
 
-    def _read_sound(
+    def _read_checked(
         self, old: Baseline | None, pages: Sequence[Page], options: Options, cautious: bool
     ) -> Reading:
         """Read the pages, unless they are a bot challenge or have been cut short."""
@@ -314,14 +336,14 @@ class Source(Kind[C], ABC):
                 raise
             return blank
 
-    def _past(
+    def _reread_baseline(
         self, old: Baseline, new: Reading, options: Options, rule_id: RuleId
     ) -> StoredReading:
         if old.version.rule == str(rule_id):
             return StoredReading(old, True, partial(self.read, old.pages, options))
-        # An edited rule may find just what the old one last saw, as a mended selector does. And
-        # pages that were fetched in another way cannot be compared with these at all.
-        starts_over = rule_id.fetches_otherwise(old.version.rule) and not self.tells_new_entries
+        # An edited rule may find just what the old rule last saw, as a repaired selector does,
+        # which is no change. Pages that were fetched in another way cannot be compared at all.
+        starts_over = rule_id.fetches_differently(old.version.rule) and not self.tells_new_entries
         if starts_over:
             self.warn("its rule now has it fetched in another way, so this poll is its baseline")
         if starts_over or old.version.fingerprint == new.fingerprint:
@@ -329,42 +351,22 @@ class Source(Kind[C], ABC):
         return StoredReading(old, False, partial(self.read, old.pages, options))
 
     def check_doubts(
-        self, past: StoredReading, pages: Sequence[Page], new: Reading, found: Comparison
+        self, past: StoredReading, pages: Sequence[Page], new: Reading, comparison: Comparison
     ) -> None:
         """Raise `Doubtful` if pages that differ from the baseline look like an outage."""
         if not past.baseline.pages:
             return
         before, after = doubts.Content(past.baseline.pages[0]), doubts.Content(pages[0])
         doubts.check_redirect(self.url and self.redactor.address(self.url), before, after)
-        if not (self.tells_new_entries and found.changed):
+        if not (self.tells_new_entries and comparison.changed):
             watched = self.size(past.reading) if past.reading else 0, self.size(new)
             doubts.check_collapse(before, after, watched)
             if watched[1] < watched[0]:
                 doubts.check_later_pages(past.baseline.pages, pages)
 
     async def poll(self, prev: PollResult | None = None) -> PollResult:
-        """Poll without a store: the baseline travels from one result to the next."""
-        old = _thaw(prev)
-
-        async def recall() -> Baseline | None:
-            return old
-
-        try:
-            async with any_session() as session:
-                result, version, new = await self.examine(
-                    session, old.version if old else None, recall
-                )
-        except Exception as error:  # as under an engine, a poll fails and does not raise
-            return replace(PollResult.failure(error), memory=prev and prev.memory)
-        if (kept := new or old) and version:
-            result.payload = result.payload if new else kept.payload
-            result.memory = _freeze(replace(kept, version=version))
-        if old is None and prev and prev.fingerprint:  # a result that some other code made
-            changed = prev.fingerprint != result.fingerprint
-            result = describe_change(
-                replace(result, changed=changed, first=False, outcome=None), prev
-            )
-        return result
+        """Poll without a database. Pass each result back as `prev`: it carries the baseline."""
+        return await poll_standalone(self, prev)
 
 
 @lru_cache(maxsize=1024)
@@ -373,12 +375,12 @@ def _warn_once(key: str, text: str) -> None:
 
 
 def _gaps(pages: Sequence[Page]) -> set[str]:
-    """One that the baseline had too is the page's usual state, as with a dead counter."""
+    """Return what is missing from the pages. A gap that the baseline also has is normal."""
     return {gap for page in pages for gap in page.gaps}
 
 
 def _revalidated(version: BaselineVersion | None, reply: Page) -> BaselineVersion:
-    """The mark after a 304, which may bring new validators."""
+    """Return the baseline's version with any new validators that a 304 reply brought."""
     if version is None or version.validators is None:
         raise PollError.uncached()
     url, etag, modified = version.validators
@@ -386,32 +388,10 @@ def _revalidated(version: BaselineVersion | None, reply: Page) -> BaselineVersio
     return version._replace(validators=renewed)
 
 
-def _overtakes(stored: Baseline, ours: BaselineVersion | None, began: float) -> bool:
-    """Whether another process has stored a later page than the one we asked for at `began`."""
-    return stored.version.number != (ours.number if ours else 0) and stored.ts > began
+def _was_overtaken(stored: Baseline, known: BaselineVersion | None, started_at: float) -> bool:
+    """Whether another process stored a newer baseline while this poll was fetching."""
+    return stored.version.number != (known.number if known else 0) and stored.ts > started_at
 
 
 def _unchanged(version: BaselineVersion, pages: Sequence[Page]) -> Verdict:
     return Verdict(PollResult(fingerprint=version.fingerprint, status=pages[0].status), version)
-
-
-def standing_payload(result: PollResult) -> Any:
-    """The payload of a result from `poll`, as an unchanged poll would repeat it."""
-    return result.memory["ujin_baseline"][1] if _is_frozen(result) else result.payload
-
-
-def _is_frozen(result: PollResult) -> bool:
-    return isinstance(result.memory, dict) and "ujin_baseline" in result.memory
-
-
-def _freeze(baseline: Baseline) -> dict[str, Any]:
-    pages = b64encode(pack(baseline.pages)).decode()
-    return {"ujin_baseline": [baseline.version, baseline.payload, pages, baseline.memory]}
-
-
-def _thaw(prev: PollResult | None) -> Baseline | None:
-    if prev is None or not _is_frozen(prev):
-        return None
-    (*head, validators), payload, pages, memory = prev.memory["ujin_baseline"]
-    version = BaselineVersion._make([*head, validators and Validators(*validators)])
-    return Baseline(version, payload, unpack(b64decode(pages)), memory)

@@ -1,4 +1,4 @@
-"""The compare keys: which part of a page counts, and in what form."""
+"""Reduces a page to the part and the form that are compared, as its config keys ask."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -46,7 +46,7 @@ class CompareKeys(Config):
 
 @dataclass(frozen=True)
 class View:
-    """A page as it is compared: as `lines`, as `data` if it is JSON, or else by `size` bytes."""
+    """A page as it is compared: as `lines`, as `data` if it is JSON, or as `size` raw bytes."""
 
     fingerprint: str
     #: The fingerprint of each region that was found.
@@ -56,9 +56,9 @@ class View:
     is_json: bool = False
     data: Any = None
     size: int | None = None
-    #: Under `main`, the words that are links. A reader sees those, but not where they lead.
+    #: With `compare: main`, the text of each link. A reader sees the text, but not the URL.
     links: list[str] = field(default_factory=list)
-    #: The rows of tables that have an empty cell, whose text alone does not say what is where.
+    #: Table rows with an empty cell, whose text alone does not show each value's column.
     sparse_rows: list[str] = field(default_factory=list)
 
 
@@ -72,7 +72,7 @@ def view(page: Page, keys: CompareKeys, regex_timeout: float) -> View:
     if form == "pdf":
         if lines := pdf_lines(page.body):
             return _of_lines({WHOLE: lines}, keys, regex_timeout)
-        return _of_bytes(page, form)  # a scan, of which every version has the same text
+        return _of_bytes(page, form)  # a scanned PDF has no text to compare
     source = decode(page.body, page.content_type)
     if keys.compare != "html" and not keys.selectors and _is_json(source, form):
         data = parse_json(source)
@@ -87,14 +87,14 @@ def view(page: Page, keys: CompareKeys, regex_timeout: float) -> View:
 
 
 def view_of_text(shown: str) -> View:
-    """The view of a page of which only the text is known."""
+    """Build the view of a page whose HTML is unknown from its text."""
     return _of_lines({WHOLE: shown.splitlines()}, CompareKeys(), 0)
 
 
 def _is_json(source: str, form: Format) -> bool:
     if form == "json":
         return bool(source.strip())
-    if source[:64].lstrip().startswith(("{", "[")):  # many servers call everything HTML
+    if source[:64].lstrip().startswith(("{", "[")):  # many servers label JSON as HTML
         with suppress(Broken):
             parse_json(source)
             return True
@@ -120,7 +120,7 @@ def _of_lines(regions: dict[str, list[str]], keys: CompareKeys, regex_timeout: f
         lines += kept
     whole = next(iter(fingerprints.values())) if len(keys.selectors) < 2 and regions else None
     shown_text = "\n".join(line for shown in regions.values() for line in shown)
-    # By position and not by name, so that a selector can be respelled.
+    # Regions are hashed by position, not by name, so that rewriting a selector is no change.
     in_order = [fingerprints.get(selector) for selector in keys.selectors]
     return View(whole or fingerprint(in_order), fingerprints, shown_text, lines)
 
@@ -147,33 +147,37 @@ def _of_markup(source: str, url: str, xml: bool, keys: CompareKeys, regex_timeou
     links_from = text.base_url(root, url) if keys.compare == "links" else None
     if keys.compare == "main" and not keys.selectors:
         leads_to = text.absolute(noise.forwarding_address(root) or url, url)
-        if leads_to.partition("?")[0] != url.partition("?")[0]:  # or it only reloads itself
+        if leads_to.partition("?")[0] != url.partition("?")[0]:  # a self-reload is fine
             raise Broken(f"the page only leads on to {leads_to}; watch that instead")
-    regions = _cut_out(root, keys, xml=xml)
+    regions = _select_regions(root, keys, xml=xml)
     lines = {
         name: [line for match in matches for line in _lines(match, keys, xml, links_from)]
         for name, matches in regions.items()
     }
-    seen = _of_lines(lines, keys, regex_timeout)
-    if keys.ignore:  # a row or a link may be part of what is ignored
-        return seen
+    result = _of_lines(lines, keys, regex_timeout)
+    if keys.ignore:  # skip rows and links, which may hold the ignored text
+        return result
     if rows := sorted(row for region in _elements(regions) for row in text.sparse_rows(region)):
-        seen = replace(seen, fingerprint=fingerprint([seen.fingerprint, rows]), sparse_rows=rows)
+        result = replace(
+            result, fingerprint=fingerprint([result.fingerprint, rows]), sparse_rows=rows
+        )
     if keys.compare != "main":
-        return seen
+        return result
     links = [words for region in _elements(regions) for words in text.link_texts(region)]
-    return replace(seen, fingerprint=fingerprint([seen.fingerprint, sorted(links)]), links=links)
+    return replace(
+        result, fingerprint=fingerprint([result.fingerprint, sorted(links)]), links=links
+    )
 
 
-def _cut_out(root: Element, keys: CompareKeys, *, xml: bool = False) -> dict[str, list[Any]]:
-    """The matches of each region. What does not count is taken out of the tree."""
-    # All are found before any is cut, so that a position in a selector means what it seems to.
+def _select_regions(root: Element, keys: CompareKeys, *, xml: bool = False) -> dict[str, list[Any]]:
+    """Return the matches of each region, and remove excluded parts and noise from the tree."""
+    # Select everything before removing anything, so that `:nth-child` refers to the original page.
     whole = noise.content_of(root) if keys.compare == "main" else root
-    found = {s: tree.select(root, s, xml=xml) for s in keys.selectors} or {WHOLE: [whole]}
+    selected = {s: tree.select(root, s, xml=xml) for s in keys.selectors} or {WHOLE: [whole]}
     cut = [match for selector in keys.exclude for match in tree.select(root, selector, xml=xml)]
     excluded = {match for match in cut if not isinstance(match, str)}
     regions = {}
-    for name, matches in found.items():
+    for name, matches in selected.items():
         if wanted := _outermost(matches, excluded, visible=keys.compare != "html" and not xml):
             regions[name] = wanted
         elif not keys.allow_empty:
@@ -187,11 +191,13 @@ def _cut_out(root: Element, keys: CompareKeys, *, xml: bool = False) -> dict[str
 
 
 def _elements(regions: dict[str, list[Any]]) -> list[Element]:
-    return [match for found in regions.values() for match in found if not isinstance(match, str)]
+    return [
+        match for selected in regions.values() for match in selected if not isinstance(match, str)
+    ]
 
 
 def _outermost(matches: list[Any], excluded: set[Element], *, visible: bool) -> list[Any]:
-    """Those matches that are neither cut, nor hidden, nor part of another match."""
+    """Return the matches that are not excluded, hidden or inside another match."""
     elements = {match for match in matches if not isinstance(match, str)}
     wanted = []
     for match in matches:

@@ -1,4 +1,4 @@
-"""The base of the kinds that fetch a URL."""
+"""The base class of the source kinds that fetch a URL, and helpers for their pages."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -28,6 +28,8 @@ W = TypeVar("W", bound=WebConfig)
 
 
 class WebSource(Source[W]):
+    """A source that downloads a URL, with a conditional request when it can."""
+
     def __init__(self, url: str, *, timeout: float | None = None, **config: Any) -> None:
         super().__init__(**{"url": url, "timeout_secs": timeout, **config})
 
@@ -46,7 +48,7 @@ class WebSource(Source[W]):
         return RuleId(reading, short_hash(stand_ins)[:8] if any(stand_ins) else "")
 
     def stand_ins(self, rule: Rule) -> list[Any]:
-        """The parts of a per-domain rule that have it read something other than the plain page."""
+        """Return the parts of a per-domain rule that fetch something other than the plain page."""
         could_render = getattr(self.config, "render", None) is False
         return [could_render and rule.backend == "playwright"]
 
@@ -56,7 +58,7 @@ class WebSource(Source[W]):
         return validators._replace(url=url) if is_ours else validators
 
     def request(self) -> Request:
-        """The request, before the config's headers, cookies and proxy are added."""
+        """Build the request, before the config's headers, cookies and proxy are added."""
         return Request(self.url)
 
     @property
@@ -78,7 +80,7 @@ class WebSource(Source[W]):
         return [await fetcher.get(self.request(), validators, render=self.rendering(session))]
 
     def rendering(self, session: Session) -> Render | None:
-        """How its URL is to be rendered, if it is."""
+        """Return the options for rendering the URL, or None for a plain download."""
         return None
 
 
@@ -91,7 +93,7 @@ def document_of(page: Page) -> Document:
 
 @contextmanager
 def hinting_at_scripts(page: Page, *, rendered: bool) -> Iterator[None]:
-    """Say so if what is not found is missing because the page is an empty shell."""
+    """Add a hint to use `render: true` to a `Broken` error, if the page is a JavaScript shell."""
     try:
         yield
     except Broken as error:
@@ -101,14 +103,14 @@ def hinting_at_scripts(page: Page, *, rendered: bool) -> Iterator[None]:
 
 
 async def next_page(
-    fetcher: Fetcher, url: str, before: Sequence[Page], validators: Validators | None, **meta: Any
+    fetcher: Fetcher, url: str, earlier: Sequence[Page], validators: Validators | None, **meta: Any
 ) -> Page:
-    """Fetch one of the several pages of a poll. Only the first is conditional."""
-    if sum(len(page.body) for page in before) > (limit := fetcher.options.max_result_bytes):
+    """Fetch one page of a multi-page poll. Only the first page's request is conditional."""
+    if sum(len(page.body) for page in earlier) > (limit := fetcher.options.max_result_bytes):
         raise PollError(f"its pages are over {limit} bytes (UJIN_MAX_RESULT_BYTES)")
     try:
-        return await fetcher.get(url, None if before else validators, **meta)
+        return await fetcher.get(url, None if earlier else validators, **meta)
     except PollError as error:
-        if before:
+        if earlier:
             error.args = (f"{url}: {error}",)
         raise

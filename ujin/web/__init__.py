@@ -1,1 +1,1 @@
-"""The HTTP services. Each runs in a `Server`, and so stands behind the same gate."""
+"""The HTTP services. Each app runs in a `Server`, which puts the access checks of `Gate` first."""

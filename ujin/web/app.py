@@ -1,4 +1,4 @@
-"""What the services share: their errors, their JSON and their WebSockets."""
+"""Builds the FastAPI app that each service starts from, with its error handling and WebSockets."""
 
 import asyncio
 import json
@@ -32,8 +32,10 @@ class Error(BaseModel):
 
 
 class Json(Response):
-    """For fetched data, which may hold what UTF-8 cannot. A route that returns one skips its
-    response model, which is then only its documentation."""
+    """A JSON response that escapes lone surrogates, which fetched data may hold.
+
+    FastAPI does not validate a returned response, so the route's model is only documentation.
+    """
 
     media_type = "application/json"
 
@@ -53,25 +55,25 @@ def make_app(title: str, summary: str) -> FastAPI:
         responses={"default": {"model": Error, "description": "An error"}},
         generate_unique_id_function=lambda route: route.name,
     )
-    #: Each makes an async context, which the server is within for as long as it serves.
-    app.state.duties = []
-    #: False for one that only its own process calls, whose address would lead nowhere.
+    #: Factories of async context managers, which stay entered while the server runs.
+    app.state.lifespans = []
+    #: False if only this process calls the app, so that a URL to it would lead nowhere.
     app.state.is_reachable = True
 
     @app.exception_handler(UjinError)
     async def refused(request: Request, error: UjinError) -> Response:
-        wait = (
-            {"Retry-After": str(math.ceil(error.retry_after))}
-            if type(error) is HostCooldown
-            else None
-        )
-        return Json({"detail": secrets.hide(str(error))}, status_of(error), wait)
+        response = Json({"detail": secrets.hide(str(error))}, status_of(error))
+        if isinstance(error, HostCooldown):
+            response.headers["Retry-After"] = str(math.ceil(error.retry_after))
+        return response
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
-        # Without the input, which FastAPI would quote, secrets and all.
-        faults = [{key: fault[key] for key in ("loc", "msg", "type")} for fault in error.errors()]
-        return Json({"detail": faults}, 422)
+        # Leave out the `input` field, in which FastAPI would echo any secrets.
+        problems = [
+            {key: problem[key] for key in ("loc", "msg", "type")} for problem in error.errors()
+        ]
+        return Json({"detail": problems}, 422)
 
     @app.exception_handler(Exception)
     async def crashed(request: Request, error: Exception) -> Response:
@@ -81,7 +83,7 @@ def make_app(title: str, summary: str) -> FastAPI:
 
 
 def add_versioned(app: FastAPI, router: APIRouter) -> None:
-    """Under /api/v1, and for short without that."""
+    """Serve a router under /api/v1, and also without the prefix as an undocumented short form."""
     app.include_router(router, prefix="/api/v1")
     app.include_router(router, include_in_schema=False)
 
@@ -95,7 +97,7 @@ def add_stream(app: FastAPI, path: str, hub: Hub) -> None:
             await socket.accept()
 
             async def send() -> None:
-                with suppress(WebSocketDisconnect, RuntimeError):  # it has gone meanwhile
+                with suppress(WebSocketDisconnect, RuntimeError):  # the client has left
                     while (text := await listener.next()) is not None:
                         await socket.send_text(text)
                     await socket.close(_TRY_AGAIN_LATER, "too far behind")

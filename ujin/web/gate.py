@@ -1,4 +1,4 @@
-"""Who may call a service, and with how much. Every route and WebSocket is behind it."""
+"""Access control for every route and WebSocket of the HTTP services."""
 
 import asyncio
 import hmac
@@ -18,13 +18,13 @@ from ujin.config.secrets import secrets
 from ujin.errors import ConfigError, StoreError
 from ujin.handlers.guard import HostList
 from ujin.store.sessions import SessionStore
-from ujin.web.signin import DOORSTEPS, SIGN_IN, STATIC, UI, is_signed_in
+from ujin.web.signin import SIGN_IN, STATIC, UI, UI_REDIRECTS, is_signed_in
 
-_OPEN = "/health"
-# A feed reader can send a password, but no header.
+_PUBLIC_PATH = "/health"
+# Feeds also take the key as a Basic password, since feed readers cannot send headers.
 _FEED = "/feed.atom"
 _ADMIN = ("/stats", "/pool/scale")
-#: These have errors of their own shape.
+#: The rendering routes, whose errors are `{error}` and not `{detail}`.
 _RENDERING = ("/html", "/markdown", "/screenshot", *_ADMIN)
 _POLICY_VIOLATION = 1008
 
@@ -35,9 +35,11 @@ class _Refused(Exception):
 
 
 class Gate:
+    """ASGI middleware that checks a request's address, Origin, Host, API key and body size."""
+
     def __init__(self, app: ASGIApp, options: Options) -> None:
         self._app, self._options = app, options
-        #: Only an app with a dashboard has them.
+        #: Only an app with a dashboard has sign-in sessions.
         self._sessions: SessionStore | None = getattr(getattr(app, "state", None), "sessions", None)
         self._hosts = HostList("UJIN_ALLOWED_HOSTS", map(_without_port, options.allowed_hosts))
         self._callers = _networks("UJIN_ALLOWED_IPS", options.allowed_ips)
@@ -53,9 +55,9 @@ class Gate:
         except _Refused as refusal:
             await _refuse(refusal, scope, receive, send)
         else:
-            await self._pass_on(scope, receive, send)
+            await self._call_app(scope, receive, send)
 
-    async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _call_app(self, scope: Scope, receive: Receive, send: Send) -> None:
         has_replied = False
 
         async def reply(message: Message) -> None:
@@ -71,29 +73,33 @@ class Gate:
 
     async def _check(self, scope: Scope) -> None:
         headers, options, path = Headers(scope=scope), self._options, scope["path"]
-        if self._callers and path != _OPEN:
+        if self._callers and path != _PUBLIC_PATH:
             peer = (scope.get("client") or [""])[0]
-            if not self._callers.includes(self._caller(peer, headers)):
+            if not self._callers.includes(self._client_address(peer, headers)):
                 raise _Refused(403, "this address is not in UJIN_ALLOWED_IPS")
         host = headers.get("host", "").lower()
-        # Any page that the operator visits can post to loopback, or point its own name there.
-        if (origin := headers.get("origin")) is not None and not self._is_ours(origin, host):
+        # Any web page that the operator opens can post to loopback, or point its own name there.
+        if (origin := headers.get("origin")) is not None and not self._is_allowed_origin(
+            origin, host
+        ):
             raise _Refused(403, "this Origin is foreign, unless it is in UJIN_ALLOWED_HOSTS")
         name = _without_port(host)
         if not (options.api_key or is_local(name) or self._hosts.includes(name)):
             raise _Refused(403, "this Host needs UJIN_API_KEY, or a place in UJIN_ALLOWED_HOSTS")
-        if self._sessions and (path in DOORSTEPS or f"{path}/".startswith(f"{UI}/")):
-            await self._check_visitor(scope, headers, self._sessions)
-        elif path != _OPEN:
+        if self._sessions and (path in UI_REDIRECTS or f"{path}/".startswith(f"{UI}/")):
+            await self._check_dashboard_session(scope, headers, self._sessions)
+        elif path != _PUBLIC_PATH:
             is_feed = scope.get("method") == "GET" and path.endswith(_FEED)
             _check_token(options.api_key, "x-api-key", headers, or_password=is_feed)
         if path.rstrip("/") in _ADMIN:
             _check_token(options.admin_token, "x-admin-token", headers)
 
-    async def _check_visitor(self, scope: Scope, headers: Headers, sessions: SessionStore) -> None:
-        """The cookie opens the dashboard alone, whose forms are proof against other sites."""
+    async def _check_dashboard_session(
+        self, scope: Scope, headers: Headers, sessions: SessionStore
+    ) -> None:
+        """Require the key or a session cookie, which only the CSRF-protected dashboard takes."""
         key, path = self._options.api_key, scope["path"]
-        if not key or path in (SIGN_IN, *DOORSTEPS) or path.startswith(STATIC):
+        if not key or path in (SIGN_IN, *UI_REDIRECTS) or path.startswith(STATIC):
             return
         try:
             if not await is_signed_in(HTTPConnection(scope), sessions):
@@ -103,22 +109,22 @@ class Gate:
         except StoreError:
             raise _Refused(503, "the sessions cannot be read from the database") from None
 
-    def _caller(self, peer: str, headers: Headers) -> str:
-        """The nearest address that is not a trusted proxy's. Any before it may be made up."""
+    def _client_address(self, peer: str, headers: Headers) -> str:
+        """Return the nearest hop that is not a trusted proxy. Earlier hops may be forged."""
         forwarded = headers.getlist("x-forwarded-for") or headers.getlist("x-real-ip")
         hops = [hop.strip() for line in forwarded for hop in line.split(",")]
         while hops and self._proxies.includes(peer):
             peer = _without_port(hops.pop())
         return peer
 
-    def _is_ours(self, origin: str, host: str) -> bool:
+    def _is_allowed_origin(self, origin: str, host: str) -> bool:
         with suppress(ValueError):
             parts = urlsplit(origin.lower())
             return bool(host and parts.netloc == host) or self._hosts.includes(parts.hostname or "")
         return False
 
     async def _read_body(self, scope: Scope, receive: Receive) -> Receive:
-        """A chunked body names no length, so it is counted before any route sees it."""
+        """Read the whole body before any route does, since a chunked one states no length."""
         limit = self._options.max_request_bytes
         too_large = _Refused(413, f"the request is over {limit} bytes (UJIN_MAX_REQUEST_BYTES)")
         if int(Headers(scope=scope).get("content-length") or 0) > limit:
@@ -171,19 +177,19 @@ def _check_token(
 
 async def _refuse(refusal: _Refused, scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "http" and refusal.status == 303:
-        wanted = quote(scope["path"]).encode() + b"?" + scope["query_string"]
-        address = f"{SIGN_IN}?next={quote(wanted.rstrip(b'?'), safe='')}"
+        destination = quote(scope["path"]).encode() + b"?" + scope["query_string"]
+        address = f"{SIGN_IN}?next={quote(destination.rstrip(b'?'), safe='')}"
         await RedirectResponse(address, 303)(scope, receive, send)
         return
     if scope["type"] == "http":
-        how = 'Basic realm="ujin"' if scope["path"].endswith(_FEED) else "Bearer"
-        challenge = {"WWW-Authenticate": how} if refusal.status == 401 else None
+        scheme = 'Basic realm="ujin"' if scope["path"].endswith(_FEED) else "Bearer"
+        challenge = {"WWW-Authenticate": scheme} if refusal.status == 401 else None
         body, status = {"detail": refusal.detail}, refusal.status
         if scope["path"].rstrip("/") in _RENDERING:
             body, status = {"error": refusal.detail}, 400 if status == 413 else status
         await JSONResponse(body, status, challenge)(scope, receive, send)
         return
     await receive()
-    if refusal.status == 401:  # a close code needs a handshake; without one, this is a 403
+    if refusal.status == 401:  # a close code needs a handshake; else the client sees 403
         await send({"type": "websocket.accept"})
     await send({"type": "websocket.close", "code": _POLICY_VIOLATION, "reason": refusal.detail})

@@ -1,7 +1,8 @@
-"""The routes that look back at a job, and the one that tries a rule out."""
+"""The routes for a job's history, and the route that previews what a `site` job would compare."""
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -24,11 +25,8 @@ from ujin.web.monitoring import Limit
 
 def history_routes(catalog: Catalog) -> APIRouter:
     router, database = APIRouter(prefix="/jobs/{id:path}"), catalog.resources.database
-    history, snapshots, target_set = (
-        History(database),
-        Snapshots(database),
-        catalog.poller.target_set,
-    )
+    history, snapshots = History(database), Snapshots(database)
+    target_set = catalog.poller.target_set
 
     async def listing(read: Callable[[str, int], Any], id: str, limit: int) -> Json:
         catalog.get(id)
@@ -37,52 +35,53 @@ def history_routes(catalog: Catalog) -> APIRouter:
 
     @router.get("/runs", response_model=list[models.RunInfo])
     async def runs(id: str, limit: Limit = 50) -> Any:
-        """Its polls, newest first, be they changed, unchanged or failed."""
+        """List the job's polls, newest first, whether changed, unchanged or failed."""
         return await listing(history.runs, id, limit)
 
     @router.get("/events", response_model=list[models.Event])
     async def events(id: str, limit: Limit = 50) -> Any:
-        """What its `sqlite` sink has stored, newest first."""
+        """List the events that the job's `sqlite` sink has stored, newest first."""
         return await listing(history.events, id, limit)
 
     @router.get("/results", response_model=list[models.Result])
     async def results(id: str, limit: Limit = 50) -> Any:
-        """The payload of each change, before transforms, newest first."""
+        """List the payload of each change, before transforms, newest first."""
         return await listing(history.results, id, limit)
 
     @router.get("/content", response_model=models.JobContent)
     async def content(id: str) -> Any:
-        """Its last success, before transforms. All but `id` and `name` are null until then."""
+        """Get the last good poll, before transforms. With none, only `id` and `name` are set."""
         [target] = await catalog.targets(id)
         head = {"id": id, "name": catalog.get(id).name}
-        if not (kept := await database.run(target_set.store.baseline, target.id, False)):
+        if not (baseline := await database.run(target_set.store.baseline, target.id, False)):
             return dict.fromkeys(models.JobContent.model_fields) | head
-        return Json(head | {"ok": True} | target.last_success(kept) | {"payload": kept.payload})
+        return Json(
+            head | {"ok": True} | target.last_success(baseline) | {"payload": baseline.payload}
+        )
 
     @router.get("/changes", response_model=list[models.ChangeInfo])
     async def changes(id: str, limit: Limit = 50) -> Any:
-        """Its stored changes with their diffs, before transforms, newest first."""
+        """List the job's stored changes with their diffs, before transforms, newest first."""
         [target] = await catalog.targets(id)
         return await database.run(lambda: Json(snapshots.changes(target.id, limit)))
 
     @router.get("/why", response_model=models.Why, name="why")
     async def explain(id: str) -> Any:
-        """How its last poll went, the reason for the time of its next, and what is stuck."""
+        """Explain the last poll's outcome, the time of the next, and any undelivered events."""
         [target] = await catalog.targets(id)
         await target_set.save()
         paused = not catalog.is_enabled(id)
-        return Json(
-            await database.run(lambda: why.why(database, target.id, id, time.time(), paused=paused))
-        )
+        reason = partial(why.why, database, target.id, id, time.time(), paused=paused)
+        return Json(await database.run(reason))
 
     @router.get("/feed.atom", response_class=_Atom, name="job_feed")
     async def feed(id: str, request: Request, limit: Limit = 50) -> Any:
-        """The same changes, for a feed reader."""
+        """Get the job's changes as an Atom feed."""
         [target] = await catalog.targets(id)
-        found = await database.run(snapshots.changes, target.id, limit)
+        entries = await database.run(snapshots.changes, target.id, limit)
         url = target.job.url and hide_in_urls(target.job.url)
         head = catalog.get(id).name, url, str(request.url.replace(query=""))
-        return _Atom(await compute(atom.atom, *head, catalog.created_at(id) or 0, found))
+        return _Atom(await compute(atom.atom, *head, catalog.created_at(id) or 0, entries))
 
     return router
 
@@ -95,14 +94,14 @@ def preview_route(resources: Resources) -> APIRouter:
     router = APIRouter()
 
     @router.post("/preview", response_model=models.Preview, name="preview")
-    async def look(asked: models.NewPreview) -> Any:
-        """What a `site` job would compare, and rules for what differs between two fetches."""
+    async def look(body: models.NewPreview) -> Any:
+        """Show what a `site` job would compare, and propose rules to ignore what keeps changing."""
         rules = CallerRules(resources.options, resources.database.path, look_up=True)
-        config = asked.model_dump(exclude={"wait", "fetches"})
+        config = body.model_dump(exclude={"wait", "fetches"})
         source = await block(SitePollable.from_config, config, rules)
         session = resources.running(operator=False)
         try:
-            return Json(await preview.preview(session, source, asked.wait, asked.fetches))
+            return Json(await preview.preview(session, source, body.wait, body.fetches))
         except EgressRefused:
             raise
         except PollError as error:

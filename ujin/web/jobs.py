@@ -1,4 +1,4 @@
-"""`ujin jobs-serve`: jobs over HTTP."""
+"""The app of `ujin jobs-serve`, which creates, runs and reports on jobs over HTTP."""
 
 import math
 from typing import Annotated, Any
@@ -71,7 +71,7 @@ def _service_routes(catalog: Catalog, files: JobFiles) -> APIRouter:
 
     @router.get("/health", response_model=models.JobsHealth, response_model_exclude_none=True)
     async def health() -> Any:
-        """`workflows.failed` also has the faults of the job file, and of stored jobs."""
+        """Report the service's state. `workflows.failed` lists job-file and stored jobs too."""
         file, workflows, plan = (files.reports[name] for name in ("file", "workflows", "plan"))
         failed = [
             *map(JobFileFailure._make, catalog.failed.items()),
@@ -113,7 +113,7 @@ def _service_routes(catalog: Catalog, files: JobFiles) -> APIRouter:
 
     @router.post("/plugins/reload", response_model=models.PluginStatus)
     async def reload_plugins() -> Any:
-        """Jobs keep what they were built with. Those that lacked a plugin are tried again."""
+        """Reload the plugins and retry the jobs that lacked one. Other jobs keep their old code."""
         await catalog.load(first=lambda: plugins.load(catalog.resources.options.plugins_dir))
         return plugins.report()
 
@@ -125,7 +125,7 @@ def _job_routes(catalog: Catalog) -> APIRouter:
 
     @router.post("", response_model=models.Id)
     async def create_job(job: models.NewJob, id: Annotated[str, Query(max_length=200)] = "") -> Any:
-        """With no `id`, it gets a random one. A stored job that has the `id` is replaced."""
+        """Create a job, or replace the stored job with this `id`. The default `id` is random."""
         if "/" in id or id in (".", ".."):
             raise ConfigError("an id is a step in a path, so it may have no / and not be . or ..")
         if id in catalog.definitions:
@@ -138,7 +138,7 @@ def _job_routes(catalog: Catalog) -> APIRouter:
 
     @router.post("/{id:path}/run", response_model=models.RunOutcome)
     async def run_job(id: str) -> Any:
-        """Poll now, even if paused, and wait. A failed poll is still a 200."""
+        """Poll the job now, even if it is paused, and wait. A failed poll is still a 200."""
         result = await catalog.run(id)
         return {name: getattr(result, name) for name in models.RunOutcome.model_fields}
 
@@ -160,12 +160,12 @@ def _job_routes(catalog: Catalog) -> APIRouter:
 
     @router.put("/{id:path}", response_model=models.JobInfo)
     async def replace_job(id: str, job: models.NewJob) -> Any:
-        """The history stays. So does a masked secret, while its destination is unchanged."""
+        """Replace a job, keeping its history, and each masked secret whose destination is kept."""
         return await get_job(await catalog.replace(id, _spec(job)))
 
     @router.delete("/{id:path}", response_model=models.Removed)
     async def delete_job(id: str) -> Any:
-        """Its history goes too. Its events that wait for a sink are still delivered."""
+        """Delete a job and its history. Events that wait for a sink are still delivered."""
         await catalog.delete(id)
         return {"removed": id}
 
@@ -173,6 +173,6 @@ def _job_routes(catalog: Catalog) -> APIRouter:
 
 
 def _spec(job: models.NewJob) -> dict[str, Any]:
-    # Not `exclude_none`, which would also reach into each config.
+    # `exclude_none` would also drop the nulls inside each config.
     spec = job.model_dump() | {"schedule": job.schedule.model_dump(exclude_none=True)}
     return {name: value for name, value in spec.items() if value is not None}

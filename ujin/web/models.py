@@ -1,4 +1,4 @@
-"""The bodies of requests and replies. Unknown fields of a request are ignored."""
+"""The request and response models of the jobs and poller services."""
 
 import json
 from typing import Annotated, Any, Literal
@@ -11,18 +11,19 @@ from ujin.config import Duration, DurationOrZero
 
 Circuit = Literal["closed", "open", "half_open"]
 
-_DEEPEST = 64
+_MAX_DEPTH = 64
 
 
 def storable(config: dict[str, Any]) -> dict[str, Any]:
+    """Return `config`, or raise `ValueError` if it cannot be stored as JSON."""
     level: list[Any] = [config]
-    for _ in range(_DEEPEST):
+    for _ in range(_MAX_DEPTH):
         nested = [
             v.values() if isinstance(v, dict) else v for v in level if type(v) in (dict, list)
         ]
         level = [item for items in nested for item in items]
     if level:
-        raise ValueError(f"should be at most {_DEEPEST} levels deep")
+        raise ValueError(f"should be at most {_MAX_DEPTH} levels deep")
     try:
         json.dumps(config, allow_nan=False, ensure_ascii=False).encode()
     except ValueError:
@@ -30,7 +31,7 @@ def storable(config: dict[str, Any]) -> dict[str, Any]:
     return config
 
 
-class Request(BaseModel):
+class Request(BaseModel):  # the base of request bodies, which ignores unknown fields
     model_config = ConfigDict(allow_inf_nan=False, str_max_length=10_000)
 
 

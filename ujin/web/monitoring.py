@@ -1,11 +1,11 @@
-"""What the services tell an operator: the outbox, and metrics for Prometheus."""
+"""Monitoring for the services: Prometheus metrics and the outbox of undelivered events."""
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, FastAPI, Query, Request, Response
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -22,7 +22,7 @@ Offset = Annotated[int, Query(ge=0, le=10**9)]
 _HEALTH_SECS = 1.0
 _MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-#: For the `responses` of a route that may answer with `prometheus`.
+#: The OpenAPI `responses` of a route that can also answer in Prometheus's text format.
 ALSO_TEXT: dict[int | str, dict[str, Any]] = {200: {"content": {"text/plain": {}}}}
 
 
@@ -47,9 +47,7 @@ class _Snapshot(Collector):
 
 
 async def _exposition(families: Iterator[Metric]) -> Response:
-    registry = CollectorRegistry()
-    registry.register(_Snapshot(families))
-    return Response(await compute(generate_latest, registry), media_type=_MEDIA_TYPE)
+    return Response(await compute(generate_latest, _Snapshot(families)), media_type=_MEDIA_TYPE)
 
 
 def _family(kind: Any, name: str, meaning: str, label: str, values: Mapping[str, Any]) -> Any:
@@ -71,9 +69,8 @@ _PER_TARGET: list[Any] = [
 
 
 async def prometheus(targets: Sequence[Target], database: Database) -> Response:
-    waiting = dict(
-        zip(("pending", "parked"), await database.run(Outbox(database).counts), strict=True)
-    )
+    pending, parked = await database.run(Outbox(database).counts)
+    waiting = {"pending": pending, "parked": parked}
 
     def families() -> Iterator[Metric]:
         yield GaugeMetricFamily("ujin_targets", "Jobs or targets.", len(targets))
@@ -93,7 +90,7 @@ async def prometheus_of_hosts(hosts: Mapping[str, Any]) -> Response:
 
 
 class OutboxHealth:
-    """The outbox's counts for `/health`, which anyone may call and which always has to answer."""
+    """Counts the outbox for `/health`, which needs no key and must always answer quickly."""
 
     def __init__(self, database: Database) -> None:
         self._db = database
@@ -101,7 +98,7 @@ class OutboxHealth:
         self._counts: dict[str, int] | None = None
 
     async def counts(self) -> dict[str, int] | None:
-        """Callers share one query. While the database is busy, they get the last counts."""
+        """Return the counts from one shared query, or the last ones if the database is busy."""
         if self._reading is None or self._reading.done():
             self._reading = asyncio.create_task(self._read())
         await asyncio.wait([self._reading], timeout=_HEALTH_SECS)
@@ -117,10 +114,10 @@ class OutboxHealth:
 def add_outbox(app: FastAPI, database: Database) -> None:
     @app.get("/outbox", response_model=list[models.Delivery])
     async def outbox(limit: Limit = 50) -> Any:
-        """The deliveries that no sink has taken yet, newest first."""
+        """List the deliveries that no sink has accepted yet, newest first."""
         return await database.run(Outbox(database).listing, limit)
 
     @app.post("/outbox/retry", response_model=models.Retried)
     async def retry() -> Any:
-        """Try every delivery now, even against a Retry-After. `retried` counts the parked."""
+        """Retry every delivery now, despite any Retry-After. `retried` counts the parked ones."""
         return {"retried": await database.run(Backlog(database).retry)}

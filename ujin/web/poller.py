@@ -1,4 +1,4 @@
-"""`ujin api`: targets over HTTP."""
+"""The app of `ujin api`, which adds, polls and reports on targets over HTTP."""
 
 from typing import Any
 
@@ -24,8 +24,8 @@ def poller_app(catalog: Catalog) -> FastAPI:
 
     def announce(target: Target, result: PollResult) -> None:
         if target.job.announces(result):
-            news = {"key": target.key, "fingerprint": result.fingerprint, "ts": result.ts}
-            hub.publish({"event": "change"} | news)
+            event = {"key": target.key, "fingerprint": result.fingerprint, "ts": result.ts}
+            hub.publish({"event": "change"} | event)
 
     catalog.poller.listeners.append(announce)
     outbox = OutboxHealth(database)
@@ -46,13 +46,13 @@ def poller_app(catalog: Catalog) -> FastAPI:
 
     @app.post("/targets", response_model=models.Key)
     async def add_target(target: models.NewTarget) -> Any:
-        """The target is kept across restarts. One with the same key is replaced."""
+        """Add a target that is kept across restarts, replacing any with the same key."""
         pace = target.model_dump(exclude={"kind", "config"}, exclude_none=True)
         return {"key": await catalog.create(spec_of_target(target.kind, target.config | pace))}
 
     @app.delete("/targets/{key:path}", response_model=models.Removed)
     async def remove_target(key: str, request: Request) -> Any:
-        if key not in catalog.definitions:  # a URL, put there as it is
+        if key not in catalog.definitions:  # the key may be a URL that was not percent-encoded
             raw, query = request.scope["raw_path"].decode("latin-1"), request.url.query
             raw = raw.partition("?")[0].removeprefix("/targets/") + (query and f"?{query}")
             key = raw if raw in catalog.definitions else key
@@ -63,21 +63,21 @@ def poller_app(catalog: Catalog) -> FastAPI:
     async def sweep() -> Any:
         """Poll every target, due or not, and wait for them all."""
         results = await catalog.sweep()
-        return {
-            "changed": [key for key in results if results[key].changed],
-            "targets": len(results),
-        }
+        changed = [key for key, result in results.items() if result.changed]
+        return {"changed": changed, "targets": len(results)}
 
     @app.get("/content", response_model=models.TargetContent)
     async def content(key: str) -> Any:
-        """The last body that was fetched. It is empty for binary data, and for a command."""
+        """Get the last body that was fetched. It is empty for binary data and for a command."""
         [target] = await catalog.targets(key)
-        if not (kept := await database.run(catalog.poller.target_set.store.baseline, target.id)):
+        if not (
+            baseline := await database.run(catalog.poller.target_set.store.baseline, target.id)
+        ):
             raise NotFound(f"{key!r} has had no successful poll yet")
-        page, body = kept.pages[0] if kept.pages else None, ""
+        page, body = baseline.pages[0] if baseline.pages else None, ""
         if page and page.url and sniff(page.body, page.content_type) not in ("binary", "pdf"):
             body = await compute(decode, page.body, page.content_type)
-        return Json({"key": key} | target.last_success(kept) | {"body": body})
+        return Json({"key": key} | target.last_success(baseline) | {"body": body})
 
     add_outbox(app, database)
     return app

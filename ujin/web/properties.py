@@ -1,4 +1,4 @@
-"""The routes of page properties. Their errors have a shape of their own."""
+"""The routes that inspect a page, such as `/getj`. Their errors are `{success, error}`."""
 
 from collections.abc import Callable, Coroutine
 from email.utils import formatdate
@@ -40,7 +40,7 @@ class FetchQuery(Named):
     delay_s: float | Literal[""] | None = None
     crawler_data: str | None = Field(None, description="JSON: {name, crawler, settings}.")
 
-    def asked(self) -> InspectionRequest:
+    def inspection_request(self) -> InspectionRequest:
         given = self.model_dump(exclude={"force", "crawler_name"})
         return InspectionRequest.of(**given | {"name": self.name or self.crawler_name})
 
@@ -95,17 +95,17 @@ class _Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
-        async def refusing(request: Request) -> Response:
+        async def handle_errors(request: Request) -> Response:
             try:
                 return await handle(request)
             except RequestValidationError as error:
-                fault = error.errors()[0]
-                text = f"{fault['loc'][1]}: {fault['msg']}"
+                problem = error.errors()[0]
+                text = f"{problem['loc'][1]}: {problem['msg']}"
             except UjinError as error:
                 text = secrets.hide(str(error))
             return Json({"success": False, "error": text}, 400)
 
-        return refusing
+        return handle_errors
 
 
 def property_routes(resources: Resources) -> APIRouter:
@@ -117,14 +117,13 @@ def property_routes(resources: Resources) -> APIRouter:
     @router.get("/crawlj", response_model=list[Section], name="crawlj")
     @router.get("/getj", response_model=list[Section])
     async def getj(query: Annotated[FetchQuery, Query()]) -> Any:
-        """A page's sections. A fetch that fails is still a 200, with a status of 600 or more."""
-        return await compute(
-            Json, (await service.inspect(query.asked(), force=query.force)).sections
-        )
+        """Inspect a page. A failed fetch is still a 200, and reports a status of 600 or more."""
+        inspection = await service.inspect(query.inspection_request(), force=query.force)
+        return await compute(Json, inspection.sections)
 
     @router.get("/findj", response_model=list[Section])
     async def findj(query: Annotated[Lookup, Query()]) -> Any:
-        """The newest sections in the history that match. It never fetches."""
+        """Find the newest matching inspection in the history, without fetching."""
         crawler = crawler_named(query.name, query.crawler_name, query.crawler)
         index = None if query.index == "" else query.index
         return await compute(Json, service.find(query.url, crawler, index).sections)
@@ -136,8 +135,8 @@ def property_routes(resources: Resources) -> APIRouter:
                 "id": e.id,
                 "datetime": formatdate(e.at, usegmt=True),
                 "url": secrets.hide(e.asked.url),
+                "properties": e.work.result().sections,
             }
-            | {"properties": e.work.result().sections}
             for e in service.history
         ]
         return await compute(Json, rows)
@@ -151,7 +150,7 @@ def property_routes(resources: Resources) -> APIRouter:
 
     @router.get("/socialj", response_model=SocialCounts)
     async def socialj(url: str | None = None) -> Any:
-        """The counts of a video, a subreddit, a post or a repository."""
+        """Get the counts (views, votes, stars) of a video, subreddit, post or repository."""
         return Json(await service.counts(url))
 
     @router.get("/linkj", response_model=Links)
@@ -164,20 +163,19 @@ def property_routes(resources: Resources) -> APIRouter:
 
     @router.get("/proxy", response_class=Response, responses={200: {"content": {"*/*": {}}}})
     async def proxy(query: Annotated[FetchQuery, Query()]) -> Response:
-        """The site's own body, status and content type. With no reply from it, a 502."""
-        return _unwrapped(await service.inspect(query.asked(), force=query.force))
+        """Relay the site's own body, status and content type, or a 502 if it does not reply."""
+        return _relayed_reply(await service.inspect(query.inspection_request(), force=query.force))
 
     property_pages.add_pages(router, service, crawlers)
     return router
 
 
-def _unwrapped(inspection: Inspection) -> Response:
+def _relayed_reply(inspection: Inspection) -> Response:
     facts = inspection.section("Response")
     if (reply := inspection.response) is None:
         return Json({"success": False, "error": facts["errors"][0]}, 502)
-    kind = "".join(
-        c for c in facts["Content-Type"] or "application/octet-stream" if " " <= c <= "~"
-    )
+    content_type = facts["Content-Type"] or "application/octet-stream"
+    printable = "".join(c for c in content_type if " " <= c <= "~")
     status = reply.status if 200 <= reply.status < 600 else 502
     body = b"" if status in (204, 304) else reply.body
-    return Response(body, status, _SANDBOXED | {"Content-Type": kind.strip()})
+    return Response(body, status, _SANDBOXED | {"Content-Type": printable.strip()})

@@ -1,4 +1,4 @@
-"""Plain HTML pages over the routes of page properties."""
+"""Plain HTML forms and tables for the routes in `properties.py`."""
 
 from collections.abc import Callable, Iterable, Sequence
 from email.utils import formatdate
@@ -26,7 +26,7 @@ td, th { text-align: left; padding: .2rem 1rem .2rem 0; overflow-wrap: anywhere 
 
 
 class _Markup(str):
-    """Any other text is escaped."""
+    """HTML that `_table` inserts as it is. It escapes every other cell."""
 
 
 def add_pages(
@@ -51,10 +51,8 @@ def add_pages(
             link = _Markup(f'<a href="/findj?index={entry.id}">{entry.id}</a>')
             return [link, *_cells(entry), status]
 
-        return _page(
-            "History",
-            _table(["id", "time", "URL", "settings", "status"], map(row, service.history)),
-        )
+        heads = ["id", "time", "URL", "settings", "status"]
+        return _page("History", _table(heads, map(row, service.history)))
 
     @router.get("/queue", response_class=HTMLResponse)
     async def queue() -> Response:
@@ -65,20 +63,20 @@ def add_pages(
         "/info", response_class=HTMLResponse, responses={200: {"content": {"application/json": {}}}}
     )
     async def info(request: Request, format: str = "") -> Response:
-        """As `/infoj`, unless HTML is asked for."""
+        """List the crawlers as `/infoj` does, or as HTML if the client asks for that."""
         if format != "html" and "text/html" not in request.headers.get("accept", ""):
             return Json(crawlers())
         rows = (
-            [one["name"], BACKENDS[one["name"]], "yes" if one["enabled"] else "no"]
-            for one in crawlers()
+            [crawler["name"], BACKENDS[crawler["name"]], "yes" if crawler["enabled"] else "no"]
+            for crawler in crawlers()
         )
         return _page("Crawlers", _table(["name", "fetches by", "enabled"], rows))
 
 
 def _cells(entry: HistoryEntry) -> list[str]:
-    asked = entry.asked
-    settings = f"{asked.crawler}, timeout {asked.timeout_s:g} s, delay {asked.delay_s:g} s"
-    return [formatdate(entry.at, usegmt=True), secrets.hide(asked.url), settings]
+    request = entry.asked
+    settings = f"{request.crawler}, timeout {request.timeout_s:g} s, delay {request.delay_s:g} s"
+    return [formatdate(entry.at, usegmt=True), secrets.hide(request.url), settings]
 
 
 def _page(title: str, content: str) -> Response:

@@ -1,4 +1,4 @@
-"""The rendering routes. Their errors are `{error}`, so they read their own bodies."""
+"""The routes that render a page. They parse their own bodies, so that all errors are `{error}`."""
 
 import asyncio
 import json
@@ -71,20 +71,22 @@ def rendering_routes(resources: Resources) -> APIRouter:
     router = APIRouter(responses={"default": {"model": RenderError, "description": "An error"}})
     service = RenderService(resources, operator=False)
 
-    @router.post("/html", response_model=Html, openapi_extra=_takes(PageRequest))
+    @router.post("/html", response_model=Html, openapi_extra=_request_body(PageRequest))
     async def html(request: Request) -> Response:
-        """The page's HTML, once its scripts have run."""
-        return await _answer(request, service.html)
+        """Get a page's HTML after its scripts have run."""
+        return await _respond(request, service.html)
 
-    @router.post("/markdown", response_model=Markdown, openapi_extra=_takes(MarkdownRequest))
+    @router.post("/markdown", response_model=Markdown, openapi_extra=_request_body(MarkdownRequest))
     async def markdown(request: Request) -> Response:
-        return await _answer(request, service.markdown)
+        return await _respond(request, service.markdown)
 
-    @router.post("/screenshot", response_model=Screenshot, openapi_extra=_takes(ScreenshotRequest))
+    @router.post(
+        "/screenshot", response_model=Screenshot, openapi_extra=_request_body(ScreenshotRequest)
+    )
     async def screenshot(request: Request, inline: bool = False) -> Response:
-        """A picture of the viewport. With `inline`, the reply also has it as `image_base64`."""
+        """Take a picture of the viewport. With `inline`, the reply includes `image_base64`."""
         address = str(request.base_url) if request.app.state.is_reachable else None
-        return await _answer(
+        return await _respond(
             request, partial(service.screenshot, service_url=address, inline=inline)
         )
 
@@ -96,26 +98,26 @@ def rendering_routes(resources: Resources) -> APIRouter:
     async def pool_stats() -> Response:
         return Json(service.stats())
 
-    @router.post("/pool/scale", response_model=PoolStats, openapi_extra=_takes(ScaleRequest))
+    @router.post("/pool/scale", response_model=PoolStats, openapi_extra=_request_body(ScaleRequest))
     async def pool_scale(request: Request) -> Response:
-        # Cut short, it would leave the pool at neither size.
-        return await _answer(request, lambda fields: asyncio.shield(service.scale(fields)))
+        # A cancelled resize would leave the pool at neither size.
+        return await _respond(request, lambda fields: asyncio.shield(service.scale(fields)))
 
     return router
 
 
-async def _answer(request: Request, work: Callable[[Any], Awaitable[Reply]]) -> Response:
+async def _respond(request: Request, work: Callable[[Any], Awaitable[Reply]]) -> Response:
     try:
         fields = _parsed(await request.body())
-        return await compute(Json, await _while_wanted(request, work(fields)))
+        return await compute(Json, await _until_disconnect(request, work(fields)))
     except UjinError as error:
         return Json({"error": secrets.hide(str(error))}, _status(error))
 
 
-async def _while_wanted(request: Request, work: Awaitable[Reply]) -> Reply:
-    """No render is cached, so one whose client has gone would only keep a browser from others."""
+async def _until_disconnect(request: Request, work: Awaitable[Reply]) -> Reply:
+    """Await `work`, but cancel it to free its browser if the client leaves. Nothing is cached."""
     working = asyncio.ensure_future(work)
-    gone = asyncio.ensure_future(request.receive())  # after the body, only that can come
+    gone = asyncio.ensure_future(request.receive())  # only a disconnect can follow the body
     try:
         await asyncio.wait([working, gone], return_when=asyncio.FIRST_COMPLETED)
         if not working.done():
@@ -142,8 +144,8 @@ def _status(error: UjinError) -> int:
     return 400 if isinstance(error, ConfigError | EgressRefused | Skipped) else 502
 
 
-def _takes(model: type[Config]) -> dict[str, Any]:
+def _request_body(model: type[Config]) -> dict[str, Any]:
     schema = model.model_json_schema()
-    if schema.pop("$defs", None):  # a reference would be looked for in the whole document
+    if schema.pop("$defs", None):  # inline it: OpenAPI resolves a $ref from the document's root
         schema["properties"]["viewport"] = Viewport.model_json_schema()
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}

@@ -1,6 +1,6 @@
-"""`ujin scrape-serve`: any page to clean data."""
+"""The app of `ujin scrape-serve`, which turns any page into structured data."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -127,9 +127,9 @@ def scrape_app(resources: Resources) -> FastAPI:
 
 
 def add_scraping(app: FastAPI, resources: Resources) -> None:
-    """The routes that `jobs-serve` has too."""
+    """Add the routes that `scrape-serve` and `jobs-serve` share."""
     crawls = CrawlTasks(resources)
-    app.state.duties.append(crawls.serving)
+    app.state.lifespans.append(crawls.serving)
     app.include_router(_scrape_routes(resources))
     app.include_router(rendering_routes(resources))
     app.include_router(crawl_routes(resources, crawls))
@@ -155,37 +155,38 @@ def _metrics_route(resources: Resources, path: str) -> APIRouter:
 
 def _scrape_routes(resources: Resources) -> APIRouter:
     router, service = APIRouter(), ScrapeService(resources, operator=False)
-    most = service.components.config.batch_max_items
+    max_urls = service.components.config.batch_max_items
 
     def check_count(count: int) -> None:
-        if count > most:
-            raise ConfigError(f"a batch may have at most {most} URLs (BATCH_MAX_ITEMS)")
+        if count > max_urls:
+            raise ConfigError(f"a batch may have at most {max_urls} URLs (BATCH_MAX_ITEMS)")
 
     @router.post("/scrape", response_model=ScrapeResult)
     async def scrape(request: ScrapeRequest) -> Any:
         check_count(len(request.urls or ()))
-        return await _written(await _answer(service, request))
+        return await _to_response(await _scrape(service, request))
 
     @router.post("/scrape:batch", response_model=Results)
     async def scrape_batch(batch: Batch) -> Any:
-        """The results in order. A request that fails gives an error result."""
+        """Scrape several requests and return their results in order, with one for each failure."""
         check_count(sum(len(request.urls or [request.url]) for request in batch.requests))
         results = await service.batch(
-            [(r.url, partial(_answer, service, r)) for r in batch.requests]
+            [(r.url, partial(_scrape, service, r)) for r in batch.requests]
         )
         return await compute(Json, {"results": [result.to_dict() for result in results]})
 
     @router.post("/feed", response_model=Feed)
     async def feed(request: Address) -> Any:
         entries = await service.feed(request.url)
-        items = [asdict(entry) | {"published": entry.published or None} for entry in entries]
-        return Json(
-            {"items": [{key: item[key] for key in FeedItem.model_fields} for item in items]}
-        )
+        items = [
+            {"url": e.url, "title": e.title, "summary": e.summary, "published": e.published or None}
+            for e in entries
+        ]
+        return Json({"items": items})
 
     @router.post("/sitemap", response_model=SitemapInfo)
     async def sitemap(request: Address) -> Any:
-        """Indexes are followed, and gzip is read."""
+        """List a sitemap's entries. Indexes are followed, and gzip is read."""
         listing = await service.sitemap(request.url)
         errors = {"errors": listing.errors} if listing.errors else {}
         rows = ({"url": e.url, "lastmod": e.lastmod, "title": e.title} for e in listing.entries)
@@ -193,7 +194,7 @@ def _scrape_routes(resources: Resources) -> APIRouter:
 
     @router.post("/discover", response_model=Discovered)
     async def discover(request: Homepage) -> Any:
-        """A site's feeds and sitemaps."""
+        """Find a site's feeds and sitemaps."""
         return Json({"homepage": request.homepage, **await service.discover(request.homepage)})
 
     @router.get("/capabilities", response_model=Capabilities)
@@ -203,12 +204,9 @@ def _scrape_routes(resources: Resources) -> APIRouter:
     return router
 
 
-async def _answer(service: ScrapeService, request: ScrapeRequest) -> ScrapeResult:
+async def _scrape(service: ScrapeService, request: ScrapeRequest) -> ScrapeResult:
     common: dict[str, Any] = request.model_dump(include={"force_refresh", "render", "actions"})
-    single: dict[str, Any] = common | {
-        "mode": request.mode,
-        "enrich_html_top_n": request.enrich_html_top_n,
-    }
+    single = common | request.model_dump(include={"mode", "enrich_html_top_n"})
     if request.urls:
         results = await service.scrape_urls(request.urls, **single)
         return replace(results[0], batch=results)
@@ -222,8 +220,8 @@ async def _answer(service: ScrapeService, request: ScrapeRequest) -> ScrapeResul
     return paged(result, request.page_size, cursor) if request.page_size or cursor else result
 
 
-async def _written(result: ScrapeResult) -> Json:
-    """A large result is written out on a thread, which is not worth it for a small one."""
+async def _to_response(result: ScrapeResult) -> Json:
+    """Serialize a result, on a thread if it is large enough to stall the event loop."""
     parts = [result, *(result.extracts or {}).values(), *(result.batch or ())]
     is_large = any(part.html or part.markdown or len(part.tables or ()) > 1000 for part in parts)
     return await compute(Json, result.to_dict()) if is_large else Json(result.to_dict())

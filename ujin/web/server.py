@@ -1,4 +1,4 @@
-"""Runs a service on the caller's event loop, beside the crawler."""
+"""Runs an HTTP service with uvicorn, on the event loop that the crawler already uses."""
 
 import asyncio
 import gc
@@ -20,11 +20,11 @@ _GRACE_SECS = 2
 class _Uvicorn(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # they belong to whoever runs the loop
+        yield  # signals are handled by the code that runs the event loop
 
 
 class Server:
-    """Binds at once, so that a bad address is known before any work is done."""
+    """Serves an app behind the `Gate`. It binds when built, so that a bad address fails early."""
 
     def __init__(self, app: Starlette, host: str, port: int, options: Options) -> None:
         check_exposure(host, options)
@@ -33,14 +33,14 @@ class Server:
             lifespan="off",
             log_config=None,
             access_log=False,
-            proxy_headers=False,  # the gate reads them, from trusted proxies alone
+            proxy_headers=False,  # `Gate` reads them, and only from trusted proxies
             server_header=False,
             ws_max_size=options.max_request_bytes,
             ws_per_message_deflate=False,
             timeout_graceful_shutdown=_GRACE_SECS,
         )
         self._server, self._socket = _Uvicorn(config), _listen(host, port)
-        self._duties = app.state.duties
+        self._lifespans = app.state.lifespans
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
 
     async def serve(self, stop: asyncio.Event) -> None:
@@ -48,13 +48,13 @@ class Server:
             await stop.wait()
             self._server.should_exit = True
 
-        # Or each full collection would walk all that was imported, and stall every caller.
+        # Otherwise each full garbage collection would walk every import and stall all requests.
         gc.freeze()
         watching = asyncio.create_task(watch())
         try:
             async with AsyncExitStack() as stack:
-                for duty in self._duties:
-                    await stack.enter_async_context(duty())
+                for lifespan in self._lifespans:
+                    await stack.enter_async_context(lifespan())
                 await self._server.serve([self._socket])
         finally:
             watching.cancel()
@@ -74,6 +74,6 @@ def _listen(host: str, port: int) -> socket.socket:
         number = getattr(error, "errno", None) or 0
         reason = os.strerror(number) if number > 0 else error
         raise ConfigError(f"cannot listen on {host}, port {port}: {reason}") from None
-    # Each connection inherits it. Without it, a kept-alive reply waits 40 ms for an ACK.
+    # Connections inherit TCP_NODELAY. Without it, a kept-alive reply waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

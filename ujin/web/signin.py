@@ -6,12 +6,12 @@ from ujin.store.sessions import SessionStore
 from ujin.utils.values import short_hash
 
 UI, SIGN_IN, STATIC = "/ui", "/ui/sign-in", "/ui/static/"
-#: They only lead to the dashboard.
-DOORSTEPS = {"/": UI, "/watchlists": f"{UI}/articles"}
+#: Paths that only redirect into the dashboard.
+UI_REDIRECTS = {"/": UI, "/watchlists": f"{UI}/articles"}
 
 
 def cookie_name(request: HTTPConnection, purpose: str = "session") -> str:
-    """A browser sends a host's cookies to all its ports, and each may have another ujin."""
+    """Name a cookie after the host and port, since browsers share cookies between ports."""
     return f"ujin-{purpose}-{short_hash(request.headers.get('host', ''))[:6]}"
 
 

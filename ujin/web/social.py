@@ -1,6 +1,7 @@
-"""The routes of social posts, trends, and web and board search."""
+"""The routes for social posts, trends, and searches of the web and of message boards."""
 
 from collections.abc import Awaitable
+from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import APIRouter
@@ -111,17 +112,17 @@ class SearchHit(BaseModel):
     archived: bool | None = None
 
 
-class _Troubles(BaseModel):
+class _Diagnostics(BaseModel):
     warnings: list[str]
     error: str | None
 
 
-class SearchResults(_Troubles):
+class SearchResults(_Diagnostics):
     results: list[SearchHit]
     total_results_found: int
 
 
-class SearchReply(_Troubles):
+class SearchReply(_Diagnostics):
     web_search_results_dict: SearchResults
 
 
@@ -136,54 +137,45 @@ async def _upstream(work: Awaitable[T]) -> T:
 
 def social_routes(resources: Resources) -> APIRouter:
     router, parts = APIRouter(), resources.shared(Components)
+    session = partial(resources.running, operator=False)
 
     @router.post("/social/twitter", response_model=Posts)
-    async def twitter(asked: Searched) -> Any:
-        """The posts on X that a web search knows."""
-        found = posts.searched_posts(
-            resources.running(operator=False), posts.username(asked.username), asked.count
-        )
-        return Json({"posts": await _upstream(found)})
+    async def twitter(body: Searched) -> Any:
+        """Get a user's posts on X from a web search."""
+        fetching = posts.searched_posts(session(), posts.username(body.username), body.count)
+        return Json({"posts": await _upstream(fetching)})
 
     @router.post("/social/x", response_model=XPosts)
-    async def x(asked: XUser) -> Any:
-        """By the first leg that works."""
-        user = posts.username(asked.username)
-        leg, found, error = await posts.x_posts(
-            resources.running(operator=False), user, asked.count, allow_brave=asked.allow_brave
+    async def x(body: XUser) -> Any:
+        """Get a user's posts on X from the first provider that works, which `leg` names."""
+        user = posts.username(body.username)
+        provider, items, error = await posts.x_posts(
+            session(), user, body.count, allow_brave=body.allow_brave
         )
-        return Json({"leg": leg, "posts": found} | ({"error": error} if error else {}))
+        return Json({"leg": provider, "posts": items} | ({"error": error} if error else {}))
 
     @router.post("/social/mastodon", response_model=Posts)
-    async def mastodon(asked: Account) -> Any:
-        found = posts.mastodon_posts(
-            resources.running(operator=False), posts.account(asked.account), asked.count
-        )
-        return Json({"posts": await _upstream(found)})
+    async def mastodon(body: Account) -> Any:
+        fetching = posts.mastodon_posts(session(), posts.account(body.account), body.count)
+        return Json({"posts": await _upstream(fetching)})
 
     @router.post("/social/truth", response_model=Posts)
-    async def truth(asked: User) -> Any:
-        found = posts.truth_posts(
-            resources.running(operator=False), posts.username(asked.username), asked.count
-        )
-        return Json({"posts": await _upstream(found)})
+    async def truth(body: User) -> Any:
+        fetching = posts.truth_posts(session(), posts.username(body.username), body.count)
+        return Json({"posts": await _upstream(fetching)})
 
     @router.post("/trends/x", response_model=Trends)
-    async def x_trends(asked: Region) -> Any:
-        region = trending.region_of(asked.region)
-        source, items, error = await trending.x_trends(
-            resources.running(operator=False), region, asked.count
-        )
+    async def x_trends(body: Region) -> Any:
+        region = trending.region_of(body.region)
+        source, items, error = await trending.x_trends(session(), region, body.count)
         if items and isinstance(parts.scorer, BreakingScorer):
             parts.scorer.set_trends(item["tag"] for item in items)
-        return Json(
-            {"region": region, "source": source, "items": items}
-            | ({"error": error} if error else {})
-        )
+        trends = {"region": region, "source": source, "items": items}
+        return Json(trends | ({"error": error} if error else {}))
 
     @router.get("/trends/corroborated", response_model=Clusters)
     async def corroborated() -> Any:
-        """The stories that several of the scraped sites have. It needs UJIN_BREAKING_SCORER."""
+        """List the stories that several scraped sites carry. This needs UJIN_BREAKING_SCORER."""
         scorer = parts.scorer
         clusters = await compute(scorer.clusters) if isinstance(scorer, BreakingScorer) else []
         return Json({"window_secs": parts.config.corroboration_window_secs, "clusters": clusters})
@@ -195,24 +187,21 @@ def search_route(resources: Resources) -> APIRouter:
     router, boards = APIRouter(), Boards()
 
     @router.post("/research/websearch", response_model=SearchReply)
-    async def websearch(asked: Search) -> Any:
+    async def websearch(body: Search) -> Any:
         """Find URLs, on the web or on 4chan's boards. Nothing is stored."""
-        session, most = resources.running(operator=False), asked.max_threads_per_board
-        if not asked.query.strip():
+        session, max_threads = resources.running(operator=False), body.max_threads_per_board
+        if not body.query.strip():
             raise ConfigError("the query is empty")
-        if asked.engine == "brave":
-            found = Findings(await _upstream(search_web(session, asked.query, asked.result_count)))
+        if body.engine == "brave":
+            findings = Findings(await _upstream(search_web(session, body.query, body.result_count)))
         else:
-            archived = (
-                asked.max_archived_threads_per_board or min(most, 50)
-            ) * asked.include_archived
-            names = [board.strip("/") for board in asked.boards]
-            found = await boards.search(session, asked.query, names, most, archived)
-        troubles = {"warnings": found.warnings, "error": found.error}
-        results = {
-            "results": found.hits[: asked.result_count],
-            "total_results_found": len(found.hits),
-        }
-        return Json({"web_search_results_dict": results | troubles} | troubles)
+            max_archived = body.max_archived_threads_per_board or min(max_threads, 50)
+            archived = max_archived if body.include_archived else 0
+            names = [board.strip("/") for board in body.boards]
+            findings = await boards.search(session, body.query, names, max_threads, archived)
+        diagnostics = {"warnings": findings.warnings, "error": findings.error}
+        hits = findings.hits
+        results = {"results": hits[: body.result_count], "total_results_found": len(hits)}
+        return Json({"web_search_results_dict": results | diagnostics} | diagnostics)
 
     return router

@@ -1,4 +1,4 @@
-"""What both engines do alike: start Chromium, keep its folder, and end it."""
+"""The base class of the browser engines, and Chromium's flags and temporary folder."""
 
 import asyncio
 import fcntl
@@ -11,8 +11,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 from ujin.config.environment import Options
+from ujin.handlers.browser.devtools import Message
 from ujin.handlers.browser.page import BrowserPage
 from ujin.handlers.proxy import CheckingProxy
 from ujin.utils.threads import block
@@ -21,15 +23,15 @@ _PREFIX = "ujin-browser-"
 _ABANDONED_SECS = 3600
 _PING_SECS = 5
 # Chromium makes a Unix socket within its folder, and the path of one has at most 104 bytes.
-_LONGEST_BASE = 32
+_MAX_TEMP_PATH = 32
 
-_SWITCHED_OFF = (
+_DISABLED_FEATURES = (
     # These call Google, some of them through a page's own proxy.
     "AutofillServerCommunication,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,"
     "PasswordLeakDetection,Translate,"
     # These would fetch another URL than the one asked for, or refuse what the guard allows.
     "HttpsUpgrades,HttpsFirstBalancedModeAutoEnable,LocalNetworkAccessChecks,"
-    # These cost a process or a delay for each window, and nobody sees one.
+    # These cost a process or a delay for each window, and only matter on a screen.
     "LensOverlay,PaintHolding,WebUIOmniboxAimPopup,WebUIOmniboxPopup,"
     "SpareRendererForSitePerProcess"
 )
@@ -44,7 +46,7 @@ _FLAGS = (
     "--disable-default-apps",
     "--disable-dev-shm-usage",
     "--disable-extensions",
-    f"--disable-features={_SWITCHED_OFF}",
+    f"--disable-features={_DISABLED_FEATURES}",
     "--disable-field-trial-config",
     "--disable-hang-monitor",
     "--disable-renderer-backgrounding",
@@ -57,7 +59,7 @@ _FLAGS = (
     "--no-first-run",
     "--password-store=basic",
     "--use-mock-keychain",
-    # Nothing may go round the proxy: not loopback, not a name lookup, and not UDP.
+    # Nothing may bypass the proxy: not loopback, not DNS and not UDP.
     "--proxy-bypass-list=<-loopback>",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--disable-quic",
@@ -67,9 +69,11 @@ _FLAGS = (
 
 
 class Browser(ABC):
+    """One Chromium process, driven by Playwright or Selenium in a subclass."""
+
     def __init__(self, options: Options, *, headless: bool) -> None:
         self.options, self._headless = options, headless
-        #: Whatever is started goes here at once, so that `close` can end a start that failed.
+        #: Each resource is registered here as it starts, so `close` can undo a failed start.
         self.started = AsyncExitStack()
 
     @abstractmethod
@@ -80,40 +84,41 @@ class Browser(ABC):
     def alive(self) -> bool: ...
 
     @abstractmethod
-    async def ping(self) -> None: ...
+    async def send(self, method: str, params: Message | None = None) -> Any:
+        """Send a DevTools command to the browser itself, and not to one of its pages."""
 
     @abstractmethod
     def open(self, proxy: CheckingProxy) -> AbstractAsyncContextManager[BrowserPage]:
-        """A blank page in a context of its own, which connects only through `proxy`."""
+        """Open a blank page in a fresh browser context that connects only through `proxy`."""
 
-    async def answers(self) -> bool:
+    async def is_responsive(self) -> bool:
         try:
-            await asyncio.wait_for(self.ping(), _PING_SECS)
-        except Exception:  # whatever its engine makes of a browser that has gone
+            await asyncio.wait_for(self.send("Browser.getVersion"), _PING_SECS)
+        except Exception:  # each engine has its own errors for a dead browser
             return False
         return True
 
     async def proxy_address(self) -> str:
-        """Where the browser can reach this machine, if that is not on loopback."""
+        """Return the address at which a remote browser reaches this machine, or "" if local."""
         return ""
 
     async def close(self) -> None:
-        """It takes a few seconds at most, whatever state the browser is in."""
+        """Stop the browser within a few seconds, whatever state it is in."""
         await self.started.aclose()
 
     def prepare(self) -> tuple[Path, list[str], dict[str, str]]:
-        """A new folder, and the flags and the environment that keep Chromium within it."""
-        folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_base()))
+        """Create a temporary folder. Return it, and the flags and environment that use it."""
+        folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_temp_dir()))
         self.started.push_async_callback(block, _remove, folder)
         lock = os.open(folder, os.O_RDONLY)
         self.started.callback(os.close, lock)
         fcntl.flock(lock, fcntl.LOCK_SH)
-        # Whatever Chromium would fetch for itself goes to a port that is ours, and is shut.
-        nowhere = self.started.enter_context(socket.socket())
-        nowhere.bind(("127.0.0.1", 0))
+        # Send Chromium's own background requests to a port that we hold but never listen on.
+        closed_port = self.started.enter_context(socket.socket())
+        closed_port.bind(("127.0.0.1", 0))
         flags = [
             *_FLAGS,
-            f"--proxy-server=http://127.0.0.1:{nowhere.getsockname()[1]}",
+            f"--proxy-server=http://127.0.0.1:{closed_port.getsockname()[1]}",
             f"--user-data-dir={folder / 'profile'}",
         ]
         no_sandbox = self.options.chrome_no_sandbox
@@ -124,16 +129,16 @@ class Browser(ABC):
         return folder, flags, os.environ | dict.fromkeys(["TMPDIR", "XDG_CONFIG_HOME"], str(folder))
 
 
-async def briefly(work: Awaitable[object], seconds: float = 3) -> None:
-    """For ending things: if it fails or hangs, something rougher comes next."""
+async def best_effort(work: Awaitable[object], seconds: float = 3) -> None:
+    """Await a shutdown step, ignoring errors and hangs, since a harsher step follows."""
     with suppress(Exception):
         await asyncio.wait_for(work, seconds)
 
 
 def sweep_folders() -> int:
-    """Remove those left by a process that was killed, whose lock went with it."""
+    """Remove and count the folders of killed processes, which are old and no longer locked."""
     swept = 0
-    for folder in Path(_base()).glob(f"{_PREFIX}*"):
+    for folder in Path(_temp_dir()).glob(f"{_PREFIX}*"):
         with suppress(OSError):
             lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             try:
@@ -146,13 +151,13 @@ def sweep_folders() -> int:
     return swept
 
 
-def _base() -> str:
+def _temp_dir() -> str:
     usual = tempfile.gettempdir()
-    return usual if len(usual) <= _LONGEST_BASE else "/tmp"
+    return usual if len(usual) <= _MAX_TEMP_PATH else "/tmp"
 
 
 def _remove(folder: Path) -> None:
-    for _ in range(20):  # a process that is on its way out may still write there
+    for _ in range(20):  # an exiting process may still write to the folder
         shutil.rmtree(folder, ignore_errors=True)
         if not folder.exists():
             return

@@ -1,4 +1,4 @@
-"""A page's requests, headers and cookies, by the DevTools protocol, which both engines speak."""
+"""Tracks a page's requests and sets its headers and cookies, over the Chrome DevTools Protocol."""
 
 import asyncio
 import re
@@ -19,12 +19,12 @@ from ujin.utils.urls import shares_credentials
 
 Message = dict[str, Any]
 
-_DATA = ("Document", "Script", "XHR", "Fetch")
-_MOST_FAILED = 1000
-_LOOKS = ("Image", "Font", "Stylesheet")
+_DATA_TYPES = ("Document", "Script", "XHR", "Fetch")
+_MAX_FAILED = 1000
+_ASSET_TYPES = ("Image", "Font", "Stylesheet")
 
 
-_UNDRIVEN = "Object.defineProperty(Navigator.prototype, 'webdriver', {get: () => false})"
+_HIDE_WEBDRIVER = "Object.defineProperty(Navigator.prototype, 'webdriver', {get: () => false})"
 
 
 class Devtools(Protocol):
@@ -35,7 +35,7 @@ class Devtools(Protocol):
 
 @dataclass
 class Navigation:
-    """The last one of the main frame."""
+    """One load of a document in the main frame."""
 
     request_id: str
     url: str
@@ -45,22 +45,24 @@ class Navigation:
 
 
 class Traffic:
+    """Follows one page's network events, to tell when it has settled and what failed to load."""
+
     def __init__(self, devtools: Devtools) -> None:
         self._devtools, self._frame = devtools, ""
-        #: What the page shows, and what it is on its way to.
+        #: The document that the page shows, and the one that it is navigating to.
         self.document: Navigation | None = None
-        self.coming: Navigation | None = None
+        self.pending: Navigation | None = None
         self.last_activity = time.monotonic()
-        #: The URLs of the site's own data that did not come.
+        #: The URLs of the same-site scripts and data requests that failed.
         self._failed: set[str] = set()
         self._open: dict[str, str] = {}
-        self._asked: dict[str, str] = {}
+        self._site_requests: dict[str, str] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._lent: set[StoredCookie] = set()
+        self._initial_cookies: set[StoredCookie] = set()
 
     @property
     def awaits_data(self) -> bool:
-        return any(kind in _DATA for kind in self._open.values())
+        return any(kind in _DATA_TYPES for kind in self._open.values())
 
     @property
     def awaits_anything(self) -> bool:
@@ -72,7 +74,7 @@ class Traffic:
         return sorted(f"its request for {secrets.hide(path)} failed" for path in paths)[:20]
 
     async def watch(self, job: RenderJob) -> None:
-        """Call it on the blank page."""
+        """Start tracking, and apply the job's headers and cookies. The page must be blank."""
         self._site = _site(job.host)
         send, on = self._devtools.send, self._devtools.on
         on("Network.requestWillBeSent", self._sent)
@@ -85,74 +87,77 @@ class Traffic:
             send("Network.enable", {"maxTotalBufferSize": 0, "maxResourceBufferSize": 0}),
         )
         self._frame, agent = tree["frameTree"]["frame"]["id"], job.header("user-agent")
-        if agent in ("", USER_AGENT):  # scripts may need to know what runs them
+        if agent in ("", USER_AGENT):  # scripts may need to know which browser runs them
             own = version["userAgent"]
             agent = own.replace("Headless", "") if job.render.stealth else f"{own} {USER_AGENT}"
         if job.render.stealth:
-            await send("Page.addScriptToEvaluateOnNewDocument", {"source": _UNDRIVEN})
+            await send("Page.addScriptToEvaluateOnNewDocument", {"source": _HIDE_WEBDRIVER})
         identity = {"userAgent": agent, "acceptLanguage": _languages(job)}
         await send("Emulation.setUserAgentOverride", identity)
         if not job.plan.verify:
             await send("Security.setIgnoreCertificateErrors", {"ignore": True})
         if job.headers:
-            on("Fetch.requestPaused", lambda event: self.soon(self._sign(job, event)))
+            on(
+                "Fetch.requestPaused",
+                lambda event: self.run_in_background(self._add_headers(job, event)),
+            )
             await send("Fetch.enable", {"patterns": [{"urlPattern": f"*{job.host}*"}]})
-        await self._lend_cookies(job)
+        await self._set_cookies(job)
 
     def _sent(self, event: Message) -> None:
         kind, url = event.get("type"), event["request"]["url"]
-        # The end of a frame's or a worker's request may be told to another session than ours.
+        # Skip frames and workers, whose requests may end in another DevTools session.
         if event.get("frameId") != self._frame or not event["loaderId"]:
             return
         if kind == "Document" and url.startswith("http"):
-            self.coming = Navigation(event["requestId"], url)
-        if kind in _DATA[1:] and _site(urlsplit(url).hostname or "") == self._site:
-            self._asked[event["requestId"]] = url
-        if kind in (*_DATA, *_LOOKS):
+            self.pending = Navigation(event["requestId"], url)
+        if kind in _DATA_TYPES[1:] and _site(urlsplit(url).hostname or "") == self._site:
+            self._site_requests[event["requestId"]] = url
+        if kind in (*_DATA_TYPES, *_ASSET_TYPES):
             self._open[event["requestId"]], self.last_activity = str(kind), time.monotonic()
 
     def _received(self, event: Message) -> None:
-        if url := self._asked.get(event["requestId"]):
+        if url := self._site_requests.get(event["requestId"]):
             status = event["response"]["status"]
-            self._note(url, failed=status >= 500 or status == 429)
-        if self.coming and self.coming.request_id == event["requestId"]:
+            self._record_result(url, failed=status >= 500 or status == 429)
+        if self.pending and self.pending.request_id == event["requestId"]:
             reply = event["response"]
-            self.coming.status, self.coming.headers = reply["status"], reply["headers"]
-            self._arrive()
+            self.pending.status, self.pending.headers = reply["status"], reply["headers"]
+            self._commit_navigation()
 
-    def _note(self, url: str, *, failed: bool) -> None:
-        if not failed:  # the page has tried again
+    def _record_result(self, url: str, *, failed: bool) -> None:
+        if not failed:  # a retry has succeeded
             self._failed.discard(url)
-        elif len(self._failed) < _MOST_FAILED:
+        elif len(self._failed) < _MAX_FAILED:
             self._failed.add(url)
 
     def _ended(self, event: Message) -> None:
-        url = self._asked.pop(event["requestId"], None)
+        url = self._site_requests.pop(event["requestId"], None)
         if url and "errorText" in event and not event.get("canceled"):
-            self._note(url, failed=True)
+            self._record_result(url, failed=True)
         if self._open.pop(event["requestId"], None):
             self.last_activity = time.monotonic()
-        if self.coming and self.coming.request_id == event["requestId"]:
+        if self.pending and self.pending.request_id == event["requestId"]:
             if event.get("canceled"):  # the page stays as it was
-                self.coming = None
+                self.pending = None
             else:
-                self.coming.error = event.get("errorText")
-                self._arrive()
+                self.pending.error = event.get("errorText")
+                self._commit_navigation()
         elif self.document and self.document.request_id == event["requestId"]:
-            # The page that shows an error then loads under the same id.
+            # Chromium's error page then loads under the same request id, so keep the first error.
             error = None if event.get("canceled") else event.get("errorText")
             self.document.error = self.document.error or error
 
-    def _arrive(self) -> None:
-        if self.coming:
-            self._open = {self.coming.request_id: "Document"} if self.coming.status else {}
-            self.document, self.coming = self.coming, None
+    def _commit_navigation(self) -> None:
+        if self.pending:
+            self._open = {self.pending.request_id: "Document"} if self.pending.status else {}
+            self.document, self.pending = self.pending, None
 
-    def soon(self, work: Coroutine[Any, Any, None]) -> None:
+    def run_in_background(self, work: Coroutine[Any, Any, None]) -> None:
         spawn(self._tasks, work)
 
-    async def _sign(self, job: RenderJob, event: Message) -> None:
-        """Playwright's own way of adding headers would carry them on through a redirect."""
+    async def _add_headers(self, job: RenderJob, event: Message) -> None:
+        """Add headers to one request. Playwright's own method would leak them in a redirect."""
         reply: Message = {"requestId": event["requestId"]}
         with suppress(Exception):  # the page may have dropped the request, or gone
             if shares_credentials(job.request.url, event["request"]["url"]):
@@ -161,27 +166,27 @@ class Traffic:
                 reply["headers"] = list(named.values())
             await self._devtools.send("Fetch.continueRequest", reply)
 
-    async def _lend_cookies(self, job: RenderJob) -> None:
+    async def _set_cookies(self, job: RenderJob) -> None:
         given = [
             {"name": name, "value": value, "url": job.request.url, "path": "/"}
             for name, value in job.cookies.items()
         ]
         kept = [_for_browser(as_stored(c), job.host) for c in job.jar or () if not c.is_expired()]
         for cookie in given + kept:
-            with suppress(Exception):  # one that Chromium will not have, it would not have kept
+            with suppress(Exception):  # skip a cookie that Chromium rejects
                 await self._devtools.send("Network.setCookie", cookie)
         if given or kept:
-            self._lent = await self._cookies()
+            self._initial_cookies = await self._cookies()
 
-    async def return_cookies(self, job: RenderJob) -> None:
-        """Only what has changed, since other requests may have used the jar meanwhile."""
+    async def save_cookies(self, job: RenderJob) -> None:
+        """Copy only the changed cookies to the jar, which other requests may also have used."""
         if (jar := job.jar) is None:
             return
         now = await self._cookies()
-        for cookie in self._lent - now:
+        for cookie in self._initial_cookies - now:
             with suppress(KeyError):
                 jar.clear(cookie.domain, cookie.path, cookie.name)
-        for cookie in now - self._lent:
+        for cookie in now - self._initial_cookies:
             jar.set_cookie(revived(cookie))
 
     async def _cookies(self) -> set[StoredCookie]:
@@ -190,12 +195,12 @@ class Traffic:
 
 
 def _site(host: str) -> str:
-    """Near enough: to take another site for the same only makes a poll more careful."""
+    """Approximate a host's site. Mistaking two sites for one only makes a poll more careful."""
     return host if host[-1:].isdigit() else ".".join(host.split(".")[-2:])
 
 
 def _languages(job: RenderJob) -> str:
-    """Chromium adds the weights itself."""
+    """Return Accept-Language without its weights, which Chromium adds itself."""
     parts = (job.header("accept-language") or "en").split(",")
     return ",".join(part.partition(";")[0].strip() for part in parts)
 
@@ -203,19 +208,16 @@ def _languages(job: RenderJob) -> str:
 def _for_browser(cookie: StoredCookie, page_host: str) -> Message:
     # Python's jar keeps `localhost` as `localhost.local`.
     host = page_host if cookie.domain == f"{page_host}.local" else cookie.domain
-    place = {"domain": host} if host.startswith(".") else {"url": _origin(host, cookie.secure)}
-    flags = {"secure": bool(cookie.secure), "httpOnly": bool(cookie.http_only)}
-    expiry = {} if cookie.expires is None else {"expires": cookie.expires}
-    return (
-        {"name": cookie.name, "value": cookie.value or "", "path": cookie.path}
-        | place
-        | flags
-        | expiry
-    )
-
-
-def _origin(host: str, secure: bool) -> str:
-    return f"{'https' if secure else 'http'}://{host}/"
+    origin = f"{'https' if cookie.secure else 'http'}://{host}/"
+    return {
+        "name": cookie.name,
+        "value": cookie.value or "",
+        "path": cookie.path,
+        "secure": bool(cookie.secure),
+        "httpOnly": bool(cookie.http_only),
+        **({"domain": host} if host.startswith(".") else {"url": origin}),
+        **({} if cookie.expires is None else {"expires": cookie.expires}),
+    }
 
 
 def _from_browser(cookie: Message) -> StoredCookie:

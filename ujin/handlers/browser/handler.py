@@ -16,27 +16,28 @@ from ujin.handlers.browser.chromium import Browser
 from ujin.handlers.browser.page import BrowserPage, PageError
 from ujin.handlers.browser.pool import Pool, PoolOptions
 from ujin.handlers.browser.recipe import Recipe, first_line, gaps_in
-from ujin.handlers.browser.steps import Stage, prime
+from ujin.handlers.browser.steps import StepContext, prime
 from ujin.handlers.render import Rendered, RenderFailed
 from ujin.handlers.render_job import RenderJob
 from ujin.registry import BuildContext
 
-#: To read a page that has settled, which takes longer only if its scripts never stop.
+#: The time allowed to read a settled page. Only scripts that never stop make it take longer.
 _READ_SECS = 5
 
 
 class _NeverOpened(RenderFailed):
-    """The browser failed before it had sent anything, so another may try."""
+    """The browser failed before it sent any request, so another browser may safely try."""
 
 
 class BrowserDownloadHandler:
+    """Renders requests in Chromium, with one pool for each engine and headless setting."""
+
     def __init__(self, crawler: Crawler, options: Options) -> None:
         self._crawler, self._options = crawler, options
         self._pool_options = PoolOptions.load(crawler.settings)
         self._pools: dict[tuple[Engine, bool], Pool] = {}
 
     def pool(self, engine: Engine | None = None, headless: bool | None = None) -> Pool:
-        """There is one for each way of starting a browser."""
         options = self._options
         key = (
             engine or options.browser_engine,
@@ -63,7 +64,7 @@ class BrowserDownloadHandler:
 
     async def _download(self, job: RenderJob, engine: Engine) -> Response:
         recipe, page = Recipe(job.render.actions), None
-        # The operator's recipe may take as long as it says, and a caller's may not.
+        # An operator's recipe gets the time that its steps ask for. A caller's gets none extra.
         limit = self._pool_options.hang_timeout + (recipe.seconds if job.operator else 0)
         async with self.pool(engine, job.render.headless).lease(job.render.queue_secs) as browser:
             try:
@@ -76,17 +77,17 @@ class BrowserDownloadHandler:
                     await blank.prepare(job)
                     page = blank
                     work = self._render(job, recipe, page, browser, deadline, Rendered(engine))
-                    return await page.unless_lost(work)
+                    return await page.run_until_crash(work)
             except TimeoutError:
                 if not deadline.expired():
                     hint = "BROWSER_POOL_HANG_TIMEOUT"
                     raise RenderFailed(f"rendering took over {limit:g} s ({hint})") from None
-                if page and not page.traffic.document and await browser.answers():
-                    late = f"{job.host} timed out after {job.timeout:g} s"
-                    raise DownloadTimeoutError(late) from None
+                if page and not page.traffic.document and await browser.is_responsive():
+                    message = f"{job.host} timed out after {job.timeout:g} s"
+                    raise DownloadTimeoutError(message) from None
                 raise RenderFailed(f"the page timed out after {job.timeout:g} s") from None
             except Exception as error:
-                if _is_the_sites(error):
+                if _is_download_error(error):
                     raise
                 kind = RenderFailed if page else _NeverOpened
                 raise kind(f"rendering failed: {first_line(error)}") from error
@@ -100,30 +101,30 @@ class BrowserDownloadHandler:
         deadline: asyncio.Timeout,
         rendered: Rendered,
     ) -> Response:
-        def allow(seconds: float) -> None:
+        def set_deadline(seconds: float) -> None:
             deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
-        render, began = job.render, time.monotonic()
+        render, started_at = job.render, time.monotonic()
         await page.load(job.request.url)
-        job.request.meta["download_latency"] = time.monotonic() - began
-        allow(page.settle_secs + job.timeout)
+        job.request.meta["download_latency"] = time.monotonic() - started_at
+        set_deadline(page.settle_secs + job.timeout)
         await page.settle()
         if render.actions:
-            allow(recipe.seconds + page.settle_secs + _READ_SECS)
-            stage = Stage(page, self._context(page, browser), self._screenshots(job))
-            rendered.log = await recipe.run(stage, job.host)
+            set_deadline(recipe.seconds + page.settle_secs + _READ_SECS)
+            context = StepContext(page, self._context(page, browser), self._screenshots(job))
+            rendered.log = await recipe.run(context, job.host)
             await page.settle()
         if render.prime:
-            allow(page.settle_secs + job.timeout)
+            set_deadline(page.settle_secs + job.timeout)
             await prime(page)
         page.check()
-        allow(max(_READ_SECS, job.timeout))
+        set_deadline(max(_READ_SECS, job.timeout))
         if render.screenshot:
             rendered.screenshot = await page.screenshot(render.screenshot, render.quality)
         if render.mark_hidden:
             await page.mark_hidden()
         url, html = await page.read(job.plan.limit)
-        await page.traffic.return_cookies(job)
+        await page.traffic.save_cookies(job)
         rendered.gaps = [*page.traffic.gaps, *gaps_in(rendered.log)]
         deadline.reschedule(None)
         document = page.traffic.document
@@ -144,8 +145,8 @@ class BrowserDownloadHandler:
         await asyncio.gather(*(pool.close() for pool in self._pools.values()))
 
 
-def _is_the_sites(error: Exception) -> bool:
-    """Whether an error is one that a plain download might have had, or is worded already."""
+def _is_download_error(error: Exception) -> bool:
+    """Whether a plain download could also raise this error, or it has a message for users."""
     if isinstance(error, PageError):
         return False
     return isinstance(error, UjinError) or type(error).__module__.startswith(("scrapy.", "ujin."))

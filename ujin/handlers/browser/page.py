@@ -1,4 +1,4 @@
-"""The page that a recipe, or a plugin's action, works on. It is the same under both engines."""
+"""The page API that recipes and plugin actions use, which is the same for both browser engines."""
 
 import asyncio
 import json
@@ -17,13 +17,15 @@ from ujin.handlers.base import too_large
 from ujin.handlers.browser import scripts
 from ujin.handlers.browser.devtools import Devtools, Message, Traffic
 from ujin.handlers.proxy import CheckingProxy
+from ujin.handlers.render import RenderFailed
 from ujin.handlers.render_job import RenderJob
 from ujin.utils.values import parse_json
 
 T = TypeVar("T")
 
-#: How long a step waits for its element, unless it says.
+#: How long a step waits for its element by default.
 ELEMENT_MS = 5000
+CRASHED, GONE = "the page crashed", "the browser has gone"
 
 _POLL_SECS = 0.025
 _QUIET_SECS = 0.1
@@ -32,16 +34,16 @@ _FUNCTION = re.compile(r"\s*(async\b\s*)?(function\b|(\w+|\([^()]*\))\s*=>)")
 
 
 class PageError(PollError):
-    """The page would not do what was asked."""
+    """An action on the page failed."""
 
 
 class BrowserPage(ABC):
-    """A selector is CSS, or XPath if it starts with a slash."""
+    """One open page in Chromium. A selector is CSS, or XPath if it starts with a slash."""
 
     def __init__(self, devtools: Devtools, proxy: CheckingProxy) -> None:
         self._devtools, self._proxy = devtools, proxy
         self.traffic = Traffic(devtools)
-        self._lost: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+        self._crash: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
 
     @abstractmethod
     async def _on_matches(self, selector: str, function: str) -> Any:
@@ -56,25 +58,25 @@ class BrowserPage(ABC):
     @abstractmethod
     async def _press(self, selector: str, index: int, key: str) -> None: ...
 
-    def lose(self, why: Exception) -> None:
-        if not self._lost.done():
-            self._lost.set_result(why)
+    def report_crash(self, reason: str) -> None:
+        if not self._crash.done():
+            self._crash.set_result(RenderFailed(reason))
 
-    async def unless_lost(self, work: Coroutine[Any, Any, T]) -> T:
-        """A call on a page that has crashed may never return."""
+    async def run_until_crash(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await `work`, but raise if the page crashes, since a call on it may never return."""
         task = asyncio.create_task(work)
         try:
-            either: list[asyncio.Future[Any]] = [task, self._lost]
+            either: list[asyncio.Future[Any]] = [task, self._crash]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
-        if self._lost.done():
-            raise self._lost.result()
+        if self._crash.done():
+            raise self._crash.result()
         return task.result()
 
     async def prepare(self, job: RenderJob) -> None:
-        self._trip, render, send = job, job.render, self._devtools.send
+        self._job, render, send = job, job.render, self._devtools.send
         size = {"width": render.width, "height": render.height, "deviceScaleFactor": render.scale}
         await asyncio.gather(
             send("Page.enable"),
@@ -85,7 +87,7 @@ class BrowserPage(ABC):
         )
 
     async def goto(self, url: str) -> None:
-        """Returns when the page has loaded and settled."""
+        """Load `url`, and wait until the page has settled."""
         await self.load(url)
         await self.settle()
 
@@ -94,7 +96,7 @@ class BrowserPage(ABC):
         url = urljoin(await self.final_url(), url) if document else url
         if not url.lower().startswith(("http://", "https://")):
             raise PageError("only http and https URLs are opened")
-        target = {"url": url, "referrer": "" if document else self._trip.header("referer")}
+        target = {"url": url, "referrer": "" if document else self._job.header("referer")}
         reply = await self._devtools.send("Page.navigate", target)
         if reply.get("isDownload") or reply.get("errorText") == "net::ERR_ABORTED":
             raise Broken("the reply is a download or empty, and not a page")
@@ -102,14 +104,14 @@ class BrowserPage(ABC):
         self.check()
 
     async def _is_parsed(self) -> bool:
-        if self.traffic.coming or not self.traffic.document:
+        if self.traffic.pending or not self.traffic.document:
             return False
         if self.traffic.document.error and self.traffic.document.status == 200:
-            return True  # a page that is cut short may stay loading for good
+            return True  # a truncated page may never finish loading
         return bool(await self._evaluate(scripts.IS_PARSED))
 
     def check(self) -> None:
-        """Raise why the last navigation failed, if it did. A status is no failure here."""
+        """Raise the error of the last navigation, if any. An HTTP error status does not count."""
         document = self.traffic.document
         if document and document.error:
             if failure := self._proxy.failure_of(document.url):
@@ -120,30 +122,36 @@ class BrowserPage(ABC):
 
     async def settle(self) -> None:
         """Wait until the page has no request open, no timer soon due, and has stopped changing."""
-        render, traffic, began = self._trip.render, self.traffic, time.monotonic()
-        soft, hard = began + render.wait_ms / 1000, began + self.settle_secs
+        render, traffic, started_at = self._job.render, self.traffic, time.monotonic()
+        soft_deadline, hard_deadline = (
+            started_at + render.wait_ms / 1000,
+            started_at + self.settle_secs,
+        )
 
         async def is_settled() -> bool:
-            nonlocal soft
+            nonlocal soft_deadline
             now = time.monotonic()
-            if traffic.awaits_data:  # its scripts will need a moment to show what comes
-                soft = max(soft, now + 5 * _QUIET_SECS)
-            if now >= soft:
+            if traffic.awaits_data:  # scripts will need a moment to display the data
+                soft_deadline = max(soft_deadline, now + 5 * _QUIET_SECS)
+            if now >= soft_deadline:
                 return True
-            if traffic.awaits_anything or now - max(began, traffic.last_activity) < _QUIET_SECS:
+            if (
+                traffic.awaits_anything
+                or now - max(started_at, traffic.last_activity) < _QUIET_SECS
+            ):
                 return False
-            arguments = f"{_QUIET_SECS * 1000}, {(soft - now) * 1000}"
+            arguments = f"{_QUIET_SECS * 1000}, {(soft_deadline - now) * 1000}"
             return not await self._evaluate(f"window[Symbol.for('ujin.busy')]?.({arguments})")
 
-        await self.until(is_settled, hard - began)
-        await self.until(self._is_parsed, None)  # a script may have led on to another page
+        await self.until(is_settled, hard_deadline - started_at)
+        await self.until(self._is_parsed, None)  # a script may have started a navigation
 
     @property
     def settle_secs(self) -> float:
-        return max(self._trip.render.wait_ms, self._trip.render.network_ms) / 1000
+        return max(self._job.render.wait_ms, self._job.render.network_ms) / 1000
 
     async def until(self, test: Callable[[], Awaitable[object]], seconds: float | None) -> bool:
-        """Whether `test` came true in time. It may fail while one page gives way to the next."""
+        """Poll `test` and return whether it passed in time, ignoring errors from navigation."""
         end = None if seconds is None else time.monotonic() + seconds
         while True:
             document = self.traffic.document
@@ -151,57 +159,59 @@ class BrowserPage(ABC):
                 if await test():
                     return True
             except Exception as error:
-                is_moving = self.traffic.coming or self.traffic.document is not document
-                if not (is_moving or "context" in str(error) or "navigat" in str(error)):
+                is_navigating = self.traffic.pending or self.traffic.document is not document
+                if not (is_navigating or "context" in str(error) or "navigat" in str(error)):
                     raise
-                await self._devtools.send("Browser.getVersion")  # it fails if the page has gone
+                await self._devtools.send("Browser.getVersion")  # raises if the page is gone
             if end is not None and time.monotonic() >= end:
                 return False
             await asyncio.sleep(_POLL_SECS)
 
-    async def read(self, most: int) -> tuple[str, str]:
-        """The URL and the HTML of one moment. A page that is too long is not even sent over."""
-        found: list[Any] = []
+    async def read(self, max_chars: int) -> tuple[str, str]:
+        """Return the URL and the HTML together. HTML over the limit never leaves the browser."""
+        result: list[Any] = []
 
         async def attempt() -> bool:
-            found[:] = await self._evaluate(
-                f"[location.href, {scripts.AT_MOST}({scripts.CONTENT}, {most or 1e9})]"
+            result[:] = await self._evaluate(
+                f"[location.href, {scripts.WITHIN_LIMIT}({scripts.CONTENT}, {max_chars or 1e9})]"
             )
             return True
 
         await self.until(attempt, None)
-        if found[1] is None:
-            raise DownloadCancelledError(too_large(most))
-        return self._shown(found[0]), found[1]
+        if result[1] is None:
+            raise DownloadCancelledError(too_large(max_chars))
+        return self._real_url(result[0]), result[1]
 
     async def content(self) -> str:
-        return (await self.read(self._trip.plan.limit))[1]
+        return (await self.read(self._job.plan.limit))[1]
 
     async def final_url(self) -> str:
-        return self._shown(await self._evaluate("location.href"))
+        return self._real_url(await self._evaluate("location.href"))
 
-    def _shown(self, url: str) -> str:
-        """Chromium has an address of its own for the page that stands for an error."""
+    def _real_url(self, url: str) -> str:
+        """Return `url`, or the URL that failed if `url` is that of Chromium's error page."""
         return self.traffic.document.url if self.traffic.document and url[:4] != "http" else url
 
-    async def eval_js(self, script: str, *, most: int = 0) -> Any:
-        """An expression, a function to call, or statements that may `return` or `await`.
+    async def eval_js(self, script: str, *, max_chars: int = 0) -> Any:
+        """Run an expression, a function, or statements that may `return` and `await`.
 
-        A value that is not JSON of at most `most` characters comes back as None.
+        The result is None unless it is JSON of at most `max_chars` characters.
         """
-        is_function, most = bool(_FUNCTION.match(script)), most or self._trip.plan.limit
-        arguments = json.dumps([script, is_function, most or 1e9])
-        value, thrown = await self._evaluate(f"({scripts.RUN})(...{arguments}, {scripts.AT_MOST})")
-        if thrown:
-            raise PageError(thrown.partition("\n")[0])
+        is_function, max_chars = bool(_FUNCTION.match(script)), max_chars or self._job.plan.limit
+        arguments = json.dumps([script, is_function, max_chars or 1e9])
+        value, exception = await self._evaluate(
+            f"({scripts.RUN})(...{arguments}, {scripts.WITHIN_LIMIT})"
+        )
+        if exception:
+            raise PageError(exception.partition("\n")[0])
         return value and parse_json(value)
 
     async def _evaluate(self, expression: str) -> Any:
-        asked = {"expression": expression, "returnByValue": True, "awaitPromise": True}
-        reply = await self._devtools.send("Runtime.evaluate", asked)
+        params = {"expression": expression, "returnByValue": True, "awaitPromise": True}
+        reply = await self._devtools.send("Runtime.evaluate", params)
         if "exceptionDetails" in reply:
-            thrown = reply["result"].get("description") or reply["exceptionDetails"]["text"]
-            raise PageError(thrown.partition("\n")[0])
+            exception = reply["result"].get("description") or reply["exceptionDetails"]["text"]
+            raise PageError(exception.partition("\n")[0])
         return reply["result"].get("value")
 
     async def query_count(self, selector: str) -> int:
@@ -222,26 +232,26 @@ class BrowserPage(ABC):
             raise PageError(f"nothing matched {selector!r} within {timeout_ms:g} ms")
 
     async def click(self, selector: str, timeout_ms: float = ELEMENT_MS) -> None:
-        index = await self._usable(selector, timeout_ms)
+        index = await self._first_usable(selector, timeout_ms)
         if await self._on_matches(selector, scripts.IS_REACHABLE % index):
             await self._click(selector, index)
-        else:  # a cookie banner, most likely, lies over it
+        else:  # something covers the element, most likely a cookie banner
             await self._on_matches(selector, f"found => found[{index}].click()")
 
     async def fill(self, selector: str, value: str, timeout_ms: float = ELEMENT_MS) -> None:
-        index = await self._usable(selector, timeout_ms)
-        fault = await self._on_matches(selector, scripts.SET_VALUE % (index, json.dumps(value)))
-        if fault is None:
+        index = await self._first_usable(selector, timeout_ms)
+        problem = await self._on_matches(selector, scripts.SET_VALUE % (index, json.dumps(value)))
+        if problem is None:
             await self._fill(selector, index, value)
-        elif fault:
-            raise PageError(fault)
+        elif problem:
+            raise PageError(problem)
 
     async def press(self, selector: str, key: str, timeout_ms: float = ELEMENT_MS) -> None:
         key = re.sub(r"\b[a-z](?=\w)", lambda first: first[0].upper(), key)
-        await self._press(selector, await self._usable(selector, timeout_ms), key)
+        await self._press(selector, await self._first_usable(selector, timeout_ms), key)
 
-    async def _usable(self, selector: str, timeout_ms: float) -> int:
-        """Which of the matches is the first that a person could use."""
+    async def _first_usable(self, selector: str, timeout_ms: float) -> int:
+        """Wait for a visible and enabled match, and return its index."""
         if not await self.until(lambda: self.is_enabled(selector), timeout_ms / 1000):
             raise PageError(f"nothing usable matched {selector!r} within {timeout_ms:g} ms")
         first = f"found => found.findIndex(e => {scripts.SHOWN}(e) && {scripts.ENABLED}(e))"
@@ -255,16 +265,16 @@ class BrowserPage(ABC):
         await self._evaluate("scrollTo({top: 1e9, behavior: 'instant'})")
 
     async def harvest(self, selector: str) -> list[dict[str, str | None]]:
-        """`{text, href}` for each match."""
+        """Return `{text, href}` for each match."""
         return list(await self._on_matches(selector, scripts.HARVEST))
 
     async def mark_hidden(self) -> None:
         await self._evaluate(scripts.MARK_HIDDEN)
 
     async def screenshot(self, format: str = "png", quality: int = 100) -> bytes:
-        """Of the viewport."""
-        asked: Message = {"format": format} | ({} if format == "png" else {"quality": quality})
-        return b64decode((await self._devtools.send("Page.captureScreenshot", asked))["data"])
+        """Return an image of the viewport."""
+        params: Message = {"format": format} | ({} if format == "png" else {"quality": quality})
+        return b64decode((await self._devtools.send("Page.captureScreenshot", params))["data"])
 
 
 def as_xpath(selector: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Chromium under scrapy-playwright. Every use of its private API is here, and is tested."""
+"""The Playwright engine. All use of scrapy-playwright's private API is here, and is tested."""
 
 import asyncio
 import socket
@@ -17,17 +17,18 @@ from yarl import URL
 
 from ujin.config.environment import Options
 from ujin.config.secrets import secrets
-from ujin.handlers.browser.chromium import Browser, briefly
-from ujin.handlers.browser.page import ELEMENT_MS, BrowserPage, as_xpath
+from ujin.handlers.browser.chromium import Browser, best_effort
+from ujin.handlers.browser.devtools import Message
+from ujin.handlers.browser.page import CRASHED, ELEMENT_MS, GONE, BrowserPage, as_xpath
 from ujin.handlers.proxy import CheckingProxy
-from ujin.handlers.render import RenderFailed, find_chromium
+from ujin.handlers.render import find_chromium
 from ujin.runtime.programs import kill_group
 from ujin.utils.threads import block
 
 
 class _Provider(PlaywrightBrowserProvider):  # type: ignore[misc]
     async def launch_browser(self) -> Any:
-        """With a profile of ours. Playwright would make one, and might not live to remove it."""
+        """Launch with our own profile folder, since Playwright's would leak if it is killed."""
         if self.config.cdp_url:
             return await super().launch_browser()
         return (await self.launch_persistent_context(self.config.launch_options)).browser
@@ -39,7 +40,7 @@ class _NoTwisted(HTTP11DownloadHandler):
 
 
 class _Handler(handler.ScrapyPlaywrightDownloadHandler, _NoTwisted):  # type: ignore[misc]
-    """It needs no reactor, starts when it is told to, and ignores the project's own settings."""
+    """scrapy-playwright's handler, with no reactor, no automatic start and only our settings."""
 
     def __init__(self, crawler: Crawler, settings: dict[str, Any]) -> None:
         verify, handler.verify_installed_reactor = handler.verify_installed_reactor, lambda _: None
@@ -49,7 +50,7 @@ class _Handler(handler.ScrapyPlaywrightDownloadHandler, _NoTwisted):  # type: ig
             handler.verify_installed_reactor = verify
         crawler.signals.disconnect(self._maybe_launch_in_thread, signals.engine_started)
         self.config = handler.Config.from_settings(Settings(settings))
-        self.config.restart_disconnected_browser = False  # that is for the pool to do
+        self.config.restart_disconnected_browser = False  # the pool restarts browsers
         self.browser_provider_cls = _Provider
 
 
@@ -61,7 +62,7 @@ class PlaywrightBrowser(Browser):
 
     async def start(self) -> None:
         self._handler = _Handler(self._crawler, self._settings())
-        # Cancelled half way, it would leave a driver that nothing can stop.
+        # Shield the launch: if cancelled half way, it would leave a driver that nothing can stop.
         launching = asyncio.create_task(self._handler._launch())
         self.started.push_async_callback(self._stop, launching)
         await asyncio.shield(launching)
@@ -69,7 +70,7 @@ class PlaywrightBrowser(Browser):
         self._browser: async_api.Browser = self._handler.browser
         self._session = await self._browser.new_browser_cdp_session()
         if not self._remote:
-            processes = (await self._session.send("SystemInfo.getProcessInfo"))["processInfo"]
+            processes = (await self.send("SystemInfo.getProcessInfo"))["processInfo"]
             self._pid = next(p["id"] for p in processes if p["type"] == "browser")
 
     def _settings(self) -> dict[str, Any]:
@@ -92,20 +93,20 @@ class PlaywrightBrowser(Browser):
         return {"PLAYWRIGHT_LAUNCH_OPTIONS": launch | own_signals}
 
     async def _stop(self, launching: "asyncio.Task[None]") -> None:
-        await briefly(launching, 30)
+        await best_effort(launching, 30)
         if hasattr(self._handler, "browser"):
-            await briefly(self._handler.browser.close())
-        if self._pid and self.alive:  # it has hung
+            await best_effort(self._handler.browser.close())
+        if self._pid and self.alive:  # the browser has hung
             kill_group(self._pid)
         if provider := getattr(self._handler, "browser_provider", None):
-            await briefly(provider.close(), 10)
+            await best_effort(provider.close(), 10)
 
     @property
     def alive(self) -> bool:
         return self._browser.is_connected()
 
-    async def ping(self) -> None:
-        await self._session.send("Browser.getVersion")
+    async def send(self, method: str, params: Message | None = None) -> Any:
+        return await self._session.send(method, params)
 
     async def proxy_address(self) -> str:
         if not self._remote:
@@ -127,7 +128,7 @@ class PlaywrightBrowser(Browser):
             page.set_default_timeout(ELEMENT_MS)
             yield _PlaywrightPage(page, await page.context.new_cdp_session(page), proxy)
         finally:
-            await briefly(page.context.close())
+            await best_effort(page.context.close())
 
 
 class _PlaywrightPage(BrowserPage):
@@ -136,8 +137,8 @@ class _PlaywrightPage(BrowserPage):
     ) -> None:
         super().__init__(session, proxy)
         self._page = page
-        page.on("crash", lambda _: self.lose(RenderFailed("the page crashed")))
-        page.on("close", lambda _: self.lose(RenderFailed("the browser has gone")))
+        page.on("crash", lambda _: self.report_crash(CRASHED))
+        page.on("close", lambda _: self.report_crash(GONE))
 
     def _matches(self, selector: str) -> async_api.Locator:
         xpath = as_xpath(selector)
@@ -157,8 +158,8 @@ class _PlaywrightPage(BrowserPage):
 
 
 def _own_address(remote: URL) -> str:
-    """That of the interface which leads to the browser. To connect by UDP sends nothing."""
-    family, *_, where = socket.getaddrinfo(remote.host, remote.port, type=socket.SOCK_DGRAM)[0]
+    """Return the local address that routes to `remote`. Connecting a UDP socket sends nothing."""
+    family, *_, address = socket.getaddrinfo(remote.host, remote.port, type=socket.SOCK_DGRAM)[0]
     with socket.socket(family, socket.SOCK_DGRAM) as probe:
-        probe.connect(where)
+        probe.connect(address)
         return str(probe.getsockname()[0])

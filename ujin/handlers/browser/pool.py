@@ -1,14 +1,14 @@
-"""The warm pool: each request leases one browser, which is replaced when it fails or is worn."""
+"""A pool of running browsers, which are replaced when they fail or reach their limit of uses."""
 
 import asyncio
 import logging
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -25,7 +25,6 @@ logger = logging.getLogger(__name__)
 
 Status = Literal["starting", "idle", "busy", "unhealthy"]
 
-_STATUSES = ("starting", "idle", "busy", "unhealthy")
 _SWEEP_SECS = 600
 
 
@@ -50,7 +49,7 @@ class PoolOptions(EnvSettings):
 
 @dataclass(eq=False)
 class Instance:
-    """A place in the pool. It outlasts the browsers that fill it."""
+    """One slot in the pool. It keeps its id and counters when its browser is replaced."""
 
     id: str
     browser: Browser
@@ -66,11 +65,11 @@ class Instance:
 
     def report(self) -> dict[str, Any]:
         fields = {name: value for name, value in vars(self).items() if name != "browser"}
-        return {name: _when(v) if name.endswith("_at") else v for name, v in fields.items()}
+        return {name: _timestamp(v) if name.endswith("_at") else v for name, v in fields.items()}
 
 
 class Pool:
-    """It starts nothing until it is used or scaled."""
+    """Leases each browser to one request at a time. None starts before `lease` or `scale`."""
 
     def __init__(self, make: Callable[[], Browser], options: PoolOptions) -> None:
         self._make, self.options, self._desired = make, options, options.min_size
@@ -84,23 +83,23 @@ class Pool:
         self._stops: set[asyncio.Task[None]] = set()
         self._supervisor: asyncio.Task[None] | None = None
         self._supervised_at = 0.0
-        #: After a start that failed, only a request or an order has it try again.
+        #: After a failed start, only a request or a call of `scale` tries again.
         self._starts_fail = False
 
     @asynccontextmanager
-    async def lease(self, patience: float) -> AsyncIterator[Browser]:
-        """A `RenderFailed` from within has the browser replaced."""
+    async def lease(self, timeout_secs: float) -> AsyncIterator[Browser]:
+        """Lend a browser, which is replaced if the block raises `RenderFailed`."""
         self._supervisor = self._supervisor or asyncio.create_task(self._supervise())
         options, instance = self.options, None
         if options.enabled:
             fallback = options.allow_standalone_fallback
             instance = await self._acquire(
-                min(patience, options.lease_timeout) if fallback else patience
+                min(timeout_secs, options.lease_timeout) if fallback else timeout_secs
             )
             if instance is None and not fallback:
-                raise _none_free(patience)
+                raise _none_free(timeout_secs)
         if instance is None:
-            async with self._one_off(patience) as browser:
+            async with self._one_off(timeout_secs) as browser:
                 yield browser
             return
         try:
@@ -117,7 +116,7 @@ class Pool:
         if not 0 <= size <= self.options.max_size:
             raise ConfigError(f"size should be from 0 to {self.options.max_size}")
         self._desired = size
-        self._note("scaled", f"the desired size is {size}")
+        self._record_event("scaled", f"the desired size is {size}")
         self._supervisor = self._supervisor or asyncio.create_task(self._supervise())
         self._retire_extras(idle_since=time.time())
         self._fill(self._warm_size)
@@ -130,11 +129,11 @@ class Pool:
             "instances": [instance.report() for instance in self._instances],
             "events": list(self._events),
             "utilization": list(self._samples),
-            "last_supervisor_run_at": _when(self._supervised_at),
+            "last_supervisor_run_at": _timestamp(self._supervised_at),
         }
 
     async def close(self) -> None:
-        """Call it when no lease is out."""
+        """Stop every browser. Call this only when none is leased."""
         running = [*self._starts, *filter(None, [self._supervisor])]
         for task in running:
             task.cancel()
@@ -147,34 +146,35 @@ class Pool:
     def _warm_size(self) -> int:
         return max(self._desired, self.options.min_size) if self.options.enabled else 0
 
-    def _with(self, status: Status) -> list[Instance]:
+    def _with_status(self, status: Status) -> list[Instance]:
         return [instance for instance in self._instances if instance.status == status]
 
     def _counts(self) -> dict[str, int]:
-        counts = Counter[str](instance.status for instance in self._instances)
-        return {status: counts[status] for status in _STATUSES}
+        return {status: len(self._with_status(status)) for status in get_args(Status)}
 
-    async def _acquire(self, patience: float) -> Instance | None:
-        turn: asyncio.Future[Instance] = asyncio.get_running_loop().create_future()
-        self._waiting.append(turn)
+    async def _acquire(self, timeout_secs: float) -> Instance | None:
+        waiter: asyncio.Future[Instance] = asyncio.get_running_loop().create_future()
+        self._waiting.append(waiter)
         try:
-            self._hand_out()
-            await asyncio.wait([turn], timeout=patience)
-            # A browser that is starting for it has a limit of its own.
-            while not turn.done() and self._waiting.index(turn) < len(self._with("starting")):
-                await asyncio.wait([turn], timeout=0.1)
+            self._assign_browsers()
+            await asyncio.wait([waiter], timeout=timeout_secs)
+            # Keep waiting if a browser is starting for this request, as that has its own timeout.
+            while not waiter.done() and self._waiting.index(waiter) < len(
+                self._with_status("starting")
+            ):
+                await asyncio.wait([waiter], timeout=0.1)
         except asyncio.CancelledError:
-            if turn.done() and not turn.exception():
-                self._release(turn.result())
+            if waiter.done() and not waiter.exception():
+                self._release(waiter.result())
             raise
         finally:
             with suppress(ValueError):
-                self._waiting.remove(turn)
-        return turn.result() if turn.done() else None
+                self._waiting.remove(waiter)
+        return waiter.result() if waiter.done() else None
 
-    def _hand_out(self) -> None:
-        # The one last used goes first, so that the extras fall idle and retire.
-        for instance in sorted(self._with("idle"), key=lambda one: -one.last_used_at):
+    def _assign_browsers(self) -> None:
+        # Lend the most recently used browser first, so that spare ones stay idle and retire.
+        for instance in sorted(self._with_status("idle"), key=lambda one: -one.last_used_at):
             if not instance.browser.alive:
                 self._fail(instance, "the browser has gone")
                 self._replace(instance)
@@ -182,7 +182,7 @@ class Pool:
                 instance.status, instance.lease_started_at = "busy", time.time()
                 instance.uses += 1
                 self._waiting.popleft().set_result(instance)
-        unserved = len(self._waiting) - len(self._with("starting"))
+        unserved = len(self._waiting) - len(self._with_status("starting"))
         self._fill(min(len(self._instances) + unserved, self.options.max_size))
 
     def _release(self, instance: Instance) -> None:
@@ -191,11 +191,11 @@ class Pool:
         if instance.status == "unhealthy":
             self._replace(instance)
         elif instance.uses >= self.options.max_reuse:
-            self._note("recycled", f"after {instance.uses} uses", instance)
+            self._record_event("recycled", f"after {instance.uses} uses", instance)
             self._replace(instance)
         else:
             instance.status = "idle"
-        self._hand_out()
+        self._assign_browsers()
 
     def _fill(self, size: int) -> None:
         for _ in range(size - len(self._instances)):
@@ -208,13 +208,13 @@ class Pool:
         instance.restarts += 1
         spawn(self._starts, self._start(instance))
 
-    def _retire(self, instance: Instance, why: str) -> None:
+    def _retire(self, instance: Instance, reason: str) -> None:
         self._instances.remove(instance)
-        self._note("retired", why, instance)
+        self._record_event("retired", reason, instance)
         spawn(self._stops, instance.browser.close())
 
     def _retire_extras(self, idle_since: float) -> None:
-        for instance in sorted(self._with("idle"), key=lambda one: one.last_used_at):
+        for instance in sorted(self._with_status("idle"), key=lambda one: one.last_used_at):
             is_stale = max(instance.last_used_at, instance.created_at) <= idle_since
             if is_stale and len(self._instances) > self._warm_size:
                 self._retire(instance, "it is idle, and one too many")
@@ -226,14 +226,14 @@ class Pool:
             self._fail(instance, str(error))
             self._retire(instance, "it did not start")
             self._starts_fail = True
-            if self._waiting and not self._with("busy"):  # nothing else will come free
-                while len(self._waiting) > len(self._with("starting")):
+            if self._waiting and not self._with_status("busy"):  # no other browser will come free
+                while len(self._waiting) > len(self._with_status("starting")):
                     self._waiting.pop().set_exception(error)
             return
         instance.status, instance.last_heartbeat_at = "idle", time.time()
         self._starts_fail = False
-        self._note("started", "it is ready", instance)
-        self._hand_out()
+        self._record_event("started", "it is ready", instance)
+        self._assign_browsers()
 
     async def _launch(self, browser: Browser) -> None:
         seconds = self.options.spawn_timeout
@@ -243,16 +243,16 @@ class Pool:
         except TimeoutError:
             reason = f"it took over {seconds:g} s (BROWSER_POOL_SPAWN_TIMEOUT)"
             raise RenderFailed(f"the browser did not start: {reason}") from None
-        except Exception as error:  # an engine's
+        except Exception as error:  # each engine has its own errors
             logger.debug("the browser did not start", exc_info=True)
-            raise RenderFailed(f"the browser did not start: {_why_not(error)}") from None
+            raise RenderFailed(f"the browser did not start: {_start_failure(error)}") from None
 
     @asynccontextmanager
-    async def _one_off(self, patience: float) -> AsyncIterator[Browser]:
+    async def _one_off(self, timeout_secs: float) -> AsyncIterator[Browser]:
         try:
-            await asyncio.wait_for(self._one_offs.acquire(), patience)
+            await asyncio.wait_for(self._one_offs.acquire(), timeout_secs)
         except TimeoutError:
-            raise _none_free(patience) from None
+            raise _none_free(timeout_secs) from None
         browser = self._make()
         try:
             await self._launch(browser)
@@ -267,45 +267,45 @@ class Pool:
             if time.time() - swept_at >= _SWEEP_SECS:
                 swept_at = time.time()
                 if swept := await block(sweep_folders):
-                    self._note("swept", f"{swept} abandoned profile(s)")
-            await asyncio.gather(*map(self._check, self._with("idle")))
+                    self._record_event("swept", f"{swept} abandoned profile(s)")
+            await asyncio.gather(*map(self._check, self._with_status("idle")))
             self._supervised_at = now = time.time()
             self._retire_extras(idle_since=now - self.options.idle_ttl)
             self._fill(0 if self._starts_fail else self._warm_size)
             self._samples.append(
-                {"at": _when(now), "total": len(self._instances), **self._counts()}
+                {"at": _timestamp(now), "total": len(self._instances), **self._counts()}
             )
             await asyncio.sleep(self.options.supervisor_interval)
 
     async def _check(self, instance: Instance) -> None:
-        """A busy one has its request's deadline to watch it."""
+        """Ping an idle browser. A busy browser is covered by its request's deadline."""
         browser = instance.browser
-        if await browser.answers():
+        if await browser.is_responsive():
             instance.last_heartbeat_at = time.time()
-        elif instance in self._with("idle") and instance.browser is browser:
+        elif instance in self._with_status("idle") and instance.browser is browser:
             self._fail(instance, "the browser does not answer")
             self._replace(instance)
 
-    def _fail(self, instance: Instance, why: str) -> None:
-        instance.status, instance.last_error = "unhealthy", why
+    def _fail(self, instance: Instance, reason: str) -> None:
+        instance.status, instance.last_error = "unhealthy", reason
         instance.failures += 1
-        self._note("failed", why, instance, "warning")
+        self._record_event("failed", reason, instance, "warning")
 
-    def _note(
+    def _record_event(
         self, kind: str, message: str, instance: Instance | None = None, level: str = "info"
     ) -> None:
         name = instance.id if instance else ""
         logger.debug("%s %s: %s", name or "the pool", kind, message)
         event = {"id": next(self._event_ids), "kind": kind, "message": message, "instance_id": name}
-        self._events.append(event | {"at": _when(time.time()), "level": level})
+        self._events.append(event | {"at": _timestamp(time.time()), "level": level})
 
 
 def _none_free(seconds: float) -> NoBrowserFree:
     return NoBrowserFree(f"no browser came free in {seconds:g} s (BROWSER_POOL_MAX_SIZE)")
 
 
-def _why_not(error: Exception) -> str:
-    """The two usual causes lie deep in the log that an engine quotes."""
+def _start_failure(error: Exception) -> str:
+    """Explain a failed start. The two usual causes are buried in the log that an engine quotes."""
     if "No usable sandbox" in str(error) or "sandboxing failed" in str(error):
         return "it has no sandbox here (UJIN_CHROME_NO_SANDBOX=1 goes without)"
     if "X server" in str(error) or "XServer" in str(error):
@@ -313,5 +313,5 @@ def _why_not(error: Exception) -> str:
     return first_line(error)
 
 
-def _when(moment: float) -> str:
+def _timestamp(moment: float) -> str:
     return spelled(moment) if moment else ""

@@ -1,6 +1,6 @@
 """The JavaScript that is run in a page."""
 
-# It runs before each page's own scripts, and tells whether they have more to do.
+# Runs before the page's own scripts, and tracks their timers and DOM changes to tell if it is busy.
 WATCH = """(() => {
   const due = new Map(), now = performance.now.bind(performance);
   let changed = now();
@@ -40,13 +40,13 @@ IS_REACHABLE = """found => {
   return e.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));
 }"""
 
-# The first page, which is blank, came before WATCH was set.
+# The initial blank page loaded before WATCH was installed, so it does not count as parsed.
 IS_PARSED = """document.readyState != "loading"
   && (location.href != "about:blank" || Symbol.for("ujin.busy") in window)"""
-# A page can replace any function, but not the length of a string.
-AT_MOST = "((text, most) => typeof text == 'string' && text.length <= most ? text : null)"
-# The form of the script is settled before any of it runs, so that none of it runs twice.
-RUN = """async (script, isFunction, most, atMost) => {
+# Enforces a size limit by a string's length, which a page cannot override as it can a function.
+WITHIN_LIMIT = "((text, limit) => typeof text == 'string' && text.length <= limit ? text : null)"
+# Finds out what form the script has before running any of it, so that nothing runs twice.
+RUN = """async (script, isFunction, limit, withinLimit) => {
   const run = eval;
   const compiles = code => { try { run("throw 0;" + code) } catch (e) { return e === 0 } };
   const call = `(${script.trim().replace(/;$/, "")}\\n)()`;
@@ -54,12 +54,12 @@ RUN = """async (script, isFunction, most, atMost) => {
     const code = isFunction && compiles(call) ? call
       : compiles(`{${script}\\n}`) ? `{${script}\\n}` : `(async () => {${script}\\n})()`;
     const value = await run(code);
-    try { return [atMost(JSON.stringify(value), most), null] } catch { return [null, null] }
+    try { return [withinLimit(JSON.stringify(value), limit), null] } catch { return [null, null] }
   } catch (error) {
-    return [null, atMost(String(error).slice(0, 1000), 1000) || "the script threw"];
+    return [null, withinLimit(String(error).slice(0, 1000), 1000) || "the script threw"];
   }
 }"""
-# Nothing can be typed into these. It gives an error, or "" when it has set the value.
+# Sets a field that cannot be typed into. Returns "" if done, an error, or null for other fields.
 SET_VALUE = """found => {
   const e = found[%d], value = %s;
   if (e.matches("select")) {

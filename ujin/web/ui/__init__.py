@@ -8,7 +8,7 @@ from fastapi.responses import RedirectResponse
 
 from ujin.engine.catalog import Catalog
 from ujin.store.sessions import SessionStore
-from ujin.web.signin import DOORSTEPS
+from ujin.web.signin import UI_REDIRECTS
 from ujin.web.ui import access, articles, job, overview, system, watch
 from ujin.web.ui.pages import PageRoute
 
@@ -24,15 +24,15 @@ def add_dashboard(app: FastAPI, catalog: Catalog) -> None:
             await database.run(sessions.end_those_of_other_keys)
         yield
 
-    app.state.duties.append(ending_old_sessions)
+    app.state.lifespans.append(ending_old_sessions)
     router = APIRouter(prefix="/ui", route_class=PageRoute)
     for part in (overview, watch, job, articles, system):
         part.add_routes(router, catalog)
     access.add_routes(router, key, sessions)
     app.include_router(router, include_in_schema=False)
 
-    async def lead_there(request: Request) -> Response:
-        return RedirectResponse(DOORSTEPS[request.url.path])
+    async def redirect(request: Request) -> Response:
+        return RedirectResponse(UI_REDIRECTS[request.url.path])
 
-    for path in DOORSTEPS:
-        app.add_route(path, lead_there, include_in_schema=False)
+    for path in UI_REDIRECTS:
+        app.add_route(path, redirect, include_in_schema=False)

@@ -1,4 +1,4 @@
-"""Signing in and out, and the files that the sign-in page needs too."""
+"""The dashboard's routes for signing in and out, its static files and its 404 page."""
 
 import hmac
 import re
@@ -42,7 +42,8 @@ def add_routes(router: APIRouter, key: str, sessions: SessionStore) -> None:
             return render(request, "sign-in", 403, error="That is not this service's API key.")
         response = see(next if _OUR_PATH.fullmatch(next) else UI)
         if key:
-            await end_session(request)  # a later sign-out could not end it, with its cookie gone
+            # Once its cookie is replaced, no sign-out could end the old session.
+            await end_session(request)
             token = await sessions.database.run(sessions.begin)
             set_cookie(request, response, cookie_name(request), token, LASTS_SECS)
         return response

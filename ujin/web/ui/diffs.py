@@ -1,4 +1,4 @@
-"""A diff or a payload in the shapes that the templates show: marked lines, and tables."""
+"""Converts a diff or a payload into the highlighted lines and the tables that templates show."""
 
 import json
 from collections import Counter
@@ -12,15 +12,15 @@ from ujin.diff.words import Piece, word_diff
 from ujin.utils.values import as_text
 
 _COLUMNS, _CELL, _LINE, _CONTEXT = 6, 200, 20_000, 120
-_FIRST = ("name", "title", "text")
-#: By a key that only one of our own payloads has, the key of what it is about.
-_BODIES = {
+_LEADING_COLUMNS = ("name", "title", "text")
+#: Maps a key that identifies one of ujin's own payloads to the key that holds its content.
+_CONTENT_KEYS = {
     "region_diff": "text",
     "last_modified": "body",
     "new_urls": "items",
     "new_posts": "posts",
 }
-_UNSHOWN = ("id", "fingerprint", "flagged")
+_HIDDEN_COLUMNS = ("id", "fingerprint", "flagged")
 
 
 class Table(NamedTuple):
@@ -28,7 +28,7 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-class Shown(NamedTuple):
+class DiffView(NamedTuple):
     lines: list[list[Piece]]
     #: The record, the field, and the old and the new value.
     changed: list[tuple[str, str, str, str]]
@@ -37,9 +37,13 @@ class Shown(NamedTuple):
     left_out: int
 
 
-def shown(diff: Diff, payload: Any, most: int) -> Shown:
-    """`payload` gives the names of the records, where their keys are ids."""
-    added, removed, changed = diff["added"][:most], diff["removed"][:most], diff["changed"][:most]
+def shown(diff: Diff, payload: Any, limit: int) -> DiffView:
+    """Lay out up to `limit` items of each sort. `payload` supplies the names of records."""
+    added, removed, changed = (
+        diff["added"][:limit],
+        diff["removed"][:limit],
+        diff["changed"][:limit],
+    )
     texts = ([as_text(i)[:_LINE] for i in side if type(i) is not dict] for side in (removed, added))
     edits = [
         (name, change["field"], _cell(change["old"]), _cell(change["new"]))
@@ -47,7 +51,7 @@ def shown(diff: Diff, payload: Any, most: int) -> Shown:
     ]
     total = len(diff["added"]) + len(diff["removed"]) + len(diff["changed"])
     lines = [[_trimmed(piece) for piece in line] for line in word_diff(*texts)]
-    return Shown(
+    return DiffView(
         lines, edits, table(added), table(removed), total - len(added) - len(removed) - len(changed)
     )
 
@@ -55,27 +59,27 @@ def shown(diff: Diff, payload: Any, most: int) -> Shown:
 def table(items: Sequence[Any]) -> Table | None:
     records = [item for item in items if isinstance(item, dict)]
     counts = Counter(k for record in records for k, v in record.items() if v not in (None, "", []))
-    heads = [name for name in counts if name not in _UNSHOWN] or list(counts)
-    heads = sorted(heads, key=lambda name: name not in _FIRST)[:_COLUMNS]
+    heads = [name for name in counts if name not in _HIDDEN_COLUMNS] or list(counts)
+    heads = sorted(heads, key=lambda name: name not in _LEADING_COLUMNS)[:_COLUMNS]
     rows = [[_cell(record.get(name)) for name in heads] for record in records]
     return Table(heads, rows) if records else None
 
 
-def content(payload: Any, most: int) -> Table | list[str]:
-    """All of a version, up to `most` rows or lines."""
+def content(payload: Any, limit: int) -> Table | list[str]:
+    """Lay out a whole payload, up to `limit` rows or lines."""
     if isinstance(payload, dict):
-        name = next((name for sign, name in _BODIES.items() if sign in payload), None)
+        name = next((name for marker, name in _CONTENT_KEYS.items() if marker in payload), None)
         payload = (
             payload[name] if name in payload else json.dumps(payload, indent=2, ensure_ascii=False)
         )
     if isinstance(payload, list):
-        return table(payload[:most]) or [_cell(item) for item in payload[:most]]
-    return [line[:_LINE] for line in as_text(payload).splitlines()[:most]]
+        return table(payload[:limit]) or [_cell(item) for item in payload[:limit]]
+    return [line[:_LINE] for line in as_text(payload).splitlines()[:limit]]
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, str) and value.startswith(("http://", "https://")):
-        return value[:2000]  # it is a link, and has to stay whole
+        return value[:2000]  # a link must stay whole
     return "" if value in (None, "") else clip(value, _CELL)
 
 

@@ -1,4 +1,4 @@
-"""The fields of the form for a watch, from a job's spec and into one. It does no I/O."""
+"""Converts between the dashboard's watch form and a job's spec."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -9,7 +9,7 @@ from ujin.config.secrets import hide_in_urls
 from ujin.errors import ConfigError
 from ujin.fetch import FetchConfig
 
-#: The sinks that one line of text is enough for, each with the key that takes it.
+#: The sinks that the form's one text field can configure, and the config key that it sets.
 SINKS = {"webhook": "url", "notify": "urls", "jsonl": "path", "csv": "path"}
 KINDS = ("site", "rss", "product")
 
@@ -19,11 +19,13 @@ _PAGE_KEYS = (*_LISTS, "ignore_order", "compare")
 
 @dataclass(frozen=True)
 class WatchForm:
+    """The fields of the watch form, all as the strings that the browser posts."""
+
     url: str = ""
-    #: The address that the rest was chosen for, and the title that was found there.
+    #: The URL that was last previewed, and the title that was found there.
     looked_at: str = ""
     title: str = ""
-    #: `site`, `product`, or `rss`, with the feed's address after a space if that is another.
+    #: `site`, `product` or `rss`. A space and the feed's URL follow if that differs from `url`.
     what: str = ""
     compare: str = "text"
     selectors: str = ""
@@ -47,7 +49,7 @@ class WatchForm:
 
     @classmethod
     def of_spec(cls, spec: Mapping[str, Any]) -> Self | None:
-        """None for a job of another kind."""
+        """Fill the form from a job's spec, or return None if the form cannot edit its kind."""
         kind, config, schedule = spec["source"]["kind"], spec["source"]["config"], spec["schedule"]
         if kind not in KINDS:
             return None
@@ -59,7 +61,7 @@ class WatchForm:
             **{key: "\n".join(_listed(config.get(key))) for key in _LISTS},
             **{key: "on" if config.get(key) else "" for key in ("ignore_order", "render")},
             name=spec["name"],
-            every=_exactly(schedule["base"]) if schedule["mode"] == "adaptive" else "",
+            every=_exact_duration(schedule["base"]) if schedule["mode"] == "adaptive" else "",
             sink=sink["kind"] if sink else "",
             to=_listed(sink["config"][SINKS[sink["kind"]]])[0] if sink else "",
         )
@@ -73,14 +75,14 @@ class WatchForm:
         return self.what.partition(" ")[2] or self.url
 
     def accepting(self, rules: Mapping[str, Any]) -> Self:
-        """With the rules that a preview has proposed."""
+        """Return the form with the ignore rules that a preview proposed added."""
         lists = {k: "\n".join([getattr(self, k), *rules[k]]).strip() for k in ("exclude", "ignore")}
         return replace(
             self, **lists, ignore_order=self.ignore_order or "on" * rules["ignore_order"]
         )
 
     def source(self, old: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """The keys of `old` that the form does not have stay."""
+        """Build the spec's source, keeping the keys of `old` that the form has no field for."""
         if self.kind not in KINDS:
             raise ConfigError("choose what to watch")
         config: dict[str, Any] = dict(old["config"]) if old else {}
@@ -109,8 +111,8 @@ class WatchForm:
         return {"kind": self.sink, "config": kept | {SINKS[self.sink]: self.to}}
 
     def spec(self, old: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """What the form has not changed of `old` stays as it is."""
-        # Nobody wants to be told of the page that they are looking at.
+        """Build the job's spec, keeping whatever the form has not changed in `old`."""
+        # A new watch is `quiet_first`, since the user is already looking at the page.
         spec = dict(
             old or {"sinks": [], "transforms": [], "quiet_first": True, "notify_failures": 3}
         )
@@ -126,18 +128,12 @@ class WatchForm:
                 base = ScheduleConfig.parse({"base": self.every}).base or 0
             except ConfigError:
                 raise ConfigError("say how often to check, as in 90s, 15m, 2h or 1d") from None
-            pace = {
-                "mode": "adaptive",
-                "cron": None,
-                "base": base,
-                "min": base / 4,
-                "max": base * 8,
-            }
-            spec["schedule"] = spec.get("schedule", {}) | pace
+            pace = {"mode": "adaptive", "cron": None, "base": base}
+            spec["schedule"] = spec.get("schedule", {}) | pace | {"min": base / 4, "max": base * 8}
         return spec | {"sinks": list(filter(None, sinks))}
 
 
-def _exactly(seconds: float) -> str:
+def _exact_duration(seconds: float) -> str:
     units = {"d": 86400, "h": 3600, "m": 60}
     return next(
         (f"{seconds // n:.0f}{u}" for u, n in units.items() if not seconds % n), f"{seconds:g}s"

@@ -1,4 +1,4 @@
-"""One job: how it is doing, what has changed, and what can be done with it."""
+"""The dashboard's page for one job: its state, its changes and its buttons."""
 
 import time
 from collections.abc import Mapping
@@ -17,18 +17,18 @@ from ujin.store import History, Snapshots
 from ujin.utils.threads import compute
 from ujin.web.signin import UI
 from ujin.web.ui import diffs, plots
-from ujin.web.ui.overview import facts
+from ujin.web.ui.overview import job_details
 from ujin.web.ui.pages import Form, PageNumber, job_path, render, see
 
 _CHANGES, _POLLS = 10, 200
-#: The most lines or records of each sort: in the list of changes, and on a page of their own.
-_SOME, _MANY = 20, 1000
+#: The limits on a diff's lines or records: in the list of changes, and on its own page.
+_LIST_LIMIT, _PAGE_LIMIT = 20, 1000
 
 _Version = Annotated[int | None, Query(ge=0, le=10**9)]
 
 
 def add_routes(router: APIRouter, catalog: Catalog) -> None:
-    past = _Past(catalog)
+    history = _JobHistory(catalog)
 
     @router.get("/jobs/{id:path}")
     async def job(
@@ -41,19 +41,17 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
         page: PageNumber = 1,
     ) -> Response:
         [target] = await catalog.targets(id)
-        head = {"job": facts(catalog, target), "is_filed": catalog.is_filed(id)}
+        head = {"job": job_details(catalog, target), "is_filed": catalog.is_filed(id)}
         if view != "changes":
-            return render(
-                request, view, **head, text=_as_yaml(catalog.get(id).shown or {}), error=None
-            )
+            text = _as_yaml(catalog.get(id).shown or {})
+            return render(request, view, **head, text=text, error=None)
         await catalog.poller.target_set.save()
         if new is not None:
-            return render(
-                request, "compare", **head, **await compute(past.pair, target.id, old, new)
-            )
-        found = await compute(past.story, target.id, id, field, page)
-        reason = await compute(past.reason, target.id, id, not catalog.is_enabled(id))
-        return render(request, "job", **head, **found, why=reason, page=page)
+            values = await compute(history.comparison, target.id, old, new)
+            return render(request, "compare", **head, **values)
+        values = await compute(history.timeline, target.id, id, field, page)
+        reason = await compute(history.reason, target.id, id, not catalog.is_enabled(id))
+        return render(request, "job", **head, **values, why=reason, page=page)
 
     @router.post("/jobs/{id:path}")
     async def act(id: str, form: Form) -> Response:
@@ -72,24 +70,24 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
 
 def _as_yaml(spec: Mapping[str, Any]) -> str:
     schedule = {key: value for key, value in spec["schedule"].items() if value is not None}
-    # Whether it is enabled is for pause and resume to say.
+    # `enabled` is left out, because only the pause and resume buttons change it.
     return dump({k: v for k, v in spec.items() if k != "enabled"} | {"schedule": schedule})
 
 
-class _Past:
-    """Its methods run on a thread. An open page asks every few seconds, mostly for the same."""
+class _JobHistory:
+    """Reads a job's history, on a thread. It caches, since an open page asks every few seconds."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._db, self._options = catalog.resources.database, catalog.resources.options
         self._snapshots = Snapshots(self._db)
-        self._digest = lru_cache(8)(self._read)
+        self._cached_changes = lru_cache(8)(self._read_changes)
 
     def reason(self, target: str, job: str, paused: bool) -> dict[str, Any]:
         return why.why(self._db, target, job, time.time(), paused=paused)
 
-    def story(self, target: str, job: str, field: str, page: int) -> dict[str, Any]:
+    def timeline(self, target: str, job: str, field: str, page: int) -> dict[str, Any]:
         versions = self._snapshots.times(target)
-        changes, series = self._digest(target, max(versions.items(), default=None), page)
+        changes, series = self._cached_changes(target, max(versions.items(), default=None), page)
         runs = History(self._db).runs(job, _POLLS)[::-1]
         field = field if field in series else next(iter(series), "")
         return {
@@ -103,23 +101,34 @@ class _Past:
             "numbers": plots.plot(series.get(field, [])),
         }
 
-    def _read(
+    def _read_changes(
         self, target: str, latest: object, page: int
     ) -> tuple[list[dict[str, Any]], dict[str, Series]]:
-        """`latest` only tells the cache that there is news."""
+        """Return one page of changes and the numeric series. `latest` is only a cache key."""
         payloads = self._snapshots.payloads(target)
         changes = self._snapshots.changes(target, _CHANGES, (page - 1) * _CHANGES)
         for change in changes:
             payload = payloads.get(change["version"], (0, None))[1]
             if diff := change.pop("diff"):
-                change |= {"summary": diff["summary"], "diff": diffs.shown(diff, payload, _SOME)}
+                change |= {
+                    "summary": diff["summary"],
+                    "diff": diffs.shown(diff, payload, _LIST_LIMIT),
+                }
         return changes, series_in(reversed(payloads.values()))
 
-    def pair(self, target: str, old: int | None, new: int) -> dict[str, Any]:
-        """With no `old`, the whole of the version `new`."""
+    def comparison(self, target: str, old: int | None, new: int) -> dict[str, Any]:
+        """Return the diff between two versions or, with no `old`, all of version `new`."""
         later = self._snapshots.get(target, new)
-        found = {"versions": self._snapshots.times(target), "old": old, "new": new, "most": _MANY}
+        values = {
+            "versions": self._snapshots.times(target),
+            "old": old,
+            "new": new,
+            "limit": _PAGE_LIMIT,
+        }
         if old is None:
-            return found | {"content": diffs.content(later.payload, _MANY)}
+            return values | {"content": diffs.content(later.payload, _PAGE_LIMIT)}
         diff = between(self._snapshots.get(target, old), later, self._options)
-        return found | {"summary": diff["summary"], "diff": diffs.shown(diff, later.payload, _MANY)}
+        return values | {
+            "summary": diff["summary"],
+            "diff": diffs.shown(diff, later.payload, _PAGE_LIMIT),
+        }

@@ -1,4 +1,4 @@
-"""Every job at a glance."""
+"""The dashboard's front page, which lists every job."""
 
 import math
 from typing import Any
@@ -12,28 +12,33 @@ from ujin.engine.target import Target
 from ujin.store import History, Snapshots
 from ujin.web.ui.pages import ROWS, PageNumber, Search, render
 
-_TICKS = 24
+_RECENT_RUNS = 24
 
 
 def add_routes(router: APIRouter, catalog: Catalog) -> None:
     board, database = Board(catalog), catalog.resources.database
     history, snapshots = History(database), Snapshots(database)
 
-    def past(target: Target) -> dict[str, Any]:
+    def recent_history(target: Target) -> dict[str, Any]:
         latest = snapshots.changes(target.id, 1)
         diff = latest[0]["diff"] if latest else None
-        return {"runs": history.runs(target.key, _TICKS)[::-1], "summary": diff and diff["summary"]}
+        return {
+            "runs": history.runs(target.key, _RECENT_RUNS)[::-1],
+            "summary": diff and diff["summary"],
+        }
 
     @router.get("")
     async def overview(request: Request, q: Search = "", page: PageNumber = 1) -> Response:
         targets, tally = await board.page(q, (page - 1) * ROWS, ROWS + 1)
-        jobs = [facts(catalog, target) for target in targets[:ROWS]]
+        jobs = [job_details(catalog, target) for target in targets[:ROWS]]
         await catalog.poller.target_set.save()
-        pasts = await database.run(lambda: [past(target) for target in targets[:ROWS]])
+        histories = await database.run(
+            lambda: [recent_history(target) for target in targets[:ROWS]]
+        )
         return render(
             request,
             "overview",
-            jobs=[job | more for job, more in zip(jobs, pasts, strict=True)],
+            jobs=[job | more for job, more in zip(jobs, histories, strict=True)],
             tally=tally,
             unloaded=catalog.unloaded(),
             q=q,
@@ -42,12 +47,14 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
         )
 
 
-def facts(catalog: Catalog, target: Target) -> dict[str, Any]:
+def job_details(catalog: Catalog, target: Target) -> dict[str, Any]:
     enabled, definition = catalog.is_enabled(target.key), catalog.get(target.key)
     kind = getattr(target.job.source, "kind", "plugin")
     is_timed = enabled and target.next_due < math.inf
-    # A watchlist with no cron line is paused only in that it runs when it is asked to.
-    rest = "manual" if kind == "watchlist" and target.job.schedule.mode != "cron" else "paused"
+    # A watchlist with no cron schedule is stored as paused, but is meant to be run by hand.
+    disabled_state = (
+        "manual" if kind == "watchlist" and target.job.schedule.mode != "cron" else "paused"
+    )
     outcome = "watching" if target.outcome == "changed" and target.changes == 1 else target.outcome
     return {
         "id": target.key,
@@ -55,7 +62,7 @@ def facts(catalog: Catalog, target: Target) -> dict[str, Any]:
         "kind": kind,
         "url": target.job.url and hide_in_urls(target.job.url),
         "enabled": enabled,
-        "state": (outcome or "new") if enabled else rest,
+        "state": (outcome or "new") if enabled else disabled_state,
         "error": target.error if target.breaker.failures else None,
         "warning": target.skipped or (None if target.breaker.failures else target.error),
         "changed_at": target.changed_at if target.changes > 1 else None,

@@ -1,4 +1,4 @@
-"""What every page shares: its templates, its headers, its forms' token and its errors."""
+"""What the dashboard's pages share: templates, security headers, CSRF tokens and error pages."""
 
 import hmac
 import time
@@ -31,14 +31,14 @@ _HEADERS = {
     " img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none';"
     " frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
-    # With none at all, a browser would post its forms from the Origin "null".
+    # With `no-referrer`, a browser would post forms with the Origin "null".
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
 
 
-class _Forged(UjinError):
-    pass
+class _BadCsrfToken(UjinError):
+    """A form was posted without the token that is in the browser's cookie."""
 
 
 async def _fields(request: Request) -> dict[str, str]:
@@ -52,28 +52,30 @@ Search = Annotated[str, Query(max_length=200)]
 
 
 class PageRoute(APIRoute):
-    """No handler sees a POST that lacks the token, which another site cannot read."""
+    """A route that rejects a POST without the CSRF token, and shows errors as HTML pages."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            known = request.cookies.get(name := cookie_name(request, "csrf"))
-            request.state.csrf = token = known or token_urlsafe(24)
+            cookie = request.cookies.get(name := cookie_name(request, "csrf"))
+            request.state.csrf = token = cookie or token_urlsafe(24)
             try:
                 if request.method == "POST":
-                    given = (await _fields(request)).get("csrf", "")
-                    if not hmac.compare_digest(given.encode(), token.encode()):
-                        raise _Forged("This form has expired. Go back, reload, and try again.")
+                    submitted = (await _fields(request)).get("csrf", "")
+                    if not hmac.compare_digest(submitted.encode(), token.encode()):
+                        raise _BadCsrfToken(
+                            "This form has expired. Go back, reload, and try again."
+                        )
                 response = await handle(request)
             except RequestValidationError:
                 response = render(request, "error", 400, error="This address is not valid.")
             except UjinError as error:
-                status = 403 if isinstance(error, _Forged) else status_of(error)
+                status = 403 if isinstance(error, _BadCsrfToken) else status_of(error)
                 response = render(request, "error", status, error=message(error))
             for header, value in _HEADERS.items():
                 response.headers.setdefault(header, value)
-            if not known:
+            if not cookie:
                 set_cookie(request, response, name, token)
             return response
 
@@ -91,7 +93,7 @@ def see(path: str) -> Response:
 
 
 def here(request: Request, **changes: object) -> str:
-    """This page's own address, with some of its query changed."""
+    """Return the current page's URL with some query parameters changed."""
     query = {k: v for k, v in (dict(request.query_params) | changes).items() if v}
     return quote(request.scope["path"]) + "?" * bool(query) + urlencode(query)
 
@@ -99,8 +101,8 @@ def here(request: Request, **changes: object) -> str:
 def set_cookie(
     request: Request, response: Response, name: str, value: str, seconds: int | None = None
 ) -> None:
-    said = (request.headers.get(header, "") for header in ("origin", "x-forwarded-proto"))
-    is_tls = any(text.startswith("https") for text in said)
+    values = (request.headers.get(header, "") for header in ("origin", "x-forwarded-proto"))
+    is_tls = any(text.startswith("https") for text in values)
     response.set_cookie(name, value, seconds, path=UI, secure=is_tls, httponly=True)
 
 

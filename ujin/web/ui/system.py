@@ -1,4 +1,4 @@
-"""The hosts, with the pace learned for each, and the events that wait for a sink."""
+"""The dashboard's pages for hosts, with their learned pace, and for undelivered events."""
 
 import time
 
@@ -22,8 +22,8 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
         now = time.time()
 
         def listing() -> list[object]:
-            found = (sites.get(name) for name in sites.hosts() if q.strip().lower() in name)
-            worst = sorted(found, key=lambda r: (r.held_until < now, r.health, -r.interval))
+            records = (sites.get(name) for name in sites.hosts() if q.strip().lower() in name)
+            worst = sorted(records, key=lambda r: (r.held_until < now, r.health, -r.interval))
             shown = worst[(page - 1) * ROWS :][: ROWS + 1]
             return [(record, derive_signals(record, now=now)) for record in shown]
 
@@ -31,18 +31,18 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
             await database.run(sites.refresh)
         rows = await compute(listing)
         paging = {"q": q, "page": page, "has_more": len(rows) > ROWS}
-        most = resources.limiter.max_concurrency
-        return render(request, "hosts", hosts=rows[:ROWS], at_once=most, **paging)
+        max_concurrency = resources.limiter.max_concurrency
+        return render(request, "hosts", hosts=rows[:ROWS], at_once=max_concurrency, **paging)
 
     @router.get("/outbox")
     async def waiting(request: Request, page: PageNumber = 1) -> Response:
         pending, parked = await database.run(outbox.counts)
-        letters = await database.run(outbox.listing, ROWS, (page - 1) * ROWS)
-        for letter in letters:
-            known = catalog.definitions.get(letter["job_id"])
-            letter["job"] = known and known.name
+        entries = await database.run(outbox.listing, ROWS, (page - 1) * ROWS)
+        for entry in entries:
+            definition = catalog.definitions.get(entry["job_id"])
+            entry["job"] = definition and definition.name
         paging = {"page": page, "has_more": pending + parked > page * ROWS}
-        return render(request, "outbox", letters=letters, pending=pending, parked=parked, **paging)
+        return render(request, "outbox", entries=entries, pending=pending, parked=parked, **paging)
 
     @router.post("/outbox")
     async def retry() -> Response:

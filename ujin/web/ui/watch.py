@@ -1,4 +1,4 @@
-"""Adding a watch, and editing one."""
+"""The dashboard's pages that add a job or edit one, as a form or as YAML."""
 
 import time
 import uuid
@@ -21,7 +21,7 @@ from ujin.utils.threads import block, compute
 from ujin.utils.values import plain
 from ujin.web.models import storable
 from ujin.web.ui.draft import WatchForm
-from ujin.web.ui.overview import facts
+from ujin.web.ui.overview import job_details
 from ujin.web.ui.pages import Form, job_path, message, render, see
 from ujin.web.ui.previews import Previews
 
@@ -31,7 +31,7 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
 
     @router.get("/watch")
     async def watch_form(request: Request, job: str = "", url: str = "") -> Response:
-        """It fetches nothing, since any site can link here. Its script then posts the form."""
+        """Show the form without fetching, since any site can link here. A script then posts it."""
         draft = WatchForm.of_spec(editor.shown(job)) if job else WatchForm(url=url)
         if draft is None:
             return see(f"{job_path(job)}?view=spec")
@@ -39,16 +39,16 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
 
     @router.post("/watch")
     async def watch(request: Request, form: Form, job: str = "") -> Response:
-        draft, action, said = WatchForm.of_form(form), form.get("do"), dict[str, Any]()
+        draft, action, notices = WatchForm.of_form(form), form.get("do"), dict[str, Any]()
         try:
-            if action == "save" and draft.what:  # or else its address is new, and is shown first
+            if action == "save" and draft.what:  # with no `what`, the URL is new: preview it first
                 return see(job_path(await editor.save(draft, job)))
             if action == "test":
                 await editor.send_test(draft, job)
-                said = {"sent": True}
+                notices = {"sent": True}
         except UjinError as error:
-            said = {f"{action}_error": message(error)}
-        return render(request, "watch", **await editor.look(draft, job, action) | said)
+            notices = {f"{action}_error": message(error)}
+        return render(request, "watch", **await editor.look(draft, job, action) | notices)
 
     @router.post("/spec")
     async def spec(request: Request, form: Form, job: str) -> Response:
@@ -56,55 +56,47 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
         try:
             await catalog.replace(job, await compute(editor.parse, text))
         except UjinError as error:
-            head = {"job": facts(catalog, target), "is_filed": catalog.is_filed(job)}
+            head = {"job": job_details(catalog, target), "is_filed": catalog.is_filed(job)}
             return render(request, "spec", 400, **head, text=text, error=message(error))
         return see(job_path(job))
 
 
 class _Editor:
-    """`job` is the id of the one that is edited, or "" for a new one."""
+    """Previews, tests and saves the watch form. `job` is a job's id, or "" for a new job."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self._resources = catalog, catalog.resources
-        self._looks = Previews(catalog.resources)
+        self._previews = Previews(catalog.resources)
 
     def shown(self, job: str) -> dict[str, Any]:
-        """Its spec with the secrets masked. An edit leaves it paused or not, as it is."""
+        """Return the job's spec with secrets masked, and without `enabled`, which edits keep."""
         if self._catalog.is_filed(job):
             raise Conflict("this job is defined in a file, so only that file can change it")
         return {k: v for k, v in (self._catalog.get(job).shown or {}).items() if k != "enabled"}
 
     def blank(self, draft: WatchForm, job: str) -> dict[str, Any]:
-        unsaid = ("sight", "seen", "look_error", "save_error", "test_error", "sent")
+        optional = ("sight", "seen", "look_error", "save_error", "test_error", "sent")
         may_notify = self._resources.options.allow_commands
-        return dict.fromkeys(unsaid) | {"draft": draft, "job": job, "may_notify": may_notify}
+        return dict.fromkeys(optional) | {"draft": draft, "job": job, "may_notify": may_notify}
 
     async def look(self, draft: WatchForm, job: str, action: str | None) -> dict[str, Any]:
-        found, again = self.blank(draft, job), action == "look"
+        values, again = self.blank(draft, job), action == "look"
         try:
-            sight = await self._looks.sight(draft, self._source(draft, job), again=again)
+            sight = await self._previews.sight(draft, self._source(draft, job), again=again)
             if not draft.what or (draft.what not in sight.choices and not job):
                 what = "product" if "product" in sight.choices else next(iter(sight.choices))
                 draft = replace(draft, what=what)
-            found |= {
-                "sight": sight,
-                "draft": (
-                    draft := replace(
-                        draft, name=draft.name or sight.title, title=sight.title.strip()
-                    )
-                ),
-            }
-            seen = await self._looks.preview(self._source(draft, job), again=again)
+            draft = replace(draft, name=draft.name or sight.title, title=sight.title.strip())
+            values |= {"sight": sight, "draft": draft}
+            seen = await self._previews.preview(self._source(draft, job), again=again)
             if action == "accept" and seen["noise"]:
-                found["draft"] = draft = draft.accepting(seen["noise"])
-                seen = await self._looks.preview(self._source(draft, job))
-            return found | {"seen": seen}
+                values["draft"] = draft = draft.accepting(seen["noise"])
+                seen = await self._previews.preview(self._source(draft, job))
+            return values | {"seen": seen}
         except UjinError as error:
             # A page that is down for now may still be watched.
-            return found | {
-                "look_error": message(error),
-                "draft": replace(draft, what=draft.what or "site"),
-            }
+            draft = replace(draft, what=draft.what or "site")
+            return values | {"look_error": message(error), "draft": draft}
 
     async def save(self, draft: WatchForm, job: str) -> str:
         if job:
@@ -112,12 +104,12 @@ class _Editor:
         return await self._catalog.create(draft.spec())
 
     async def send_test(self, draft: WatchForm, job: str) -> None:
-        """At once and not by the outbox, so that the form can say how it went."""
+        """Deliver a test event directly, not through the outbox, so the form shows the result."""
         old, resources = self.shown(job) if job else None, self._resources
         if (sink := draft.sink_part(old)) is None:
             raise ConfigError("choose where to send its changes first")
         spec = draft.spec(old)
-        sink = self._whole(spec, job, "sinks")[spec["sinks"].index(sink)]
+        sink = self._unmasked_part(spec, job, "sinks")[spec["sinks"].index(sink)]
         rules = CallerRules(resources.options, resources.database.path, look_up=True)
         _, built = await block(SINKS.build, sink["kind"], sink["config"], resources.context, rules)
         session = resources.running(operator=False)
@@ -126,7 +118,7 @@ class _Editor:
         )
 
     def parse(self, text: str) -> dict[str, Any]:
-        """As for any caller, a `${NAME}` stays text."""
+        """Parse a job's YAML. As in any config from a caller, `${NAME}` is not expanded."""
         spec = parse_config(text, "the job", self._resources.options, expand=False)
         if not isinstance(spec, Mapping) or "source" not in spec:
             raise ConfigError("a job should be a mapping with a 'source'")
@@ -137,14 +129,14 @@ class _Editor:
 
     def _source(self, draft: WatchForm, job: str) -> dict[str, Any]:
         source = draft.source(self.shown(job)["source"] if job else None)
-        return dict(self._whole({"source": source}, job, "source"))
+        return dict(self._unmasked_part({"source": source}, job, "source"))
 
-    def _whole(self, spec: dict[str, Any], job: str, key: str) -> Any:
-        """One part of a spec with its secrets back in, as far as a save would keep them."""
+    def _unmasked_part(self, spec: dict[str, Any], job: str, key: str) -> Any:
+        """Return `spec[key]` with the masked secrets restored that saving it would keep."""
         old = self._catalog.get(job).spec if job else None
-        return unmasked(spec | ({"source": old["source"]} if old and key != "source" else {}), old)[
-            key
-        ]
+        if old and key != "source":
+            spec = spec | {"source": old["source"]}
+        return unmasked(spec, old)[key]
 
 
 def _test_event(draft: WatchForm, job: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ const TYPING_MS = 300;
 const dates = new Intl.DateTimeFormat(undefined, {
   day: "numeric", month: "short", hour: "2-digit", minute: "2-digit",
 });
-// What the server last sent for each region. One that is the same again is left alone.
+// The HTML that the server last sent for each region, so that an unchanged one is not redrawn.
 const sent = new Map();
 // Only the answer to the latest request counts.
 let latest = 0;
