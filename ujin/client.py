@@ -1,8 +1,9 @@
-"""Synchronous calls to a ujin service."""
+"""The client of ujin's own HTTP services: how a call is built, sent and its reply read."""
 
 import json
+import re
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any
 from urllib.parse import SplitResult, urlencode, urlsplit
@@ -11,7 +12,7 @@ from ujin.errors import ConfigError, UjinError
 
 
 class ServiceError(UjinError):
-    """The service refused, with this `status`; or it gave no answer, and `status` is None."""
+    """A service refused a call with the HTTP `status`, or gave no answer and `status` is None."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
@@ -26,33 +27,54 @@ def call_service(
     tokens: Mapping[str, str | None],
     timeout: float,
 ) -> Any:
-    url = address_of(base_url)
-    kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
-    connection = kind(url.hostname or "", url.port or kind.default_port, timeout=timeout)
+    """Call a route, and return the JSON of its reply. `tokens` maps header names to secrets."""
+    url, headers = address_of(base_url), request_headers(tokens)
+    connect = HTTPSConnection if url.scheme == "https" else HTTPConnection
+    host, port = url.hostname or "", url.port or connect.default_port
     data = None if body is None else json.dumps(body).encode()
+    try:
+        with closing(connect(host, port, timeout=timeout)) as connection:
+            connection.request(method, url.path.rstrip("/") + path, data, headers)
+            response = connection.getresponse()
+            content = response.read()
+    except (OSError, HTTPException, UnicodeError) as error:
+        raise ServiceError(f"{host}:{port} did not answer: {error}") from None
+    return parse_reply(response.status, content)
+
+
+def with_query(path: str, query: Mapping[str, Any]) -> str:
+    """Add a query string to a path, leaving out the values that are None."""
+    given = {name: value for name, value in query.items() if value is not None}
+    return f"{path}?{urlencode(given, errors='replace')}" if given else path
+
+
+def request_headers(tokens: Mapping[str, str | None]) -> dict[str, bytes]:
+    """Return the headers of a call, with each of the tokens that is set."""
     headers = {"Content-Type": "application/json", "Accept": "application/json"}
     headers |= {name: token for name, token in tokens.items() if token}
+    # An HTTP library would refuse such a token too, but its error would quote the secret.
+    if not all(re.fullmatch(r"[\t -~\xa0-\xff]*", value) for value in headers.values()):
+        raise ConfigError("a key or a token should be one line of plain text")
+    return {name: value.strip().encode("latin-1") for name, value in headers.items()}
+
+
+def parse_reply(status: int, content: bytes, *, name_status: bool = True) -> Any:
+    """Return the JSON of a 200. Raise `ServiceError`, with the service's reason, for the rest."""
     try:
-        connection.request(method, url.path.rstrip("/") + path, data, headers)
-        response = connection.getresponse()
-        raw = response.read()
-    except (OSError, HTTPException) as error:
-        raise ServiceError(f"{url.hostname}:{connection.port} did not answer: {error}") from None
-    except ValueError:  # its text would quote the token
-        raise ConfigError("a key or a token should be one line of plain text") from None
-    finally:
-        connection.close()
-    try:
-        reply = json.loads(raw)
+        reply = json.loads(content)
     except ValueError:
-        raise ServiceError(f"HTTP {response.status}, with no JSON", response.status) from None
-    if response.status != 200:
-        detail = reply.get("detail", reply.get("error")) if isinstance(reply, dict) else reply
-        raise ServiceError(f"HTTP {response.status}: {detail}", response.status)
-    return reply
+        raise ServiceError(f"HTTP {status}, with no JSON", status) from None
+    if status == 200:
+        return reply
+    reason = reply.get("detail", reply.get("error")) if isinstance(reply, dict) else reply
+    with suppress(LookupError, TypeError):
+        if isinstance(reason, list):  # FastAPI lists the errors of a body with the wrong shape
+            reason = "; ".join(f"{'.'.join(map(str, e['loc'][1:]))}: {e['msg']}" for e in reason)
+    raise ServiceError(f"HTTP {status}: {reason}" if name_status else str(reason), status)
 
 
 def address_of(base_url: str) -> SplitResult:
+    """Split the URL of a service, or raise `ConfigError` if it is not one."""
     with suppress(ValueError):
         url = urlsplit(base_url)
         if url.scheme in ("http", "https") and url.hostname and url.port != 0:
@@ -61,7 +83,10 @@ def address_of(base_url: str) -> SplitResult:
 
 
 class RemoteServer:
-    """Each method gives the JSON of the route of its name, and takes its query as keywords."""
+    """A synchronous client of the routes of page properties.
+
+    Each method returns the JSON of the route that it is named for. Keywords become the query.
+    """
 
     def __init__(self, address: str, *, api_key: str | None = None, timeout: float = 180) -> None:
         self._address = address if "://" in address else f"http://{address}"
@@ -89,7 +114,5 @@ class RemoteServer:
         return dict(self._get("/feedsj", url=url))
 
     def _get(self, path: str, **query: Any) -> Any:
-        asked = urlencode({name: value for name, value in query.items() if value is not None})
-        return call_service(
-            self._address, "GET", f"{path}?{asked}", None, self._tokens, self._timeout
-        )
+        path = with_query(path, query)
+        return call_service(self._address, "GET", path, None, self._tokens, self._timeout)

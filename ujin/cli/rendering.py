@@ -2,32 +2,25 @@
 
 import json
 import sys
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 
+# An option whose value of 0 stands for the service's default, which its help text names.
+_number = partial(typer.Option, show_default=False)
+
 Url = Annotated[str | None, typer.Argument(metavar="URL", help="The page.")]
 UrlFlag = Annotated[str | None, typer.Option("--url", hidden=True)]
-Width = Annotated[
-    int,
-    typer.Option(
-        "--viewport-width", "--width", metavar="PX", help="[default: 1440]", show_default=False
-    ),
-]
+Width = Annotated[int, _number("--viewport-width", "--width", metavar="PX", help="[default: 1440]")]
 Height = Annotated[
-    int,
-    typer.Option(
-        "--viewport-height", "--height", metavar="PX", help="[default: 756]", show_default=False
-    ),
+    int, _number("--viewport-height", "--height", metavar="PX", help="[default: 756]")
 ]
 Agent = Annotated[str, typer.Option(metavar="TEXT", help="In place of the browser's own.")]
 Wait = Annotated[
-    int,
-    typer.Option(
-        metavar="MS", help="The longest wait for it to settle. [default: 2000]", show_default=False
-    ),
+    int, _number(metavar="MS", help="The longest wait for it to settle. [default: 2000]")
 ]
-Timeout = Annotated[int, typer.Option(metavar="MS", help="[default: 30000]", show_default=False)]
+Timeout = Annotated[int, _number(metavar="MS", help="[default: 30000]")]
 Pretty = Annotated[bool, typer.Option("--pretty", help="Indent the JSON.")]
 BaseUrl = Annotated[
     str | None,
@@ -60,7 +53,7 @@ def html(
     Examples:
       ujin html https://example.com | jq -r .html
     """
-    body = _page(url or url_flag, width, height, user_agent, wait_ms, timeout_ms)
+    body = _request_body(url or url_flag, width, height, user_agent, wait_ms, timeout_ms)
     _run("html", body, pretty, base_url, admin_token, http_timeout_ms)
 
 
@@ -86,7 +79,7 @@ def markdown(
     Examples:
       ujin markdown https://example.com | jq -r .markdown
     """
-    body = _page(url or url_flag, width, height, user_agent, wait_ms, timeout_ms)
+    body = _request_body(url or url_flag, width, height, user_agent, wait_ms, timeout_ms)
     body["prime_lazy_content"] = prime_lazy_content
     _run("markdown", body, pretty, base_url, admin_token, http_timeout_ms)
 
@@ -97,11 +90,9 @@ def screenshot(
     format: Annotated[
         str | None, typer.Option(metavar="NAME", help="jpeg, png or webp. [default: jpeg]")
     ] = None,
-    quality: Annotated[
-        int, typer.Option(metavar="N", help="Not for png. [default: 100]", show_default=False)
-    ] = 0,
+    quality: Annotated[int, _number(metavar="N", help="Not for png. [default: 100]")] = 0,
     device_scale_factor: Annotated[
-        float, typer.Option(metavar="N", help="From 1 to 3. [default: 1]", show_default=False)
+        float, _number(metavar="N", help="From 1 to 3. [default: 1]")
     ] = 0,
     width: Width = 0,
     height: Height = 0,
@@ -119,7 +110,7 @@ def screenshot(
     Examples:
       ujin screenshot https://example.com --format png --pretty
     """
-    body = _page(url or url_flag, width, height, user_agent, wait_ms, timeout_ms)
+    body = _request_body(url or url_flag, width, height, user_agent, wait_ms, timeout_ms)
     body |= {"format": format, "quality": quality, "device_scale_factor": device_scale_factor}
     _run("screenshot", body, pretty, base_url, admin_token, http_timeout_ms)
 
@@ -159,7 +150,7 @@ def scale(
     _run("scale", body, pretty, base_url, admin_token, http_timeout_ms)
 
 
-def _page(
+def _request_body(
     url: str | None, width: int, height: int, user_agent: str, wait_ms: int, timeout_ms: int
 ) -> dict[str, Any]:
     if not url:
@@ -186,11 +177,11 @@ def _run(
     else:
         if name in _ROUTES:
             print("ujin: with no --base-url, this pool ends with the command", file=sys.stderr)
-        reply = _here(name, body)
+        reply = _run_locally(name, body)
     print(json.dumps(reply, indent=2 if pretty else None))
 
 
-def _here(name: str, body: dict[str, Any] | None) -> Any:
+def _run_locally(name: str, body: dict[str, Any] | None) -> Any:
     from ujin.cli import running
     from ujin.scrape.rendering import RenderService
     from ujin.session.resources import Resources

@@ -2,6 +2,7 @@
 
 import builtins
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -13,11 +14,11 @@ Reply = dict[str, Any]
 
 
 class JobsClient:
-    """Each call is a connection of its own, so threads may share a client."""
+    """Calls the routes of jobs. Each call opens its own connection, so threads may share one."""
 
     def __init__(self, base_url: str, *, api_key: str | None = None, timeout: float = 30) -> None:
-        self._url, self._timeout = address_of(base_url).geturl(), timeout
-        self._tokens = {"X-API-Key": api_key}
+        address, tokens = address_of(base_url).geturl(), {"X-API-Key": api_key}
+        self._call = partial(call_service, address, tokens=tokens, timeout=timeout)
 
     def create(self, spec: Mapping[str, Any]) -> str:
         return str(self._object("POST", "/jobs", spec)["id"])
@@ -26,40 +27,40 @@ class JobsClient:
         return self._array("/jobs")
 
     def get(self, job_id: str) -> Reply:
-        return self._object("GET", _job(job_id))
+        return self._object("GET", _job_path(job_id))
 
     def update(self, job_id: str, spec: Mapping[str, Any]) -> Reply:
-        return self._object("PUT", _job(job_id), spec)
+        return self._object("PUT", _job_path(job_id), spec)
 
     def delete(self, job_id: str) -> Reply:
-        return self._object("DELETE", _job(job_id))
+        return self._object("DELETE", _job_path(job_id))
 
     def run(self, job_id: str) -> Reply:
-        return self._object("POST", f"{_job(job_id)}/run")
+        return self._object("POST", f"{_job_path(job_id)}/run")
 
     def pause(self, job_id: str) -> Reply:
-        return self._object("POST", f"{_job(job_id)}/pause")
+        return self._object("POST", f"{_job_path(job_id)}/pause")
 
     def resume(self, job_id: str) -> Reply:
-        return self._object("POST", f"{_job(job_id)}/resume")
+        return self._object("POST", f"{_job_path(job_id)}/resume")
 
     def runs(self, job_id: str, limit: int = 50) -> builtins.list[Reply]:
-        return self._array(f"{_job(job_id)}/runs?limit={limit:d}")
+        return self._array(f"{_job_path(job_id)}/runs?limit={limit:d}")
 
     def events(self, job_id: str, limit: int = 50) -> builtins.list[Reply]:
-        return self._array(f"{_job(job_id)}/events?limit={limit:d}")
+        return self._array(f"{_job_path(job_id)}/events?limit={limit:d}")
 
     def results(self, job_id: str, limit: int = 50) -> builtins.list[Reply]:
-        return self._array(f"{_job(job_id)}/results?limit={limit:d}")
+        return self._array(f"{_job_path(job_id)}/results?limit={limit:d}")
 
     def changes(self, job_id: str, limit: int = 50) -> builtins.list[Reply]:
-        return self._array(f"{_job(job_id)}/changes?limit={limit:d}")
+        return self._array(f"{_job_path(job_id)}/changes?limit={limit:d}")
 
     def why(self, job_id: str) -> Reply:
-        return self._object("GET", f"{_job(job_id)}/why")
+        return self._object("GET", f"{_job_path(job_id)}/why")
 
     def content(self, job_id: str) -> Reply:
-        return self._object("GET", f"{_job(job_id)}/content")
+        return self._object("GET", f"{_job_path(job_id)}/content")
 
     def health(self) -> Reply:
         return self._object("GET", "/health")
@@ -74,7 +75,7 @@ class JobsClient:
         return self._object("POST", "/plugins/reload")
 
     def close(self) -> None:
-        """No connection outlasts its call, so there is nothing left to close."""
+        """Do nothing, since no connection outlasts its call."""
 
     def __enter__(self) -> Self:
         return self
@@ -88,9 +89,6 @@ class JobsClient:
     def _array(self, path: str) -> builtins.list[Reply]:
         return [*self._call("GET", path, None)]
 
-    def _call(self, method: str, path: str, body: Mapping[str, Any] | None) -> Any:
-        return call_service(self._url, method, path, body, self._tokens, self._timeout)
 
-
-def _job(job_id: str) -> str:
+def _job_path(job_id: str) -> str:
     return f"/jobs/{quote(job_id, safe='')}"

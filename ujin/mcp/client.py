@@ -1,22 +1,26 @@
-"""The way from a tool to the routes: within this process, or to a service that is running."""
+"""Carries the calls of the MCP tools to the routes, in this process or in a running service."""
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import httpx2
 from starlette.types import ASGIApp
 
-from ujin.client import ServiceError
+from ujin.client import ServiceError, parse_reply, request_headers, with_query
 from ujin.config.secrets import destination
 
 # A crawl may well take long, and the MCP client has a timeout of its own.
 _TIMEOUT = httpx2.Timeout(3600, connect=10)
 
 
+@dataclass
 class Routes:
-    def __init__(self, http: httpx2.AsyncClient) -> None:
-        self.http = http
+    """An asynchronous transport for `ujin.client`, so that a long call can be cancelled."""
+
+    http: httpx2.AsyncClient
+    api_key: str = field(default="", repr=False)
 
     @classmethod
     def of_app(cls, app: ASGIApp) -> Self:
@@ -25,11 +29,8 @@ class Routes:
 
     @classmethod
     def of_service(cls, base_url: str, api_key: str) -> Self:
-        headers = {"X-API-Key": api_key} if api_key else {}
         return cls(
-            httpx2.AsyncClient(
-                base_url=base_url, headers=headers, timeout=_TIMEOUT, trust_env=False
-            )
+            httpx2.AsyncClient(base_url=base_url, timeout=_TIMEOUT, trust_env=False), api_key
         )
 
     async def call(
@@ -38,30 +39,19 @@ class Routes:
         path: str,
         body: Mapping[str, Any] | None = None,
         query: Mapping[str, Any] | None = None,
-        headers: Mapping[str, str] | None = None,
+        admin_token: str | None = None,
     ) -> Any:
-        """What is None is left out. Raises `ServiceError` for any reply but a 200."""
-        body, query = (
-            {k: v for k, v in (part or {}).items() if v is not None} for part in (body, query)
-        )
-        content = json.dumps(body) if method == "POST" else None
-        headers = {"Content-Type": "application/json", **(headers or {})}
+        """Call a route without the values that are None. Raise `ServiceError` if it refuses."""
+        given = {name: value for name, value in (body or {}).items() if value is not None}
+        headers = request_headers({"X-API-Key": self.api_key, "X-Admin-Token": admin_token})
         try:
             response = await self.http.request(
-                method, path, content=content, params=query, headers=headers
+                method,
+                with_query(path, query or {}),
+                content=json.dumps(given) if method == "POST" else None,
+                headers=[(name.encode(), value) for name, value in headers.items()],
             )
-            reply = response.json()
-        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
-            raise ServiceError(
-                f"{destination(str(self.http.base_url))} gave no answer: {error}"
-            ) from None
-        if response.status_code != 200:
-            raise ServiceError(_reason(reply), response.status_code)
-        return reply
-
-
-def _reason(reply: Any) -> str:
-    detail = reply.get("detail", reply.get("error")) if isinstance(reply, dict) else reply
-    if isinstance(detail, list):  # the faults of a body that has the wrong shape
-        return "; ".join(f"{'.'.join(map(str, f['loc'][1:]))}: {f['msg']}" for f in detail)
-    return str(detail)
+        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+            service = destination(str(self.http.base_url))
+            raise ServiceError(f"{service} gave no answer: {error}") from None
+        return parse_reply(response.status_code, response.content, name_status=False)

@@ -1,4 +1,4 @@
-"""The tools. Their docstrings and descriptions are what a model reads."""
+"""The MCP tools. Their docstrings and descriptions are what a model reads."""
 
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
@@ -24,16 +24,18 @@ Wait = Annotated[
     int | None, Field(description="The longest wait for the page to settle. Default: 2000.")
 ]
 
-#: The tools whose results are short, and those that do more than look.
+#: The tools whose results are always short, and so take no cursor.
 UNPAGED = {"get_capabilities", "screenshot", "pool_scale"}
 UNPAGED |= {"create_job", "get_job", "run_job", "pause_job", "resume_job"}
+#: The tools that are not read-only.
 CHANGING = ("create_job", "run_job", "pause_job", "resume_job", "pool_scale", "crawl_site")
 _JOB_KEYS = {"id", "created_at", *NewJob.model_fields}
 
 
 class Tools:
+    """Each public method is a tool. `admin_token` serves stdio; an HTTP caller brings its own."""
+
     def __init__(self, routes: Routes, admin_token: str | None) -> None:
-        """`admin_token` is for stdio. Over HTTP, each caller has to bring it."""
         self._call, self._admin_token = routes.call, admin_token
 
     async def scrape_url(
@@ -74,8 +76,10 @@ class Tools:
         """All about one URL, as sections: its Properties (title, thumbnail, canonical link, feeds),
         HTTP Response and Headers, a feed's Entries, and raw Contents. Use it to see why a page
         fails; a status_code of 600 or more means that there was no usable reply."""
-        found = await self._call("GET", "/getj", query={"url": url, "name": name, "force": force})
-        return sorted(found, key=lambda section: section["name"] == "Contents")  # it is long
+        sections = await self._call(
+            "GET", "/getj", query={"url": url, "name": name, "force": force}
+        )
+        return sorted(sections, key=lambda one: one["name"] == "Contents")  # the longest goes last
 
     async def get_capabilities(self) -> Any:
         """List the ways of fetching (plain HTTP, browsers), and which are available here."""
@@ -96,7 +100,7 @@ class Tools:
         """A page's HTML after its scripts have run in Chromium. It is long: use it to find the
         selectors for a job, and render_markdown to read."""
         return await self._call(
-            "POST", "/html", _page(url, viewport, user_agent, wait_ms, timeout_ms)
+            "POST", "/html", _render_body(url, viewport, user_agent, wait_ms, timeout_ms)
         )
 
     async def render_markdown(
@@ -112,7 +116,7 @@ class Tools:
     ) -> Any:
         """A page as Markdown, after its scripts have run in Chromium. It is slower than
         scrape_url, so use it when that lacks something which a browser shows."""
-        body = _page(url, viewport, user_agent, wait_ms, timeout_ms)
+        body = _render_body(url, viewport, user_agent, wait_ms, timeout_ms)
         return await self._call(
             "POST", "/markdown", body | {"prime_lazy_content": prime_lazy_content}
         )
@@ -130,17 +134,17 @@ class Tools:
     ) -> Any:
         """See a page: returns an image of its viewport, and where the file is kept. Use it for
         layout, charts and pictures. For more of a long page, give a taller viewport."""
-        body = _page(url, viewport, user_agent, wait_ms, timeout_ms)
+        body = _render_body(url, viewport, user_agent, wait_ms, timeout_ms)
         body |= {"format": format, "quality": quality, "device_scale_factor": device_scale_factor}
         return await self._call("POST", "/screenshot", body, {"inline": True})
 
     async def pool_stats(self, ctx: Context[Any, Any]) -> Any:
         """The state of the pool of warm browsers. Look here if renders are slow or fail."""
-        return await self._call("GET", "/stats", headers=self._admin(ctx))
+        return await self._call("GET", "/stats", admin_token=self._token(ctx))
 
     async def pool_scale(self, size: int, ctx: Context[Any, Any]) -> Any:
         """Set how many browsers are kept warm, before many renders. Returns the pool's state."""
-        return await self._call("POST", "/pool/scale", {"size": size}, headers=self._admin(ctx))
+        return await self._call("POST", "/pool/scale", {"size": size}, admin_token=self._token(ctx))
 
     async def crawl_site(
         self,
@@ -197,7 +201,7 @@ class Tools:
             raise ConfigError("the spec needs a 'source': {kind, config}")
         body = {"name": spec.get("id") or "unnamed"} | spec | long_form(spec)
         created = await self._call("POST", "/jobs", body, {"id": spec.get("id")})
-        job = await self._call("GET", _job(created["id"]))
+        job = await self._call("GET", _job_path(created["id"]))
         return {name: value for name, value in job.items() if name != "spec"}
 
     async def list_jobs(self) -> Any:
@@ -206,54 +210,53 @@ class Tools:
 
     async def get_job(self, job_id: JobId) -> Any:
         """One job's state, and its spec with the secrets masked."""
-        return await self._of_job("GET", job_id)
+        return await self._call_job("GET", job_id)
 
     async def run_job(self, job_id: JobId) -> Any:
         """Poll a job now, even if it is paused, and wait: {ok, changed, fingerprint, error}. Use it
         to check a new job. A first poll always counts as changed."""
-        return await self._of_job("POST", job_id, "/run")
+        return await self._call_job("POST", job_id, "/run")
 
     async def pause_job(self, job_id: JobId) -> Any:
         """Stop polling a job, and keep its history. `paused` is false if there is no such job."""
-        return {"paused": "error" not in await self._of_job("POST", job_id, "/pause")}
+        return {"paused": "error" not in await self._call_job("POST", job_id, "/pause")}
 
     async def resume_job(self, job_id: JobId) -> Any:
         """Poll a paused job again. `resumed` is false if there is no such job."""
-        return {"resumed": "error" not in await self._of_job("POST", job_id, "/resume")}
+        return {"resumed": "error" not in await self._call_job("POST", job_id, "/resume")}
 
     async def get_changes(self, job_id: JobId, limit: Limit = 20) -> Any:
         """What a job has seen change, newest first. Each has a diff: {summary, added, removed,
         changed}. That of the first poll is null. Use it to answer "what has changed?"."""
-        return await self._of_job("GET", job_id, "/changes", limit)
+        return await self._call_job("GET", job_id, "/changes", limit)
 
     async def get_job_results(self, job_id: JobId, limit: Limit = 20) -> Any:
         """A job's whole content at each change, newest first. A limit of 1 gives the latest."""
-        found = await self._of_job("GET", job_id, "/results", limit)
-        return {"results": found} if isinstance(found, list) else found
+        reply = await self._call_job("GET", job_id, "/results", limit)
+        return {"results": reply} if isinstance(reply, list) else reply
 
-    async def _of_job(
+    async def _call_job(
         self, method: str, job_id: str, path: str = "", limit: int | None = None
     ) -> Any:
         try:
-            return await self._call(method, _job(job_id) + path, query={"limit": limit})
+            return await self._call(method, _job_path(job_id) + path, query={"limit": limit})
         except ServiceError as error:
             if error.status != 404:
                 raise
             return {"error": str(error)}
 
-    def _admin(self, ctx: Context[Any, Any]) -> dict[str, str]:
+    def _token(self, ctx: Context[Any, Any]) -> str | None:
         request = ctx.request_context.request
-        token = self._admin_token if request is None else request.headers.get("x-admin-token")
-        return {"X-Admin-Token": token} if token else {}
+        return self._admin_token if request is None else request.headers.get("x-admin-token")
 
 
-def _job(job_id: str) -> str:
+def _job_path(job_id: str) -> str:
     if not job_id.strip("."):
         raise ServiceError(f"there is no job {job_id!r}", 404)
     return f"/jobs/{quote(job_id, safe='', errors='replace')}"
 
 
-def _page(
+def _render_body(
     url: str, viewport: Any, user_agent: Any, wait_ms: Any, timeout_ms: Any
 ) -> dict[str, Any]:
     limits = {"wait_ms": wait_ms, "timeout_ms": timeout_ms}
