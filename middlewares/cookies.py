@@ -11,41 +11,39 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from ujin.handlers.context import BROWSER_JAR, SITE_COOKIES, FetchContext, context_of
-from ujin.session.cookies import Jars, new_jar, parse_cookies
+from ujin.session.cookies import StoredJars, new_jar, parse_cookies
 from ujin.session.resources import resources_of
 from ujin.utils.urls import shares_credentials
 from ujin.utils.values import short_hash
 
 
 class CookiesMiddleware:
-    """Scrapy's own has one jar for all, and downloads the public suffix list to guard it."""
+    """Replaces Scrapy's own, which has one jar for all and downloads the public suffix list."""
 
-    def __init__(self, jars: Jars, accept: bool) -> None:
+    def __init__(self, jars: StoredJars, accept: bool) -> None:
         self.jars, self.accept = jars, accept
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
         return cls(
-            Jars(resources_of(crawler).database), crawler.settings.getbool("COOKIES_ENABLED")
+            StoredJars(resources_of(crawler).database), crawler.settings.getbool("COOKIES_ENABLED")
         )
 
     async def process_request(self, request: Request) -> None:
         context = context_of(request)
         if context is None or request.meta.get("dont_merge_cookies"):
             return
-        written = _take_header(request)
-        # The header of a request that comes round again is the one that we built before.
-        if (written or request.cookies) and not request.meta.keys() & {
-            "redirect_times",
-            "proxy_retries",
-        }:
-            context.cookies.setdefault(request.url, {}).update(written | _attached(request))
+        from_header = _take_header(request)
+        # The Cookie header of a redirect or a retry was built here, and is not the user's own.
+        is_repeat = request.meta.keys() & {"redirect_times", "proxy_retries"}
+        if (from_header or request.cookies) and not is_repeat:
+            context.cookies.setdefault(request.url, {}).update(from_header | _attached(request))
         site = request.meta.get(SITE_COOKIES)
         cookies: dict[str, str] = dict(site.given) if site else {}
         for url, given in context.cookies.items():
             if shares_credentials(url, request.url):
                 cookies |= given
-        name = _lasting_jar(request, context)
+        name = _stored_jar_name(request, context)
         if request.meta.get("render"):
             context.jar = new_jar() if context.jar is None else context.jar
             request.meta[BROWSER_JAR] = await self.jars.get(name) if name else context.jar
@@ -56,11 +54,11 @@ class CookiesMiddleware:
             request.headers["Cookie"] = "; ".join(map("=".join, cookies.items()))
 
     async def process_response(self, request: Request, response: Response) -> Response:
-        has_news = (
+        may_set_cookies = (
             b"Set-Cookie" in response.headers or request.meta.pop(BROWSER_JAR, None) is not None
         )
-        if self.accept and has_news and (context := context_of(request)):
-            if name := _lasting_jar(request, context):
+        if self.accept and may_set_cookies and (context := context_of(request)):
+            if name := _stored_jar_name(request, context):
                 (await self.jars.get(name)).extract_cookies(response, request)
                 await self.jars.save(name)
             else:
@@ -69,8 +67,11 @@ class CookiesMiddleware:
         return response
 
 
-def _lasting_jar(request: Request, context: FetchContext) -> str | None:
-    """Each level has its own, and so has each login: new cookies in a rule start a new one."""
+def _stored_jar_name(request: Request, context: FetchContext) -> str | None:
+    """Return the name of the stored jar that a request uses, if it uses one.
+
+    The operator and callers have separate jars, as has each login: new cookies in a rule start one.
+    """
     if (site := request.meta.get(SITE_COOKIES)) is None:
         return context.own_jar and short_hash(context.own_jar, context.operator)
     login = request.headers.get("Authorization", b"") or b""

@@ -2,21 +2,27 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.request import Request
+
+from w3lib.url import safe_url_string
 
 from ujin.config import Config, Cookies
-from ujin.config.secrets import MASK
+from ujin.config.secrets import MASK, without_credentials
 from ujin.errors import ConfigError
 from ujin.handlers.guard import HostList
+from ujin.session.cookies import new_jar, parse_cookies
 from ujin.store import CookieStore, Database, StoredCookie
 from ujin.utils.urls import host_of
 
 _JAR = "crawls"
-_MOST = 3000
+_MAX_COOKIES = 3000
+# A crawl matches the same cookies for each of its requests, and a full jar is slow to build.
+_jar_of = lru_cache(4)(new_jar)
 
 
-class _Checked(Config):
+class _CookieCheck(Config):
     cookies: Cookies
 
 
@@ -25,15 +31,18 @@ def stored(database: Database) -> list[StoredCookie]:
 
 
 def sent_to(url: str, cookies: Sequence[StoredCookie]) -> dict[str, str]:
-    host, path = f".{host_of(url)}", urlsplit(url).path.rstrip("/") + "/"
-    return {
-        cookie.name: cookie.value or ""
-        for cookie in cookies
-        if host.endswith(cookie.domain) and path.startswith(cookie.path.rstrip("/") + "/")
-    }
+    """Return the cookies that apply to a URL. Of two with one name, the longer path wins."""
+    if "." not in (host := host_of(url)):
+        # The standard jar knows a host with no dot, such as localhost, as "localhost.local".
+        alias = f".[{host}].local" if ":" in host else f".{host}.local"
+        cookies = [c._replace(domain=alias) for c in cookies if c.domain == f".{host}"]
+    request = Request(safe_url_string(without_credentials(url)))
+    _jar_of(tuple(cookies)).jar.add_cookie_header(request)
+    return parse_cookies(";".join(reversed(request.get_header("Cookie", "").split(";"))))
 
 
 def listed(database: Database, domain: str) -> list[dict[str, Any]]:
+    """Return the cookies of a domain and its subdomains, with their values masked."""
     return [
         {
             "name": c.name,
@@ -48,26 +57,28 @@ def listed(database: Database, domain: str) -> list[dict[str, Any]]:
 
 
 def replace(database: Database, domain: str, given: Sequence[dict[str, Any]]) -> None:
-    """A value that is still masked keeps the one that it stands for."""
-    ours, before = _dotted(domain), {cookie[:3]: cookie for cookie in stored(database)}
-    after = {place: cookie for place, cookie in before.items() if not cookie.domain.endswith(ours)}
-    for one in given:
-        [(name, value)] = _Checked.parse({"cookies": {one["name"]: one["value"]}}).cookies.items()
-        place = _dotted(one["domain"] or domain), one["path"], name
-        if not place[0].endswith(ours):
+    """Replace the cookies of a domain and its subdomains. A masked value keeps the stored one."""
+    suffix, before = _dotted(domain), {cookie[:3]: cookie for cookie in stored(database)}
+    after = {key: cookie for key, cookie in before.items() if not cookie.domain.endswith(suffix)}
+    for entry in given:
+        [(name, value)] = _CookieCheck.parse(
+            {"cookies": {entry["name"]: entry["value"]}}
+        ).cookies.items()
+        key = _dotted(entry["domain"] or domain), entry["path"], name
+        if not key[0].endswith(suffix):
             raise ConfigError(f"the cookie {name!r} is for another domain than {domain}")
-        if value == MASK and place not in before:
+        if value == MASK and key not in before:
             raise ConfigError(f"the cookie {name!r} has a masked value, and none is stored")
-        expires = one["expires"] if (one["expires"] or 0) > 0 else None  # browsers export -1
-        kept = before[place].value if value == MASK else value
-        after[place] = StoredCookie(*place, kept, False, expires, False)
-    if len(after) > _MOST:
-        raise ConfigError(f"at most {_MOST} cookies can be stored")
+        expires = entry["expires"] if (entry["expires"] or 0) > 0 else None  # browsers export -1
+        kept = before[key].value if value == MASK else value
+        after[key] = StoredCookie(*key, kept, False, expires, False)
+    if len(after) > _MAX_COOKIES:
+        raise ConfigError(f"at most {_MAX_COOKIES} cookies can be stored")
     CookieStore(database).save(_JAR, after.values())
 
 
 def _dotted(domain: str) -> str:
-    """Cookies know no ports."""
+    """Return a domain with a leading dot and without its port, which cookies ignore."""
     name = re.sub(r"^\.|:\d+$", "", domain.strip())
     if re.search(r"[*/\[\]@?#]", name) or not HostList("the domain", [name]):
         raise ConfigError(f"{domain!r} is not a domain")

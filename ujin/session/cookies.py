@@ -1,7 +1,8 @@
-"""The cookies of the sites that have a rule, which last from one run to the next."""
+"""Cookie jars, in which the standard library does the matching, and their storage across runs."""
 
 import logging
 from collections import Counter
+from collections.abc import Iterable
 from http.cookiejar import Cookie, DefaultCookiePolicy
 
 from scrapy.http.cookies import CookieJar
@@ -11,15 +12,16 @@ from ujin.store import CookieStore, Database, StoredCookie
 
 logger = logging.getLogger(__name__)
 
-# As in browsers. A site must not be able to fill the disk.
-_MOST_FOR_A_DOMAIN, _MOST = 180, 3000
+# These are the limits of browsers. A site must not be able to fill the disk.
+_MAX_PER_DOMAIN, _MAX_COOKIES = 180, 3000
 
 
-def new_jar() -> CookieJar:
-    """By default, a cookie that is for one host would go to its subdomains too."""
-    return CookieJar(
-        DefaultCookiePolicy(strict_ns_domain=DefaultCookiePolicy.DomainStrictNonDomain)
-    )
+def new_jar(cookies: Iterable[StoredCookie] = ()) -> CookieJar:
+    """Return a jar that, unlike the default, keeps a host's own cookie from its subdomains."""
+    jar = CookieJar(DefaultCookiePolicy(strict_ns_domain=DefaultCookiePolicy.DomainStrictNonDomain))
+    for cookie in cookies:
+        jar.set_cookie(revived(cookie))
+    return jar
 
 
 def parse_cookies(header: str) -> dict[str, str]:
@@ -27,7 +29,9 @@ def parse_cookies(header: str) -> dict[str, str]:
     return {name: value for name, _, value in pairs if name}
 
 
-class Jars:
+class StoredJars:
+    """Named jars that are loaded from the database on first use, and saved when they change."""
+
     def __init__(self, database: Database) -> None:
         self._db, self._store = database, CookieStore(database)
         self._jars: dict[str, CookieJar] = {}
@@ -35,10 +39,8 @@ class Jars:
 
     async def get(self, name: str) -> CookieJar:
         if name not in self._jars:
-            jar, stored = new_jar(), await self._db.run(self._store.load, name)
-            for cookie in stored:
-                jar.set_cookie(revived(cookie))
-            self._jars.setdefault(name, jar)
+            stored = await self._db.run(self._store.load, name)
+            self._jars.setdefault(name, new_jar(stored))
             self._saved.setdefault(name, stored)
         return self._jars[name]
 
@@ -57,7 +59,11 @@ class Jars:
 def _drop_oldest(jar: CookieJar) -> None:
     kept = Counter[str]()
     for cookie in reversed(list(jar)):
-        if cookie.is_expired() or kept[cookie.domain] == _MOST_FOR_A_DOMAIN or kept[""] == _MOST:
+        if (
+            cookie.is_expired()
+            or kept[cookie.domain] == _MAX_PER_DOMAIN
+            or kept[""] == _MAX_COOKIES
+        ):
             jar.clear(cookie.domain, cookie.path, cookie.name)
         else:
             kept.update([cookie.domain, ""])
@@ -72,7 +78,8 @@ def as_stored(cookie: Cookie) -> StoredCookie:
 
 
 def revived(cookie: StoredCookie) -> Cookie:
-    shared = cookie.domain.startswith(".")
+    """Turn a stored cookie back into one for a jar."""
+    for_subdomains = cookie.domain.startswith(".")
     return Cookie(
         version=0,
         name=cookie.name,
@@ -80,8 +87,8 @@ def revived(cookie: StoredCookie) -> Cookie:
         port=None,
         port_specified=False,
         domain=cookie.domain,
-        domain_specified=shared,
-        domain_initial_dot=shared,
+        domain_specified=for_subdomains,
+        domain_initial_dot=for_subdomains,
         path=cookie.path,
         path_specified=True,
         secure=bool(cookie.secure),

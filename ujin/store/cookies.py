@@ -8,18 +8,22 @@ from ujin.store.database import Database
 
 
 class StoredCookie(NamedTuple):
-    #: With a leading dot if it is for subdomains too.
+    """A cookie as it is kept in the database."""
+
+    #: A leading dot means that the cookie is for subdomains too.
     domain: str
     path: str
     name: str
     value: str | None
     secure: bool
     expires: float | None
-    #: Whether it is kept from a page's scripts.
+    #: Whether the cookie is hidden from a page's scripts.
     http_only: bool
 
 
 class CookieStore:
+    """Loads and saves a whole jar by its name."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
 
