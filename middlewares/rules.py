@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Self
 
 from scrapy import Request
@@ -14,7 +15,7 @@ from ujin.config.secrets import without_credentials
 from ujin.handlers.base import ProxyFailed
 from ujin.handlers.context import SITE_COOKIES, SiteCookies
 from ujin.handlers.render import withholds_login
-from ujin.proxy import ProxyPool
+from ujin.proxy import ProxyPool, proxy_cooldowns
 from ujin.session.cookies import parse_cookies
 from ujin.session.resources import Resources, resources_of
 from ujin.session.rules import Rule
@@ -27,9 +28,9 @@ _FROM_RULE = ("impersonate", "obey_robotstxt", SITE_COOKIES)
 
 @dataclass(slots=True, repr=False)
 class _Applied:
-    """A redirect comes through here again, and has to lose what the last host's rule gave it."""
+    """What the rules gave a request, so that a redirect to another host can be stripped of it."""
 
-    #: What the request came with, which beats any rule.
+    #: The headers and meta keys that the request came with, which beat any rule.
     own_headers: frozenset[bytes]
     own_meta: frozenset[str]
     headers: list[str] = field(default_factory=list)
@@ -38,11 +39,16 @@ class _Applied:
 
 
 class RulesMiddleware:
-    """It comes before the middlewares that fill in Scrapy's default headers."""
+    """Gives a request the headers, cookies and proxy of its host's rule.
+
+    It has to come before the middlewares that fill in Scrapy's default headers.
+    """
 
     def __init__(self, resources: Resources) -> None:
         self.rules, self.default_pool = resources.rules, resources.options.proxy_url
-        self.rota = ProxyPool()
+        self.cooldowns = proxy_cooldowns()
+        #: Returns the one pool of a tuple of proxy URLs.
+        self.pool_of = cache(lambda urls: ProxyPool(urls, self.cooldowns))
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -66,19 +72,19 @@ class RulesMiddleware:
         if rule and withholds_login(request):
             rule = rule.model_copy(update={"extra_headers": None, "cookies": None})
             self._apply(name, rule, request, applied)
-            del meta[SITE_COOKIES]  # nor may its own login become every caller's
+            del meta[SITE_COOKIES]  # or this login would be stored for every caller
         elif rule:
             self._apply(name, rule, request, applied)
         if "proxy" not in applied.own_meta:
             self._route(rule, request, applied)
 
     def _apply(self, name: str, rule: Rule, request: Request, applied: _Applied) -> None:
-        normal = request.headers.normkey
-        headers = {k: v for k, v in rule.headers.items() if normal(k) not in applied.own_headers}
-        written = "".join(headers.pop(k) for k in list(headers) if k.lower() == "cookie")
+        normkey = request.headers.normkey
+        headers = {k: v for k, v in rule.headers.items() if normkey(k) not in applied.own_headers}
+        cookie_header = "".join(headers.pop(k) for k in list(headers) if k.lower() == "cookie")
         request.headers.update(headers)
         applied.headers = list(headers)
-        cookies = SiteCookies(name, parse_cookies(written) | (rule.cookies or {}))
+        cookies = SiteCookies(name, parse_cookies(cookie_header) | (rule.cookies or {}))
         for key, value in zip(
             _FROM_RULE, (rule.browser, rule.respect_robots, cookies), strict=True
         ):
@@ -90,8 +96,9 @@ class RulesMiddleware:
         pool = (
             proxies.get(urlparse_cached(request).scheme) or proxies.get("all") or self.default_pool
         )
-        if applied.proxy not in self.rota.awake(pool):  # one page's redirects keep to one proxy
-            applied.proxy = self.rota.pick(pool) if pool else None
+        # The redirects of one page keep to one proxy, unless that is resting.
+        if applied.proxy not in pool or self.cooldowns.remaining(applied.proxy):
+            applied.proxy = self.pool_of(pool).pick() if pool else None
         if applied.proxy:
             request.meta["proxy"] = applied.proxy
         elif applied.pool:
@@ -102,23 +109,23 @@ class RulesMiddleware:
         applied = request.meta.get(_APPLIED)
         if applied and applied.proxy:
             if response.status == 407:
-                return self._fail(request, applied, surely=True) or response
-            self.rota.worked(applied.proxy)
+                return self._fail(request, applied, certain=True) or response
+            self.cooldowns.succeeded(applied.proxy)
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
         applied = request.meta.get(_APPLIED)
         if applied and isinstance(exception, DownloadFailedError | DownloadTimeoutError):
-            return self._fail(request, applied, surely=isinstance(exception, ProxyFailed))
+            return self._fail(request, applied, certain=isinstance(exception, ProxyFailed))
         return None
 
-    def _fail(self, request: Request, applied: _Applied, *, surely: bool) -> Request | None:
-        """A request that surely never left its proxy can be sent through another."""
+    def _fail(self, request: Request, applied: _Applied, *, certain: bool) -> Request | None:
+        """Count a proxy's failure. Return a retry if it is `certain` that nothing was sent on."""
         if applied.proxy is None:
             return None
-        if self.rota.failed(applied.proxy, surely=surely):
+        if self.cooldowns.failed(applied.proxy, certain=certain):
             logger.warning("the proxy %s is put to rest", without_credentials(applied.proxy))
         retries = request.meta.get("proxy_retries", 0) + 1
-        if surely and self.rota.awake(applied.pool) and retries < len(applied.pool):
+        if certain and self.pool_of(applied.pool).available() and retries < len(applied.pool):
             return request.replace(meta=request.meta | {"proxy_retries": retries}, dont_filter=True)
         return None

@@ -24,12 +24,15 @@ from tests.support import (
     write_targets,
 )
 from ujin import HttpPollable
+from ujin.cache import Cooldowns
 from ujin.config.environment import Options
+from ujin.crawl.cookies import sent_to
 from ujin.errors import ConfigError
 from ujin.proxy import ProxyPool
 from ujin.scrape import ScrapeError, ScrapeService
 from ujin.session.cookies import new_jar
 from ujin.session.rules import Rules
+from ujin.store import StoredCookie
 
 CURL = {"impersonate": "chrome120"}
 
@@ -203,12 +206,50 @@ async def test_with_every_proxy_dead_nothing_goes_direct(site, monkeypatch):
 
 
 def test_a_proxy_rests_after_three_doubtful_failures_and_then_returns():
-    clock, pool = Clock(0), ("a", "b")
-    rota = ProxyPool(clock)
-    assert [rota.failed("a", surely=False) for _ in range(3)] == [False, False, True]
-    assert {rota.pick(pool) for _ in range(3)} == {"b"}
+    clock = Clock(0)
+    pool = ProxyPool(["a", "b"], Cooldowns(60, 900, threshold=3, clock=clock))
+    assert [pool.cooldowns.failed("a") for _ in range(3)] == [False, False, True]
+    assert {pool.pick() for _ in range(3)} == {"b"}
     clock.now = 60
-    assert {rota.pick(pool) for _ in range(3)} == {"a", "b"}
+    assert {pool.pick() for _ in range(3)} == {"a", "b"}
+
+
+def test_with_every_proxy_at_rest_the_first_to_wake_is_picked():
+    pool = ProxyPool(["a", "b"])
+    assert [pool.cooldowns.failed("b") for _ in range(3)] == [False, False, True]
+    assert pool.cooldowns.failed("a", certain=True)
+    assert (pool.available(), pool.pick()) == ([], "b")
+    assert pool.cooldowns.remaining("a") == pytest.approx(60, abs=10)
+
+
+@pytest.mark.parametrize(
+    ("url", "sent"),
+    [
+        ("http://a.test/", {"n": "root"}),
+        ("http://u:p@A.test:81/shop/x?y", {"n": "shop"}),
+        ("http://www.a.test/shopping", {"n": "root", "sub": "é 1"}),
+        ("http://nota.test/", {}),
+        ("http://localhost:81/", {"n": "local"}),
+        ("http://app.localhost/", {"n": "local"}),
+        ("http://localhost.local/", {}),
+        ("http://127.0.0.1/", {"n": "v4"}),
+        ("http://[fd00::a]:81/", {"n": "v6"}),
+    ],
+)
+def test_a_stored_cookie_goes_to_its_domain_and_path_only(url, sent):
+    cookies = [
+        StoredCookie(domain, path, name, value, False, expires, False)
+        for domain, path, name, value, expires in [
+            (".a.test", "/shop", "n", "shop", None),
+            (".a.test", "/", "n", "root", None),
+            (".a.test", "/", "expired", "1", 1.0),
+            (".www.a.test", "/", "sub", "é 1", None),
+            (".localhost", "/", "n", "local", None),
+            (".127.0.0.1", "/", "n", "v4", None),
+            (".fd00::a", "/", "n", "v6", None),
+        ]
+    ]
+    assert sent_to(url, cookies) == sent
 
 
 async def test_curl_passes_for_a_browser_and_verifies_certificates(rules, make_site, monkeypatch):

@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import (
-    Clock,
     Reply,
     feed,
     free_port,
@@ -25,7 +24,6 @@ from tests.support import (
 from ujin.errors import Broken, ConfigError
 from ujin.poll.base import fingerprint
 from ujin.scrape import HostCooldown, ScrapeConfig, ScrapeError
-from ujin.scrape.hosts import Cooldowns
 from ujin.scrape.paging import Cursor
 from ujin.scrape.source import ScrapePollable
 from ujin.sources import SitemapEntry, parse_sitemap
@@ -196,17 +194,6 @@ async def test_an_outage_cools_the_host_and_a_missing_page_does_not(scraper, sit
     dead = f"http://127.0.0.1:{free_port()}/"
     notes = [(await service.scrape_urls([dead]))[0].note for _ in range(2)]
     assert [note.partition(":")[0] for note in notes] == ["ScrapeError", "HostCooldown"]
-
-
-def test_cooldowns_double_up_to_eight_times():
-    clock, waits = Clock(0), []
-    cooldowns = Cooldowns(60, clock)
-    for _ in range(5):
-        cooldowns.failed("host")
-        cooldowns.failed("host")
-        waits.append(cooldowns.left("host"))
-        clock.now += waits[-1]
-    assert waits == [60, 120, 240, 480, 480]
 
 
 async def test_the_step_that_works_is_learned(scraper, site):

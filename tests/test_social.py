@@ -13,11 +13,12 @@ from ujin import RssPollable
 from ujin.adapt.holds import asked_wait
 from ujin.config.environment import Options
 from ujin.config.yamlfile import shipped
-from ujin.errors import PollError
+from ujin.errors import ConfigError, PollError
 from ujin.poll.social import MastodonPollable, TrendsPollable, XPollable
 from ujin.scrape import Link
-from ujin.session import embedded
+from ujin.session import any_session, embedded
 from ujin.session.resources import Resources
+from ujin.sources import social
 from ujin.sources.platforms import PlatformPage
 from ujin.sources.social import posts, trending
 from ujin.sources.social.boards import Boards
@@ -244,6 +245,26 @@ async def test_mastodon_as_a_source_tells_only_new_posts(site):
         ]
         mastodon(site, 6)
         assert (await engine.poll_once(target)).outcome == "unchanged"
+
+
+async def test_a_plain_program_reads_more_posts_than_one_page_has(site):
+    def statuses(hit):
+        newest = int(asked(hit).get("max_id", 100)) - 1
+        ids = range(newest, newest - min(int(asked(hit)["limit"]), 40), -1)
+        return [{"id": str(n), "url": f"https://b.test/{n}", "content": "<p>Hi</p>"} for n in ids]
+
+    site["/api/v1/accounts/lookup?acct=ann"], site["*"] = {"id": "1"}, statuses
+    async with any_session() as session:
+        found = await social.mastodon_posts(session, "@ann@b.test", 50)
+    assert found == [{"url": f"https://b.test/{n}", "text": "Hi"} for n in range(99, 49, -1)]
+
+
+async def test_a_malformed_name_is_refused_before_any_request(site, session):
+    calls = social.x_posts, social.searched_posts, social.truth_posts, social.mastodon_posts
+    for call in (*calls, social.x_trends, lambda s, name: Boards().search(s, "a", [name])):
+        with pytest.raises(ConfigError, match="should"):
+            await call(session, "../a")
+    assert site.hits == []
 
 
 def nitter(*numbers):

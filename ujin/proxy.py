@@ -1,43 +1,40 @@
-"""Takes proxies in turn, and rests those that fail."""
+"""Proxy rotation: the proxies of a pool take turns, and one that fails rests for a while."""
 
-import time
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 
-from ujin.adapt.backoff import Backoff
-from ujin.adapt.bucket import Clock
+from ujin.cache import Cooldowns
+from ujin.errors import ConfigError
 
-_REST = Backoff(60.0, 900.0)
-# A download that fails beyond the proxy may be the site's fault, but not time after time.
-_STRIKES = 3
+__all__ = ["ProxyPool"]
 
 
 class ProxyPool:
-    def __init__(self, clock: Clock = time.monotonic) -> None:
-        self._clock = clock
-        self._turns = Counter[Sequence[str]]()
-        self._strikes, self._rests = Counter[str](), Counter[str]()
-        self._resting: dict[str, float] = {}
+    """Hands out proxy URLs in turn, and passes over those that rest.
 
-    def awake(self, pool: Sequence[str]) -> list[str]:
-        return [proxy for proxy in pool if self._resting.get(proxy, 0) <= self._clock()]
+    Report each download's outcome to `cooldowns`. Pools that share it share their proxies' health.
+    """
 
-    def pick(self, pool: Sequence[str]) -> str:
-        """With all of them at rest it is the first to wake, since going direct would show us."""
-        if not (awake := self.awake(pool)):
-            return min(pool, key=self._resting.__getitem__)
-        self._turns[pool] += 1
-        return awake[(self._turns[pool] - 1) % len(awake)]
+    def __init__(self, proxies: Iterable[str], cooldowns: Cooldowns | None = None) -> None:
+        self.proxies, self._turn = tuple(proxies), -1
+        self.cooldowns = cooldowns or proxy_cooldowns()
+        if isinstance(proxies, str) or not self.proxies:
+            raise ConfigError("a proxy pool needs a list of one or more URLs")
 
-    def worked(self, proxy: str) -> None:
-        for record in (self._strikes, self._rests, self._resting):
-            record.pop(proxy, None)
+    def available(self) -> list[str]:
+        """Return the proxies that are not resting."""
+        return [proxy for proxy in self.proxies if not self.cooldowns.remaining(proxy)]
 
-    def failed(self, proxy: str, *, surely: bool) -> bool:
-        """Returns whether that has put it to rest."""
-        self._strikes[proxy] += _STRIKES if surely else 1
-        if self._strikes[proxy] < _STRIKES or not self.awake([proxy]):
-            return False
-        self._rests[proxy] += 1
-        self._resting[proxy] = self._clock() + _REST.delay(self._rests[proxy])
-        return True
+    def pick(self) -> str:
+        """Return the next proxy. If all rest, return the first to wake, so as not to go direct."""
+        if not (available := self.available()):
+            return min(self.proxies, key=self.cooldowns.remaining)
+        self._turn += 1
+        return available[self._turn % len(available)]
+
+
+def proxy_cooldowns() -> Cooldowns:
+    """Return cooldowns that rest a proxy for a minute, doubling up to 15.
+
+    A download that fails beyond the proxy may be the site's doing, so it takes three in a row.
+    """
+    return Cooldowns(60, 900, threshold=3)

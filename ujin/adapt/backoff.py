@@ -1,4 +1,4 @@
-"""How long to stay away after failures."""
+"""Backoff, the circuit breaker and Retry-After: how long to wait after failures."""
 
 import time
 from contextlib import suppress
@@ -17,13 +17,13 @@ _EPOCH_SECS = 1e9
 
 @dataclass(frozen=True, slots=True)
 class Backoff:
-    """`base` after the first failure, doubling up to `cap`."""
+    """A delay that is `base` after the first failure, and doubles up to `cap`."""
 
     base: float = 1.0
     cap: float = 3600.0
 
     def delay(self, failures: int, retry_after: float | None = None) -> float:
-        """The wait after `failures` in a row. A server's Retry-After is a floor, past the cap."""
+        """Return the wait after `failures` in a row. It is at least `retry_after`, cap or not."""
         doubled = self.base * 2.0 ** min(max(failures - 1, 0), 64)
         return max(min(self.cap, doubled), retry_after or 0.0)
 
@@ -57,7 +57,7 @@ class CircuitBreaker:
 
 
 def parse_retry_after(value: bytes | str | None, now: float) -> float | None:
-    """Seconds to wait, from a header that has seconds, a Unix time or a date; else None."""
+    """Return the seconds that a Retry-After asks for, as seconds, a Unix time or a date."""
     if not value:
         return None
     text = value.decode("latin-1") if isinstance(value, bytes) else value

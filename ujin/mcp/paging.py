@@ -5,58 +5,59 @@ import secrets
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ujin.cache import Cache
 from ujin.errors import ConfigError
+from ujin.utils.threads import compute
 
-_MOST_KEPT = 32
-_LEAST_ROOM = 200
+_MIN_PAGE_CHARS = 200
 
 
 def size_of(value: Any) -> int:
     return len(json.dumps(value, ensure_ascii=False))
 
 
-def split(value: Any, room: int) -> Iterator[Any]:
-    """Parts that have the shape of `value`. An object's short fields are in each of its parts."""
-    room = max(room, _LEAST_ROOM)
-    if size_of(value) <= room or not isinstance(value, str | list | dict):
+def split(value: Any, limit: int) -> Iterator[Any]:
+    """Yield parts of about `limit` characters, each shaped like `value`.
+
+    The short fields of an object are repeated in each of its parts.
+    """
+    limit = max(limit, _MIN_PAGE_CHARS)
+    if size_of(value) <= limit or not isinstance(value, str | list | dict):
         yield value
     elif isinstance(value, str):
-        yield from _slices(value, room)
+        yield from _slices(value, limit)
     elif isinstance(value, list):
-        yield from _packed(([part] for item in value for part in split(item, room - 2)), room)
+        yield from _packed(([part] for item in value for part in split(item, limit - 2)), limit)
     else:
         sizes, common, used = {key: size_of({key: item}) for key, item in value.items()}, {}, 0
         for key in sorted(sizes, key=sizes.__getitem__):
-            if (used := used + sizes[key]) <= room // 3:
+            if (used := used + sizes[key]) <= limit // 3:
                 common[key] = value[key]
-        room -= size_of(common)
+        limit -= size_of(common)
         rest = (key for key in value if key not in common)
-        parts = ({key: part} for key in rest for part in split(value[key], room - len(key) - 6))
-        yield from (
-            {key: whole[key] for key in value if key in whole}
-            for whole in (common | p for p in _packed(parts, room))
-        )
+        parts = ({key: part} for key in rest for part in split(value[key], limit - len(key) - 6))
+        for whole in (common | part for part in _packed(parts, limit)):
+            yield {key: whole[key] for key in value if key in whole}
 
 
-def _slices(text: str, room: int) -> Iterator[str]:
+def _slices(text: str, limit: int) -> Iterator[str]:
     start = 0
     while start < len(text):
-        length = room
-        while size_of(text[start : start + length]) > room:  # an escape takes up to six
+        length = limit
+        while size_of(text[start : start + length]) > limit:  # an escape takes up to 6 characters
             length = length * 9 // 10
         yield text[start : start + length]
         start += length
 
 
-def _packed(parts: Iterable[Any], room: int) -> Iterator[Any]:
+def _packed(parts: Iterable[Any], limit: int) -> Iterator[Any]:
     """Join lists, or objects with different keys, for as long as they fit."""
     page: Any = None
     used = 0
     for part in parts:
         size = size_of(part)
-        if page is not None and (
-            used + size > room or (isinstance(part, dict) and part.keys() & page.keys())
-        ):
+        repeats_key = page and isinstance(part, dict) and part.keys() & page.keys()
+        if page is not None and (used + size > limit or repeats_key):
             yield page
             page = None
         if page is None:
@@ -69,33 +70,30 @@ def _packed(parts: Iterable[Any], room: int) -> Iterator[Any]:
 
 
 class Pager:
-    """It keeps the rest of the last few long results, so that no page is fetched again."""
+    """Keeps the pages of the last few long results, so that a cursor fetches nothing again."""
 
-    def __init__(self, room: int, most_chars: int) -> None:
-        self._room, self._most_pages = room, most_chars // room
-        self._kept: dict[str, list[Any]] = {}
-
-    def first(self, value: Any) -> Any:
-        if size_of(value) <= self._room:
-            return value
-        name = secrets.token_urlsafe(9)
-        self._kept[name] = list(
-            split(value if isinstance(value, dict) else {"result": value}, self._room)
+    def __init__(self, limit: int, max_chars: int) -> None:
+        self._page_chars = limit
+        # A result counts as `max_chars` at most, so that the newest always stays.
+        self._results = Cache[str, list[Any]](
+            32, max_bytes=max_chars, size_of=lambda pages: min(len(pages) * limit, max_chars)
         )
-        for old in list(self._kept)[:-1]:
-            if (
-                len(self._kept) > _MOST_KEPT
-                or sum(map(len, self._kept.values())) > self._most_pages
-            ):
-                del self._kept[old]
+
+    async def first(self, value: Any) -> Any:
+        """Return a short result as it is, and the first page of a long one."""
+        if await compute(size_of, value) <= self._page_chars:
+            return value
+        name, whole = (
+            secrets.token_urlsafe(9),
+            value if isinstance(value, dict) else {"result": value},
+        )
+        self._results.put(name, await compute(lambda: list(split(whole, self._page_chars))))
         return self.page(f"{name}:1")
 
     def page(self, cursor: str) -> Any:
         name, _, digits = cursor.partition(":")
-        pages, number = (
-            self._kept.get(name, []),
-            int(digits) if digits.isdecimal() and len(digits) < 9 else 0,
-        )
+        pages = self._results.get(name) or []
+        number = int(digits) if digits.isdecimal() and len(digits) < 9 else 0
         if not 1 <= number <= len(pages):
             raise ConfigError("this cursor is not known, or has expired; call again without it")
         following = f"{name}:{number + 1}" if number < len(pages) else None

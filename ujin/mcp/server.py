@@ -1,4 +1,4 @@
-"""Makes an MCP server of the tools: their results as pages, and their errors as messages."""
+"""Builds the MCP server, which cuts the tools' results into pages and reports their errors."""
 
 import inspect
 import json
@@ -17,7 +17,6 @@ from ujin.config.environment import Options
 from ujin.errors import UjinError
 from ujin.mcp.paging import Pager
 from ujin.mcp.tools import CHANGING, UNPAGED, Tools
-from ujin.utils.threads import compute
 from ujin.utils.values import encodable
 
 _INSTRUCTIONS = """\
@@ -43,7 +42,7 @@ def make_server(
     for name in (name for name in vars(Tools) if not name.startswith("_")):
         method = getattr(tools, name)
         server.add_tool(
-            _served(method, None if name in UNPAGED else pager),
+            _as_tool(method, None if name in UNPAGED else pager),
             description=inspect.getdoc(method),
             annotations=ToolAnnotations(read_only_hint=name not in CHANGING),
             structured_output=False,
@@ -51,14 +50,14 @@ def make_server(
     return server
 
 
-def _served(method: Callable[..., Awaitable[Any]], pager: Pager | None) -> Callable[..., Any]:
+def _as_tool(method: Callable[..., Awaitable[Any]], pager: Pager | None) -> Callable[..., Any]:
     @wraps(method)
     async def tool(cursor: str | None = None, **arguments: Any) -> CallToolResult:
         try:
             if pager and cursor:
                 return _result(pager.page(cursor))
             value = await method(**arguments)
-            return _result(await compute(pager.first, value) if pager else value)
+            return _result(await pager.first(value) if pager else value)
         except UjinError as error:
             raise ToolError(str(error)) from None
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 from unicodedata import normalize
 from urllib.parse import quote, quote_plus
 
+from ujin.cache import Cache
 from ujin.config import suggest
 from ujin.config.environment import Options
 from ujin.config.secrets import without_credentials
@@ -18,8 +18,7 @@ from ujin.errors import ConfigError, PollError
 from ujin.extract.products import Product, ShopProfile, read_details, read_products
 from ujin.fetch import Fetcher
 from ujin.fetch.escalation import Escalation
-from ujin.handlers.render import Backend, Render, lacking
-from ujin.store import DetailStore
+from ujin.handlers.render import Render, lacking
 from ujin.store.baseline import Page
 from ujin.utils.values import encodable, encodable_text, short_hash
 
@@ -27,23 +26,23 @@ _WAIT_MS = 10_000
 
 
 def find_profile(name: str, inline: Mapping[str, Any], path: str | None) -> ShopProfile:
-    """Inline profiles beat the file's, which beat the examples."""
-    known, place = shipped("marketplaces"), f"the profile {name!r}"
+    """Return a profile by name. Inline ones beat the file's, which beat the shipped examples."""
+    profiles, label = shipped("marketplaces"), f"the profile {name!r}"
     if name not in inline and (path := path or os.environ.get("UJIN_MARKETPLACE_PROFILES")):
         options = Options.load()
         text = read_config(Path(path), options, "file of marketplace profiles")
         listed = parse_config(text, path, options, expand=False) or {}
         if not isinstance(listed, Mapping):
             raise ConfigError(f"{path} should map the name of each profile to its keys")
-        known, place = known | dict(listed), f"{path}: {place}"
-    known = known | dict(inline)
-    if name not in known:
-        hint = suggest(name, known) or f"; available: {', '.join(known)}"
+        profiles, label = profiles | dict(listed), f"{path}: {label}"
+    profiles = profiles | dict(inline)
+    if name not in profiles:
+        hint = suggest(name, profiles) or f"; available: {', '.join(profiles)}"
         raise ConfigError(f"unknown marketplace profile {name!r}{hint}")
     try:
-        return ShopProfile.parse(known[name])
+        return ShopProfile.parse(profiles[name])
     except ConfigError as error:
-        raise ConfigError(f"{place}: {error}") from None
+        raise ConfigError(f"{label}: {error}") from None
 
 
 def search_url(profile: ShopProfile, term: str) -> str:
@@ -57,34 +56,29 @@ def search_url(profile: ShopProfile, term: str) -> str:
 
 
 class Shop:
-    """For one poll."""
+    """Searches one marketplace, and reads its product pages, for the length of one poll."""
 
     def __init__(self, fetcher: Fetcher, profile: ShopProfile, headless: bool | None) -> None:
         self._fetcher, self._profile, self._headless = fetcher, profile, headless
         self._session, self._options = fetcher.session, fetcher.options
         self._details: dict[str, Product] = {}
-        #: Why the last search found nothing.
+        #: The reason why the last search found no product.
         self.why_none = ""
-        renderers: dict[str, Backend] = {
-            "obscura": "obscura",
-            "browser": self._options.browser_engine,
-        }
-        usable = [
-            name
-            for name, backend in renderers.items()
-            if not lacking(self._options, backend, operator=self._session.operator)
-        ]
-        self._engines: list[str] = (
-            ["http", *usable] if profile.engine == "auto" else [profile.engine]
-        )
+        self._engines: list[str] = ["http" if profile.engine == "auto" else profile.engine]
+        if profile.engine == "auto":
+            if not lacking(self._options, "obscura", operator=self._session.operator):
+                self._engines.append("obscura")
+            browser = self._options.browser_engine
+            if not lacking(self._options, browser, operator=self._session.operator):
+                self._engines.append("browser")
 
-    async def search(self, term: str, most: int) -> list[Product]:
-        """Each engine is tried until products appear. The one that finds them is kept."""
+    async def search(self, term: str, max_products: int) -> list[Product]:
+        """Try each engine until one finds products. Later searches start with that engine."""
         url, escalation = search_url(self._profile, term), Escalation[list[Product]](bool)
 
         async def search_with(engine: str) -> list[Product]:
             page = await self._get(url, engine, self._profile.wait_selector)
-            products, self.why_none = await self._read(page, read_products, most)
+            products, self.why_none = await self._read(page, read_products, max_products)
             return list(products)
 
         for position, engine in enumerate(self._engines):
@@ -99,7 +93,7 @@ class Shop:
         return []
 
     async def describe(self, product: Product, keep_secs: float | None) -> Product:
-        """With `keep_secs`, the details of a product that was seen lately are not fetched again."""
+        """Add the details from a product's own page, which are cached for `keep_secs`."""
         if product["url"] and (name := product["source_id"]) not in self._details:
             try:
                 self._details[name] = await self._fetch_details(product, keep_secs)
@@ -109,16 +103,17 @@ class Shop:
         return product | self._details.get(product["source_id"], {})
 
     async def _fetch_details(self, product: Product, keep_secs: float | None) -> Product:
-        database, now = self._session.resources.database, time.time()
-        store, config = DetailStore(database), self._fetcher.config
+        database, config = self._session.resources.database, self._fetcher.config
+        cache = Cache[str, Product](
+            None, ttl_secs=keep_secs or 0, database=database if keep_secs else None, name="details"
+        )
         login = self._session.operator, config.cookies, config.headers
         key = short_hash(self._profile.model_dump_json(), product["source_id"], *login)
-        if not keep_secs or (text := await database.run(store.get, key, now)) is None:
+        if (details := await cache.load(key)) is None:
             page = await self._get(product["url"], self._engines[0], None)
-            text = encodable(json.dumps(await self._read(page, read_details)))
-            if keep_secs:
-                await database.run(store.put, key, text, now, now + keep_secs)
-        return dict(json.loads(text))
+            details = json.loads(encodable(json.dumps(await self._read(page, read_details))))
+            await cache.save(key, details)
+        return details
 
     async def _get(self, url: str, engine: str, wait_for: str | None) -> Page:
         render = None

@@ -19,7 +19,7 @@ from ujin.sources.social.posts import SocialResult
 from ujin.store.baseline import Page, Validators
 from ujin.utils.values import fingerprint
 
-_REMEMBERED = 5000
+_MAX_REMEMBERED_IDS = 5000
 
 
 class UserConfig(SourceConfig):
@@ -44,13 +44,13 @@ class TrendsConfig(SourceConfig):
 C = TypeVar("C", bound=SourceConfig)
 
 
-class _Social(Source[C]):
-    """Its one page is JSON: the leg that worked, and what that found."""
+class _SocialSource(Source[C]):
+    """A source that stores one JSON page: the provider that worked, and the items that it gave."""
 
     kind: ClassVar[str]
 
     @abstractmethod
-    async def ask(self, session: Session) -> SocialResult: ...
+    async def fetch_items(self, session: Session) -> SocialResult: ...
 
     def default_key(self) -> str:
         return ":".join(self.origin())
@@ -61,33 +61,37 @@ class _Social(Source[C]):
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
         try:
-            leg, found, error = await self.ask(session)
-        except Unavailable as lack:
-            raise PollError(str(lack)) from None
+            provider, items, error = await self.fetch_items(session)
+        except Unavailable as missing:
+            raise PollError(str(missing)) from None
         if error:
             raise PollError(error)
-        return [Page(json.dumps([leg, found]).encode(), status=200)]
+        return [Page(json.dumps([provider, items]).encode(), status=200)]
 
 
-class _Posts(_Social[C]):
+class _PostsSource(_SocialSource[C]):
+    """A source of posts, which remembers the ids that it has seen."""
+
     tells_new_entries = True
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
-        leg, found = json.loads(pages[0].body)
-        payload = {"leg": leg, "posts": found, "new_posts": []}
-        return Reading(fingerprint(sorted(map(_name, found))), payload, found)
+        provider, items = json.loads(pages[0].body)
+        payload = {"leg": provider, "posts": items, "new_posts": []}
+        return Reading(fingerprint(sorted(map(_post_id, items))), payload, items)
 
     def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
-        names, leg = [*map(_name, new.value)], new.payload["leg"]
+        ids, provider = [*map(_post_id, new.value)], new.payload["leg"]
         # Ids rise with time, so the first poll's highest tells what was there before the watch.
-        floor, seen = past.baseline.memory if past else (max(map(_number, names), default=0), [])
+        floor, seen = past.baseline.memory if past else (max(map(_number, ids), default=0), [])
         known = set(seen)
-        fresh = [post for post in new.value if _name(post) not in known]
-        # A search, another leg or a higher count reaches further back. Otherwise an old id is
-        # that of a post which has just been boosted.
-        if past and (leg == "brave" or leg != past.baseline.payload["leg"] or not past.same_rule):
-            fresh = [post for post in fresh if not 0 < _number(_name(post)) <= floor]
-        memory = [floor, list(dict.fromkeys([*names, *seen]))[:_REMEMBERED]]
+        fresh = [post for post in new.value if _post_id(post) not in known]
+        # A search, another provider or a higher count reaches further back, so its old posts are
+        # not news. In any other case, an old id belongs to a post that has just been boosted.
+        if past and (
+            provider == "brave" or provider != past.baseline.payload["leg"] or not past.same_rule
+        ):
+            fresh = [post for post in fresh if not 0 < _number(_post_id(post)) <= floor]
+        memory = [floor, list(dict.fromkeys([*ids, *seen]))[:_MAX_REMEMBERED_IDS]]
         diff = self.diff([], fresh) if past and fresh else None
         return Comparison(
             past is None or bool(fresh), new.payload | {"new_posts": fresh}, diff, memory
@@ -98,7 +102,7 @@ class _Posts(_Social[C]):
         return Diff(summary=summary, added=new, removed=[], changed=[])
 
 
-def _name(post: dict[str, str]) -> str:
+def _post_id(post: dict[str, str]) -> str:
     last = post["url"].rstrip("/").rpartition("/")[2]
     return last if last.isdecimal() else fingerprint(post["url"] or post["text"])[:16] + "h"
 
@@ -107,54 +111,54 @@ def _number(name: str) -> int:
     return int(name) if name.isdecimal() and len(name) < 40 else 0
 
 
-class XPollable(_Posts[XConfig]):
+class XPollable(_PostsSource[XConfig]):
     stored_name = "XPollable"
     Config, kind = XConfig, "x"
 
-    async def ask(self, session: Session) -> SocialResult:
+    async def fetch_items(self, session: Session) -> SocialResult:
         config = self.config
         return await posts.x_posts(
             session, config.username, config.count, allow_brave=config.allow_brave
         )
 
 
-class TwitterPollable(_Posts[UserConfig]):
+class TwitterPollable(_PostsSource[UserConfig]):
     stored_name = "TwitterPollable"
     Config, kind = UserConfig, "twitter"
 
-    async def ask(self, session: Session) -> SocialResult:
+    async def fetch_items(self, session: Session) -> SocialResult:
         return SocialResult(
             "brave", await posts.searched_posts(session, self.config.username, self.config.count)
         )
 
 
-class TruthPollable(_Posts[UserConfig]):
+class TruthPollable(_PostsSource[UserConfig]):
     stored_name = "TruthPollable"
     Config, kind = UserConfig, "truth"
 
-    async def ask(self, session: Session) -> SocialResult:
+    async def fetch_items(self, session: Session) -> SocialResult:
         return SocialResult(
             self.kind, await posts.truth_posts(session, self.config.username, self.config.count)
         )
 
 
-class MastodonPollable(_Posts[AccountConfig]):
+class MastodonPollable(_PostsSource[AccountConfig]):
     stored_name = "MastodonPollable"
     Config, kind = AccountConfig, "mastodon"
 
-    async def ask(self, session: Session) -> SocialResult:
+    async def fetch_items(self, session: Session) -> SocialResult:
         return SocialResult(
             self.kind, await posts.mastodon_posts(session, self.config.account, self.config.count)
         )
 
 
-class TrendsPollable(_Social[TrendsConfig]):
+class TrendsPollable(_SocialSource[TrendsConfig]):
     """A tag that comes or goes is a change. Ranks and volumes move all the time."""
 
     stored_name = "TrendsPollable"
     Config, kind = TrendsConfig, "x_trends"
 
-    async def ask(self, session: Session) -> SocialResult:
+    async def fetch_items(self, session: Session) -> SocialResult:
         return await trending.x_trends(session, self.config.region, self.config.count)
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:

@@ -1,4 +1,4 @@
-"""What the steps of the chain have given, and what follows from that. It does no I/O."""
+"""Decides from the attempts so far which step of the chain to try, and which result wins."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,13 +14,15 @@ STAND_INS = {"sitemap_news": "sitemap", "rss": "feed"}
 
 
 class ChainResult(NamedTuple):
+    """What one step of the chain got from a page, a sitemap or a feed."""
+
     strategy: str
-    #: By mode. There are none for a 304.
+    #: The extract of each mode. A 304 has none.
     extracts: dict[str, Extract]
     page: Page | None = None
     has_scripts: bool = False
     is_shell: bool = False
-    #: How the page failed, if something else has stood in for it.
+    #: The page's error, if a sitemap or a feed has stood in for the page.
     failure: PollError | None = None
 
     @property
@@ -28,6 +30,7 @@ class ChainResult(NamedTuple):
         return sum(extract.link_count for extract in self.extracts.values())
 
     def noting(self, note: str | None) -> "ChainResult":
+        """Return a copy in which each extract that has no note gets this one."""
         extracts = {m: one._replace(note=one.note or note) for m, one in self.extracts.items()}
         return self._replace(extracts=extracts)
 
@@ -42,24 +45,23 @@ class Attempts(Escalation[ChainResult]):
         page = self.attempts["http"].result if "http" in self.attempts else None
         return self.wants_renderer and (page is None or page.has_scripts)
 
-    def lessons(self) -> Iterator[tuple[str, Attempt[ChainResult]]]:
-        """A page that is missing, down or short is no reason to pass over a host's other pages."""
-        is_telling = "http" not in self.attempts or isinstance(self.http_error, Blocked)
-        if is_telling or any(
-            self.attempts[step].enough for step in self.attempts.keys() - STAND_INS
-        ):
-            yield from (
-                (s, a) for s, a in self.attempts.items() if not isinstance(a.error, ConfigError)
-            )
+    def worth_learning(self) -> Iterator[tuple[str, Attempt[ChainResult]]]:
+        """Yield the attempts that say something about the whole host.
+
+        One page that is missing, down or short is no reason to skip plain HTTP for the others.
+        """
+        is_informative = "http" not in self.attempts or isinstance(self.http_error, Blocked)
+        page_worked = any(a.enough for step, a in self.attempts.items() if step not in STAND_INS)
+        for step, attempt in self.attempts.items():
+            if (is_informative or page_worked) and not isinstance(attempt.error, ConfigError):
+                yield step, attempt
 
     def best(self) -> ChainResult:
-        """Raises the page's own error if no step has given anything."""
-        gains = [
-            (attempt.enough, attempt.result) for attempt in self.attempts.values() if attempt.result
-        ]
-        if not gains:
+        """Return the best result, or raise the page's own error if no step has given one."""
+        candidates = [(a.enough, a.result) for a in self.attempts.values() if a.result]
+        if not candidates:
             raise self.http_error or next(a.error for a in self.attempts.values() if a.error)
-        _, best = max(gains, key=lambda gain: (gain[0], *_worth(gain[1])))
+        _, best = max(candidates, key=lambda candidate: (candidate[0], *_rank(candidate[1])))
         render = self.attempts.get("render")
         if best.strategy in STAND_INS and "http" in self.attempts:
             why = f"failed ({self.http_error})" if self.http_error else "has too few links"
@@ -69,10 +71,10 @@ class Attempts(Escalation[ChainResult]):
             why = f", and {render.error}" if render and render.error else ""
             best = best.noting(f"the page is a shell that its scripts fill in{why}")
         if best.page and render and not isinstance(render.error, ConfigError):
-            # A 304 would say nothing of what its scripts load.
+            # Drop the validators, since a 304 would say nothing of what the page's scripts load.
             best = best._replace(page=replace(best.page, etag=None, last_modified=None))
         return best
 
 
-def _worth(found: ChainResult) -> tuple[int, bool, bool]:
-    return found.link_count, not found.is_shell, found.page is not None
+def _rank(result: ChainResult) -> tuple[int, bool, bool]:
+    return result.link_count, not result.is_shell, result.page is not None

@@ -10,6 +10,8 @@ from ujin.session.resources import Resources
 
 
 class Backend(BaseModel):
+    """One way of fetching, as `/capabilities` describes it."""
+
     name: str
     description: str
     available: bool = False
@@ -34,15 +36,15 @@ _BROWSER: dict[str, Any] = {
 
 
 def backends(resources: Resources) -> dict[str, Backend]:
-    """As a caller may use them."""
+    """Return each backend by name, with whether a service's caller may use it."""
     browser = _BROWSER | {"max_concurrency": PoolOptions.load(resources.settings).max_size}
 
     def renderer(name: render.Backend, description: str, **figures: Any) -> Backend:
-        lack = render.lacking(resources.options, name, operator=False)
-        description += f" It cannot be used: {lack}." if lack else ""
-        return Backend(name=name, description=description, available=not lack, **figures)
+        missing = render.lacking(resources.options, name, operator=False)
+        description += f" It cannot be used: {missing}." if missing else ""
+        return Backend(name=name, description=description, available=not missing, **figures)
 
-    found = [
+    all_backends = [
         Backend(
             name="http",
             description="The page as its server sends it. A rule can impersonate a browser's TLS.",
@@ -67,4 +69,4 @@ def backends(resources: Resources) -> dict[str, Backend]:
         renderer("playwright", "Chromium, by Playwright.", **browser),
         renderer("selenium", "Chromium, by Selenium.", **browser),
     ]
-    return {backend.name: backend for backend in found}
+    return {backend.name: backend for backend in all_backends}

@@ -22,7 +22,7 @@ from ujin.handlers.render import Render, check_obscura, lacking
 from ujin.scrape.attempts import STAND_INS, Attempts, ChainResult
 from ujin.scrape.config import ScrapeConfig
 from ujin.scrape.hosts import StrategyLearner
-from ujin.scrape.llm_strategy import with_models_reading
+from ujin.scrape.llm_strategy import apply_llm_strategy
 from ujin.scrape.query import ScrapeQuery
 from ujin.scrape.sites import read_feed, walk_sitemap
 from ujin.store.baseline import Page, Validators
@@ -38,7 +38,7 @@ _SITEMAPS = (
     "/sitemap.xml",
 )
 _SITEMAP_FILES = 4  # an index, and the first few that it lists
-_MOST_REFRESHES = 3
+_MAX_META_REFRESHES = 3
 _RENDERERS = ("obscura", "browser")
 _LINK_MODES = ("links", "auto", "combined")
 
@@ -46,6 +46,8 @@ Links = list[dict[str, Any]]
 
 
 class Chain:
+    """One scrape of one URL. It tries plain HTTP, a renderer, the sitemap and the feed in turn."""
+
     def __init__(
         self, fetcher: Fetcher, query: ScrapeQuery, config: ScrapeConfig, learner: StrategyLearner
     ) -> None:
@@ -55,7 +57,7 @@ class Chain:
         self._validators: Validators | None = None
         self._attempts = Attempts(self._is_enough)
         self._backend = rule_renderer(self._rule) if query.render == "auto" else query.render
-        #: In their usual order.
+        #: The steps that this query allows, in their usual order.
         self._steps: dict[str, Callable[[], Awaitable[ChainResult]]] = {}
         if query.render in ("auto", "http"):
             self._steps["http"] = self._http
@@ -68,40 +70,39 @@ class Chain:
 
     @cached_property
     def _renderer(self) -> str:
-        """Looked for only when it is needed, since that is a search of PATH."""
+        """The name of the renderer. It is found lazily, since that searches PATH."""
         options, operator = self._fetcher.options, self._fetcher.session.operator
         if self._backend == "browser" or lacking(options, "obscura", operator=operator):
             return "browser"
         return "obscura"
 
     async def run(self, validators: Validators | None = None) -> ChainResult:
-        """Raises the page's own `PollError` if no step gives anything."""
+        """Return the best result. Raise the page's own `PollError` if no step gives anything."""
         self._validators = validators
         if validators and self._fetcher.polling:  # a stand-in for the page would look like a change
-            self._steps = {
-                name: step for name, step in self._steps.items() if name not in STAND_INS
-            }
+            for name in STAND_INS:
+                self._steps.pop(name, None)
         return await (self._combined() if self._mode == "combined" else self._first_enough())
 
     async def read(self, page: Page) -> ChainResult:
+        """Extract the query's modes from a page that has been fetched."""
         options, modes = self._fetcher.options, self._query.modes
         rule = self._rule.reading if self._rule else None
-        terms = ExtractOptions(
+        extract_options = ExtractOptions(
             rule, options.regex_timeout_secs, options.max_table_cells, options.max_result_bytes
         )
-        asked = ("links",) if self._mode == "combined" else modes
+        to_read = ("links",) if self._mode == "combined" else modes
         extracts, has_scripts, is_shell = await self._fetcher.read(
-            page, read_reply, page.content_type, page.url, asked, terms
+            page, read_reply, page.content_type, page.url, to_read, extract_options
         )
-        if not self._query.multi and (only := extracts[asked[0]]).kind == "error":
+        if not self._query.multi and (only := extracts[to_read[0]]).kind == "error":
             raise Broken(str(only.note).removeprefix("Broken: "), status=page.status)
-        found = {mode: extracts[name] for mode, name in zip(modes, asked, strict=True)}
+        extracts = {mode: extracts[name] for mode, name in zip(modes, to_read, strict=True)}
         if rule and "llm" in rule.strategy_order:
-            session, settings = self._fetcher.session, rule.llm_settings
-            found = {
-                m: await with_models_reading(session, one, settings) for m, one in found.items()
-            }
-        return ChainResult("http", found, page, has_scripts, is_shell)
+            for mode, extract in extracts.items():
+                session = self._fetcher.session
+                extracts[mode] = await apply_llm_strategy(session, extract, rule.llm_settings)
+        return ChainResult("http", extracts, page, has_scripts, is_shell)
 
     async def _first_enough(self) -> ChainResult:
         attempts, host = self._attempts, host_of(self._url)
@@ -113,13 +114,13 @@ class Chain:
                 if error and is_fatal and self._fetcher.polling:
                     raise error
         if self._query.render == "auto":
-            for name, attempt in attempts.lessons():
+            for name, attempt in attempts.worth_learning():
                 name = self._renderer if name == "render" else name
-                await self._learner.note(host, name, ok=attempt.enough, latency=attempt.secs)
+                await self._learner.record(host, name, ok=attempt.enough, latency=attempt.secs)
         return attempts.best()
 
     async def _order(self, host: str) -> list[str]:
-        """The rule's choice comes first, or else what has worked best."""
+        """Order the steps: the rule's choice comes first, or else what has worked best."""
         first = rule_renderer(self._rule) or (self._rule.strategy if self._rule else "auto")
         if first == "auto" and len(self._steps) > 1:
             first = await self._learner.best(host) or "http"
@@ -128,19 +129,19 @@ class Chain:
         first = "render" if first in _RENDERERS else first
         return sorted(self._steps, key=lambda name: name != first)
 
-    def _is_enough(self, found: ChainResult) -> bool:
-        if not found.extracts or not self._wants_links:
-            return not found.is_shell
-        if found.extracts[self._mode].kind == "article":
+    def _is_enough(self, result: ChainResult) -> bool:
+        if not result.extracts or not self._wants_links:
+            return not result.is_shell
+        if result.extracts[self._mode].kind == "article":
             return True
-        least = self._config.fast_path_min_links if self._mode == "links" else 1
+        min_links = self._config.fast_path_min_links if self._mode == "links" else 1
         # A few entries of the sitemap or feed that the rule names are all that there is.
-        named = self._rule is not None and self._rule.strategy == found.strategy
-        return found.link_count >= (1 if named and found.page is None else least)
+        named = self._rule is not None and self._rule.strategy == result.strategy
+        return result.link_count >= (1 if named and result.page is None else min_links)
 
     async def _http(self) -> ChainResult:
         page = await self._fetcher.get(self._url, self._validators)
-        for _ in range(0 if self._query.modes == ("html",) else _MOST_REFRESHES):
+        for _ in range(0 if self._query.modes == ("html",) else _MAX_META_REFRESHES):
             if not (url := forwards_to(page.body, page.content_type, page.url)):
                 break
             page = await self._fetcher.get(url, self._validators)
@@ -156,8 +157,8 @@ class Chain:
         in_doubt = self._attempts.http_error is not None
         page, rendered = await self._fetcher.render(render, seconds, confirm_status=in_doubt)
         strategy = "obscura" if rendered.backend == "obscura" else "browser"
-        found = await self.read(page)
-        return found._replace(strategy=strategy, is_shell=False).noting(rendered.faults)
+        result = await self.read(page)
+        return result._replace(strategy=strategy, is_shell=False).noting(rendered.faults)
 
     async def _sitemap(self) -> ChainResult:
         named = self._rule and self._rule.sitemap_url
@@ -172,12 +173,12 @@ class Chain:
             entries.sort(key=lambda entry: entry.lastmod or "", reverse=True)
             links = [_link(e.url, e.title, e.lastmod) for e in entries[: 2 * MOST_LINKS]]
             if entries:
-                return self._of_links("sitemap_news", links)
+                return self._links_result("sitemap_news", links)
         raise PollError("the site has no sitemap")
 
     async def _rss(self) -> ChainResult:
         try:
-            return self._of_links("rss", await self._feed_links())
+            return self._links_result("rss", await self._feed_links())
         except PollError as error:
             raise _as_failure(error) from None
 
@@ -186,7 +187,7 @@ class Chain:
         entries = await read_feed(self._fetcher.trusting(url), url) if url else []
         return [_link(e.url, e.title, e.published) | {"summary": e.summary} for e in entries]
 
-    def _of_links(self, strategy: str, links: Links, page: Page | None = None) -> ChainResult:
+    def _links_result(self, strategy: str, links: Links, page: Page | None = None) -> ChainResult:
         unique: dict[str, dict[str, Any]] = {}
         for link in links:
             if link["url"].startswith(("http://", "https://")):
@@ -195,7 +196,7 @@ class Chain:
         return ChainResult(strategy, {self._mode: extract}, page)
 
     async def _combined(self) -> ChainResult:
-        """The page's links and the feed's. Either may fail, unless this is a poll."""
+        """Merge the page's links with the feed's. Either may fail, unless this is a poll."""
         page, feed = await asyncio.gather(
             self._first_enough(), self._feed_links(), return_exceptions=True
         )
@@ -217,11 +218,8 @@ class Chain:
                 merged.setdefault(link["url"], link | {"seen_in": []})["seen_in"].append("html")
         page_only = [link for link in merged.values() if link["seen_in"] == ["html"]]
         await asyncio.gather(*map(self._enrich, page_only[: self._query.enrich]))
-        found = self._of_links(
-            "combined",
-            list(merged.values()),
-            None if isinstance(page, BaseException) else page.page,
-        )
+        reply = None if isinstance(page, BaseException) else page.page
+        result = self._links_result("combined", list(merged.values()), reply)
         notes = [
             f"the {name} failed: {e}"
             for name, e in (("page", page), ("feed", feed))
@@ -229,7 +227,7 @@ class Chain:
         ]
         if isinstance(page, ChainResult) and (note := page.extracts[self._mode].note):
             notes.append(note)
-        return found.noting("; ".join(notes) or None)
+        return result.noting("; ".join(notes) or None)
 
     async def _enrich(self, link: dict[str, Any]) -> None:
         try:
@@ -256,7 +254,7 @@ def _as_failure(error: PollError) -> PollError:
 
 
 def _link(url: str, title: str | None, published: str | None) -> dict[str, Any]:
-    """With no title, the end of its path has to do."""
+    """Build a link. If it has no title, its text is made from the end of its path."""
     address = clean_url(url) or ""
     slug = unquote(urlsplit(address).path.rstrip("/").rpartition("/")[2])
     text = title or re.sub(r"\.\w+$|[-_\s]+", " ", slug).strip() or address

@@ -1,39 +1,72 @@
-"""What the scrapes of one process share, and the making of results."""
+"""The state that the scrapes of one process share."""
 
 import inspect
 import json
 import logging
 import time
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Self
 
+from ujin.cache import Cache, Cooldowns
 from ujin.config.secrets import secrets, without_credentials
 from ujin.extract.reply import Extract
 from ujin.registry import SCORERS
-from ujin.scrape.cache import Cache, CachedResult
 from ujin.scrape.config import ScrapeConfig
-from ujin.scrape.hosts import Cooldowns, Metrics, StrategyLearner
+from ujin.scrape.hosts import MetricsRecorder, StrategyLearner
 from ujin.scrape.result import Article, Link, ScrapeResult
 from ujin.scrape.scorer import NullScorer, Scorer
 from ujin.session.resources import Resources
 from ujin.session.rules import Rule
-from ujin.store import MEMORY, StrategyFeedback
+from ujin.store import MEMORY, Database, StrategyFeedback
+from ujin.store.baseline import Validators
 from ujin.trends import BreakingScorer
 from ujin.utils.singleflight import SingleFlight
 from ujin.utils.threads import compute
 
 logger = logging.getLogger(__name__)
 
+_MAX_CACHE_BYTES = 256 * 1024 * 1024
+# JSON that is longer than this is parsed off the event loop.
 _LARGE_FIELDS = 256 * 1024
 
 
+class CachedResult(NamedTuple):
+    """What the cache keeps of one mode of a scrape."""
+
+    extract: Extract
+    final_url: str
+    strategy: str
+    fetched_at: float
+    validators: Validators | None
+
+    @classmethod
+    def from_json(cls, fields: list[Any]) -> Self:
+        extract, *middle, validators = fields
+        return cls._make([Extract(*extract), *middle, validators and Validators(*validators)])
+
+
 class Components:
+    """The settings, cache, cooldowns, metrics and scorer of scraping. It also builds results."""
+
     def __init__(
         self, resources: Resources, config: ScrapeConfig | None = None, scorer: Scorer | None = None
     ) -> None:
         config = config or ScrapeConfig.load(resources.settings)
-        self.config, self.cache, self.metrics = config, Cache(config), Metrics()
-        self.cooldowns = Cooldowns(config.host_cooldown_secs)
+        self.config, self.metrics = config, MetricsRecorder()
+        self._database = Database(config.disk_cache_path) if config.disk_cache_path else None
+        if self._database:
+            with self._database.reading():
+                pass  # report an unusable file now, and not at the first scrape
+        self.cache = Cache[str, CachedResult](
+            config.cache_max_entries,
+            ttl_secs=config.cache_ttl_secs,
+            max_bytes=_MAX_CACHE_BYTES,
+            size_of=lambda entry: len(entry.extract.fields),
+            database=self._database,
+            name="scrapes",
+            decode=CachedResult.from_json,
+        )
+        self.cooldowns = Cooldowns(config.host_cooldown_secs, 8 * config.host_cooldown_secs)
         store = StrategyFeedback(config.strategy_db or MEMORY) if config.learn_strategy else None
         self.learner = StrategyLearner(store)
         if scorer is None and config.scorer:
@@ -44,18 +77,17 @@ class Components:
         self.flights = SingleFlight()
 
     def close(self) -> None:
-        self.cache.close()
+        if self._database:
+            self._database.close()
         if self.learner.store:
             self.learner.store.close()
 
     async def result(
         self, url: str, entry: CachedResult, rule: Rule | None, *, cached: bool = False
     ) -> ScrapeResult:
-        extract: Extract = entry.extract
-        is_large = len(extract.fields) > _LARGE_FIELDS
-        fields = (
-            await compute(json.loads, extract.fields) if is_large else json.loads(extract.fields)
-        )
+        """Build the result of a cache entry, with its links scored."""
+        extract, text = entry.extract, entry.extract.fields
+        fields = await compute(json.loads, text) if len(text) > _LARGE_FIELDS else json.loads(text)
         tier = rule.tier if rule else "generic"
         links = [Link(**link, tier=tier) for link in fields.pop("links", ())]
         article = fields.pop("article", None)
@@ -74,7 +106,7 @@ class Components:
             article=article and Article(**article),
             **fields,
         )
-        if extract.fields.startswith('{"links"'):
+        if text.startswith('{"links"'):
             await self._score(result)
         return result
 
@@ -82,13 +114,13 @@ class Components:
         url = result.final_url
         try:
             score = partial(self.scorer.score_links, result.links, base_url=url)
-            # Ours is slow and takes any thread. A plugin's may need the loop.
+            # The built-in scorer is slow and thread-safe. A plugin's may need the event loop.
             scored: Any = compute(score) if isinstance(self.scorer, BreakingScorer) else score()
             scored = await scored if inspect.isawaitable(scored) else scored
             links = result.links if scored is None else list(scored)
             hint = self.scorer.poll_hint(links, base_url=url, prior_unchanged=result.cached)
             highest = max((float(link.breaking_score) for link in links), default=0.0)
-        except Exception:  # a plugin's fault costs the scores, and not the links
+        except Exception:  # an error in a plugin costs the scores, and not the links
             logger.exception("the scorer failed on %s", url)
             return
         result.links, result.next_poll_hint_secs, result.max_breaking_score = links, hint, highest

@@ -10,7 +10,7 @@ from ujin.trends import WEIGHTS, BreakingScorer, Corroboration
 
 
 class ScrapeConfig(FetchOptions):
-    """Each field is a keyword, and also has a variable, which `from_env` reads."""
+    """The settings of a `ScrapeService`. `from_env` reads each from its environment variable."""
 
     http_timeout_secs: Duration = Field(15.0, alias="HTTP_TIMEOUT_SECS")
     cache_max_entries: NonNegativeInt = Field(2048, alias="CACHE_MAX_ENTRIES")
@@ -24,7 +24,7 @@ class ScrapeConfig(FetchOptions):
     strategy_db: OptionalPath = Field(None, alias="UJIN_STRATEGY_DB")
     #: The name of a plugin's scorer.
     scorer: str = Field("", alias="UJIN_SCORER")
-    #: For obscura, and for a browser, to load a page.
+    #: The time that obscura, and a browser, may take to load a page.
     fetch_timeout_secs: Duration = Field(30.0, alias="FETCH_TIMEOUT_SECS")
     browser_timeout_secs: Duration = Field(30.0, alias="UJIN_BROWSER_TIMEOUT_SECS")
 

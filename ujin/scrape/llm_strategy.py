@@ -1,4 +1,4 @@
-"""The second half of the `llm` strategy, whose first runs in a process that has no network."""
+"""The `llm` strategy's call to the model, which the offline extraction process cannot make."""
 
 import json
 import re
@@ -18,8 +18,8 @@ _TASK = (
 )
 
 
-async def with_models_reading(session: Session, extract: Extract, settings: LlmSettings) -> Extract:
-    """If the model fails, what the later strategies found stands, with a note."""
+async def apply_llm_strategy(session: Session, extract: Extract, settings: LlmSettings) -> Extract:
+    """Have the model read an article. If it fails, keep the other strategies' text, with a note."""
     fields = json.loads(extract.fields) if extract.kind == "article" else {}
     if (text := fields.get("article", {}).pop(FOR_MODEL, None)) is None:
         return extract
@@ -29,24 +29,21 @@ async def with_models_reading(session: Session, extract: Extract, settings: LlmS
             raise ModelFailed(f"the page is over the model's {model.max_chars} characters")
         task = f"{_TASK} {settings.prompt or ''}".strip()
         answer = await model.ask(session, task, text, settings.system_prompt, settings.temperature)
-        fields["article"] |= _parts(answer)
+        fields["article"] |= _article_fields(answer)
     except ModelFailed as error:
         return Extract.of(fields)._replace(note=f"the llm strategy was passed over: {error}")
     return Extract.of(fields)
 
 
-def _parts(answer: str) -> dict[str, str]:
+def _article_fields(answer: str) -> dict[str, str]:
     braces = re.search(r"\{.*\}", answer, re.DOTALL)  # it may come in a code fence
     try:
-        found = json.loads(encodable(braces[0] if braces else ""), strict=False)
+        reply = json.loads(encodable(braces[0] if braces else ""), strict=False)
     except (ValueError, RecursionError):
         raise ModelFailed("the model's reply is not JSON") from None
-    texts = {key: value.strip() for key, value in found.items() if isinstance(value, str)}
+    texts = {key: value.strip() for key, value in reply.items() if isinstance(value, str)}
     if not texts.get("content"):
         raise ModelFailed("the model found no content")
     parts = {"text": texts["content"], "title": texts.get("title"), "byline": texts.get("author")}
-    return {
-        key: value
-        for key, value in (parts | {"published": utc(texts.get("date"))}).items()
-        if value
-    }
+    parts["published"] = utc(texts.get("date"))
+    return {key: value for key, value in parts.items() if value}

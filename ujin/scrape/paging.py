@@ -9,6 +9,8 @@ from ujin.scrape.result import ScrapeResult
 
 
 class Cursor(NamedTuple):
+    """A position in a result's links. The fingerprint shows whether they have changed since."""
+
     offset: int
     fingerprint: str
 

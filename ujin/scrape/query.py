@@ -1,4 +1,4 @@
-"""A request for a scrape, checked."""
+"""`ScrapeQuery`, and the parsing of lists of URLs and modes."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from ujin.errors import ConfigError
 from ujin.handlers.render import Actions
 from ujin.utils.values import to_json
 
-#: Those that read one page, and so can share a fetch.
+#: The modes that read one page, and so can share a fetch.
 PageMode = Literal[
     "links", "article", "auto", "structured", "tables", "images", "metadata", "feeds", "contacts",
     "html", "markdown",
@@ -24,15 +24,17 @@ RenderChoice = Literal["auto", "http", "obscura", "browser"]
 
 MOST_ENRICHED = 20
 
-_LIST = re.compile(r"[,\s]+(?=https?://)", re.IGNORECASE)
+_URL_SEPARATOR = re.compile(r"[,\s]+(?=https?://)", re.IGNORECASE)
 
 
-class _Recipe(Config):
+class _RecipeCheck(Config):
     actions: Actions = ()
 
 
 @dataclass(frozen=True)
 class ScrapeQuery:
+    """What to scrape, and how. `of` builds one from a user's arguments, and checks them."""
+
     url: str
     modes: tuple[str, ...]
     #: Whether it is for several modes of one page, which no sitemap can stand in for.
@@ -61,7 +63,7 @@ class ScrapeQuery:
         for name in names or ("",):
             _check("mode", name, get_args(PageMode if multi else Mode))
         _check("render", render, get_args(RenderChoice))
-        steps = _Recipe.parse({"actions": actions}).actions
+        steps = _RecipeCheck.parse({"actions": actions}).actions
         if steps and render not in ("auto", "browser"):
             raise ConfigError(f"actions need the browser, and render is {render!r}")
         if not 0 <= enrich <= MOST_ENRICHED:
@@ -76,10 +78,10 @@ def _check(what: str, name: str, known: Sequence[str]) -> None:
 
 
 def listed_urls(texts: Iterable[str], options: Options) -> Iterator[str]:
-    """Each text is URLs separated by commas, or the path of a file with one a line."""
+    """Yield the URLs of texts that are each a comma-separated list, or a file with one a line."""
     for text in texts:
         if "://" in text:  # a comma may be part of a URL
-            yield from _LIST.split(text.strip(", "))
+            yield from _URL_SEPARATOR.split(text.strip(", "))
         elif not os.path.exists(text):  # noqa: PTH110
             raise ConfigError(f"file of URLs not found: {text}; a URL should start with http(s)://")
         else:

@@ -1,4 +1,4 @@
-"""A page as Chromium shows it: its HTML, its Markdown or its picture. None of it is cached."""
+"""Renders a page in Chromium as HTML, Markdown or a screenshot. Nothing here is cached."""
 
 import time
 from base64 import b64encode
@@ -27,6 +27,8 @@ Reply = dict[str, Any]
 
 
 class RenderLimits(EnvSettings):
+    """The default and the maximum of each option of a render."""
+
     default_viewport_width: PositiveInt = Field(1440, alias="UJIN_DEFAULT_VIEWPORT_WIDTH")
     default_viewport_height: PositiveInt = Field(756, alias="UJIN_DEFAULT_VIEWPORT_HEIGHT")
     default_wait_ms: PositiveInt = Field(2000, alias="UJIN_DEFAULT_WAIT_MS")
@@ -42,11 +44,11 @@ class RenderLimits(EnvSettings):
     max_quality: int = Field(100, ge=1, le=100, alias="UJIN_MAX_QUALITY")
     max_device_scale_factor: float = Field(3, ge=1, alias="UJIN_MAX_DEVICE_SCALE_FACTOR")
 
-    def clamp(self, name: str, asked: N) -> N:
-        """Zero or less means the default."""
-        value: N = asked if asked > 0 else getattr(self, f"default_{name}")
-        most: N = getattr(self, f"max_{name}")
-        return min(value, most)
+    def clamp(self, name: str, wanted: N) -> N:
+        """Limit a value to its maximum. Zero or less means the default."""
+        value: N = wanted if wanted > 0 else getattr(self, f"default_{name}")
+        maximum: N = getattr(self, f"max_{name}")
+        return min(value, maximum)
 
 
 class Viewport(Config):
@@ -67,9 +69,8 @@ class MarkdownRequest(PageRequest):
 
 
 def _format(name: Any) -> Any:
-    return (
-        {"jpg": "jpeg", "": None}.get(name.lower(), name.lower()) if isinstance(name, str) else name
-    )
+    aliases = {"jpg": "jpeg", "": None}
+    return aliases.get(name.lower(), name.lower()) if isinstance(name, str) else name
 
 
 class ScreenshotRequest(PageRequest):
@@ -83,7 +84,7 @@ class ScaleRequest(Config):
 
 
 class RenderService:
-    """Each method takes the body of its route, and raises a `ConfigError` or a `PollError`."""
+    """Each method takes the body of its render route, and raises `ConfigError` or `PollError`."""
 
     def __init__(self, resources: Resources, *, operator: bool = True) -> None:
         self._resources, settings = resources, resources.settings
@@ -92,39 +93,37 @@ class RenderService:
         self.screenshots = Screenshots(BucketOptions.load(settings), resources.options.data_dir)
 
     async def html(self, body: Any) -> Reply:
-        began, asked = time.monotonic(), PageRequest.parse(body, self._caller)
-        fetcher = self._fetcher(asked)
-        page, _ = await self._render(fetcher, self._terms(asked))
-        return _reply(fetcher, began, html=page.body.decode())
+        started, request = time.monotonic(), PageRequest.parse(body, self._caller)
+        fetcher = self._fetcher(request)
+        page, _ = await self._render(fetcher, self._render_options(request))
+        return _reply(fetcher, started, html=page.body.decode())
 
     async def markdown(self, body: Any) -> Reply:
-        began, asked = time.monotonic(), MarkdownRequest.parse(body, self._caller)
-        fetcher = self._fetcher(asked)
-        terms = self._terms(asked, prime=asked.prime_lazy_content, mark_hidden=True)
-        page, _ = await self._render(fetcher, terms)
+        started, request = time.monotonic(), MarkdownRequest.parse(body, self._caller)
+        fetcher = self._fetcher(request)
+        render = self._render_options(request, prime=request.prime_lazy_content, mark_hidden=True)
+        page, _ = await self._render(fetcher, render)
         return _reply(
-            fetcher, began, markdown=await fetcher.read(page, rendered_markdown, page.url)
+            fetcher, started, markdown=await fetcher.read(page, rendered_markdown, page.url)
         )
 
     async def screenshot(
         self, body: Any, service_url: str | None = None, *, inline: bool = False
     ) -> Reply:
-        began, asked = time.monotonic(), ScreenshotRequest.parse(body, self._caller)
-        fetcher, limits = self._fetcher(asked), self._limits
-        format = asked.format or limits.default_format
-        terms = self._terms(
-            asked,
+        started, request = time.monotonic(), ScreenshotRequest.parse(body, self._caller)
+        fetcher, limits = self._fetcher(request), self._limits
+        format = request.format or limits.default_format
+        render = self._render_options(
+            request,
             screenshot=format,
-            quality=limits.clamp("quality", asked.quality),
-            scale=max(1.0, limits.clamp("device_scale_factor", asked.device_scale_factor)),
+            quality=limits.clamp("quality", request.quality),
+            scale=max(1.0, limits.clamp("device_scale_factor", request.device_scale_factor)),
         )
-        image = (await self._render(fetcher, terms))[1].screenshot or b""
-        kept = await block(self.screenshots.keep, image, format, service_url)
-        size = {
-            "width": round(terms.width * terms.scale),
-            "height": round(terms.height * terms.scale),
-        }
-        reply = _reply(fetcher, began, **kept._asdict(), bytes=len(image), format=format, **size)
+        image = (await self._render(fetcher, render))[1].screenshot or b""
+        stored = await block(self.screenshots.keep, image, format, service_url)
+        reply = _reply(fetcher, started, **stored._asdict(), bytes=len(image), format=format)
+        reply["width"] = round(render.width * render.scale)
+        reply["height"] = round(render.height * render.scale)
         return reply | ({"image_base64": b64encode(image).decode()} if inline else {})
 
     def stats(self) -> Reply:
@@ -145,37 +144,36 @@ class RenderService:
             raise RenderFailed("the service is not open")
         return session.at_level(operator=not self._caller)
 
-    def _fetcher(self, asked: PageRequest) -> Fetcher:
-        agent = asked.user_agent or self._limits.default_user_agent
-        seconds = self._limits.clamp("timeout_ms", asked.timeout_ms) / 1000
-        keys = {
-            "url": asked.url,
-            "timeout_secs": seconds,
-            "headers": agent and {"User-Agent": agent},
-        }
+    def _fetcher(self, request: PageRequest) -> Fetcher:
+        agent = request.user_agent or self._limits.default_user_agent
+        seconds = self._limits.clamp("timeout_ms", request.timeout_ms) / 1000
+        headers = agent and {"User-Agent": agent}
+        keys = {"url": request.url, "timeout_secs": seconds, "headers": headers}
         config = UrlConfig.parse({key: value for key, value in keys.items() if value})
         return Fetcher(self._session(), config)
 
-    def _terms(self, asked: PageRequest, **more: Any) -> Render:
+    def _render_options(self, request: PageRequest, **more: Any) -> Render:
         clamp = self._limits.clamp
         return Render(
             backend="browser",
-            width=clamp("viewport_width", asked.viewport.width),
-            height=clamp("viewport_height", asked.viewport.height),
-            wait_ms=clamp("wait_ms", asked.wait_ms),
+            width=clamp("viewport_width", request.viewport.width),
+            height=clamp("viewport_height", request.viewport.height),
+            wait_ms=clamp("wait_ms", request.wait_ms),
             network_ms=0,
             queue_secs=self._pool_options.lease_timeout,
             **more,
         )
 
-    async def _render(self, fetcher: Fetcher, terms: Render) -> tuple[Page, Rendered]:
+    async def _render(self, fetcher: Fetcher, render: Render) -> tuple[Page, Rendered]:
         try:
-            return await fetcher.render(terms, fetcher.config.timeout_secs)
+            return await fetcher.render(render, fetcher.config.timeout_secs)
         except EngineRefused:
             raise
-        except ConfigError as error:  # the machine lacks a browser, which is not the caller's fault
+        except (
+            ConfigError
+        ) as error:  # a missing browser is the server's error, and not the caller's
             raise RenderFailed(str(error)) from None
 
 
-def _reply(fetcher: Fetcher, began: float, **fields: Any) -> Reply:
-    return {"url": fetcher.url, **fields, "took_ms": round((time.monotonic() - began) * 1000)}
+def _reply(fetcher: Fetcher, started: float, **fields: Any) -> Reply:
+    return {"url": fetcher.url, **fields, "took_ms": round((time.monotonic() - started) * 1000)}

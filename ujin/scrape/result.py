@@ -1,4 +1,4 @@
-"""What a scrape gives, or raises."""
+"""The results and the errors of scrapes."""
 
 import logging
 import time
@@ -29,6 +29,8 @@ class HostCooldown(ScrapeError):
 
 @dataclass(kw_only=True)
 class Link:
+    """A headline link of a page, a feed or a sitemap."""
+
     url: str
     text: str
     summary: str = ""
@@ -41,6 +43,8 @@ class Link:
 
 @dataclass(kw_only=True)
 class Article:
+    """The main text of a page, with its metadata."""
+
     url: str
     title: str | None
     text: str
@@ -52,6 +56,8 @@ class Article:
 
 @dataclass(kw_only=True)
 class ScrapeResult:
+    """The result of one scrape. Its data is in the field that `kind` names."""
+
     url: str
     final_url: str
     kind: str
@@ -89,18 +95,16 @@ class ScrapeResult:
 
     @classmethod
     def of_modes(cls, extracts: "dict[str, ScrapeResult]") -> "ScrapeResult":
-        """The first mode's result, with all of them in it."""
+        """Return the first mode's result, with the results of all modes in `extracts`."""
         return replace(next(iter(extracts.values())), extracts=extracts)
 
     def to_dict(self) -> dict[str, Any]:
-        """As the HTTP service gives it. Unlike `asdict`, this does not copy the data."""
-        extracts, batch = self.extracts, self.batch
+        """Return what the HTTP service sends. Unlike `asdict`, this does not copy the data."""
+        extracts = {mode: result.to_dict() for mode, result in (self.extracts or {}).items()}
         return {
             **vars(self),
             "links": [vars(link) for link in self.links],
             "article": self.article and vars(self.article),
-            "extracts": {m: result.to_dict() for m, result in extracts.items()}
-            if extracts
-            else None,
-            "batch": [result.to_dict() for result in batch] if batch else None,
+            "extracts": extracts or None,
+            "batch": [result.to_dict() for result in self.batch] if self.batch else None,
         }

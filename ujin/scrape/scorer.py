@@ -14,6 +14,8 @@ class Scorer(Protocol):
 
 
 class NullScorer:
+    """The default scorer, which leaves the links as they are."""
+
     def score_links(self, links: list[Link], *, base_url: str) -> list[Link] | None:
         return links
 

@@ -29,7 +29,7 @@ class BucketOptions(EnvSettings):
     bucket: str = Field("", alias="R2_BUCKET")
     public_base_url: str = Field("", alias="R2_PUBLIC_BASE_URL")
     region: str = Field("auto", alias="R2_REGION")
-    #: For all those in the data folder, where they go if there is no bucket.
+    #: The limit on all screenshots in the data folder, where they go if there is no bucket.
     max_bytes: PositiveInt = Field(1024 * MIB, alias="UJIN_MAX_SCREENSHOT_BYTES")
 
     @model_validator(mode="after")
@@ -48,7 +48,7 @@ class StoredScreenshot(NamedTuple):
 
 
 class Screenshots:
-    """Its methods block."""
+    """Stores and finds screenshots. Its methods block, so call them off the event loop."""
 
     def __init__(self, options: BucketOptions, data_dir: Path) -> None:
         self._options, self._folder = options, data_dir.absolute()
@@ -59,7 +59,7 @@ class Screenshots:
             secrets.add(secret)
 
     def keep(self, image: bytes, format: str, service_url: str | None) -> StoredScreenshot:
-        """With no service to serve it, a local one gets the URL of its file."""
+        """Store an image. A local one gets a file: URL if there is no service to serve it."""
         key = f"screenshots/{datetime.now(UTC):%Y/%m/%d}/{uuid4().hex}.{format}"
         if self._options.bucket:
             return self._upload(key, image, format)
@@ -133,7 +133,7 @@ class Screenshots:
 
 
 def prune_screenshots(data_dir: Path, before: float, *, dry_run: bool) -> tuple[int, int]:
-    """Delete those taken before that time. Returns their count and their bytes."""
+    """Delete the screenshots older than `before`, and return their count and their bytes."""
     old = {path: stat.st_size for path, stat in _stored(data_dir) if stat.st_mtime < before}
     if not dry_run:
         try:
@@ -149,7 +149,7 @@ def prune_screenshots(data_dir: Path, before: float, *, dry_run: bool) -> tuple[
 
 
 def _stored(data_dir: Path) -> Iterator[tuple[Path, os.stat_result]]:
-    """Only the files that `keep` has named."""
+    """Yield the screenshots in the data folder, passing over files that ujin did not name."""
     for path in data_dir.glob("screenshots/*/*/*/*"):
         if _KEY.fullmatch(path.relative_to(data_dir).as_posix()):
             with suppress(FileNotFoundError):

@@ -1,4 +1,4 @@
-"""`ScrapeService`: the chain, behind the cache and the cooldown."""
+"""`ScrapeService`, which runs the fallback chain behind the cache and the hosts' cooldowns."""
 
 import asyncio
 import json
@@ -23,9 +23,8 @@ from ujin.handlers.guard import EgressRefused
 from ujin.runtime.plugins import plugins
 from ujin.scrape import sites
 from ujin.scrape.attempts import ChainResult
-from ujin.scrape.cache import CachedResult
 from ujin.scrape.chain import Chain
-from ujin.scrape.components import Components
+from ujin.scrape.components import CachedResult, Components
 from ujin.scrape.config import ScrapeConfig
 from ujin.scrape.query import ScrapeQuery
 from ujin.scrape.result import HostCooldown, Refused, ScrapeError, ScrapeResult
@@ -38,7 +37,7 @@ from ujin.store.baseline import Validators
 from ujin.utils.urls import host_of
 from ujin.utils.values import SizeEstimator, short_hash
 
-#: Downloads at once, for a process that only scrapes.
+#: The number of concurrent downloads in a process that only scrapes.
 CONCURRENCY = 64
 
 
@@ -48,7 +47,10 @@ class _Served(NamedTuple):
 
 
 class ScrapeService:
-    """Its methods raise `ConfigError` for a bad argument, and otherwise a `ScrapeError`."""
+    """Scrapes pages, feeds and sitemaps, for the operator or else for a service's callers.
+
+    Its methods raise `ConfigError` for a bad argument, and otherwise a `ScrapeError`.
+    """
 
     def __init__(self, resources: Resources, *, operator: bool = True) -> None:
         self._resources = resources
@@ -82,7 +84,7 @@ class ScrapeService:
         render: str = "auto",
         actions: Sequence[dict[str, Any]] | None = None,
     ) -> dict[str, ScrapeResult]:
-        """One fetch, and one parse. With no page, each result is `empty` and says why."""
+        """Fetch a page once for several modes. If that fails, each is `empty` and says why."""
         names = [modes] if isinstance(modes, str) else list(modes)
         query = ScrapeQuery.of(url, names, render=render, actions=actions, force=force_refresh)
         try:
@@ -95,7 +97,7 @@ class ScrapeService:
     async def scrape_urls(
         self, urls: Sequence[str], *, mode: str = "links", **options: Any
     ) -> list[ScrapeResult]:
-        """The results in order, with an error result for each URL that fails."""
+        """Return the results in order, with an error result for each URL that fails."""
         urls = [urls] if isinstance(urls, str) else urls
         ScrapeQuery.of(
             "", mode, render=options.get("render", "auto"), actions=options.get("actions")
@@ -108,37 +110,42 @@ class ScrapeService:
         self, scrapes: Sequence[tuple[str, Callable[[], Awaitable[ScrapeResult]]]]
     ) -> list[ScrapeResult]:
         """Run each URL's scrape, a few at a time."""
-        turns = asyncio.Semaphore(self.components.config.batch_max_concurrency)
-        # The operator may ask for as much as they like.
-        room = self._resources.options.max_result_bytes if self._caller else math.inf
+        semaphore = asyncio.Semaphore(self.components.config.batch_max_concurrency)
+        # Only a caller's batch is limited in size, and not the operator's.
+        bytes_left = self._resources.options.max_result_bytes if self._caller else math.inf
 
-        async def one(url: str, scrape: Callable[[], Awaitable[ScrapeResult]]) -> ScrapeResult:
-            nonlocal room
+        async def scrape_one(
+            url: str, scrape: Callable[[], Awaitable[ScrapeResult]]
+        ) -> ScrapeResult:
+            nonlocal bytes_left
             try:
-                async with turns:
+                async with semaphore:
                     result = await scrape()
-                if self._caller and (room := room - SizeEstimator().size_of(result.to_dict())) < 0:
+                if (
+                    self._caller
+                    and (bytes_left := bytes_left - SizeEstimator().size_of(result.to_dict())) < 0
+                ):
                     raise ScrapeError("the batch's results are too large (UJIN_MAX_RESULT_BYTES)")
             except Exception as error:  # no page may cost the others their results
                 return ScrapeResult.failure(url, error)
             return result
 
-        return list(await asyncio.gather(*(one(*pair) for pair in scrapes)))
+        return list(await asyncio.gather(*(scrape_one(*pair) for pair in scrapes)))
 
     async def feed(self, url: str) -> list[FeedEntry]:
         fetcher = self._fetcher(url)
-        with _as_scrape_errors(), self._cooling(fetcher):
+        with _as_scrape_errors(), self._cooldown_guard(fetcher):
             return await sites.read_feed(fetcher, fetcher.url)
 
     async def sitemap(self, url: str) -> sites.SitemapListing:
         fetcher = self._fetcher(url)
-        with _as_scrape_errors(), self._cooling(fetcher):
+        with _as_scrape_errors(), self._cooldown_guard(fetcher):
             return await sites.walk_sitemap(fetcher, fetcher.url)
 
     async def discover(self, homepage: str) -> dict[str, list[str]]:
-        """`{rss, sitemap}`, each a list of URLs."""
+        """Return the URLs of a site's feeds and sitemaps, as `{rss, sitemap}`."""
         fetcher = self._fetcher(homepage)
-        with _as_scrape_errors(), self._cooling(fetcher):
+        with _as_scrape_errors(), self._cooldown_guard(fetcher):
             return await sites.discover(fetcher)
 
     def _fetcher(self, url: str) -> Fetcher:
@@ -154,97 +161,94 @@ class ScrapeService:
         return session.at_level(operator=not self._caller and (not polling or polling.operator))
 
     async def _results(self, query: ScrapeQuery) -> dict[str, ScrapeResult]:
-        fetcher, parts = self._fetcher(query.url), self.components
+        fetcher, components = self._fetcher(query.url), self.components
         key = fetcher.session.operator, query
         with _as_scrape_errors():
-            served = await parts.flights.join(key, partial(self._serve, fetcher, query))
+            served = await components.flights.join(key, partial(self._serve, fetcher, query))
         return {
-            mode: await parts.result(query.url, entry, fetcher.rule, cached=cached)
+            mode: await components.result(query.url, entry, fetcher.rule, cached=cached)
             for mode, (entry, cached) in served.items()
         }
 
     async def _serve(self, fetcher: Fetcher, query: ScrapeQuery) -> dict[str, _Served]:
-        parts, url, level = self.components, fetcher.url, fetcher.session.operator
-        # A rule brings headers and cookies, and says how the page is read.
-        terms = (
-            __version__,
-            level,
-            query.url,
-            query.multi,
-            query.render,
-            query.actions,
-            query.enrich,
-        )
-        keys = {
-            m: short_hash(m, *terms, fetcher.rule and fetcher.rule.signature) for m in query.modes
+        components, url, operator = self.components, fetcher.url, fetcher.session.operator
+        # The rule is part of the key, since it adds headers and cookies, and says how to read.
+        rule = fetcher.rule and fetcher.rule.signature
+        variant = query.url, query.multi, query.render, query.actions, query.enrich, rule
+        keys = {mode: short_hash(mode, __version__, operator, *variant) for mode in query.modes}
+        previous = {
+            m: e
+            for m, key in keys.items()
+            if not query.force and (e := await components.cache.load(key))
         }
-        known = {
-            m: e for m, key in keys.items() if not query.force and (e := await parts.cache.get(key))
-        }
-        known = known if len(known) == len(keys) else {}
-        host, began = host_of(url), time.monotonic()
+        previous = previous if len(previous) == len(keys) else {}
+        host, started = host_of(url), time.monotonic()
         try:
-            with self._cooling(fetcher, force=query.force):
-                chain = Chain(fetcher, query, parts.config, parts.learner)
-                found = await chain.run(_validators(known))
+            with self._cooldown_guard(fetcher, force=query.force):
+                chain = Chain(fetcher, query, components.config, components.learner)
+                outcome = await chain.run(_validators(previous))
         except PollError as error:
-            if isinstance(error, Skipped) and error.retry_after and known:
-                parts.metrics.record(host, "cache", None, cached=True)
-                return {mode: _from_cache(entry, str(error)) for mode, entry in known.items()}
+            if isinstance(error, Skipped) and error.retry_after and previous:
+                components.metrics.record(host, "cache", None, cached=True)
+                return {mode: _from_cache(entry, str(error)) for mode, entry in previous.items()}
             if not isinstance(error, Skipped | EgressRefused):
-                parts.metrics.record(host, "error", time.monotonic() - began, cached=False)
+                components.metrics.record(host, "error", time.monotonic() - started, cached=False)
             raise
-        if found.failure:
-            self._cool(fetcher, found.failure)
+        if outcome.failure:
+            self._record_failure(fetcher, outcome.failure)
         else:
-            parts.cooldowns.worked(_place(fetcher))
+            components.cooldowns.succeeded(_cooldown_key(fetcher))
         served = {}
         for mode, key in keys.items():
-            entry, cached = _renewed(url, mode, found, known.get(mode))
-            await parts.cache.put(key, entry)
-            served[mode] = _Served(entry, cached) if found.extracts else _from_cache(entry)
+            entry, cached = _updated_entry(url, mode, outcome, previous.get(mode))
+            await components.cache.save(key, entry)
+            served[mode] = _Served(entry, cached) if outcome.extracts else _from_cache(entry)
         any_cached = any(cached for _, cached in served.values())
-        parts.metrics.record(host, found.strategy, time.monotonic() - began, cached=any_cached)
+        components.metrics.record(
+            host, outcome.strategy, time.monotonic() - started, cached=any_cached
+        )
         return served
 
     @contextmanager
-    def _cooling(self, fetcher: Fetcher, *, force: bool = False) -> Iterator[None]:
-        if not force and (wait := self.components.cooldowns.left(_place(fetcher))):
+    def _cooldown_guard(self, fetcher: Fetcher, *, force: bool = False) -> Iterator[None]:
+        """Raise `Skipped` if the host is on cooldown, and start one if the block finds it down."""
+        if not force and (wait := self.components.cooldowns.remaining(_cooldown_key(fetcher))):
             host = host_of(fetcher.url)
             raise Skipped(f"{host} is on cooldown for another {wait:.0f} s", retry_after=wait)
         try:
             yield
         except PollError as error:
-            self._cool(fetcher, error)
+            self._record_failure(fetcher, error)
             raise
 
-    def _cool(self, fetcher: Fetcher, error: PollError) -> None:
+    def _record_failure(self, fetcher: Fetcher, error: PollError) -> None:
         if is_outage(error):
-            self.components.cooldowns.failed(_place(fetcher, error.url))
+            self.components.cooldowns.failed(_cooldown_key(fetcher, error.url))
 
 
-def _place(fetcher: Fetcher, url: str | None = None) -> tuple[bool, str, int | None]:
+def _cooldown_key(fetcher: Fetcher, url: str | None = None) -> tuple[bool, str, int | None]:
     url = url or fetcher.url
     return fetcher.session.operator, host_of(url), urlsplit(url).port
 
 
-def entry_of(url: str, mode: str, found: ChainResult) -> CachedResult:
-    page, now = found.page, time.time()
+def entry_of(url: str, mode: str, outcome: ChainResult) -> CachedResult:
+    page = outcome.page
     validators = None
-    if page and found.strategy == "http" and (page.etag or page.last_modified):
+    if page and outcome.strategy == "http" and (page.etag or page.last_modified):
         validators = Validators(page.url, page.etag, page.last_modified)
     return CachedResult(
-        found.extracts[mode], page.url if page else url, found.strategy, now, now, validators
+        outcome.extracts[mode], page.url if page else url, outcome.strategy, time.time(), validators
     )
 
 
-def _renewed(url: str, mode: str, found: ChainResult, old: CachedResult | None) -> _Served:
-    if old and not found.extracts:
-        return _Served(old._replace(checked_at=time.time()), cached=True)
-    new = entry_of(url, mode, found)
+def _updated_entry(url: str, mode: str, outcome: ChainResult, old: CachedResult | None) -> _Served:
+    """Return the entry to cache, and whether it is unchanged: a 304, or the same set of links."""
+    if old and not outcome.extracts:
+        return _Served(old, cached=True)
+    new = entry_of(url, mode, outcome)
     if not (old and new.extract.link_count and new.extract.fingerprint == old.extract.fingerprint):
         return _Served(new)
-    # In their old order, or a cursor would skip some links and repeat others.
+    # Keep the links in their old order, or a cursor would skip some and repeat others.
     order = {link["url"]: n for n, link in enumerate(json.loads(old.extract.fields)["links"])}
     links = sorted(json.loads(new.extract.fields)["links"], key=lambda link: order[link["url"]])
     extract = Extract.of({"links": links})._replace(note=new.extract.note)
@@ -256,10 +260,10 @@ def _from_cache(entry: CachedResult, note: str | None = None) -> _Served:
     return _Served(entry._replace(extract=extract, strategy="cache"), cached=True)
 
 
-def _validators(known: dict[str, CachedResult]) -> Validators | None:
-    """A 304 can stand for several modes only if they were all read from one reply."""
-    found = {entry.validators for entry in known.values()}
-    return found.pop() if len(found) == 1 else None
+def _validators(previous: dict[str, CachedResult]) -> Validators | None:
+    """Return the validators to send. A 304 covers several modes only if one reply gave them all."""
+    distinct = {entry.validators for entry in previous.values()}
+    return distinct.pop() if len(distinct) == 1 else None
 
 
 def scrape_error(error: PollError) -> ScrapeError:

@@ -1,4 +1,4 @@
-"""What a site publishes for machines: its sitemaps, and where those and its feeds are."""
+"""Fetches a site's feeds and sitemaps, and discovers where they are."""
 
 import asyncio
 from collections import deque
@@ -42,19 +42,19 @@ async def _read_sitemap(fetcher: Fetcher, url: str) -> Sitemap:
     return await fetcher.read(page, parse_within, page.url, fetcher.options)
 
 
-async def walk_sitemap(fetcher: Fetcher, url: str, most_files: int | None = None) -> SitemapListing:
-    """Follow an index to its sitemaps, but to no more than `most_files` in all."""
+async def walk_sitemap(fetcher: Fetcher, url: str, max_files: int | None = None) -> SitemapListing:
+    """Follow an index to its sitemaps, but to no more than `max_files` in all."""
     options, listing = fetcher.options, SitemapListing()
     entries: dict[str, SitemapEntry] = {}
     waiting, seen, failures = deque([(url, 1)]), {url}, list[PollError]()
-    room = options.max_result_bytes
-    for _ in range(most_files or options.max_poll_requests):
+    bytes_left = options.max_result_bytes
+    for _ in range(max_files or options.max_poll_requests):
         if not waiting:
             break
         address, depth = waiting.popleft()
         try:
-            found = await _read_sitemap(fetcher, address)
-            children = [child for child in dict.fromkeys(found.children) if child not in seen]
+            sitemap = await _read_sitemap(fetcher, address)
+            children = [child for child in dict.fromkeys(sitemap.children) if child not in seen]
             if children and depth > options.max_sitemap_depth:
                 raise over_limit("nested indexes", options.max_sitemap_depth, "SITEMAP_DEPTH")
         except PollError as error:
@@ -66,13 +66,13 @@ async def walk_sitemap(fetcher: Fetcher, url: str, most_files: int | None = None
             continue
         seen.update(children)
         waiting += ((child, depth + 1) for child in children)
-        entries |= {entry.url: entry for entry in found.entries if entry.url not in entries}
-        room -= sum(len(e.url) + len(e.title or "") for e in found.entries)
-        if (room := room - sum(map(len, children))) < 0:
+        entries |= {entry.url: entry for entry in sitemap.entries if entry.url not in entries}
+        bytes_left -= sum(len(e.url) + len(e.title or "") for e in sitemap.entries)
+        if (bytes_left := bytes_left - sum(map(len, children))) < 0:
             raise over_limit("bytes of entries", options.max_result_bytes, "RESULT_BYTES")
         if len(entries) > options.max_sitemap_entries:
             raise over_limit("entries", options.max_sitemap_entries, "SITEMAP_ENTRIES")
-        if most_files is None and len(seen) > options.max_poll_requests:
+        if max_files is None and len(seen) > options.max_poll_requests:
             raise over_limit("files", options.max_poll_requests, "POLL_REQUESTS")
     if failures and not entries:
         raise failures[0]
@@ -81,16 +81,16 @@ async def walk_sitemap(fetcher: Fetcher, url: str, most_files: int | None = None
 
 
 async def discover(fetcher: Fetcher) -> dict[str, list[str]]:
-    """The feeds and sitemaps that a site declares, and those at the usual addresses."""
+    """Return the feeds and sitemaps that a site declares, and those at the usual paths."""
     home, failure = fetcher.url, None
     if (platform := PlatformPage.of(home)) and platform.has_feeds:
         return {"rss": await platform.feeds(fetcher.session), "sitemap": []}
-    found: dict[str, dict[str, str]] = {"rss": {}, "sitemap": {}}
+    discovered: dict[str, dict[str, str]] = {"rss": {}, "sitemap": {}}
     try:
         page = await fetcher.get(home)
         home = page.url
         feeds = await fetcher.read(page, feeds_of_reply, page.content_type, home)
-        found["rss"] = {url: url for url in feeds}
+        discovered["rss"] = {url: url for url in feeds}
     except PollError as error:
         # A site that keeps robots from its pages often lets them have its feeds.
         if is_outage(error) or isinstance(error, EgressRefused | Skipped):
@@ -110,8 +110,8 @@ async def discover(fetcher: Fetcher) -> dict[str, list[str]]:
 
     for hits in await asyncio.gather(*map(probe, ("/robots.txt", *_FEED_PATHS, *_SITEMAP_PATHS))):
         for kind, final_url, url in hits:
-            if url not in found[kind].values():
-                found[kind].setdefault(final_url, url)  # several may redirect to one
-    if failure and not any(found.values()):
+            if url not in discovered[kind].values():
+                discovered[kind].setdefault(final_url, url)  # several may redirect to one
+    if failure and not any(discovered.values()):
         raise failure
-    return {kind: list(urls.values()) for kind, urls in found.items()}
+    return {kind: list(urls.values()) for kind, urls in discovered.items()}

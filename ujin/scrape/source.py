@@ -1,4 +1,4 @@
-"""The `scrape` source kind: a scrape's result, watched."""
+"""The `scrape` source kind, which watches the result of a scrape."""
 
 import json
 from collections.abc import Sequence
@@ -33,8 +33,9 @@ class ScrapeSourceConfig(WebConfig):
 
 
 class ScrapePollable(WebSource[ScrapeSourceConfig]):
-    """Its pages are the reply, unless a sitemap or a feed stood in for it, and last the result.
+    """Polls a URL through the fallback chain.
 
+    It stores the site's reply, unless a sitemap or a feed stood in, and then the result as JSON.
     It has a baseline and a backoff of its own, so it uses neither the cache nor the cooldown.
     """
 
@@ -52,24 +53,26 @@ class ScrapePollable(WebSource[ScrapeSourceConfig]):
         return not self.config.force_refresh and self.config.mode != "combined"
 
     def validators(self, pages: Sequence[Page]) -> Validators | None:
-        """Empty ones still tell the next poll that this one was of the page itself."""
+        """Return empty validators at least, to tell the next poll that this one read the page."""
         url = pages[0].url
         return super().validators(pages) or (Validators(url, None, None) if url else None)
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
         fetcher = self.fetcher(session)
-        found = await self._chain(fetcher).run(validators)
-        if found.page and not found.extracts:
-            return [found.page]
-        if found.page and self.redactor and self.config.mode != "combined":
-            # Its links and its fingerprint have to come from the page without its secrets.
-            reread = await self._chain(fetcher).read(await compute(self.redactor.page, found.page))
-            found = reread._replace(strategy=found.strategy)
-        return await self._pages(fetcher, found)
+        outcome = await self._chain(fetcher).run(validators)
+        if outcome.page and not outcome.extracts:
+            return [outcome.page]
+        if outcome.page and self.redactor and self.config.mode != "combined":
+            # The links and the fingerprint have to come from the page without its secrets.
+            reread = await self._chain(fetcher).read(
+                await compute(self.redactor.page, outcome.page)
+            )
+            outcome = reread._replace(strategy=outcome.strategy)
+        return await self._pages(fetcher, outcome)
 
     def stand_ins(self, rule: Rule) -> list[Any]:
         strategy = rule.strategy not in ("auto", "http") and rule.strategy
-        # Its stored pages are not read again in this mode, so another reading is a new start too.
+        # The combined mode cannot read its stored pages again, so new reading rules restart it too.
         reading = self.config.mode == "combined" and rule.reading.model_dump(exclude_defaults=True)
         return [strategy, rule.backend == "playwright", rule.sitemap_url, rule.rss_url, reading]
 
@@ -82,20 +85,20 @@ class ScrapePollable(WebSource[ScrapeSourceConfig]):
         return pages
 
     def _chain(self, fetcher: Fetcher) -> Chain:
-        parts = fetcher.session.resources.shared(Components)
+        components = fetcher.session.resources.shared(Components)
         render = self.config.render or "http"
         if render is True:  # as on the other kinds
             render = "obscura" if find_obscura(fetcher.options) else "browser"
         query = ScrapeQuery.of(self.url, self.config.mode, render=render)
-        return Chain(fetcher, query, parts.config, parts.learner)
+        return Chain(fetcher, query, components.config, components.learner)
 
-    async def _pages(self, fetcher: Fetcher, found: ChainResult) -> list[Page]:
+    async def _pages(self, fetcher: Fetcher, outcome: ChainResult) -> list[Page]:
         url = self.redactor.address(self.url)
-        entry = entry_of(url, self.config.mode, found)
+        entry = entry_of(url, self.config.mode, outcome)
         result = await fetcher.session.resources.shared(Components).result(url, entry, fetcher.rule)
         text = await compute(json.dumps, result.to_dict())
         last = Page(text.encode(), content_type="application/json", status=200)
-        return [found.page, last] if found.page else [last]
+        return [outcome.page, last] if outcome.page else [last]
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         result = json.loads(pages[-1].body)

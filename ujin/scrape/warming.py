@@ -1,4 +1,4 @@
-"""Starts ahead of time what would otherwise start with the first page."""
+"""Starts the extraction processes, and a browser, before the first page needs them."""
 
 import asyncio
 

@@ -20,7 +20,7 @@ _ENTRY_END = re.compile(r"</(?:\w+:)?(?:item|entry)\s*>", re.IGNORECASE)
 
 @dataclass(frozen=True, slots=True)
 class FeedEntry:
-    """Every field is plain text, and empty where the feed gives none."""
+    """One entry of a feed. Every field is plain text, and empty where the feed gives none."""
 
     guid: str
     url: str
@@ -35,7 +35,7 @@ class FeedEntry:
 
 
 def parse_feed(body: bytes, base_url: str = "", content_type: str = "") -> list[FeedEntry]:
-    """The entries of a feed, in its own order. Raises `Broken` for what is no feed."""
+    """Return the entries of a feed, in its own order. Raise `Broken` if the body is no feed."""
     text = decode(body, content_type).lstrip()
     if text.startswith("{"):
         return _json_entries(parse_json(text), base_url)
@@ -43,7 +43,7 @@ def parse_feed(body: bytes, base_url: str = "", content_type: str = "") -> list[
 
 
 def feed_head(body: bytes, base_url: str = "", content_type: str = "") -> FeedEntry:
-    """What a feed says of itself, in the fields of an entry. Raises `Broken` for no feed."""
+    """Return a feed's own title, summary and so on. Raise `Broken` if the body is no feed."""
     text = decode(body, content_type).lstrip()
     if text.startswith("{"):
         feed = parse_json(text)
@@ -68,7 +68,7 @@ def _parsed(text: str) -> Any:
     if parsed.bozo and not parsed.entries and not _closed(text):
         raise Broken("the feed is cut short")
     if parsed.bozo and not _closed(text):
-        # The entry in which it breaks off lacks some of its fields, and would pass for a new one.
+        # The entry in which the feed breaks off lacks some fields, and would pass for a new one.
         del parsed.entries[len(_ENTRY_END.findall(text)) :]
     return parsed
 
@@ -78,7 +78,7 @@ def _closed(text: str) -> bool:
 
 
 def _xml_entry(entry: Any, base_url: str) -> FeedEntry:
-    # As a plain dict, since feedparser's own lets one missing key stand in for another.
+    # Use a plain dict, since feedparser's own answers for a missing key with a related one.
     fields = dict(entry)
     link = fields.get("link", "")
     if fields.get("guidislink") and not link.startswith(("http://", "https://", "/")):
@@ -134,7 +134,7 @@ def _json_entry(item: dict[str, Any], base_url: str) -> FeedEntry:
 
 
 def _first(item: dict[str, Any], *names: str) -> str:
-    """The first of these fields that has a value; real feeds put numbers where text belongs."""
+    """Return the first of the named fields that has a value. Real feeds put numbers for text."""
     values = (item.get(name) for name in names)
     return next(
         (str(v).strip() for v in values if isinstance(v, str | int | float) and v != ""), ""

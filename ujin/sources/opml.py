@@ -15,6 +15,8 @@ from ujin.sources.sitemap import with_escaped_ampersands
 
 @dataclass(frozen=True, slots=True)
 class Outline:
+    """One subscription of an OPML file."""
+
     url: str
     title: str
     #: Whether `url` is that of a feed, and not of a page.
@@ -24,7 +26,7 @@ class Outline:
 
 
 def parse_opml(body: bytes, content_type: str = "") -> list[Outline]:
-    """Each outline that has an address, at any depth. Raises `Broken` for what is no OPML."""
+    """Return each outline that has a URL, at any depth. Raise `Broken` if the body is no OPML."""
     root = parse_xml(with_escaped_ampersands(decode_file(body, content_type)))
     if str(root.tag).lower() != "opml":
         raise Broken("it is not OPML")
@@ -33,7 +35,7 @@ def parse_opml(body: bytes, content_type: str = "") -> list[Outline]:
     titles = {
         e: " ".join((o.get("title") or o.get("text", "")).split()) for e, o in outlines.items()
     }
-    found = []
+    subscriptions = []
     for element, outline in outlines.items():
         if url := outline.get("xmlurl") or outline.get("url") or outline.get("htmlurl"):
             folders = [titles[parent] for parent in element.iterancestors("outline")][::-1]
@@ -41,12 +43,14 @@ def parse_opml(body: bytes, content_type: str = "") -> list[Outline]:
             is_feed = bool(outline.get("xmlurl")) or outline.get("type", "").lower() == "rss"
             url = url.removeprefix("feed:") if url.startswith("feed:http") else url
             url = f"http{url.removeprefix('feed')}" if url.startswith("feed://") else url
-            found.append(Outline(url, titles[element], is_feed, tuple(filter(None, folders))))
-    return found
+            subscriptions.append(
+                Outline(url, titles[element], is_feed, tuple(filter(None, folders)))
+            )
+    return subscriptions
 
 
 def opml_head(body: bytes, content_type: str = "") -> FeedEntry:
-    """What the list says of itself, in the fields of a feed's entry."""
+    """Return the title, owner and date of an OPML file, in the fields of a feed's entry."""
     root = parse_xml(with_escaped_ampersands(decode_file(body, content_type)))
     names = "title", "ownerName", "dateModified", "dateCreated"
     title, owner, modified, created = (
@@ -56,7 +60,7 @@ def opml_head(body: bytes, content_type: str = "") -> FeedEntry:
 
 
 def write_opml(outlines: Iterable[Outline]) -> bytes:
-    """Each is filed under its first folder. The rest go in `category`, which few readers know."""
+    """File each outline in its first folder. Others go in `category`, which few readers know."""
     root = etree.Element("opml", version="2.0")
     etree.SubElement(etree.SubElement(root, "head"), "title").text = "ujin"
     body = etree.SubElement(root, "body")

@@ -1,16 +1,14 @@
-"""What is known of a platform's address: its feeds, its counts and its canonical form."""
+"""The feeds, counts and canonical form of a URL on a platform such as YouTube or GitHub."""
 
-import json
 import re
-import time
 from dataclasses import dataclass
 from typing import Any
 
+from ujin.cache import Cache
 from ujin.config.yamlfile import shipped
 from ujin.extract.decode import decode
 from ujin.session import Session
 from ujin.sources.upstream import Upstream
-from ujin.store import DetailStore
 from ujin.utils.threads import compute
 from ujin.utils.values import dig
 
@@ -29,22 +27,23 @@ COUNTS = (
 _ADDRESS = re.compile(
     r"https?://(?:(?:www|m|old)\.)?([^/?#]*)([^?#]*?)/?(\?[^#]*)?(?:#.*)?", re.IGNORECASE
 )
-_KEPT_SECS = 30 * 86400
+_CHANNEL_TTL_SECS = 30 * 86400
 
 
 @dataclass(frozen=True)
 class PlatformPage:
+    """A URL that matches an entry of profiles/platforms.yaml, with the groups of that match."""
+
     _data: dict[str, Any]
     _groups: dict[str, str]
 
     @classmethod
     def of(cls, url: str) -> "PlatformPage | None":
         if len(url) < 2000 and (parts := _ADDRESS.fullmatch(url.strip())):
+            address = parts[1].lower() + parts[2] + (parts[3] or "")
             for data in shipped("platforms")["pages"]:
-                if found := re.fullmatch(
-                    data["match"], parts[1].lower() + parts[2] + (parts[3] or "")
-                ):
-                    return cls(data, found.groupdict())
+                if match := re.fullmatch(data["match"], address):
+                    return cls(data, match.groupdict())
         return None
 
     @property
@@ -56,7 +55,7 @@ class PlatformPage:
         return "feeds" in self._data
 
     async def feeds(self, session: Session) -> list[str]:
-        """Raises `PollError` if they need the page, and that fails."""
+        """Return the URLs of its feeds. Raise `PollError` if a page that they need fails."""
         groups = self._groups | await self._look_up(session)
         listed = self._data.get("feeds", ())
         return [Upstream(session, name).base + path.format_map(groups) for name, path in listed]
@@ -68,36 +67,33 @@ class PlatformPage:
         (name, path), paths = self._data["counts"]["reply"], self._data["counts"]["paths"]
         upstream = Upstream(session, name)
         reply = await upstream.json(path.format_map(self._groups))
-        found = {key: dig(reply, place) for key, place in paths.items()}
-        counts |= {
-            key: value
-            for key, value in found.items()
-            if type(value) in (int, float) and abs(value) < 1e18
-        }
-        if not any(value is not None for value in counts.values()):
+        for key, place in paths.items():
+            if type(value := dig(reply, place)) in (int, float) and abs(value) < 1e18:
+                counts[key] = value
+        if all(value is None for value in counts.values()):
             raise upstream.unreadable(f"has no {', '.join(paths.values())}")
         up, down, views = (counts[key] for key in COUNTS[:3])
         if up is not None and down is not None:
-            counts |= {
-                "upvote_diff": up - down,
-                "upvote_ratio": up / (up + down) if up + down else None,
-            }
+            counts["upvote_diff"] = up - down
+            counts["upvote_ratio"] = up / (up + down) if up + down else None
             counts["upvote_view_ratio"] = up / views if views else None
         return counts
 
     async def _look_up(self, session: Session) -> dict[str, str]:
-        """A channel's id does not change, and its page is a megabyte."""
+        """Find a channel's id. It is cached, since it never changes and its page is a megabyte."""
         if "lookup" not in self._data:
             return {}
         (name, path), patterns = self._data["lookup"]["page"], self._data["lookup"]["find"]
         upstream, path = Upstream(session, name), path.format_map(self._groups)
         database, key = session.resources.database, upstream.base + path
-        store, now = DetailStore(database), time.time()
-        if known := await database.run(store.get, key, now):
-            return dict(json.loads(known))
+        cache = Cache[str, dict[str, str]](
+            None, ttl_secs=_CHANNEL_TTL_SECS, database=database, name="details"
+        )
+        if groups := await cache.load(key):
+            return groups
         page = await upstream.get(path)
         text = await compute(decode, page.body, page.content_type)
-        if (found := next(filter(None, (re.search(p, text) for p in patterns)), None)) is None:
+        if (match := next(filter(None, (re.search(p, text) for p in patterns)), None)) is None:
             raise upstream.unreadable("names no channel; give the /channel/ address")
-        await database.run(store.put, key, json.dumps(found.groupdict()), now, now + _KEPT_SECS)
-        return found.groupdict()
+        await cache.save(key, match.groupdict())
+        return match.groupdict()

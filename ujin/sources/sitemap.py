@@ -13,7 +13,7 @@ from ujin.extract.decode import decode
 from ujin.extract.text import absolute
 from ujin.extract.tree import parse_xml
 
-MOST_BYTES = 64 * 1024 * 1024
+_MAX_BYTES = 64 * 1024 * 1024
 
 _LONGEST_URL = 8192  # the protocol allows 2,048
 _BARE_AMPERSAND = re.compile(
@@ -44,25 +44,25 @@ def over_limit(what: str, limit: int, name: str) -> PollError:
     return PollError(f"the sitemap has over {limit} {what} (UJIN_MAX_{name})")
 
 
-def children_of(body: bytes, base_url: str, most_bytes: int) -> list[str]:
-    """The sitemaps that an index lists. What is no index is not parsed."""
-    whole = inflated(body, most_bytes)
+def children_of(body: bytes, base_url: str, max_bytes: int) -> list[str]:
+    """Return the sitemaps that an index lists. A body that is no index is not parsed."""
+    whole = inflated(body, max_bytes)
     if b"sitemapindex" not in whole.replace(b"\0", b""):
         return []
     return parse_sitemap(whole, base_url).children
 
 
 def parse_within(body: bytes, base_url: str, options: Options) -> Sitemap:
-    """`parse_sitemap`, but one with too many entries is refused before the long work."""
+    """Parse a sitemap within the configured limits. Too many entries are refused before parsing."""
     whole = inflated(body, options.max_sitemap_bytes)
     if whole.count(b"</url>") > options.max_sitemap_entries:
         raise over_limit("entries", options.max_sitemap_entries, "SITEMAP_ENTRIES")
-    return parse_sitemap(whole, base_url, most_bytes=options.max_sitemap_bytes)
+    return parse_sitemap(whole, base_url, max_bytes=options.max_sitemap_bytes)
 
 
-def parse_sitemap(body: bytes, base_url: str = "", *, most_bytes: int = MOST_BYTES) -> Sitemap:
-    """Raises `Broken` for what is no sitemap."""
-    text = decode(inflated(body, most_bytes)).strip()
+def parse_sitemap(body: bytes, base_url: str = "", *, max_bytes: int = _MAX_BYTES) -> Sitemap:
+    """Parse a sitemap or an index of sitemaps. Raise `Broken` if the body is neither."""
+    text = decode(inflated(body, max_bytes)).strip()
     if text.startswith(("http://", "https://")):
         urls = (_url(line, "") for line in text.splitlines())
         return Sitemap([SitemapEntry(url) for url in urls if url], [])
@@ -84,11 +84,12 @@ def parse_sitemap(body: bytes, base_url: str = "", *, most_bytes: int = MOST_BYT
 
 
 def with_escaped_ampersands(xml: str) -> str:
-    """Many forget to escape the & of a URL, and a parser would drop what follows it."""
-    return _BARE_AMPERSAND.sub(lambda found: found[1] or "&amp;", xml)
+    """Escape each bare &. Many sites leave them in URLs, and a parser would drop what follows."""
+    return _BARE_AMPERSAND.sub(lambda match: match[1] or "&amp;", xml)
 
 
 def inflated(body: bytes, limit: int) -> bytes:
+    """Decompress a body if it is gzipped. Raise `Broken` if it grows beyond `limit` bytes."""
     if not body.startswith(b"\x1f\x8b"):
         return body
     try:

@@ -21,46 +21,46 @@ from ujin.store.baseline import Page
 from ujin.utils.threads import compute
 from ujin.utils.values import parse_json
 
-_WORTH_WAITING = 3.0
+# A Retry-After of up to this many seconds is waited out, once.
+_MAX_WAIT_SECS = 3.0
 
 
-class _Terms(Config):
+class _Endpoint(Config):
     url: Url
     gap: NonNegativeFloat = 0.0
 
 
 class Upstream:
-    """The operator has written its address, so that may be private, whoever asks."""
+    """A third party's API or site. The operator configures its URL, so that may be private."""
 
-    def __init__(self, session: Session, name: str, url: str | None = None, **given: str) -> None:
-        """`url` is for one that has no usual address. `given` fills the { } of an address."""
+    def __init__(self, session: Session, name: str, url: str | None = None, host: str = "") -> None:
+        """`url` is for a party with no usual URL. `host` fills in the {host} of a URL."""
         settings, variable = session.resources.settings, f"UJIN_{name.upper()}"
-        terms = dict(shipped("platforms")["upstreams"].get(name, {}))
-        written = url or lookup(f"{variable}_URL", settings) or terms["url"]
-        terms |= {"url": written.replace("{host}", given.get("host", ""))}
-        terms["gap"] = lookup(f"{variable}_GAP_SECS", settings) or terms.get("gap")
+        keys = dict(shipped("platforms")["upstreams"].get(name, {}))
+        template = url or lookup(f"{variable}_URL", settings) or keys["url"]
+        keys |= {"url": template.replace("{host}", host)}
+        keys["gap"] = lookup(f"{variable}_GAP_SECS", settings) or keys.get("gap")
         try:
-            self._terms = _Terms.parse(terms)
+            self._endpoint = _Endpoint.parse(keys)
         except ConfigError as error:
             raise ConfigError(f"{variable}_…: {error}") from None
-        self.name, self.base, self._session = name, self._terms.url.rstrip("/"), session
-        self._is_callers = "{host}" in written.split("/")[2] and not session.operator
+        self.name, self.base, self._session = name, self._endpoint.url.rstrip("/"), session
+        self._caller_chose_host = "{host}" in template.split("/")[2] and not session.operator
 
     async def get(self, path: str, headers: Mapping[str, str] | None = None) -> Page:
-        """Its errors begin with its name."""
+        """Fetch a path. The message of a `PollError` begins with the third party's name."""
         try:
             try:
                 return await self._get(path, headers)
             except PollError as error:
-                if not 0 < (error.retry_after or 0) <= _WORTH_WAITING:
+                if not 0 < (error.retry_after or 0) <= _MAX_WAIT_SECS:
                     raise
                 await asyncio.sleep(error.retry_after or 0)
             return await self._get(path, headers)
         except PollError as error:
-            again = (
-                f"; it may be asked again in {error.retry_after:.0f} s" if error.retry_after else ""
-            )
-            error.args = (f"{self.name}: {error}{again if error.status else ''}",)
+            wait = error.status and error.retry_after
+            hint = f"; it may be asked again in {wait:.0f} s" if wait else ""
+            error.args = (f"{self.name}: {error}{hint}",)
             raise
 
     async def json(self, path: str, headers: Mapping[str, str] | None = None) -> Any:
@@ -74,18 +74,16 @@ class Upstream:
         return Broken(f"{self.name}: the reply {how}")
 
     async def _get(self, path: str, headers: Mapping[str, str] | None) -> Page:
-        if gap := self._terms.gap:
-            gaps = self._session.resources.shared(_Gaps)
-            await gaps.setdefault(self.name, RateCaps(1 / gap, None, None)).wait()
+        if gap := self._endpoint.gap:
+            caps = self._session.resources.shared(_rate_caps)
+            await caps.setdefault(self.name, RateCaps(1 / gap, None, None)).wait()
         fetcher = Fetcher(self._session, UrlConfig.model_construct(url=self.base, timeout_secs=15))
-        fetcher = fetcher if self._is_callers else fetcher.trusting(self.base)
+        fetcher = fetcher if self._caller_chose_host else fetcher.trusting(self.base)
         request = Request(without_credentials(self.base) + path, headers=headers)
-        # Their robots.txt is for crawlers, and these are the addresses that they offer to programs.
+        # A platform's robots.txt is for crawlers, and these URLs are what it offers to programs.
         return await fetcher.get(request, dont_obey_robotstxt=True, allow_offsite=True)
 
 
-class _Gaps(dict[str, RateCaps]):
-    """The pacing of each third party, by its name."""
-
-    def __init__(self, resources: Resources) -> None:
-        super().__init__()
+def _rate_caps(resources: Resources) -> dict[str, RateCaps]:
+    """Return the table that holds the pacing of each third party, by name."""
+    return {}

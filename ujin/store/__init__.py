@@ -1,16 +1,15 @@
 """All the SQL. One SQLite file holds a set of targets, their outbox and their hosts."""
 
+from ujin.store.cache import CacheStore
 from ujin.store.claims import Claim
 from ujin.store.cookies import CookieStore, StoredCookie
 from ujin.store.database import MEMORY, Database
-from ujin.store.details import DetailStore
 from ujin.store.documents import Documents
 from ujin.store.history import History, Run
 from ujin.store.hosts import SiteStore
 from ujin.store.jobs import JobRecord, JobStore
 from ujin.store.lease import Lease
 from ujin.store.outbox import Outbox, OutboxEntry, PendingEvents, SinkRef
-from ujin.store.scrapes import ScrapeStore
 from ujin.store.snapshots import KEEP, NewSnapshot, Snapshots
 from ujin.store.strategies import StrategyFeedback
 from ujin.store.targets import TargetState, TargetStore
@@ -18,10 +17,10 @@ from ujin.store.targets import TargetState, TargetStore
 __all__ = [
     "KEEP",
     "MEMORY",
+    "CacheStore",
     "Claim",
     "CookieStore",
     "Database",
-    "DetailStore",
     "Documents",
     "History",
     "JobRecord",
@@ -32,7 +31,6 @@ __all__ = [
     "OutboxEntry",
     "PendingEvents",
     "Run",
-    "ScrapeStore",
     "SinkRef",
     "SiteStore",
     "Snapshots",

@@ -1,4 +1,4 @@
-"""The names by which clients choose a way of fetching, and what they ask for."""
+"""The crawler names by which clients choose a way of fetching, and their requests."""
 
 import json
 from importlib.util import find_spec
@@ -27,21 +27,23 @@ BACKENDS = {
 _TIMEOUT_SECS, _LONGEST_TIMEOUT, _LONGEST_DELAY = 20.0, 120.0, 30.0
 
 
-class _Settings(Config):
+class _CrawlerSettings(Config):
     model_config = ConfigDict(extra="ignore")
 
     timeout_s: float | None = Field(None, ge=0)
     delay_s: float | None = Field(None, ge=0)
 
 
-class _Data(Config):
+class _CrawlerData(Config):
     name: Text | None = None
     crawler: Text | None = None
     handler_class: Text | None = None
-    settings: _Settings = _Settings()
+    settings: _CrawlerSettings = _CrawlerSettings()
 
 
 class InspectionRequest(NamedTuple):
+    """The page to inspect, and how to fetch it."""
+
     url: str
     crawler: str = AUTO
     timeout_s: float = _TIMEOUT_SECS
@@ -53,19 +55,21 @@ class InspectionRequest(NamedTuple):
     def of(
         cls, url: str | None, crawler_data: str | None = None, **given: Any
     ) -> "InspectionRequest":
-        """`given` has the keys of `crawler_data` and of its settings, and beats it."""
+        """Build a request. A keyword overrides that key of `crawler_data`, or of its settings."""
         if not (url := (url or "").strip()):
             raise ConfigError("No url provided")
         try:
             data = json.loads(crawler_data or "{}")
-            data = {key: data[key] for key in _Data.model_fields if key in data}
+            data = {key: data[key] for key in _CrawlerData.model_fields if key in data}
         except (ValueError, TypeError, RecursionError):
             raise ConfigError("crawler_data should be a JSON object") from None
-        told = _Data.parse(data)
+        parsed = _CrawlerData.parse(data)
         keys = (
-            told.model_dump() | told.settings.model_dump() | {k: v for k, v in given.items() if v}
+            parsed.model_dump()
+            | parsed.settings.model_dump()
+            | {k: v for k, v in given.items() if v}
         )
-        settings = _Settings.parse({key: keys[key] for key in _Settings.model_fields})
+        settings = _CrawlerSettings.parse({key: keys[key] for key in _CrawlerSettings.model_fields})
         return cls(
             url,
             crawler_named(keys["name"], keys["crawler"]) or AUTO,
@@ -76,7 +80,7 @@ class InspectionRequest(NamedTuple):
 
 
 def crawler_named(*names: str | None) -> str | None:
-    """The first of them that is known. A client's own label may stand beside a known one."""
+    """Return the first known name. A client may send a label of its own beside a known one."""
     if not (given := list(filter(None, names))):
         return None
     if known := [name for name in given if name in BACKENDS]:
@@ -85,18 +89,15 @@ def crawler_named(*names: str | None) -> str | None:
     raise ConfigError(f"unknown crawler {given[0]!r}{hint}")
 
 
-def described(asked: InspectionRequest, options: Options) -> dict[str, Any]:
-    backend = BACKENDS[asked.crawler]
+def described(request: InspectionRequest, options: Options) -> dict[str, Any]:
+    """Describe a request's crawler and settings, as the Options section and `/infoj` do."""
+    backend = BACKENDS[request.crawler]
     is_browser = backend in ("playwright", "selenium")
-    lacks = (
+    missing = (
         lacking(options, "selenium" if backend == "selenium" else "playwright", operator=False)
         if is_browser
         else backend == "curl" and not find_spec("curl_cffi")
     )
-    settings = {"timeout_s": asked.timeout_s, "delay_s": asked.delay_s}
-    return {
-        "name": asked.crawler,
-        "crawler": asked.crawler,
-        "enabled": not lacks,
-        "settings": settings,
-    }
+    settings = {"timeout_s": request.timeout_s, "delay_s": request.delay_s}
+    names = {"name": request.crawler, "crawler": request.crawler}
+    return names | {"enabled": not missing, "settings": settings}

@@ -1,4 +1,4 @@
-"""Fetches one page in the way that was asked for, and says all about it as sections."""
+"""Fetches one page with the chosen crawler, and reports all about it in named sections."""
 
 import time
 from dataclasses import dataclass
@@ -28,15 +28,16 @@ from ujin.utils.threads import compute
 
 Sections = list[dict[str, Any]]
 
-#: The statuses that stand for a fetch that had none.
+#: The status codes that are reported for a fetch with no usable reply.
 EXCEPTION, NO_CONNECTION, TIMEOUT, TOO_LARGE, UNSUPPORTED, BUSY = 600, 603, 604, 612, 613, 615
 
 
 @dataclass
 class Inspection:
-    asked: InspectionRequest
+    """The sections that describe one fetch of a page."""
+
     sections: Sections
-    #: What the site answered, if it did.
+    #: The site's reply, if there was one.
     response: Response | None
 
     def section(self, name: str) -> Any:
@@ -44,7 +45,7 @@ class Inspection:
 
 
 class _RecordingFetcher(Fetcher):
-    """It keeps each reply, since an error page and its headers are of interest here too."""
+    """A fetcher that keeps each reply, since an error page and its headers are reported too."""
 
     def __init__(self, session: Session, config: UrlConfig, meta: dict[str, Any]) -> None:
         super().__init__(session, config)
@@ -56,13 +57,17 @@ class _RecordingFetcher(Fetcher):
         return response
 
 
-async def inspect_page(session: Session, config: UrlConfig, asked: InspectionRequest) -> Inspection:
-    """Raises only for a URL that the guard refuses."""
-    backend, began = BACKENDS[asked.crawler], time.monotonic()
-    meta = {"curl": {"impersonate": "chrome"}, "http": {"impersonate": None}}.get(backend, {})
-    fetcher, read, errors = _RecordingFetcher(session, config, meta), BodyProperties(rated()), []  # type: ignore[arg-type]
+async def inspect_page(
+    session: Session, config: UrlConfig, request: InspectionRequest
+) -> Inspection:
+    """Fetch and describe a page. A failure is reported within; only the egress guard raises."""
+    backend, started = BACKENDS[request.crawler], time.monotonic()
+    browsers = {"curl": "chrome", "http": None}
+    meta = {"impersonate": browsers[backend]} if backend in browsers else {}
+    fetcher = _RecordingFetcher(session, config, meta)
+    parsed, errors = BodyProperties(rated()), []
     try:
-        response: Response | None = await _fetch(fetcher, asked, backend)
+        response: Response | None = await _fetch(fetcher, request, backend)
         status = 0
     except EgressRefused:
         raise
@@ -72,45 +77,49 @@ async def inspect_page(session: Session, config: UrlConfig, asked: InspectionReq
     if response is not None:
         page, status = page_of(response), response.status
         try:
-            read = await fetcher.read(page, read_body, page.content_type, page.url)
+            parsed = await fetcher.read(page, read_body, page.content_type, page.url)
         except PollError as error:
-            read = read._replace(media_type=page.content_type, fault=str(error))
-        if read.media_type is None and status < 400:
-            status, errors = (
-                UNSUPPORTED,
-                [f"the body is not text, but {page.content_type or 'binary data'}"],
-            )
-    errors += filter(None, [read.fault])
+            parsed = parsed._replace(media_type=page.content_type, error=str(error))
+        if parsed.media_type is None and status < 400:
+            status = UNSUPPORTED
+            errors = [f"the body is not text, but {page.content_type or 'binary data'}"]
+    errors += filter(None, [parsed.error])
     facts: dict[str, Any] = {"status_code": status, "is_valid": not errors}
-    facts |= await compute(_facts, fetcher.url, response, read)
-    facts["crawl_time_s"] = round(time.monotonic() - began, 3)
-    properties = await _properties(session, fetcher.url, asked, read, errors)
+    facts |= await compute(_facts, fetcher.url, response, parsed)
+    facts["crawl_time_s"] = round(time.monotonic() - started, 3)
+    properties = await _properties(session, fetcher.url, request, parsed, errors)
     rules = session.resources.rules
     has_login = any(rules.get(url) for url in (fetcher.url, *(r.url for r in fetcher.replies)))
     data = {
         "Properties": properties,
-        "Contents": {"Contents": read.text},
-        "Options": described(asked, session.resources.options),
+        "Contents": {"Contents": parsed.text},
+        "Options": described(request, session.resources.options),
         "Response": facts | ({"errors": list(map(secrets.hide, errors))} if errors else {}),
         "Headers": _headers(response, has_login=has_login),
-        "Entries": list(read.entries),
+        "Entries": list(parsed.entries),
     }
-    return Inspection(asked, [{"name": name, "data": data[name]} for name in data], response)
+    return Inspection([{"name": name, "data": data[name]} for name in data], response)
 
 
-async def _fetch(fetcher: _RecordingFetcher, asked: InspectionRequest, backend: str) -> Response:
+async def _fetch(fetcher: _RecordingFetcher, request: InspectionRequest, backend: str) -> Response:
     url = fetcher.url
     if backend == "auto":
-        parts = fetcher.session.resources.shared(Components)
-        chain = Chain(fetcher, ScrapeQuery(url, ("html",), multi=True), parts.config, parts.learner)
+        components = fetcher.session.resources.shared(Components)
+        chain = Chain(
+            fetcher, ScrapeQuery(url, ("html",), multi=True), components.config, components.learner
+        )
         page = (await chain.run()).page
         return next(reply for reply in fetcher.replies if page and reply.body is page.body)
     if backend in ("http", "curl"):
         await fetcher.get(url)
     else:
-        wait = [{"action": "wait_ms", "ms": round(asked.delay_s * 1000)}] if asked.delay_s else []
-        render = Render.parse({"backend": backend, "actions": wait, "queue_secs": asked.timeout_s})
-        await fetcher.render(render, asked.timeout_s + asked.delay_s)
+        wait = (
+            [{"action": "wait_ms", "ms": round(request.delay_s * 1000)}] if request.delay_s else []
+        )
+        render = Render.parse(
+            {"backend": backend, "actions": wait, "queue_secs": request.timeout_s}
+        )
+        await fetcher.render(render, request.timeout_s + request.delay_s)
     return fetcher.replies[-1]
 
 
@@ -126,47 +135,52 @@ def _status_of(error: Exception) -> int:
     return TOO_LARGE if isinstance(error, TooLarge) else EXCEPTION
 
 
-def _facts(url: str, response: Response | None, read: BodyProperties) -> dict[str, Any]:
+def _facts(url: str, response: Response | None, parsed: BodyProperties) -> dict[str, Any]:
     page = page_of(response) if response is not None else None
     body, content_type = (page.body, page.content_type) if page else (b"", "")
-    body_is_text = read.text and read.media_type != "application/pdf"
+    body_is_text = parsed.text and parsed.media_type != "application/pdf"
     return {
         "url": secrets.hide(page.url if page else url),
         "request_url": secrets.hide(url),
-        "Content-Type": content_type or read.media_type,
+        "Content-Type": content_type or parsed.media_type,
         "Content-Length": page and len(body),
         "Charset": encoding_of(body, content_type) if body_is_text else None,
         "Last-Modified": page and page.last_modified,
-        "hash": read.body_hash and md5(read.text),
-        "body_hash": read.body_hash,
+        "hash": parsed.body_hash and md5(parsed.text),
+        "body_hash": parsed.body_hash,
     }
 
 
 async def _properties(
-    session: Session, url: str, asked: InspectionRequest, read: BodyProperties, errors: list[str]
+    session: Session,
+    url: str,
+    request: InspectionRequest,
+    parsed: BodyProperties,
+    errors: list[str],
 ) -> dict[str, Any]:
-    found, platform = dict(read.properties), PlatformPage.of(url) if asked.platforms else None
-    feeds, link = found.pop("feeds", []), clean_url(url) or url
-    canonical = (platform and platform.canonical) or found.pop("link_canonical", None) or link
-    found.pop("link_canonical", None)
+    properties, platform = (
+        dict(parsed.properties),
+        PlatformPage.of(url) if request.platforms else None,
+    )
+    feeds, link = properties.pop("feeds", []), clean_url(url) or url
+    declared = properties.pop("link_canonical", None)
+    canonical = (platform and platform.canonical) or declared or link
     try:
         feeds = [*await platform.feeds(session), *feeds] if platform else feeds
     except PollError as error:
         errors.append(str(error))
     links = {
         "link": secrets.hide(link),
-        "link_request": secrets.hide(asked.url),
+        "link_request": secrets.hide(request.url),
         "link_canonical": secrets.hide(canonical),
     }
-    return (
-        links
-        | found
-        | ({"feeds": list(dict.fromkeys(feeds)), "feed_url": feeds[0]} if feeds else {})
-    )
+    if feeds:
+        properties |= {"feeds": list(dict.fromkeys(feeds)), "feed_url": feeds[0]}
+    return links | properties
 
 
 def _headers(response: Response | None, *, has_login: bool) -> dict[str, str]:
-    """The cookies of a site that has a rule may be the operator's session."""
+    """Return the headers. The cookies of a site with a rule are masked, as they may be a login."""
     pairs = response.headers.items() if response is not None else ()
     headers = {
         name.decode("latin-1").title(): b", ".join(values).decode(errors="replace")

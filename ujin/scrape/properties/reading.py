@@ -1,4 +1,4 @@
-"""The properties and the entries of a body. This is what an extraction process is given to do."""
+"""Reads the properties and the entries of a body. It runs in an extraction process."""
 
 import hashlib
 import re
@@ -19,22 +19,24 @@ from ujin.sources.feed import feed_head
 from ujin.sources.opml import opml_head
 from ujin.utils.values import encodable_text, to_json
 
-#: What every page and every entry has, and how much each is worth to `page_rating`.
-_WORTH = {"title": 30, "description": 20, "author": 10, "album": 0, "thumbnail": 15}
-_WORTH |= {"language": 10, "date_published": 10, "tags": 5}
+#: The properties that every page and entry has, with the points that each adds to `page_rating`.
+_RATING_POINTS = {"title": 30, "description": 20, "author": 10, "album": 0, "thumbnail": 15}
+_RATING_POINTS |= {"language": 10, "date_published": 10, "tags": 5}
 _METAS = ("title", "description", "keywords")
 _OPEN_GRAPH = ("og:title", "og:description", "og:image", "og:site_name")
 _PROLOG = re.compile(r"\A(?:\s+|<!--.*?-->|<\?[^>]*>|<!doctype (?!html)[^>]*>)*+", re.I | re.S)
 
 
 class BodyProperties(NamedTuple):
+    """What was read from a body."""
+
     properties: dict[str, Any]
     text: str = ""
     entries: tuple[dict[str, Any], ...] = ()
     body_hash: str | None = None
-    #: What the body turned out to be.
+    #: The type that the body turned out to have, or None if it is not text.
     media_type: str | None = None
-    fault: str | None = None
+    error: str | None = None
 
 
 def md5(text: str) -> str:
@@ -43,12 +45,14 @@ def md5(text: str) -> str:
 
 
 def rated(**facts: Any) -> dict[str, Any]:
-    known = {name: facts.get(name) or None for name in _WORTH}
-    return known | {"page_rating": sum(worth for name, worth in _WORTH.items() if known[name])}
+    known = {name: facts.get(name) or None for name in _RATING_POINTS}
+    return known | {
+        "page_rating": sum(points for name, points in _RATING_POINTS.items() if known[name])
+    }
 
 
 def read_body(body: bytes, content_type: str, url: str) -> BodyProperties:
-    """`media_type` is None for a body that is no text."""
+    """Read an HTML page, a feed, an OPML file, a PDF or plain text."""
     form = sniff(body, content_type)
     if form == "binary":
         return BodyProperties(rated())
@@ -66,14 +70,8 @@ def read_body(body: bytes, content_type: str, url: str) -> BodyProperties:
             return _of_feed(opml_head(body, content_type), entries, feeds, url, text, "text/x-opml")
         if recognise(start.encode()) == "rss":
             media = "application/feed+json" if text.lstrip().startswith("{") else "application/xml"
-            return _of_feed(
-                feed_head(body, url, content_type),
-                parse_feed(body, url, content_type),
-                [url],
-                url,
-                text,
-                media,
-            )
+            head, entries = feed_head(body, url, content_type), parse_feed(body, url, content_type)
+            return _of_feed(head, entries, [url], url, text, media)
     except Broken as error:
         return BodyProperties(rated(), text, (), md5(text), "application/xml", str(error))
     if form == "html" or (form == "text" and text.lstrip().startswith("<")):
@@ -88,7 +86,7 @@ def _of_feed(
 ) -> BodyProperties:
     rest = {"source": url, "bookmarked": False}
     shown = tuple({"link": e.url or None} | _of_entry(e, head.language) | rest for e in entries)
-    # Without the feed's own head, where the time of the request may be.
+    # The hash leaves out the feed's own head, which may hold the time of the request.
     names = to_json([[entry.url, entry.title, entry.summary, entry.published] for entry in entries])
     return BodyProperties(_of_entry(head, "") | {"feeds": feeds}, text, shown, md5(names), media)
 
@@ -113,10 +111,8 @@ def _of_html(page: Document) -> dict[str, Any]:
     )
     schema_thumbnail = page.resolve(next(iter(declared), None))
     image = page.resolve(page.meta("og:image"))
-    tags = [
-        *(page.meta("keywords") or "").split(","),
-        *page.root.xpath("//meta[@property='article:tag']/@content"),
-    ]
+    tags = (page.meta("keywords") or "").split(",")
+    tags += page.root.xpath("//meta[@property='article:tag']/@content")
     return {
         **rated(
             title=facts.get("title"),

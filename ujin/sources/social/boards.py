@@ -1,12 +1,12 @@
 """Searching the threads of 4chan's boards, by its read-only API."""
 
-import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ujin.cache import Cache
 from ujin.config.secrets import secrets
-from ujin.errors import PollError
+from ujin.errors import ConfigError, PollError
 from ujin.extract.text import html_to_text
 from ujin.session import Session
 from ujin.sources.upstream import Upstream
@@ -15,60 +15,57 @@ from ujin.utils.values import dig
 
 Hit = dict[str, Any]
 
-# Its rules ask for at least this between two fetches of one thing. An archived thread is final.
-_FRESH_SECS = 10.0
-_MOST_KEPT = 5000
-
 
 @dataclass
 class Findings:
+    """The hits of a search. A board that failed adds a warning, and `error` says that all did."""
+
     hits: list[Hit] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
 
 
 class Boards:
+    """Searches boards, and caches what it has fetched of them."""
+
     def __init__(self) -> None:
-        self._catalogs: dict[str, tuple[float, list[Hit]]] = {}
-        self._archived: dict[tuple[str, int], Hit] = {}
+        # The API asks for 10 s between two fetches of one thing. An archived thread is final.
+        self._catalogs = Cache[str, list[Hit]](ttl_secs=10)
+        self._archived = Cache[tuple[str, int], Hit](5000)
 
     async def search(
         self,
         session: Session,
         query: str,
         boards: Sequence[str],
-        most_live: int,
-        most_archived: int,
+        max_live: int = 250,
+        max_archived: int = 0,
     ) -> Findings:
-        """The threads whose first post has every word, the best first."""
-        api, found, failed = Upstream(session, "4chan"), Findings(), 0
+        """Return the threads whose first post has every word of the query, the best first."""
+        api, findings, failed = Upstream(session, "4chan"), Findings(), 0
         threads: dict[tuple[str, int], Hit] = {}
-        for board in (boards := list(dict.fromkeys(boards))):
-            faults, known = [], len(threads)
-            for part in (
-                self._live(api, board, most_live),
-                self._archive(api, board, most_archived),
-            ):
+        boards = list(dict.fromkeys(boards))
+        if not boards or not all(board.isascii() and board.isalnum() for board in boards):
+            raise ConfigError("boards should be a list of names such as 'g' and 'tv'")
+        for board in boards:
+            errors, count_before = [], len(threads)
+            for part in self._live(api, board, max_live), self._archive(api, board, max_archived):
                 try:
                     async for thread in part:
                         threads.setdefault((board, thread["thread_no"]), thread)
                 except PollError as error:
-                    faults.append(secrets.hide(f"/{board}/: {error}"))
-            found.warnings += dict.fromkeys(faults)
-            failed += bool(faults) and len(threads) == known
+                    errors.append(secrets.hide(f"/{board}/: {error}"))
+            findings.warnings += dict.fromkeys(errors)
+            failed += bool(errors) and len(threads) == count_before
         if failed == len(boards):
-            found.error = f"every board failed: {found.warnings[0]}"
+            findings.error = f"every board failed: {findings.warnings[0]}"
         words = query.casefold().split()
         ranked = [(rank, hit) for hit in threads.values() if (rank := _rank(hit, words))]
-        found.hits = [hit for _, hit in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
-        return found
+        findings.hits = [hit for _, hit in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
+        return findings
 
-    async def _live(self, api: Upstream, board: str, most: int) -> AsyncIterator[Hit]:
-        now = time.monotonic()
-        self._catalogs = {
-            b: kept for b, kept in self._catalogs.items() if now - kept[0] < _FRESH_SECS
-        }
-        if (kept := self._catalogs.get(board)) is None:
+    async def _live(self, api: Upstream, board: str, limit: int) -> AsyncIterator[Hit]:
+        if (hits := self._catalogs.get(board)) is None:
             pages = await api.json(f"/{board}/catalog.json")
             if not isinstance(pages, list) or not all(
                 isinstance(dig(p, "threads"), list) for p in pages
@@ -76,16 +73,16 @@ class Boards:
                 raise api.unreadable("is no catalog")
             posts = [post for page in pages for post in page["threads"] if _is_post(post)]
             hits = await compute(lambda: [_hit(board, post, archived=False) for post in posts])
-            kept = self._catalogs[board] = time.monotonic(), hits
-        for hit in kept[1][:most]:
+            self._catalogs.put(board, hits)
+        for hit in hits[:limit]:
             yield hit
 
-    async def _archive(self, api: Upstream, board: str, most: int) -> AsyncIterator[Hit]:
-        """Its list has only numbers, the oldest first, so each thread is a request."""
-        numbers = await api.json(f"/{board}/archive.json") if most else []
+    async def _archive(self, api: Upstream, board: str, limit: int) -> AsyncIterator[Hit]:
+        """Yield the newest archived threads. Only numbers are listed, so each is a request."""
+        numbers = await api.json(f"/{board}/archive.json") if limit else []
         if not isinstance(numbers, list) or not all(type(number) is int for number in numbers):
             raise api.unreadable("is no archive")
-        for number in sorted(numbers, reverse=True)[:most]:
+        for number in sorted(numbers, reverse=True)[:limit]:
             if (hit := self._archived.get((board, number))) is None:
                 try:
                     post = dig(await api.json(f"/{board}/thread/{number}.json"), "posts.0")
@@ -95,9 +92,8 @@ class Boards:
                     raise
                 if not _is_post(post):
                     raise api.unreadable("is no thread")
-                hit = self._archived[board, number] = _hit(board, post, archived=True)
-                if len(self._archived) > _MOST_KEPT:
-                    del self._archived[next(iter(self._archived))]
+                hit = _hit(board, post, archived=True)
+                self._archived.put((board, number), hit)
             yield hit
 
 

@@ -1,7 +1,6 @@
 """An account's latest posts, on X, Mastodon or Truth Social. A post is `{url, text}`."""
 
 import re
-import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ from urllib.parse import quote, urlencode
 
 from pydantic import ConfigDict
 
+from ujin.cache import Cooldowns
 from ujin.config import Config, Url
 from ujin.config.secrets import secrets
 from ujin.config.yamlfile import parse_config, read_config
@@ -18,7 +18,7 @@ from ujin.extract.tree import parse_html, select
 from ujin.session import Session
 from ujin.session.resources import Resources
 from ujin.sources import parse_feed
-from ujin.sources.social.search import has_key, search_web
+from ujin.sources.social.search import search_web
 from ujin.sources.upstream import Upstream
 from ujin.utils.threads import block, compute
 from ujin.utils.values import dig
@@ -29,31 +29,30 @@ _NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
 _HOST = re.compile(r"[\w-]+(?:\.[\w-]+)*(?::\d{1,5})?")
 _STATUS = re.compile(r"/(\w+)/status(?:es)?/(\d{1,20})")
 _ON_X = re.compile(r"https://(?:\w+\.)?(?:x|twitter)\.com/")
-_MIRROR_FAILURES, _MIRROR_REST_SECS = 3, 300.0
-_MASTODON_PAGES = 5
+_MASTODON_PAGES, _MASTODON_PAGE_SIZE = 5, 40
 
 
 class SocialResult(NamedTuple):
-    """Of a chain of legs."""
+    """What the first provider that worked gave. If none gave anything, `provider` is "empty"."""
 
-    leg: str
-    found: list[Any]
-    #: Why each leg failed, if none has worked.
+    provider: str
+    items: list[Any]
+    #: How each provider failed, if none has worked.
     error: str | None = None
 
 
-class _Pool(Config):
+class _MirrorFile(Config):
     model_config = ConfigDict(extra="ignore")
 
     mirrors: tuple[Url, ...]
 
 
-class _MirrorHealth:
-    def __init__(self, resources: Resources) -> None:
-        self.mirrors: dict[str, tuple[int, float]] = {}
+def _mirror_cooldowns(resources: Resources) -> Cooldowns:
+    return Cooldowns(300, 300, threshold=3)
 
 
 def username(text: str) -> str:
+    """Return a username without its @, or raise `ConfigError` if it is malformed."""
     if not _NAME.fullmatch(name := text.strip().removeprefix("@")):
         raise ConfigError("a username should be letters, digits and _ . - alone")
     return name
@@ -66,73 +65,77 @@ def account(text: str) -> str:
     return f"{user}@{host.lower()}"
 
 
-async def first_that_works(legs: Mapping[str, Callable[[], Awaitable[list[Any]]]]) -> SocialResult:
-    faults = []
-    for name, leg in legs.items():
+async def first_that_works(
+    providers: Mapping[str, Callable[[], Awaitable[list[Any]]]],
+) -> SocialResult:
+    """Try each provider in turn, until one gives something."""
+    errors = []
+    for name, provider in providers.items():
         try:
-            if found := await leg():
-                return SocialResult(name, found)
+            if items := await provider():
+                return SocialResult(name, items)
         except PollError as error:
-            faults.append(secrets.hide(str(error)))
-    return SocialResult("empty", [], "; ".join(faults) or None)
+            errors.append(secrets.hide(str(error)))
+    return SocialResult("empty", [], "; ".join(errors) or None)
 
 
-async def x_posts(session: Session, user: str, count: int, *, allow_brave: bool) -> SocialResult:
-    config = session.resources.options
-    legs = {"nitter": _by_nitter, "syndication": _by_syndication, "brave": searched_posts}
-    if not config.nitter_pool_path:
-        del legs["nitter"]
-    if not (allow_brave and config.x_allow_brave and has_key(session)):
-        del legs["brave"]
+async def x_posts(
+    session: Session, user: str, count: int = 20, *, allow_brave: bool = True
+) -> SocialResult:
+    """Return a user's posts on X, from Nitter's mirrors, the embedded timeline or a web search."""
+    options, user = session.resources.options, username(user)
+    providers = {"nitter": _by_nitter, "syndication": _by_syndication, "brave": searched_posts}
+    if not options.nitter_pool_path:
+        del providers["nitter"]
+    if not (allow_brave and options.x_allow_brave and options.brave_api_key):
+        del providers["brave"]
     return await first_that_works(
-        {name: partial(leg, session, user, count) for name, leg in legs.items()}
+        {name: partial(provider, session, user, count) for name, provider in providers.items()}
     )
 
 
-async def searched_posts(session: Session, user: str, count: int) -> list[Post]:
-    """Those that a web search knows, which are seldom the very latest."""
+async def searched_posts(session: Session, user: str, count: int = 10) -> list[Post]:
+    """Return a user's posts on X that a web search knows, which are seldom the very latest."""
+    user = username(user)
     hits = await search_web(session, f"from:{user} (site:x.com OR site:twitter.com)", 20)
-    found = (
-        (hit["url"], hit["content"] or hit["title"]) for hit in hits if _ON_X.match(hit["url"])
-    )
-    own = (post for post in _of_x(found) if f"/{user.lower()}/status/" in post["url"].lower())
+    on_x = ((h["url"], h["content"] or h["title"]) for h in hits if _ON_X.match(h["url"]))
+    own = (post for post in _as_x_posts(on_x) if f"/{user.lower()}/status/" in post["url"].lower())
     return list(own)[:count]
 
 
 async def _by_nitter(session: Session, user: str, count: int) -> list[Post]:
-    parts, faults = session.resources.shared(_MirrorHealth), []
+    cooldowns, errors = session.resources.shared(_mirror_cooldowns), []
     for mirror in await block(_mirrors, session):
-        failures, failed_at = parts.mirrors.get(mirror, (0, 0.0))
-        if failures >= _MIRROR_FAILURES and time.monotonic() - failed_at < _MIRROR_REST_SECS:
+        if cooldowns.remaining(mirror):
             continue
         try:
             entries = await _feed(Upstream(session, "nitter", mirror), f"/{user}/rss")
         except PollError as error:
-            faults.append(str(error))
-            if error.status != 404:  # which is the account's fault, and not the mirror's
-                parts.mirrors[mirror] = failures + 1, time.monotonic()
+            errors.append(str(error))
+            if error.status != 404:  # a 404 means a missing account, and not a failing mirror
+                cooldowns.failed(mirror)
         else:
-            parts.mirrors.pop(mirror, None)
-            if posts := _of_x((post["url"], post["text"]) for post in entries):
+            cooldowns.succeeded(mirror)
+            if posts := _as_x_posts((post["url"], post["text"]) for post in entries):
                 return posts[:count]
-            faults.append("nitter: the feed has no post")
-    raise PollError(faults[-1] if faults else "nitter: every mirror is at rest")
+            errors.append("nitter: the feed has no post")
+    raise PollError(errors[-1] if errors else "nitter: every mirror is at rest")
 
 
 def _mirrors(session: Session) -> tuple[str, ...]:
-    path, options = (
-        session.resources.options.nitter_pool_path,
-        session.resources.options,
-    )
+    options = session.resources.options
+    path = options.nitter_pool_path
     assert path
     try:
-        return _Pool.parse(parse_config(read_config(path, options, "file"), path, options)).mirrors
+        return _MirrorFile.parse(
+            parse_config(read_config(path, options, "file"), path, options)
+        ).mirrors
     except ConfigError as error:
         raise PollError(f"nitter: NITTER_POOL_PATH: {error}") from None
 
 
 async def _by_syndication(session: Session, user: str, count: int) -> list[Post]:
-    """The reply of X's old embedded timeline, whose `body` is its HTML."""
+    """Read X's old embedded timeline, whose JSON has the HTML in `body`."""
     upstream = Upstream(session, "syndication")
     body = dig(await upstream.json(f"/timeline/profile?screen_name={user}"), "body")
     root = await compute(parse_html, body if isinstance(body, str) else "<p>")
@@ -140,24 +143,23 @@ async def _by_syndication(session: Session, user: str, count: int) -> list[Post]
     if not (tweets or select(root, ".timeline-TweetList")):
         raise upstream.unreadable("has no timeline")
     texts = ((tweet, select(tweet, ".timeline-Tweet-text")) for tweet in tweets)
-    return _of_x(
+    return _as_x_posts(
         (f"/{user}/status/{t.get('data-tweet-id')}", text_of(text[0])) for t, text in texts if text
     )[:count]
 
 
-def _of_x(found: Iterable[tuple[str, str]]) -> list[Post]:
-    """With one spelling of each address, whichever leg has found it."""
-    statuses = ((_STATUS.search(url), text) for url, text in found)
-    posts = {
-        s[2]: {"url": f"https://x.com/{s[1]}/status/{s[2]}", "text": text}
-        for s, text in statuses
-        if s
-    }
+def _as_x_posts(urls_and_texts: Iterable[tuple[str, str]]) -> list[Post]:
+    """Return each post once, with its URL spelled one way whichever provider gave it."""
+    posts = {}
+    for url, text in urls_and_texts:
+        if match := _STATUS.search(url):
+            posts[match[2]] = {"url": f"https://x.com/{match[1]}/status/{match[2]}", "text": text}
     return list(posts.values())
 
 
-async def truth_posts(session: Session, user: str, count: int) -> list[Post]:
-    return (await _feed(Upstream(session, "truth"), f"/@{user}/feed.rss"))[:count]
+async def truth_posts(session: Session, user: str, count: int = 20) -> list[Post]:
+    """Return a user's posts on Truth Social."""
+    return (await _feed(Upstream(session, "truth"), f"/@{username(user)}/feed.rss"))[:count]
 
 
 async def _feed(upstream: Upstream, path: str) -> list[Post]:
@@ -169,35 +171,24 @@ async def _feed(upstream: Upstream, path: str) -> list[Post]:
     return [{"url": entry.url, "text": entry.summary or entry.title} for entry in entries]
 
 
-async def mastodon_posts(session: Session, handle: str, count: int) -> list[Post]:
-    """A boost stands for the post that it boosts. Replies are left out."""
-    user, _, host = handle.partition("@")
-    api, posts, asked = Upstream(session, "mastodon", host=host), list[Post](), dict[str, Any]()
-    if not isinstance(
-        number := dig(await api.json(f"/api/v1/accounts/lookup?acct={user}"), "id"), str
-    ):
+async def mastodon_posts(session: Session, handle: str, count: int = 20) -> list[Post]:
+    """Return the posts of `user@host` without replies. A boost gives the post that it boosts."""
+    user, _, host = account(handle).partition("@")
+    api, posts = Upstream(session, "mastodon", host=host), list[Post]()
+    account_id = dig(await api.json(f"/api/v1/accounts/lookup?acct={user}"), "id")
+    if not isinstance(account_id, str):
         raise api.unreadable("is no account")
+    path = f"/api/v1/accounts/{quote(account_id, safe='')}/statuses"
+    query: dict[str, Any] = {"limit": min(count, _MASTODON_PAGE_SIZE), "exclude_replies": "true"}
     # `exclude_replies` still lets a reply to oneself through, so one page may not be enough.
     for _ in range(_MASTODON_PAGES):
-        asked |= {"limit": count, "exclude_replies": "true"}
-        statuses = await api.json(
-            f"/api/v1/accounts/{quote(number, safe='')}/statuses?{urlencode(asked)}"
-        )
+        statuses = await api.json(f"{path}?{urlencode(query)}")
         if not isinstance(statuses, list) or not all(dig(status, "id") for status in statuses):
             raise api.unreadable("is no list of statuses")
-        shown = (
-            status.get("reblog") or status
-            for status in statuses
-            if not status.get("in_reply_to_id")
-        )
-        posts += (
-            {
-                "url": str(dig(s, "url") or dig(s, "uri") or ""),
-                "text": html_to_text(str(dig(s, "content") or "")),
-            }
-            for s in shown
-        )
-        if len(posts) >= count or len(statuses) < count:
+        for status in (s.get("reblog") or s for s in statuses if not s.get("in_reply_to_id")):
+            url, html = dig(status, "url") or dig(status, "uri"), dig(status, "content")
+            posts.append({"url": str(url or ""), "text": html_to_text(str(html or ""))})
+        if len(posts) >= count or len(statuses) < query["limit"]:
             break
-        asked["max_id"] = statuses[-1]["id"]
+        query["max_id"] = statuses[-1]["id"]
     return posts[:count]

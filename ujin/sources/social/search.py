@@ -10,24 +10,20 @@ from ujin.session import Session
 from ujin.sources.upstream import Upstream
 from ujin.utils.values import dig
 
-# Its `offset` counts pages, and goes up to 9.
-_PAGE, _PAGES = 20, 10
+# The API's `offset` counts pages, and goes up to 9.
+_PAGE_SIZE, _MAX_PAGES = 20, 10
 
 
-def has_key(session: Session) -> bool:
-    return bool(session.resources.options.brave_api_key)
-
-
-async def search_web(session: Session, query: str, count: int) -> list[dict[str, Any]]:
-    """`{title, url, content}` for each hit."""
+async def search_web(session: Session, query: str, count: int = 10) -> list[dict[str, Any]]:
+    """Return `{title, url, content}` for each hit. Raise `Unavailable` without SEARCH_API_KEY."""
     if not (key := session.resources.options.brave_api_key):
         raise Unavailable("a web search needs SEARCH_API_KEY, a key of Brave's Search API")
     secrets.add(key)
     brave, hits = Upstream(session, "brave"), dict[str, dict[str, Any]]()
-    for page in range(_PAGES):
-        asked = urlencode({"q": query, "count": min(count, _PAGE), "offset": page})
-        reply = await brave.json(f"/res/v1/web/search?{asked}", {"X-Subscription-Token": key})
-        # With no hit, it leaves `web` out.
+    for page in range(_MAX_PAGES):
+        params = urlencode({"q": query, "count": min(count, _PAGE_SIZE), "offset": page})
+        reply = await brave.json(f"/res/v1/web/search?{params}", {"X-Subscription-Token": key})
+        # The API leaves `web` out of a reply that has no hit.
         results = dig(reply, "web.results", [] if dig(reply, "type") == "search" else None)
         if not isinstance(results, list):
             raise brave.unreadable("has no list of results")

@@ -15,7 +15,7 @@ from ujin.sources.social.posts import SocialResult, first_that_works
 from ujin.sources.upstream import Upstream
 from ujin.utils.threads import compute
 
-#: For each site, the selectors of the latest hour's rows, and in a row of the tag and its count.
+#: Each site's selectors: for the latest hour's rows, and within a row for its tag and its count.
 _SITES = {
     "trends24": ("(//ol[contains(@class, 'trend-card__list')])[1]/li", "a", ".tweet-count"),
     "getdaytrends": ("#trends table.trends tr, #moreTrends tr", "td.main a", ".text-muted"),
@@ -30,17 +30,21 @@ def region_of(text: str) -> str:
     return region
 
 
-async def x_trends(session: Session, region: str, count: int) -> SocialResult:
-    legs = {name: partial(_of_site, Upstream(session, name), region) for name in _SITES}
-    outcome = await first_that_works(legs)
-    return outcome._replace(found=outcome.found[:count])
+async def x_trends(
+    session: Session, region: str = "united-states", count: int = 20
+) -> SocialResult:
+    """Return `{rank, tag, url, volume}` for each trend, from the first site that works."""
+    sites = {
+        name: partial(_site_trends, Upstream(session, name), region_of(region)) for name in _SITES
+    }
+    result = await first_that_works(sites)
+    return result._replace(items=result.items[:count])
 
 
-async def _of_site(site: Upstream, region: str) -> list[dict[str, Any]]:
+async def _site_trends(site: Upstream, region: str) -> list[dict[str, Any]]:
     page = await site.get("/" if region == "worldwide" else f"/{region}/")
-    if not (
-        trends := await compute(_read, decode(page.body, page.content_type), *_SITES[site.name])
-    ):
+    trends = await compute(_read, decode(page.body, page.content_type), *_SITES[site.name])
+    if not trends:
         raise site.unreadable("lists no trend")  # there always are some, so its markup has changed
     return trends
 
@@ -50,13 +54,9 @@ def _read(markup: str, rows: str, tag: str, count: str) -> list[dict[str, Any]]:
     for row in select(parse_html(markup), rows):
         if name := _first(select(row, tag)):
             volumes.setdefault(name, _volume(_first(select(row, count))))
+    search = "https://x.com/search?q="
     return [
-        {
-            "rank": rank,
-            "tag": name,
-            "url": f"https://x.com/search?q={quote(name)}",
-            "volume": volume,
-        }
+        {"rank": rank, "tag": name, "url": search + quote(name), "volume": volume}
         for rank, (name, volume) in enumerate(volumes.items(), 1)
     ]
 
@@ -66,7 +66,7 @@ def _first(matches: Iterable[Any]) -> str:
 
 
 def _volume(text: str) -> int | None:
-    """None for "Under 10K", which is no count."""
-    if (found := _VOLUME.match(text)) is None:
+    """Parse a count such as "12.5K". Return None for "Under 10K", which is no count."""
+    if (match := _VOLUME.match(text)) is None:
         return None
-    return round(float(found[1].replace(",", "")) * {"": 1, "K": 1e3, "M": 1e6}[found[2]])
+    return round(float(match[1].replace(",", "")) * {"": 1, "K": 1e3, "M": 1e6}[match[2]])
