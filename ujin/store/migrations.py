@@ -307,6 +307,20 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "ALTER TABLE targets ADD COLUMN removed_at REAL",
         # When the target's other sinks were told that this sink does not take its events.
         "ALTER TABLE outbox ADD COLUMN reported_at REAL",
+        # One table for every cache. Stored scrapes are dropped: their keys hold ujin's version.
+        """CREATE TABLE cache (
+            name TEXT NOT NULL,
+            key TEXT NOT NULL,
+            stored REAL NOT NULL,
+            expires REAL NOT NULL,
+            body BLOB NOT NULL,
+            PRIMARY KEY (name, key)
+        )""",
+        "CREATE INDEX cache_by_age ON cache (name, stored)",
+        "CREATE INDEX cache_by_expiry ON cache (expires)",
+        "INSERT INTO cache SELECT 'details', key, strftime('%s'), expires, body FROM details",
+        "DROP TABLE details",
+        "DROP TABLE scrapes",
         # The dashboard's sign-ins, each under a hash of its cookie.
         """CREATE TABLE sessions (
             id TEXT PRIMARY KEY,

@@ -135,9 +135,9 @@ def property_routes(resources: Resources) -> APIRouter:
             {
                 "id": e.id,
                 "datetime": formatdate(e.at, usegmt=True),
-                "url": secrets.hide(e.asked.url),
+                "url": secrets.hide(e.request.url),
             }
-            | {"properties": e.work.result().sections}
+            | {"properties": e.inspection.sections}
             for e in service.history
         ]
         return await compute(Json, rows)

@@ -47,7 +47,7 @@ def add_pages(
     @router.get("/history", response_class=HTMLResponse)
     async def history() -> Response:
         def row(entry: HistoryEntry) -> list[object]:
-            status = entry.work.result().section("Response")["status_code"]
+            status = entry.inspection.section("Response")["status_code"]
             link = _Markup(f'<a href="/findj?index={entry.id}">{entry.id}</a>')
             return [link, *_cells(entry), status]
 
@@ -76,7 +76,7 @@ def add_pages(
 
 
 def _cells(entry: HistoryEntry) -> list[str]:
-    asked = entry.asked
+    asked = entry.request
     settings = f"{asked.crawler}, timeout {asked.timeout_s:g} s, delay {asked.delay_s:g} s"
     return [formatdate(entry.at, usegmt=True), secrets.hide(asked.url), settings]
 
