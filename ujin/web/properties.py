@@ -134,8 +134,8 @@ def property_routes(resources: Resources) -> APIRouter:
             {
                 "id": e.id,
                 "datetime": formatdate(e.at, usegmt=True),
-                "url": secrets.hide(e.asked.url),
-                "properties": e.work.result().sections,
+                "url": secrets.hide(e.request.url),
+                "properties": e.inspection.sections,
             }
             for e in service.history
         ]

@@ -47,7 +47,7 @@ def add_pages(
     @router.get("/history", response_class=HTMLResponse)
     async def history() -> Response:
         def row(entry: HistoryEntry) -> list[object]:
-            status = entry.work.result().section("Response")["status_code"]
+            status = entry.inspection.section("Response")["status_code"]
             link = _Markup(f'<a href="/findj?index={entry.id}">{entry.id}</a>')
             return [link, *_cells(entry), status]
 
@@ -74,7 +74,7 @@ def add_pages(
 
 
 def _cells(entry: HistoryEntry) -> list[str]:
-    request = entry.asked
+    request = entry.request
     settings = f"{request.crawler}, timeout {request.timeout_s:g} s, delay {request.delay_s:g} s"
     return [formatdate(entry.at, usegmt=True), secrets.hide(request.url), settings]
 
