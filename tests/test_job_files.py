@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import ROOT, ujin, write
+from tests.support import ROOT, ujin, until, write
 from ujin.config.environment import Options
 from ujin.jobs.files import JobFiles
 from ujin.jobs.parse import Defaults
@@ -95,7 +95,7 @@ def test_a_fragment_is_looked_for_in_the_workflows_folder_first():
     files = JobFiles(Options.load(), plan=Path("plans/plan.yaml"))
     assert files.read(Defaults())["plan"].name == "beside"
     write("workflows/part/job.yaml", f"{{name: workflows, {ECHO}}}")
-    assert files.look() != files.stamps
+    until(files.reloader.was_saved)
     assert files.read(Defaults())["plan"].name == "workflows"
 
 

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ujin.config.reloader import CHECK_SECS
 from ujin.config.secrets import secrets
-from ujin.engine.daemon import LOOK_SECS, lease_on
+from ujin.engine.daemon import lease_on
 from ujin.engine.poller import Poller
 from ujin.engine.target import Target
-from ujin.errors import ConfigError, Conflict, NotFound, describe
+from ujin.errors import ConfigError, Conflict, NotFound
 from ujin.handlers.callers import CallerRules
 from ujin.jobs.files import Files, JobFiles
 from ujin.jobs.masks import unmasked
@@ -92,22 +93,15 @@ class Catalog:
 
     async def follow(self) -> None:
         """Take in saved files, and what other processes store, until cancelled."""
-        seen, complaint = self.files.stamps, ""
         try:
             while True:
-                await asyncio.sleep(LOOK_SECS)
-                try:
-                    before, seen = seen, await block(self.files.look)
-                    # Twice the same, since an editor may still be writing.
-                    if seen == before != self.files.stamps:
+                await asyncio.sleep(CHECK_SECS)
+                with self.files.reloader.logging_errors():
+                    if await block(self.files.reloader.was_saved):
                         await self.load()
                         logger.info("reread the files: %d in all", len(self.definitions))
                     async with self._lock:
                         await self._sync()
-                    complaint = ""
-                except Exception as error:  # whatever it is, the jobs that are loaded go on
-                    if complaint != (complaint := describe(error)):
-                        logger.error("%s; what was loaded stays as it was", complaint)
         finally:
             for lease in self._leases.values():
                 lease.release()

@@ -1,13 +1,13 @@
-"""Runs a plan until it is told to stop, and follows the edits of its file."""
+"""Polls the targets of a file until it is told to stop, and follows the file's edits."""
 
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
-from ujin.config.yamlfile import stamp
+from ujin.config.reloader import CHECK_SECS, Reloader
 from ujin.engine.poller import Poller
-from ujin.errors import describe
 from ujin.jobs.targets import Plan
 from ujin.store import Database, Lease
 from ujin.utils.threads import compute
@@ -15,11 +15,9 @@ from ujin.utils.values import short_hash
 
 logger = logging.getLogger(__name__)
 
-LOOK_SECS = 0.5
-
 
 def lease_on(database: Database, paths: list[Path], shard: int | None = None) -> Lease:
-    """The duty of polling what these files list."""
+    """Return the lease that lets one process at a time poll the jobs of these files."""
     duty = short_hash(*map(database.name_of, paths))[:8]
     return Lease(database, f"{duty}-{shard}" if shard else duty)
 
@@ -27,7 +25,7 @@ def lease_on(database: Database, paths: list[Path], shard: int | None = None) ->
 async def serve(
     poller: Poller, plan: Plan, reread: Callable[[], Plan], stop: asyncio.Event
 ) -> None:
-    """`poller` is open. `reread` gives the plan anew, once its file has been saved."""
+    """Poll `plan` with an open poller until `stop`. `reread` loads the plan after an edit."""
     if plan.path is None:
         await poller.load(plan)
         await poller.run(stop)
@@ -39,39 +37,29 @@ async def serve(
     while not lease.take():
         if stop.is_set():
             return
-        await asyncio.sleep(LOOK_SECS)
-    following = None
-    try:
-        await database.run(poller.resources.sites.refresh)
-        loaded = stamp(plan.path)
-        # The file may have been saved while another process had the lease.
-        if loaded == plan.stamp or not await _reload(poller, reread):
-            await poller.load(plan)
-        following = asyncio.create_task(_follow(poller, plan.path, loaded, reread))
-        await poller.run(stop)
-    finally:
-        if following:
-            following.cancel()
-        lease.release()
+        await asyncio.sleep(CHECK_SECS)
+    reloader = Reloader("the targets stay as they were")
 
-
-async def _follow(poller: Poller, path: Path, loaded: object, reread: Callable[[], Plan]) -> None:
-    seen = loaded
-    while True:
-        await asyncio.sleep(LOOK_SECS)
-        before, seen = seen, stamp(path)
-        if seen != before or seen == loaded:
-            continue  # an editor may still be writing it
-        loaded = seen
-        await _reload(poller, reread)
-
-
-async def _reload(poller: Poller, reread: Callable[[], Plan]) -> bool:
-    try:
-        plan = await compute(reread)
-        await poller.load(plan)
-    except Exception as error:  # whatever is wrong with this version, the next may be fine
-        logger.error("%s; the targets stay as they were", describe(error))
+    async def reload() -> bool:
+        with reloader.logging_errors():
+            edited = await compute(reread)
+            await poller.load(edited)
+            logger.info("reread %s: %d target(s)", edited.path, len(edited.jobs))
+            return True
         return False
-    logger.info("reread %s: %d target(s)", plan.path, len(plan.jobs))
-    return True
+
+    async def follow_edits() -> None:
+        while True:
+            await asyncio.sleep(CHECK_SECS)
+            if reloader.was_saved():
+                await reload()
+
+    with ExitStack() as stack:
+        stack.callback(lease.release)
+        await database.run(poller.resources.sites.refresh)
+        reloader.watch(plan.path)
+        # The file may have been saved while another process had the lease.
+        if reloader.stamps[plan.path] == plan.stamp or not await reload():
+            await poller.load(plan)
+        stack.callback(asyncio.create_task(follow_edits()).cancel)
+        await poller.run(stop)

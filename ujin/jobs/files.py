@@ -1,20 +1,17 @@
 """The files that a service takes its jobs from, and what came of reading them."""
 
-import logging
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ujin.config.environment import Options
+from ujin.config.reloader import Reloader
 from ujin.config.secrets import secrets
-from ujin.config.yamlfile import stamp
 from ujin.errors import ConfigError
 from ujin.jobs.drafts import Draft, JobFile, JobFileFailure
 from ujin.jobs.parse import Defaults
 from ujin.jobs.spec import Definition, define
 from ujin.jobs.targets import Pace, load_targets
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -26,8 +23,7 @@ class LoadReport:
 class Files(ABC):
     def __init__(self, options: Options, pace: Pace | None = None) -> None:
         self.options, self.pace = options, pace or Pace()
-        #: What each path that was looked at was like then.
-        self.stamps: dict[Path, object] = {}
+        self.reloader = Reloader("what was loaded stays as it was")
 
     @property
     @abstractmethod
@@ -36,10 +32,6 @@ class Files(ABC):
 
     @abstractmethod
     def read(self, defaults: Defaults) -> dict[str, Definition]: ...
-
-    def look(self) -> dict[Path, object]:
-        """As `stamps`, but now."""
-        return {path: stamp(path) for path in self.stamps}
 
 
 class TargetsFile(Files):
@@ -54,7 +46,7 @@ class TargetsFile(Files):
     def read(self, defaults: Defaults) -> dict[str, Definition]:
         if self._path is None:
             return {}
-        self.stamps = {self._path: stamp(self._path)}
+        self.reloader.watch(self._path)
         plan = load_targets(self._path, self.options, defaults)
         self.pace = plan.pace
         return {job.key: Definition(job) for job in plan.jobs}
@@ -82,7 +74,7 @@ class JobFiles(Files):
         return [path for path in (self.file, self.workflows, self.plan) if path]
 
     def read(self, defaults: Defaults) -> dict[str, Definition]:
-        self.stamps = {}
+        self.reloader.watch(*filter(None, [self.workflows]))  # `JobFile` adds each file it reads
         reports = {"file": LoadReport(), "workflows": LoadReport(), "plan": LoadReport()}
         groups = {
             "file": [self.file] if self.file else [],
@@ -110,7 +102,6 @@ class JobFiles(Files):
     def _list_workflows(self, report: LoadReport) -> list[Path]:
         if (folder := self.workflows) is None:
             return []
-        self.stamps[folder] = stamp(folder)
         try:
             paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
         except FileNotFoundError:
@@ -129,7 +120,7 @@ class JobFiles(Files):
         try:
             if path.is_dir():
                 raise ConfigError("it is a folder, which goes after --workflows")
-            drafts = JobFile(path, self.options, self.stamps).drafts(is_plan=is_plan)
+            drafts = JobFile(path, self.options, self.reloader.stamps).drafts(is_plan=is_plan)
         except ConfigError as error:
             drafts = [JobFileFailure(path.stem, str(error))]
         for draft in drafts:
@@ -142,7 +133,7 @@ class JobFiles(Files):
                 failures.append(JobFileFailure(draft.id, secrets.hide(text)))
         report.failed += failures
         # A slip in an edit must not stop what the file was running.
-        return before | found if failures and self.stamps[path] else found
+        return before | found if failures and self.reloader.stamps[path] else found
 
 
 def _define(draft: Draft, known: Definition | None, defaults: Defaults) -> Definition:

@@ -1,7 +1,6 @@
 """The per-domain rules file: how to fetch each site, and how to read it."""
 
 import logging
-import time
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from importlib.util import find_spec
@@ -13,8 +12,9 @@ from pydantic import AfterValidator, BeforeValidator
 
 from ujin.config import Config, Cookies, HeaderMap, Proxy, Text, Url, listed, suggest
 from ujin.config.environment import Options
+from ujin.config.reloader import Reloader
 from ujin.config.secrets import secrets
-from ujin.config.yamlfile import parse_config, read_config, shipped, stamp
+from ujin.config.yamlfile import parse_config, read_config, shipped
 from ujin.errors import ConfigError, PollError
 from ujin.extract.profile import ExtractionRules, Patterns, search
 from ujin.utils.values import short_hash
@@ -23,8 +23,6 @@ logger = logging.getLogger(__name__)
 
 C = TypeVar("C", bound=Config)
 Proxies = Annotated[tuple[Proxy, ...], BeforeValidator(listed)]
-
-_LOOK_SECS = 0.25
 
 
 def _profile(name: str) -> str:
@@ -101,16 +99,18 @@ class Rules:
     def __init__(self, options: Options) -> None:
         self._path, self._options = options.per_host_config_path, options
         self._rules: dict[str, Rule] = {}
-        self._stamp: object = None
-        self._looked = time.monotonic()
+        self._reloader = Reloader("the rules stay as they were")
         if self._path:
+            self._reloader.watch(self._path)
             self._read(self._path)
 
     def match(self, url: str) -> tuple[str, Rule] | None:
         """The rule for a URL, and the host that it is listed under."""
         if self._path is None:
             return None
-        self._follow(self._path)
+        if self._reloader.was_saved():
+            with self._reloader.logging_errors():
+                self._read(self._path)
         name = next((name for name in _names(url) if name in self._rules), None)
         if name is None:
             return None
@@ -123,17 +123,7 @@ class Rules:
         found = self.match(url)
         return found[1] if found else None
 
-    def _follow(self, path: Path) -> None:
-        if time.monotonic() - self._looked >= _LOOK_SECS:
-            self._looked = time.monotonic()
-            if stamp(path) != self._stamp:
-                try:
-                    self._read(path)
-                except ConfigError as error:
-                    logger.error("%s; the rules stay as they were", error)
-
     def _read(self, path: Path) -> None:
-        self._stamp = stamp(path)
         text = read_config(path, self._options, "rules file (PER_HOST_CONFIG_PATH)")
         if (document := parse_config(text, path, self._options)) is None and self._rules:
             raise ConfigError(f"{path} is empty")  # as while an editor writes it
