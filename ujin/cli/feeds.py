@@ -190,20 +190,18 @@ def refresh(
     wanted = (
         library.named([source]) if source else [one for one in library.sources.all() if one.active]
     )
+    last_id = library.items.last_id()
     results = library.fetch(
         lambda backend: each(wanted, lambda one: backend.refresh(one, if_due=not force))
     )
-    for result in results:
-        if result.error or result.new or (library.verbose and result.fetched):
-            out.print(
-                inert(
-                    f"{result.source.name}: {result.error or f'{result.new} new'}",
-                    "red" if result.error else "",
-                )
-            )
+    counts, total = library.items.counts(last_id), 0
+    for followed, error, fetched in results:
+        total += (new := counts.get(followed.id, {}).get("entries", 0))
+        if error or new or (library.verbose and fetched):
+            out.print(inert(f"{followed.name}: {error or f'{new} new'}", "red" if error else ""))
     early = sum(not result.fetched for result in results)
     rest = f"; {early} not due yet, which --force fetches" if early else ""
-    out.print(f"{sum(r.new for r in results)} new from {len(results) - early} source(s){rest}")
+    out.print(f"{total} new from {len(results) - early} source(s){rest}")
     if any(result.error for result in results):
         raise typer.Exit(3)
 

@@ -15,8 +15,8 @@ from ujin.adapt.limiter import RateLimiter
 from ujin.adapt.schedule import Schedule
 from ujin.config.environment import Options
 from ujin.engine.poller import Poller
-from ujin.engine.roster import stats
 from ujin.engine.target import OnChange, Target
+from ujin.engine.target_set import stats
 from ujin.errors import ConfigError
 from ujin.jobs.model import GRACE_SECS, Job
 from ujin.jobs.parse import TargetKeys

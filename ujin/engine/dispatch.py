@@ -1,6 +1,7 @@
 """Starts the polls that are wanted, one host after another."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -50,6 +51,7 @@ class Dispatcher:
     def submit(self, target: Target) -> asyncio.Future[PollResult]:
         if self._worker.calling_back(target):
             raise RuntimeError("on_change cannot wait for a poll of its own target")
+        target.queued_at = time.monotonic()
         if target not in self.pending:
             self.pending[target] = asyncio.get_running_loop().create_future()
             host = target.job.host
@@ -92,7 +94,7 @@ class Dispatcher:
             while self._active >= 4 * self._resources.concurrency + 64:
                 self._room.clear()
                 await self._room.wait()
-            if not self._worker.excuse(lane.waiting[0]):
+            if not self._worker.reason_to_skip(lane.waiting[0]):
                 if lane.host and (wait := self._limiter.wait_for(lane.host)):
                     spawn(self._timers, self._rest(lane, wait))
                     continue
@@ -116,6 +118,7 @@ class Dispatcher:
         finally:
             future.cancel()  # which does nothing once it is done
             del self.pending[target]
+            target.finished_at = time.monotonic()
             if not future.cancelled():
                 self._on_done(target)
             self._active -= 1

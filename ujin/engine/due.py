@@ -6,11 +6,11 @@ import itertools
 import math
 
 from ujin.adapt.bucket import Sleep
-from ujin.engine.roster import TargetSet
 from ujin.engine.target import Target
+from ujin.engine.target_set import TargetSet
 
 # A timer knows nothing of a suspend or of a clock that is set, so the clock is read this often.
-_LONGEST_NAP = 30.0
+_MAX_SLEEP_SECS = 30.0
 
 
 class DueQueue:
@@ -54,9 +54,9 @@ class DueQueue:
         await self._woken.wait()
         self._woken.clear()
 
-    async def nap(self, now: float, sleep: Sleep) -> None:
+    async def sleep_until_due(self, now: float, sleep: Sleep) -> None:
         """Sleep until the next due time, or until something comes up before it."""
-        timer = asyncio.ensure_future(sleep(min(max(self.next_due - now, 1e-6), _LONGEST_NAP)))
+        timer = asyncio.ensure_future(sleep(min(max(self.next_due - now, 1e-6), _MAX_SLEEP_SECS)))
         timer.add_done_callback(self.wake)
         try:
             await self.woken()

@@ -14,9 +14,9 @@ from ujin.adapt import TokenBucket
 from ujin.adapt.bucket import Clock, Sleep
 from ujin.engine.dispatch import Dispatcher
 from ujin.engine.due import DueQueue
-from ujin.engine.roster import TargetSet
 from ujin.engine.target import Target
-from ujin.engine.worker import Listener, Worker
+from ujin.engine.target_set import TargetSet
+from ujin.engine.worker import Listener, Worker, current_target
 from ujin.errors import StoreError
 from ujin.jobs.model import Job
 from ujin.jobs.targets import Pace, Plan
@@ -45,6 +45,7 @@ class Poller:
         self.resources, self.clock = resources, clock
         self.target_set = TargetSet(resources.database, clock)
         resources.shared(LoadedOutputs).of = self.target_set.outputs_of
+        resources.share(self)  # so that a watchlist can have its sources polled
         self.bucket = bucket or TokenBucket(clock=clock)
         #: Each is called with every result, once the target's next poll is set.
         self.listeners: list[Listener] = []
@@ -112,14 +113,24 @@ class Poller:
                 await self.deliver(_GRACE_SECS)
 
     async def poll(self, target: Target) -> PollResult:
-        target.asked = True
+        target.requested = True
         return await asyncio.shield(self._dispatcher.submit(target))
+
+    async def poll_shared(self, target: Target) -> None:
+        """Poll a followed source, unless a poll of it has ended since the caller's was queued.
+
+        So the watchlists of one sweep or one cron tick share a fetch, even if some wait long for
+        their turn, while a run that is asked for later fetches again.
+        """
+        caller = current_target.get()
+        if caller is None or target.finished_at <= caller.queued_at:
+            await self.poll(target)
 
     async def sweep(
         self,
         targets: Iterable[Target],
         report: Listener | None = None,
-        patience: float | None = None,
+        timeout_secs: float | None = None,
     ) -> None:
         """Poll each of `targets` once, then try the deliveries that are pending."""
         await self._session.send(signals.sweep_started)
@@ -131,7 +142,7 @@ class Poller:
         # A host may be held part-way through, and those that missed out go first next time.
         targets = sorted(targets, key=lambda target: target.polled_at)
         for target in targets:
-            target.asked = True
+            target.requested = True
             self._dispatcher.submit(target).add_done_callback(partial(finished, target))
         for _ in targets:
             target, future = await done.get()
@@ -139,12 +150,12 @@ class Poller:
             if report:
                 report(target, result)
         await self.target_set.save()
-        await self.deliver(patience)
+        await self.deliver(timeout_secs)
 
-    async def deliver(self, patience: float | None) -> None:
-        """Wait for the deliveries that are due, but no longer than `patience` seconds."""
+    async def deliver(self, timeout_secs: float | None) -> None:
+        """Wait for the deliveries that are due, but no longer than `timeout_secs` seconds."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout_secs):
                 await self._session.send(signals.polling_finished)
 
     def due(self) -> list[Target]:
@@ -173,7 +184,9 @@ class Poller:
                     break
                 if ticks != max_ticks:
                     # Polls take real time, which a simulated clock has to wait for.
-                    await due_times.nap(self.clock(), asyncio.sleep if pending else self._sleep)
+                    await due_times.sleep_until_due(
+                        self.clock(), asyncio.sleep if pending else self._sleep
+                    )
             while pending and not stop.is_set():
                 await due_times.woken()
         finally:
@@ -182,7 +195,7 @@ class Poller:
 
     async def _set_back(self, seconds: float, due_times: DueQueue) -> None:
         """Move every due time back after the system clock was set back, so polling goes on."""
-        for target in self.target_set.targets.values():
+        for target in self.target_set:
             target.set_back(seconds)
         due_times.rebuild()
         await self._session.send(signals.clock_set_back)
@@ -207,8 +220,9 @@ class Poller:
         if target.job.schedule.mode != "adaptive":
             self._must_save.set()  # or a kill would have it run again
         self._session.crawler.stats.inc_value(f"ujin/outcome/{result.outcome}")
-        for listener in self.listeners:
-            listener(target, result)
+        if not target.job.items_of:  # a followed source is reported by whoever asked for its poll
+            for listener in self.listeners:
+                listener(target, result)
 
     async def _take_token(self) -> None:
         await self.bucket.acquire(sleep=self._sleep)
@@ -228,7 +242,7 @@ class Poller:
             await asyncio.sleep(_HOLDS_SECS)
             with suppress(StoreError):  # saving reports the fault
                 hosts = await sites.database.run(sites.drop_forgotten)
-                for target in self.target_set.targets.values() if hosts else ():
+                for target in self.target_set if hosts else ():
                     if target.job.host in hosts and target.misses:
                         target.resume(self.clock())
                         self.reschedule(target)

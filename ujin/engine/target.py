@@ -23,7 +23,6 @@ class Target:
     __slots__ = (
         "_prev",
         "_store",
-        "asked",
         "breaker",
         "changed_at",
         "changes",
@@ -31,6 +30,7 @@ class Target:
         "doubtful_since",
         "error",
         "failing_since",
+        "finished_at",
         "id",
         "interval",
         "job",
@@ -41,6 +41,8 @@ class Target:
         "outcome",
         "polled_at",
         "polls",
+        "queued_at",
+        "requested",
         "scheduled",
         "skipped",
         "succeeded_at",
@@ -53,7 +55,9 @@ class Target:
         #: Whether it is polled when it is due: not while paused, or while another process does.
         self.scheduled = True
         #: Whether somebody waits for its next poll, which then goes ahead either way.
-        self.asked = False
+        self.requested = False
+        #: When a poll of it was last asked for, and when one last ended, by `time.monotonic`.
+        self.queued_at = self.finished_at = 0.0
         self.restore(state, clock)
 
     def restore(self, state: TargetState, clock: Clock) -> None:
@@ -103,7 +107,8 @@ class Target:
     @prev.setter
     def prev(self, result: PollResult | None) -> None:
         # A file may list a hundred thousand targets, and their payloads would not fit.
-        self._prev = None if isinstance(self.job.source, KindSpec) else result
+        is_one_of_many = isinstance(self.job.source, KindSpec) or self.job.items_of
+        self._prev = None if is_one_of_many else result
 
     def record(self, result: PollResult, now: float, rng: Random) -> None:
         """Count a poll, and set the time of the next."""
@@ -130,7 +135,7 @@ class Target:
             self.next_due = min(self.next_due, soonest)
 
     def _count(self, result: PollResult, now: float, rng: Random) -> None:
-        interval, schedule, self.asked = self.interval, self.job.schedule, False
+        interval, schedule, self.requested = self.interval, self.job.schedule, False
         self.skipped = result.error if result.outcome == "skipped" else None
         if result.outcome == "skipped":
             if schedule.mode == "cron" and not result.retry_after:

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 
@@ -13,8 +14,8 @@ from ujin import signals
 from ujin.config.secrets import secrets
 from ujin.engine import events, notices
 from ujin.engine.change import Change
-from ujin.engine.roster import TargetSet
 from ujin.engine.target import OnChange, Target
+from ujin.engine.target_set import TargetSet
 from ujin.errors import Held, Skipped, StoreError, UjinError
 from ujin.poll.base import Pollable, PollResult, describe_change
 from ujin.poll.source import Source, Verdict
@@ -27,6 +28,9 @@ from ujin.utils.values import plain, short_hash
 logger = logging.getLogger(__name__)
 
 Listener = Callable[[Target, PollResult], None]
+
+#: The target whose poll the current task is part of.
+current_target: ContextVar[Target | None] = ContextVar("target", default=None)
 
 
 class Worker:
@@ -41,11 +45,11 @@ class Worker:
         """Whether the caller is the `on_change` of this target."""
         return target in self._callbacks and self._callbacks[target] is asyncio.current_task()
 
-    def excuse(self, target: Target) -> Skipped | None:
+    def reason_to_skip(self, target: Target) -> Skipped | None:
         """Why the target is not to be fetched now, if it is not."""
         if target not in self._targets:
             return Skipped("it is no longer a target")
-        if not (target.scheduled or target.asked):
+        if not (target.scheduled or target.requested):
             return Skipped("it was paused while it waited")
         if not target.breaker.allow():
             wait = target.breaker.open_until - target.breaker.clock()
@@ -94,20 +98,21 @@ class Worker:
         return PollResult.failure(error)
 
     async def _examine(self, target: Target) -> Verdict:
-        if excuse := self.excuse(target):
-            raise excuse
+        if skipped := self.reason_to_skip(target):
+            raise skipped
         source = target.job.pollable()
         session = self._session.at_level(operator=target.job.operator)
         current_session.set(session)
+        current_target.set(target)
         if isinstance(source, Source) and type(source).poll is Source.poll:
             recall = partial(self._db.run, self._targets.store.baseline, target.id)
             cautious = target.is_cautious(self._targets.clock())
             verdict = await source.examine(session, target.version, recall, cautious=cautious)
             verdict.result.ts = self._targets.clock()
             return verdict
-        return await self._ask(source, target)
+        return await self._poll_custom(source, target)
 
-    async def _ask(self, pollable: Pollable, target: Target) -> Verdict:
+    async def _poll_custom(self, pollable: Pollable, target: Target) -> Verdict:
         """Poll something that judges for itself."""
         version = target.version
         prev = await self._db.run(lambda: target.prev)
@@ -130,7 +135,11 @@ class Worker:
         try:
             if target not in self._targets:  # what it has become polls for itself
                 raise Skipped("it was edited or removed during the poll")
-            if result.changed:
+            if target.job.items_of:
+                items = await compute(target.job.items_of, result.payload)
+                commit = partial(store.commit, new_items=items)
+                stored = await self._db.run(commit, target.id, baseline, result.changed)
+            elif result.changed:
                 stored = await self._publish(target, result, baseline, announce)
             else:
                 stored = await self._db.run(store.commit, target.id, baseline, False)

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from ujin.poll.source import Source
 from ujin.registry import SOURCES
 from ujin.sinks.routing import Outputs
 from ujin.store import KEEP, Claim, SinkRef
+from ujin.store.items import NewItems
 from ujin.utils.urls import host_of
 from ujin.utils.values import short_hash
 
@@ -49,6 +50,9 @@ class Job:
     keyed_events: bool = False
     #: Whether the operator wrote it, and not a caller.
     operator: bool = True
+    #: Set only for a followed source, whose polls store items and announce no event. It turns a
+    #: payload into those items.
+    items_of: Callable[[Any], NewItems] | None = field(default=None, compare=False)
 
     @classmethod
     def of(

@@ -42,39 +42,25 @@ class Match(NamedTuple):
     whole: bool = False
 
 
+class NewItems(NamedTuple):
+    """The entries that one poll of a source has read."""
+
+    source_id: int | None
+    #: The entries by a name that each keeps from poll to poll, the newest first.
+    entries: Mapping[str, Item]
+    #: The most rows that the table may have once they are added.
+    max_items: int | None = None
+
+
 class Items:
+    """Reads and writes the table of items."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def add(self, source: int | None, entries: Mapping[str, Item], most: int | None = None) -> int:
-        """`entries` are by name, the newest first. Returns how many were not there yet.
-
-        None is added if there would then be more than `most` items.
-        """
-        rows = [
-            (
-                source,
-                name,
-                *(entry.get(key) and storable(str(entry[key])) for key in CONTENT),
-                time.time(),
-            )
-            for name, entry in reversed(list(entries.items()))
-        ]
+    def add(self, source: int | None, entries: Mapping[str, Item]) -> None:
         with self._db.writing() as db:
-            if source and not db.execute("SELECT 1 FROM sources WHERE id = ?", [source]).fetchone():
-                return 0  # it was deleted while it was fetched
-            # A source that is followed again gets back what it had.
-            query = "UPDATE items SET source_id = ? WHERE source_id IS NULL AND name = ?"
-            db.executemany(query, [row[:2] for row in rows])
-            added = db.executemany(
-                f"INSERT INTO items (source_id, name, {', '.join(CONTENT)}, created_at)"
-                " SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8 WHERE NOT EXISTS"
-                " (SELECT 1 FROM items WHERE source_id IS ?1 AND name = ?2 AND original IS NULL)",
-                rows,
-            ).rowcount
-            if added:
-                _check_count(db, most)
-        return added
+            add_items(db, NewItems(source, entries))
 
     def get(self, item: int) -> Item:
         for found in self.find({"id": item}):
@@ -136,7 +122,9 @@ class Items:
             _BACKLOG,
         )
 
-    def take(self, job: int, run: int, judged: Sequence[Item], most: int | None = None) -> None:
+    def take(
+        self, job: int, run: int, judged: Sequence[Item], max_items: int | None = None
+    ) -> None:
         """Each has its `status` and `flagged` for this job. A superseded run takes nothing."""
         copied = ", ".join(["source_id", "name", *CONTENT, *_OF_THE_ENTRY, "created_at"])
         with self._db.writing() as db:
@@ -160,18 +148,24 @@ class Items:
                     values,
                 ).rowcount
             if copies:
-                _check_count(db, most)
+                _check_count(db, max_items)
 
     def ingested(self, job: int, first_run: int, last_run: int) -> list[Item]:
         where = "WHERE job_id = ? AND run_id BETWEEN ? AND ? AND status = 'ingested'"
         return self._select(f"{where} ORDER BY items.id DESC", job, first_run, last_run)
 
-    def counts(self) -> dict[int | None, dict[str, int]]:
-        """Of the entries of each source; under None, of those that have no source."""
+    def last_id(self) -> int:
+        with self._db.reading() as db:
+            return int(db.execute("SELECT max(id) FROM items").fetchone()[0] or 0)
+
+    def counts(self, after_id: int = 0) -> dict[int | None, dict[str, int]]:
+        """Count the entries by source id. Entries that have no source are under None."""
         with self._db.reading() as db:
             rows = db.execute(
                 "SELECT source_id, count(*) AS entries, sum(NOT reviewed) AS unread,"
-                " sum(bookmarked) AS bookmarks FROM items WHERE original IS NULL GROUP BY source_id"
+                " sum(bookmarked) AS bookmarks FROM items WHERE original IS NULL AND id > ?"
+                " GROUP BY source_id",
+                [after_id],
             )
             return {row.pop("source_id"): row for row in as_dicts(rows)}
 
@@ -189,9 +183,31 @@ class Items:
             ).rowcount
 
 
-def _check_count(db: sqlite3.Connection, most: int | None) -> None:
-    """Raise, and so undo the transaction, if there are more than `most` items."""
+def add_items(db: sqlite3.Connection, new: NewItems) -> None:
+    """Add the entries that are not stored yet, within the caller's transaction."""
+    source, now = new.source_id, time.time()
+    if source and not db.execute("SELECT 1 FROM sources WHERE id = ?", [source]).fetchone():
+        return  # the source was deleted while it was fetched
+    rows = [
+        (source, name, *(entry.get(key) and storable(str(entry[key])) for key in CONTENT), now)
+        for name, entry in reversed(list(new.entries.items()))
+    ]
+    # A source that is followed again gets back the items that it had.
+    query = "UPDATE items SET source_id = ? WHERE source_id IS NULL AND name = ?"
+    db.executemany(query, [row[:2] for row in rows])
+    added = db.executemany(
+        f"INSERT INTO items (source_id, name, {', '.join(CONTENT)}, created_at)"
+        " SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8 WHERE NOT EXISTS"
+        " (SELECT 1 FROM items WHERE source_id IS ?1 AND name = ?2 AND original IS NULL)",
+        rows,
+    )
+    if added.rowcount:
+        _check_count(db, new.max_items)
+
+
+def _check_count(db: sqlite3.Connection, max_items: int | None) -> None:
+    """Raise, and so undo the transaction, if there are more than `max_items` items."""
     # The highest id is quick to find, and there are never more rows than that.
     counts = (db.execute(f"SELECT {n} FROM items").fetchone()[0] for n in ("max(id)", "count(*)"))
-    if most and all(count > most for count in counts):
-        raise ConfigError(f"there would be more than {most} items (UJIN_MAX_CALLER_ITEMS)")
+    if max_items and all(count > max_items for count in counts):
+        raise ConfigError(f"there would be more than {max_items} items (UJIN_MAX_CALLER_ITEMS)")

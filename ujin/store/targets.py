@@ -11,6 +11,7 @@ from ujin.store.baseline import Baseline, BaselineVersion, Validators, pack, unp
 from ujin.store.claims import Claim, settle, succeed
 from ujin.store.database import Database
 from ujin.store.history import add_result
+from ujin.store.items import NewItems, add_items
 from ujin.store.outbox import PendingEvents, enqueue
 from ujin.store.snapshots import NewSnapshot, add_snapshot
 from ujin.utils.values import to_json
@@ -114,6 +115,8 @@ class TargetStore:
         pending_events: PendingEvents | None = None,
         result: tuple[str, dict[str, Any]] | None = None,
         snapshot: NewSnapshot | None = None,
+        *,
+        new_items: NewItems | None = None,
     ) -> bool:
         """Store a baseline and all that comes of it, or nothing if another version came first.
 
@@ -140,6 +143,8 @@ class TargetStore:
                 add_result(db, *result)
             if snapshot:
                 add_snapshot(db, target, snapshot, blobs[::2])
+            if new_items:
+                add_items(db, new_items)
         return True
 
     def notify(self, target: str, sent: int, pending_events: PendingEvents) -> int:

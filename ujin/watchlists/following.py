@@ -1,36 +1,31 @@
 """Polls a followed source as the target that it is, and stores its new entries as items."""
 
 import asyncio
-import logging
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from random import Random
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import PositiveInt
 
 from ujin.adapt.schedule import Schedule
 from ujin.config import Caller, Config
+from ujin.config.environment import Options
 from ujin.diff.entries import EntryIdentity
-from ujin.engine.target import Target
-from ujin.errors import ConfigError, UjinError
+from ujin.engine.poller import Poller
 from ujin.extract.listing import ScrapeRules
 from ujin.jobs.model import Job
-from ujin.poll.base import PollResult
 from ujin.poll.list import ListPollable
 from ujin.poll.rss import RssPollable
 from ujin.poll.source import Source
 from ujin.scrape.source import ScrapePollable
 from ujin.session import Session
+from ujin.session.resources import Resources
 from ujin.sources import FeedEntry
-from ujin.store import TargetStore
-from ujin.store.items import Item, Items
+from ujin.store import Claim, Database, TargetState, TargetStore
+from ujin.store.items import Item, NewItems
 from ujin.store.owners import Owners
 from ujin.store.sources import OWNER, FollowedSource, Sources
 from ujin.utils.values import short_hash
-
-logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -47,7 +42,6 @@ class Settings(Config):
 
 class Refreshed(NamedTuple):
     source: FollowedSource
-    new: int = 0
     error: str | None = None
     #: False if it was not due.
     fetched: bool = True
@@ -86,55 +80,58 @@ def entries_of(source: FollowedSource, payload: Any) -> dict[str, Item]:
     return {short_hash(item.get("url") or item): item for item in items}
 
 
-def level_of(session: Session, source: FollowedSource) -> Session:
+def session_for(session: Session, source: FollowedSource) -> Session:
     """An address has the trust of whoever wrote it, whoever asks for it to be polled."""
     return Session(session.crawler, operator=source.operator)
 
 
-def most_items(session: Session) -> int | None:
-    """The count of items past which a caller's source or job adds none."""
-    return None if session.operator else session.resources.options.max_caller_items
+def item_limit(options: Options, *, operator: bool) -> int | None:
+    """Return the count of items past which a source or a job adds none, if it has a limit."""
+    return None if operator else options.max_caller_items
 
 
 async def refresh(
-    session: Session, source: FollowedSource, *, if_due: bool = False, **keys: Any
+    resources: Resources, source: FollowedSource, *, if_due: bool = False, **overrides: Any
 ) -> Refreshed:
-    database = session.resources.database
-    store, pollable = TargetStore(database), pollable_of(source, **keys)
-    job = Job.of(pollable, SCHEDULE)
-    # Two sources on one URL each have their own baseline.
-    claim = job.claim._replace(origin=short_hash(job.claim.origin, source.id, source.operator))
-    [state] = await database.run(store.claim, [claim], OWNER)
-    # An edit of its address leaves a row behind.
-    await database.run(Owners(database).note_rows, OWNER, {state.id}, {source.key})
-    await database.run(Owners(database).drop_early_edits, OWNER, source.key)
-    target, new = Target(replace(job, claim=claim), state, store, time.time), 0
-    if if_due and target.next_due > time.time():
+    """Have the engine poll a source and store its new items. `overrides` are config keys."""
+    poller, database = resources.shared(Poller), resources.database
+    job = _job_of(source, resources.options, overrides)
+    target = poller.target_set.follow(job, await database.run(_claim_row, database, job.claim))
+    if if_due and target.next_due > poller.clock():
         return Refreshed(source, fetched=False)
-    try:
-        result, target.version, baseline = await pollable.examine(
-            level_of(session, source),
-            target.version,
-            lambda: database.run(store.baseline, target.id),
-            cautious=target.is_cautious(time.time()),
-        )
-    except Exception as error:  # whatever one source does, the others go on
-        if not isinstance(error, UjinError):
-            logger.debug("Polling %s failed", source.key, exc_info=error)
-        result, baseline = PollResult.failure(error), None
-    if baseline:
-        # The items go first: after a kill between the two, the next poll finds the same again.
-        entries, most = entries_of(source, result.payload), most_items(level_of(session, source))
-        try:
-            new = await database.run(Items(database).add, source.id, entries, most)
-        except ConfigError as refusal:  # the old baseline stays, so a later poll finds them again
-            result, target.version = PollResult.failure(refusal), state.version
-        else:
-            await database.run(store.commit, target.id, baseline, result.changed)
-    target.record(result, time.time(), Random())
-    await database.run(store.save, [target.state()])
-    await database.run(Sources(database).note, source.id, result.error)
-    return Refreshed(source, new, result.error)
+    await poller.poll_shared(target)
+    error = target.skipped or target.error
+    await database.run(Sources(database).note, source.id, error)
+    return Refreshed(source, error)
+
+
+def _job_of(source: FollowedSource, options: Options, overrides: dict[str, Any]) -> Job:
+    max_items = item_limit(options, operator=source.operator)
+    # The claim leaves out the overrides, or a `--timeout` would count as an edit of the source.
+    job = Job.of(pollable_of(source), SCHEDULE, operator=source.operator)
+    # Two sources on one URL each have their own baseline.
+    origin = short_hash(job.claim.origin, source.id, source.operator)
+    return replace(
+        job,
+        claim=job.claim._replace(origin=origin),
+        source=pollable_of(source, **overrides) if overrides else job.source,
+        items_of=lambda payload: NewItems(source.id, entries_of(source, payload), max_items),
+    )
+
+
+def _claim_row(database: Database, claim: Claim) -> TargetState:
+    [state] = TargetStore(database).claim([claim], OWNER)
+    # An edit of the source's address leaves its old row behind.
+    Owners(database).note_rows(OWNER, {state.id}, {claim.key})
+    Owners(database).drop_early_edits(OWNER, claim.key)
+    return state
+
+
+def forget_deleted(resources: Resources, sources: Sequence[FollowedSource]) -> None:
+    """Free the targets of all followed sources but these."""
+    followed = resources.shared(Poller).target_set.followed
+    for key in followed.keys() - {source.key for source in sources}:
+        del followed[key]
 
 
 async def peek(session: Session, source: FollowedSource) -> list[Item]:
@@ -143,7 +140,7 @@ async def peek(session: Session, source: FollowedSource) -> list[Item]:
     async def nothing() -> None:
         return None
 
-    verdict = await pollable_of(source).examine(level_of(session, source), None, nothing)
+    verdict = await pollable_of(source).examine(session_for(session, source), None, nothing)
     return list(entries_of(source, verdict.result.payload).values())
 
 

@@ -25,7 +25,7 @@ from ujin.store.watchlists import Watchlists
 from ujin.utils.threads import compute
 from ujin.utils.values import fingerprint
 from ujin.watchlists.filters import Filters
-from ujin.watchlists.following import each, level_of, most_items, peek, refresh
+from ujin.watchlists.following import each, forget_deleted, item_limit, peek, refresh, session_for
 
 _STATS = ["sources", "sources_failed", "documents"]
 _STATS += [f"items_{how}" for how in ("found", "ingested", "filtered", "flagged")]
@@ -104,7 +104,9 @@ class _Run:
         self.has_failed = False
 
     async def sources(self) -> list[FollowedSource]:
-        return list(filter(self._config.scope.holds, await self._db.run(Sources(self._db).all)))
+        sources = await self._db.run(Sources(self._db).all)
+        forget_deleted(self._session.resources, sources)
+        return list(filter(self._config.scope.holds, sources))
 
     async def carry_out(self, announced: int) -> list[Item]:
         """Returns all that was ingested since the last announced run, so a kill loses nothing."""
@@ -146,13 +148,14 @@ class _Run:
 
     async def _take(self, source: FollowedSource) -> None:
         """What a source that fails has had before is still taken."""
+        resources = self._session.resources
         try:
-            error = (await refresh(self._session, source)).error
+            error = (await refresh(resources, source)).error
             judged = await self._judge(
                 await self._db.run(self._items.untaken, self._job, source.id)
             )
-            most = most_items(self._session)
-            await self._db.run(self._items.take, self._job, self.number, judged, most)
+            limit = item_limit(resources.options, operator=self._session.operator)
+            await self._db.run(self._items.take, self._job, self.number, judged, limit)
         except (PollError, ConfigError) as fault:
             error, judged = str(fault), []
         if error:
@@ -177,7 +180,7 @@ class _Run:
         async def store(item: Item) -> None:
             source = by_id[item["source_id"]]
             spec = CrawlSpec.parse({"urls": [source.url]}).settled(options)
-            reader = PageReader(level_of(self._session, source), spec, ("article",))
+            reader = PageReader(session_for(self._session, source), spec, ("article",))
             page = item | {
                 "date": item["published"],
                 "content": item["summary"] or "",

@@ -7,12 +7,13 @@ from typing import Any, Protocol
 
 from ujin.client import call_service
 from ujin.config.secrets import secrets
+from ujin.engine.poller import Poller
 from ujin.errors import ConfigError, UjinError
 from ujin.extract import extract_metadata
 from ujin.extract.decode import decode
 from ujin.fetch import Fetcher, UrlConfig
 from ujin.scrape.sites import discover
-from ujin.session import Session, embedded
+from ujin.session import Session
 from ujin.session.resources import Resources
 from ujin.sources.discovery import feeds_of_reply, recognise
 from ujin.sources.feed import feed_head
@@ -50,7 +51,7 @@ class LocalBackend:
         return (await discover(self._fetcher(url)))["rss"]
 
     async def refresh(self, source: FollowedSource, *, if_due: bool) -> Refreshed:
-        return await following.refresh(self._session, source, if_due=if_due, **self._keys)
+        return await following.refresh(self._session.resources, source, if_due=if_due, **self._keys)
 
 
 class RemoteBackend:
@@ -73,14 +74,14 @@ class RemoteBackend:
     async def refresh(self, source: FollowedSource, *, if_due: bool) -> Refreshed:
         if if_due and time.time() - (source.checked_at or 0) < following.SCHEDULE.minimum:
             return Refreshed(source, fetched=False)
-        database, new, error = self._resources.database, 0, None
+        database, error = self._resources.database, None
         try:
             entries = following.entries_of(source, await self._payload(source))
-            new = await database.run(Items(database).add, source.id, entries)
+            await database.run(Items(database).add, source.id, entries)
         except UjinError as fault:
             error = secrets.hide(str(fault))
         await database.run(Sources(database).note, source.id, error)
-        return Refreshed(source, new, error)
+        return Refreshed(source, error)
 
     async def _payload(self, source: FollowedSource) -> Any:
         is_site = source.source_type == "site"
@@ -100,8 +101,8 @@ async def backend(
     if remote:
         yield RemoteBackend(resources, remote, timeout)
         return
-    async with embedded(resources) as session:
-        yield LocalBackend(session, timeout)
+    async with resources.shared(Poller).open():
+        yield LocalBackend(resources.running(operator=True), timeout)
 
 
 async def source_at(backend: FeedBackend, url: str, *, as_site: bool) -> FollowedSource:

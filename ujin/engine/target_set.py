@@ -2,7 +2,8 @@
 
 import logging
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from ujin.adapt.bucket import Clock
@@ -21,6 +22,9 @@ _BATCH = 2000
 class TargetSet:
     def __init__(self, database: Database, clock: Clock) -> None:
         self.targets: dict[str, Target] = {}
+        #: The targets of followed sources. They are polled only on request, are not listed as
+        #: jobs, and may have the same key as a job.
+        self.followed: dict[str, Target] = {}
         self.store = TargetStore(database)
         self._db, self.clock = database, clock
         self._by_id: dict[str, Target] = {}
@@ -31,7 +35,10 @@ class TargetSet:
         self._complaint = ""
 
     def __contains__(self, target: Target) -> bool:
-        return self._by_id.get(target.id) is target
+        return self._by_id.get(target.id) is target or self.followed.get(target.key) is target
+
+    def __iter__(self) -> Iterator[Target]:
+        return chain(self.targets.values(), self.followed.values())
 
     def outputs_of(self, row: str) -> Outputs | None:
         target = self._by_id.get(row)
@@ -60,6 +67,17 @@ class TargetSet:
         keys = {job.key for job in jobs}
         taken = {row for row, target in self._by_id.items() if target.key not in keys}
         self._enter(await self._db.run(self._claim, jobs, owner, taken, keys))
+
+    def follow(self, job: Job, state: TargetState) -> Target:
+        """Return the target of a followed source, given the state that is stored for it."""
+        target = self.followed.get(job.key)
+        if target is None or (target.id, target.job) != (state.id, job):
+            target = self.followed[job.key] = Target(job, state, self.store, self.clock)
+            target.scheduled = False
+        elif state.polled_at > target.polled_at and target not in self._unsaved:
+            target.restore(state, self.clock)  # another process has polled the source since
+        target.job = job  # equal jobs may differ in `items_of`
+        return target
 
     def drop(self, keys: Iterable[str]) -> None:
         for key in keys:

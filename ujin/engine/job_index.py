@@ -17,13 +17,13 @@ from ujin.poll.base import PollResult
 _LOOK_SECS = 10.0
 
 
-class Tally(NamedTuple):
+class JobCounts(NamedTuple):
     jobs: int
     failing: int
     paused: int
 
 
-class Board:
+class JobIndex:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self._revision, self._built_at = catalog, -1, 0.0
         #: By id, the text in which a search looks. The one that changed last is last.
@@ -32,15 +32,15 @@ class Board:
         self._paused: set[str] = set()
         catalog.poller.listeners.append(self._note)
 
-    async def page(self, search: str, offset: int, limit: int) -> tuple[list[Target], Tally]:
+    async def page(self, search: str, offset: int, limit: int) -> tuple[list[Target], JobCounts]:
         """The jobs that have each word in their name, id, URL or kind."""
         catalog = self._catalog
         is_old = not catalog.polls_all and time.monotonic() - self._built_at > _LOOK_SECS
         if is_old or self._revision != catalog.revision:
             await self._build()
         names = list(islice(self._ordered(search.casefold().split()), offset, offset + limit))
-        tally = Tally(len(self._jobs), len(self._failing), len(self._paused))
-        return await catalog.targets(*names) if names else [], tally
+        counts = JobCounts(len(self._jobs), len(self._failing), len(self._paused))
+        return await catalog.targets(*names) if names else [], counts
 
     def _ordered(self, words: list[str]) -> Iterator[str]:
         rest = (name for name in reversed(self._jobs) if name not in self._failing)
