@@ -17,9 +17,9 @@ from ujin.errors import ConfigError
 if TYPE_CHECKING:
     from ujin.cli.library import FeedLibrary
 
+#: The options of every command, with the number of values that each takes.
 _COMMON = {"--db": 1, "--timeout": 1, "--remote-server": 1, "-v": 0, "--verbose": 0}
-#: The names of the starter set, and their feeds.
-_STARTERS = {
+_STARTER_FEEDS = {
     "BBC News": "https://feeds.bbci.co.uk/news/rss.xml",
     "Hacker News": "https://news.ycombinator.com/rss",
     "LWN.net": "https://lwn.net/headlines/rss",
@@ -54,7 +54,7 @@ Source = Annotated[
     str | None,
     typer.Option("--source", metavar="SOURCE", help="Those of one source: its id, URL or name."),
 ]
-Most = Annotated[int, typer.Option(min=1, max=10**9, help="The most to show.")]
+Limit = Annotated[int, typer.Option(min=1, max=10**9, help="The most to show.")]
 
 
 @app.callback()
@@ -81,7 +81,7 @@ def feeds(
     ctx.obj = ctx.with_resource(FeedLibrary(db, timeout, remote_server, verbose=verbose))
 
 
-def _shelf(ctx: typer.Context) -> "FeedLibrary":
+def _library(ctx: typer.Context) -> "FeedLibrary":
     library: FeedLibrary = ctx.obj
     return library
 
@@ -97,7 +97,7 @@ def follow(
     """Follow a feed, or the feed that a page has."""
     from ujin.watchlists.reader import source_at
 
-    library, url = _shelf(ctx), url if "://" in url else f"https://{url}"
+    library, url = _library(ctx), url if "://" in url else f"https://{url}"
     source = library.fetch(lambda backend: source_at(backend, url, as_site=site), url)
     library.follow([source._replace(name=name or source.name, tags=tuple(tag or ()))])
 
@@ -105,21 +105,21 @@ def follow(
 @app.command()
 def unfollow(ctx: typer.Context, names: Names = None, every: All = False) -> None:
     """Stop following. The entries stay until `cleanup`."""
-    for source in _shelf(ctx).named(names, every=every):
-        _shelf(ctx).sources.delete(source)
+    for source in _library(ctx).named(names, every=every):
+        _library(ctx).sources.delete(source)
         out.print(inert(f"unfollowed {source.name}"))
 
 
 @app.command()
 def enable(ctx: typer.Context, names: Names = None, every: All = False) -> None:
     """Refresh these sources again."""
-    _shelf(ctx).switch(_shelf(ctx).named(names, every=every), active=True)
+    _library(ctx).switch(_library(ctx).named(names, every=every), active=True)
 
 
 @app.command()
 def disable(ctx: typer.Context, names: Names = None, every: All = False) -> None:
     """Keep these sources, but do not refresh them."""
-    _shelf(ctx).switch(_shelf(ctx).named(names, every=every), active=False)
+    _library(ctx).switch(_library(ctx).named(names, every=every), active=False)
 
 
 @app.command()
@@ -127,23 +127,17 @@ def sources(ctx: typer.Context, as_json: AsJson = False) -> None:
     """List the sources."""
     from ujin.config.secrets import secrets
 
-    counts = _shelf(ctx).items.counts()
+    counts = _library(ctx).items.counts()
     rows = [
         source._asdict()
         | {"url": secrets.hide(source.url), "unread": counts.get(source.id, {}).get("unread", 0)}
-        for source in _shelf(ctx).sources.all()
+        for source in _library(ctx).sources.all()
     ]
     if as_json:
         print(json.dumps(rows, indent=2))
         return
     cells = (
-        [
-            r["id"],
-            r["unread"],
-            r["name"],
-            r["url"],
-            (r["error"] or "") if r["active"] else "disabled",
-        ]
+        [r["id"], r["unread"], r["name"], r["url"], r["error"] or "" if r["active"] else "disabled"]
         for r in rows
     )
     table(["id", "unread", "name", "url", "state"], cells)
@@ -154,13 +148,13 @@ def init(ctx: typer.Context) -> None:
     """Follow a few well-known feeds, to start with."""
     from ujin.store.sources import FollowedSource
 
-    _shelf(ctx).follow([FollowedSource(name, url) for name, url in _STARTERS.items()])
+    _library(ctx).follow([FollowedSource(name, url) for name, url in _STARTER_FEEDS.items()])
 
 
 @app.command("import")
 def import_(ctx: typer.Context, file: Annotated[Path, typer.Argument(readable=False)]) -> None:
     """Follow the feeds of an OPML file. Its folders become tags."""
-    _shelf(ctx).import_opml(file)
+    _library(ctx).import_opml(file)
 
 
 @app.command()
@@ -169,7 +163,7 @@ def export(ctx: typer.Context, file: Annotated[Path | None, typer.Argument()] = 
     from ujin.sources.opml import Outline, write_opml
 
     outlines = [
-        Outline(s.url, s.name, s.source_type == "rss", s.tags) for s in _shelf(ctx).sources.all()
+        Outline(s.url, s.name, s.source_type == "rss", s.tags) for s in _library(ctx).sources.all()
     ]
     if file is None:
         typer.echo(write_opml(outlines), nl=False)
@@ -184,15 +178,15 @@ def refresh(
     source: Source = None,
 ) -> None:
     """Fetch the sources that are due, at the pace learned for each. Exits with 3 if one failed."""
-    from ujin.watchlists.following import each
+    from ujin.watchlists.following import map_concurrently
 
-    library = _shelf(ctx)
+    library = _library(ctx)
     wanted = (
         library.named([source]) if source else [one for one in library.sources.all() if one.active]
     )
     last_id = library.items.last_id()
     results = library.fetch(
-        lambda backend: each(wanted, lambda one: backend.refresh(one, if_due=not force))
+        lambda backend: map_concurrently(wanted, lambda one: backend.refresh(one, if_due=not force))
     )
     counts, total = library.items.counts(last_id), 0
     for followed, error, fetched in results:
@@ -212,18 +206,19 @@ def entries(
     ids: Ids = None,
     source: Source = None,
     unread: Annotated[bool, typer.Option("--unread", help="Only those.")] = False,
-    limit: Most = 50,
+    limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:
     """List entries, the newest first; or show those with these ids in full."""
-    found = _shelf(ctx).entries(ids, source, {"reviewed": False if unread else None}, limit=limit)
-    _show(found, as_json=as_json, whole=bool(ids) or _shelf(ctx).verbose)
+    rows = _library(ctx).entries(ids, source, {"reviewed": False if unread else None}, limit=limit)
+    _show(rows, as_json=as_json, whole=bool(ids) or _library(ctx).verbose)
 
 
 @app.command()
 def add(ctx: typer.Context, url: Url) -> None:
     """Keep one page as an entry, with a bookmark."""
-    _show([_shelf(ctx).add(url if "://" in url else f"https://{url}")], as_json=False, whole=False)
+    item = _library(ctx).add(url if "://" in url else f"https://{url}")
+    _show([item], as_json=False, whole=False)
 
 
 @app.command()
@@ -235,27 +230,27 @@ def mark_read(
     unread: Annotated[bool, typer.Option("--unread", help="The opposite.")] = False,
 ) -> None:
     """Mark entries as read."""
-    count = _shelf(ctx).mark(ids, source, {"reviewed": not unread}, every=every)
+    count = _library(ctx).mark(ids, source, {"reviewed": not unread}, every=every)
     out.print(f"{count} marked as {'unread' if unread else 'read'}")
 
 
 @app.command()
 def bookmark(ctx: typer.Context, ids: Ids = None, source: Source = None) -> None:
     """Bookmark entries."""
-    out.print(f"{_shelf(ctx).mark(ids, source, {'bookmarked': True})} bookmarked")
+    out.print(f"{_library(ctx).mark(ids, source, {'bookmarked': True})} bookmarked")
 
 
 @app.command()
 def unbookmark(ctx: typer.Context, ids: Ids = None, source: Source = None) -> None:
     """Take the bookmark off entries."""
-    out.print(f"{_shelf(ctx).mark(ids, source, {'bookmarked': False})} no longer bookmarked")
+    out.print(f"{_library(ctx).mark(ids, source, {'bookmarked': False})} no longer bookmarked")
 
 
 @app.command()
 def bookmarks(ctx: typer.Context, source: Source = None, as_json: AsJson = False) -> None:
     """List the bookmarked entries."""
-    found = _shelf(ctx).entries(None, source, {"bookmarked": True})
-    _show(found, as_json=as_json, whole=_shelf(ctx).verbose)
+    rows = _library(ctx).entries(None, source, {"bookmarked": True})
+    _show(rows, as_json=as_json, whole=_library(ctx).verbose)
 
 
 @app.command()
@@ -263,20 +258,20 @@ def search(
     ctx: typer.Context,
     query: Annotated[list[str], typer.Argument(metavar="QUERY")],
     source: Source = None,
-    limit: Most = 50,
+    limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:
     """Find entries by words, or as in "title=tide & author==Ann"."""
     from ujin.watchlists.search import matches_of
 
-    found = _shelf(ctx).entries(None, source, {}, matches_of(" ".join(query)), limit)
-    _show(found, as_json=as_json, whole=_shelf(ctx).verbose)
+    rows = _library(ctx).entries(None, source, {}, matches_of(" ".join(query)), limit)
+    _show(rows, as_json=as_json, whole=_library(ctx).verbose)
 
 
 @app.command()
 def html(ctx: typer.Context, folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Write the entries as static pages."""
-    for name, text in _shelf(ctx).pages():
+    for name, text in _library(ctx).pages():
         _write(folder / name, text.encode())
     out.print(inert(f"wrote {folder / 'index.html'}"))
 
@@ -284,34 +279,34 @@ def html(ctx: typer.Context, folder: Annotated[Path, typer.Argument(metavar="DIR
 @app.command()
 def stats(ctx: typer.Context, as_json: AsJson = False) -> None:
     """Count sources and entries."""
-    followed, counts = _shelf(ctx).sources.all(), _shelf(ctx).items.counts()
-    found = {"sources": len(followed), "disabled": sum(not source.active for source in followed)}
-    found["failing"] = sum(bool(source.error) for source in followed)
-    found |= {
+    followed, counts = _library(ctx).sources.all(), _library(ctx).items.counts()
+    totals = {"sources": len(followed), "disabled": sum(not source.active for source in followed)}
+    totals["failing"] = sum(bool(source.error) for source in followed)
+    totals |= {
         key: sum(row[key] for row in counts.values()) for key in ("entries", "unread", "bookmarks")
     }
-    print(json.dumps(found) if as_json else "\n".join(f"{key:<10}{n}" for key, n in found.items()))
+    print(json.dumps(totals) if as_json else "\n".join(f"{k:<10}{n}" for k, n in totals.items()))
 
 
 @app.command()
 def cleanup(ctx: typer.Context) -> None:
     """Drop the entries of sources that are no longer followed, unless bookmarked or queued."""
-    out.print(f"{_shelf(ctx).items.drop_orphans()} dropped")
+    out.print(f"{_library(ctx).items.drop_orphans()} dropped")
 
 
-def _show(found: Sequence[dict[str, Any]], *, as_json: bool, whole: bool) -> None:
+def _show(rows: Sequence[dict[str, Any]], *, as_json: bool, whole: bool) -> None:
     if as_json:
-        print(json.dumps(found, indent=2))
+        print(json.dumps(rows, indent=2))
         return
-    for item in found:
+    for item in rows:
         marks = (" " if item["reviewed"] else "N") + ("*" if item["bookmarked"] else " ")
         title = item["title"] or (item["summary"] or "(no title)")[:80]
         out.print(inert(f"{item['id']:>5} {marks} {title}", "" if item["reviewed"] else "bold"))
-        facts = item["source"], item["author"], (item["published"] or "")[:10], item["url"]
-        out.print(inert(f"{'':9}{'  '.join(filter(None, facts))}", "dim"))
+        byline = item["source"], item["author"], (item["published"] or "")[:10], item["url"]
+        out.print(inert(f"{'':9}{'  '.join(filter(None, byline))}", "dim"))
         for line in (item["summary"] or "").splitlines() if whole else ():
             out.print(inert(f"{'':9}{line}"))
-    if not found:
+    if not rows:
         err.print("ujin: no entries", style="dim")
 
 

@@ -6,8 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import typer
-
 from ujin.cli import running
 from ujin.cli.output import inert, out
 from ujin.config.secrets import secrets, without_credentials
@@ -26,11 +24,11 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_FRONT_PAGE = 200
+_FRONT_PAGE_ITEMS = 200
 
 
 class FeedLibrary:
-    """The database is opened by the first use, so that help makes none."""
+    """Carries out the commands. It opens the database on first use, so `--help` creates none."""
 
     def __init__(
         self, db: Path | None, timeout: float, remote: str | None, *, verbose: bool
@@ -60,18 +58,16 @@ class FeedLibrary:
             self._resources.database.close()
 
     def fetch(self, work: Callable[[FeedBackend], Awaitable[T]], url: str | None = None) -> T:
-        results: list[T] = []
+        """Run `work` with an open backend. Any error is prefixed with `url`."""
 
-        async def main() -> None:
+        async def main() -> T:
             async with backend(self._resources, self._remote, self._timeout) as opened:
-                results.append(await work(opened))
+                return await work(opened)
 
         try:
-            if number := running.run(main, graceful=None):
-                raise typer.Exit(128 + number)
+            return running.run_to_end(main)
         except UjinError as error:
             raise UjinError(secrets.hide(f"{url}: {error}" if url else str(error))) from None
-        return results[0]
 
     def follow(self, sources: Sequence[FollowedSource]) -> None:
         known, new = {source.url for source in self.sources.all()}, []
@@ -114,19 +110,19 @@ class FeedLibrary:
         return [self._source(name, self.sources.all()) for name in names]
 
     def _source(self, name: str, sources: list[FollowedSource]) -> FollowedSource:
-        found = [source for source in sources if name in (str(source.id), source.url)]
-        found = found or [s for s in sources if s.name.casefold() == name.casefold()]
+        matches = [source for source in sources if name in (str(source.id), source.url)]
+        matches = matches or [s for s in sources if s.name.casefold() == name.casefold()]
         # The address that was followed may be that of the page, and not of its feed.
-        found = found or [
+        matches = matches or [
             s for s in sources if "://" in name and s.url.startswith(name.rstrip("/") + "/")
         ]
-        if len(found) > 1:
+        if len(matches) > 1:
             raise ConfigError(
-                f"{name!r} could be any of the sources {', '.join(str(s.id) for s in found)}"
+                f"{name!r} could be any of the sources {', '.join(str(s.id) for s in matches)}"
             )
-        if not found:
+        if not matches:
             raise NotFound(f"there is no source {name!r}; `ujin feeds sources` lists them")
-        return found[0]
+        return matches[0]
 
     def switch(self, sources: Sequence[FollowedSource], *, active: bool) -> None:
         for source in self.sources.put(*(source._replace(active=active) for source in sources)):
@@ -155,21 +151,20 @@ class FeedLibrary:
     ) -> int:
         if not (ids or source or every):
             raise ConfigError("give the ids of entries, or --source")
-        found = [item["id"] for item in self.entries(ids, source, {})]
-        self.items.update(found, values)
-        return len(found)
+        chosen = [item["id"] for item in self.entries(ids, source, {})]
+        self.items.update(chosen, values)
+        return len(chosen)
 
     def add(self, url: str) -> Item:
-        entry = entry_of(self.fetch(lambda backend: backend.page(url), url)) | {
-            "url": without_credentials(url)
-        }
+        page = self.fetch(lambda backend: backend.page(url), url)
+        entry = entry_of(page) | {"url": without_credentials(url)}
         self.items.add(None, {short_hash(url): entry})
         [item] = self.items.find({"name": short_hash(url)}, limit=1, originals=True)
         self.items.update([item["id"]], {"bookmarked": True})
         return self.items.get(item["id"])
 
     def pages(self) -> Iterator[tuple[str, str]]:
-        """The name and the text of each static page."""
+        """Yield the file name and the HTML of each static page."""
         views: dict[str, tuple[str, dict[str, Any]]] = {
             "index.html": ("Newest", {}),
             "bookmarks.html": ("Bookmarks", {"bookmarked": True}),
@@ -177,5 +172,5 @@ class FeedLibrary:
         views |= {f"{s.key}.html": (s.name, {"source_id": s.id}) for s in self.sources.all()}
         links = [(name, title) for name, (title, _) in views.items()]
         for name, (title, equal) in views.items():
-            items = self.entries(None, None, equal, limit=-1 if equal else _FRONT_PAGE)
+            items = self.entries(None, None, equal, limit=-1 if equal else _FRONT_PAGE_ITEMS)
             yield name, reports.html(title, items, links[:2] if equal else links)

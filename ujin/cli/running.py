@@ -36,7 +36,16 @@ from ujin.utils.values import plain
 
 T = TypeVar("T")
 
-_ROW = ("outcome", "ok", "changed", "first", "status", "fingerprint", "error", "retry_after")
+_JSON_FIELDS = (
+    "outcome",
+    "ok",
+    "changed",
+    "first",
+    "status",
+    "fingerprint",
+    "error",
+    "retry_after",
+)
 
 
 class _LogHandler(logging.Handler):
@@ -47,7 +56,7 @@ class _LogHandler(logging.Handler):
 
 
 def start(**flags: object) -> Options:
-    """Each of `flags` that is not None beats the option of its name."""
+    """Set up logging and plugins, and return the options, with each flag that is not None."""
     level = (os.environ.get("LOG_LEVEL") or "INFO").upper()
     if level not in logging.getLevelNamesMapping():
         raise ConfigError("LOG_LEVEL should be DEBUG, INFO, WARNING or ERROR")
@@ -72,7 +81,7 @@ def poller(db: Path, options: Options) -> Poller:
 
 
 def sweep(poller: Poller, plan: Plan, *, due: bool, as_json: bool, verbose: bool) -> bool:
-    """Say whether all went well: no poll failed or was held back, and every event went out."""
+    """Poll the plan once, and return whether every poll succeeded and every event went out."""
     results: dict[Target, PollResult] = {}
     progress = Progress(
         TextColumn("polling"),
@@ -104,11 +113,14 @@ def sweep(poller: Poller, plan: Plan, *, due: bool, as_json: bool, verbose: bool
                     progress.add_task("", total=len(targets))
                     await poller.sweep(targets)
             except asyncio.CancelledError:
-                pass  # what has been stored as a change is still to be shown
+                pass  # the changes that have been stored are still shown
         polled = [target for target in targets if target in results]
         if as_json:
             for target in polled:
-                print(_row(target.key, await poller.complete(target, results[target])), flush=True)
+                print(
+                    _json_line(target.key, await poller.complete(target, results[target])),
+                    flush=True,
+                )
         else:
             changed = [target.key for target in polled if results[target].changed]
             out.print(inert(f"swept {len(polled)} target(s); changed: {changed or 'none'}"))
@@ -139,22 +151,32 @@ def need_extra(extra: str, command: str) -> None:
 
 
 def once(work: Callable[[Resources], Awaitable[T]]) -> T:
-    """Do one thing that needs a crawler, and no state."""
-    options, results = start(), list[T]()
-    # The cookies of a rule's sites are all that is worth a database.
+    """Run `work` with a crawler, for a command that keeps no targets."""
+    options = start()
+    # A database file is needed only to keep the cookies of the sites that have a rule.
     db = options.default_db("scrape") if options.per_host_config_path else MEMORY
     resources = Resources.learning(db, options)
     resources.delivers = False
 
-    async def main() -> None:
+    async def main() -> T:
         async with embedded(resources):
-            results.append(await work(resources))
+            return await work(resources)
 
     try:
-        if number := run(main, graceful=None):
-            raise typer.Exit(128 + number)
+        return run_to_end(main)
     except PollError as error:
         raise UjinError(secrets.hide(str(error))) from None
+
+
+def run_to_end(work: Callable[[], Awaitable[T]]) -> T:
+    """Return the result of `work`, or exit with the shell's code for a signal that stops it."""
+    results: list[T] = []
+
+    async def main() -> None:
+        results.append(await work())
+
+    if number := run(main, graceful=None):
+        raise typer.Exit(128 + number)
     return results[0]
 
 
@@ -169,7 +191,10 @@ def log_news(target: Target, result: PollResult) -> None:
 
 
 def run(main: Callable[[], Awaitable[None]], graceful: Callable[[], None] | None) -> int:
-    """Returns the number of the signal that came, or 0. A second signal always cancels."""
+    """Run `main`, and return the number of the signal that stopped it, or 0.
+
+    The first signal calls `graceful`, if there is one. Any other signal cancels `main`.
+    """
     received: list[int] = []
 
     async def guarded() -> None:
@@ -192,8 +217,10 @@ def run(main: Callable[[], Awaitable[None]], graceful: Callable[[], None] | None
     return received[0] if received else 0
 
 
-def _row(key: str, result: PollResult) -> str:
-    row = {"key": key} | {name: getattr(result, name) for name in (*_ROW, "payload", "diff")}
+def _json_line(key: str, result: PollResult) -> str:
+    row = {"key": key} | {
+        name: getattr(result, name) for name in (*_JSON_FIELDS, "payload", "diff")
+    }
     return json.dumps(plain(row))
 
 

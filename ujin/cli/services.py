@@ -29,7 +29,7 @@ def service(
     verbose: bool,
     when_ready: Callable[[str], object] = str,
 ) -> None:
-    """`when_ready` is given the service's address."""
+    """Serve an app and poll its jobs until a signal. `when_ready` gets the service's address."""
     from ujin.web.server import Server
 
     jobs, stop = catalog(files, db), asyncio.Event()
@@ -49,7 +49,7 @@ def service(
 
 def catalog(files: Files, db: Path) -> Catalog:
     engine = poller(db, files.options)
-    _equip(engine.resources)
+    _set_plugin_context(engine.resources)
     return Catalog(engine, files)
 
 
@@ -76,7 +76,7 @@ def scrape_service(db: Path | None, host: str, port: int, history_length: int | 
     resources = poller(db or options.jobs_db, options).resources
     # The database may be that of a jobs service, whose events are that service's to deliver.
     resources.concurrency, resources.delivers = CONCURRENCY, False
-    _equip(resources)
+    _set_plugin_context(resources)
     server = Server(scrape_app(resources), host, port, options)
 
     async def main() -> None:
@@ -87,8 +87,8 @@ def scrape_service(db: Path | None, host: str, port: int, history_length: int | 
     run(main, graceful=stop.set)
 
 
-def _equip(resources: Resources) -> None:
-    """Give plugins what only a service has."""
+def _set_plugin_context(resources: Resources) -> None:
+    """Give plugins the history store and the scrape service, which only a service has."""
     from ujin.scrape import ScrapeService
 
     store = History(resources.database)

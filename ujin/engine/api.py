@@ -1,4 +1,4 @@
-"""`PollEngine`, the Python door."""
+"""`PollEngine`, the Python API for polling."""
 
 import asyncio
 import os
@@ -95,6 +95,7 @@ class PollEngine:
         return target
 
     async def poll_once(self, target: Target) -> PollResult:
+        """Poll one target now, and return the result with its payload."""
         async with self:
             return await self._poller.complete(target, await self._poller.poll(target))
 

@@ -26,7 +26,7 @@ from ujin.utils.threads import block
 logger = logging.getLogger(__name__)
 
 # How long a caller's run waits for its deliveries, so that a healthy sink has the event by then.
-_PATIENCE_SECS = 1.0
+_DELIVERY_WAIT_SECS = 1.0
 
 
 class Catalog:
@@ -39,7 +39,7 @@ class Catalog:
     def __init__(self, poller: Poller, files: Files) -> None:
         self.poller, self.files, self.resources = poller, files, poller.resources
         self.definitions: dict[str, Definition] = {}
-        #: Why each stored job that cannot be built cannot be.
+        #: The error of each stored job that cannot be built, by id.
         self.failed: dict[str, str] = {}
         self._db, self._targets = poller.resources.database, poller.target_set
         self._with_history = isinstance(files, JobFiles)
@@ -47,15 +47,15 @@ class Catalog:
         self._owners = Owners(self._db)
         self._records: dict[str, JobRecord] = {}
         self._stored: dict[str, Definition] = {}
-        self._filed: dict[str, Definition] = {}
+        self._from_files: dict[str, Definition] = {}
         self._paused: set[str] = set()
-        #: The ids whose targets do not match the above yet.
+        #: The ids whose targets are out of date with their definitions. It is an ordered set.
         self._stale: dict[str, None] = {}
-        #: By whether they are for the jobs of the files.
+        #: The lease on the jobs of the files is under True, and that on stored jobs under False.
         self._leases = {False: Lease(self._db, self._store.realm[1:])}
         self._leases[True] = lease_on(self._db, files.paths)
         self._lock = asyncio.Lock()
-        #: It rises whenever a job is added, edited, paused or removed.
+        #: A counter that rises whenever a job is added, edited, paused or removed.
         self.revision = 0
 
     @property
@@ -71,15 +71,15 @@ class Catalog:
         async with self._lock:
             await block(first)
             defaults = Defaults(context=self.resources.context)
-            filed = await block(self.files.read, defaults)
-            self._stale |= dict.fromkeys([*filed, *self._filed])
-            self._filed = filed
+            from_files = await block(self.files.read, defaults)
+            self._stale |= dict.fromkeys([*from_files, *self._from_files])
+            self._from_files = from_files
             self.poller.set_pace(self.files.pace)
             if isinstance(self.files, JobFiles):
                 for failure in self.files.failures():
                     logger.error("the job %s: %s", *failure)
-                await self._db.run(self._store.note, filed)
-            await self._take_in({name: self._records[name] for name in self.failed})
+                await self._db.run(self._store.note, from_files)
+            await self._load_records({name: self._records[name] for name in self.failed})
             await self._sync()
             await self._note_removals()
 
@@ -88,11 +88,11 @@ class Catalog:
         if isinstance(self.files, JobFiles):
             await self._db.run(self._owners.note_job_files, await block(_listings, self.files))
         elif self.files.paths:
-            rows = {self._targets.targets[name].id for name in self._filed}
+            rows = {self._targets.targets[name].id for name in self._from_files}
             await self._db.run(self._owners.note_rows, self._owner(True), rows)
 
     async def follow(self) -> None:
-        """Take in saved files, and what other processes store, until cancelled."""
+        """Load edited files, and what other processes store, until cancelled."""
         try:
             while True:
                 await asyncio.sleep(CHECK_SECS)
@@ -112,26 +112,26 @@ class Catalog:
         return self.definitions[name]
 
     def is_enabled(self, name: str) -> bool:
-        """What pause or resume last said, unless the job's own `enabled` has been edited since."""
+        """Return what pause or resume last set, unless the job's `enabled` was edited since."""
         written, record = self.get(name).enabled, self._records.get(name)
         return bool(record.enabled) if record and record.written == written else written
 
     def is_filed(self, name: str) -> bool:
-        return name in self._filed
+        return name in self._from_files
 
     def unloaded(self) -> list[tuple[str, str]]:
-        """The id of each job or file that could not be loaded, and why."""
-        filed = self.files.failures() if isinstance(self.files, JobFiles) else []
-        return [*self.failed.items(), *filed]
+        """Return the id and the error of each job or file that could not be loaded."""
+        from_files = self.files.failures() if isinstance(self.files, JobFiles) else []
+        return [*self.failed.items(), *from_files]
 
     def created_at(self, name: str) -> float | None:
         return self._records[name].created_at if name in self._records else None
 
     async def targets(self, *names: str) -> list[Target]:
-        """The named targets, or else all, each with its latest state."""
+        """Return the named targets, or else all, each with its latest state."""
         known = self._targets.targets
-        if theirs := [known[n] for n in names or known if n in known and not self._leads(n)]:
-            await self._targets.refresh(theirs)
+        if foreign := [known[n] for n in names or known if n in known and not self._holds_lease(n)]:
+            await self._targets.refresh(foreign)
         return [known[self.get(name).job.key] for name in names or self.definitions]
 
     async def create(self, spec: Mapping[str, Any]) -> str:
@@ -141,7 +141,7 @@ class Catalog:
         return await self._put(spec, None)
 
     async def replace(self, name: str, spec: Mapping[str, Any]) -> str:
-        """Unless the spec says otherwise, a paused job stays paused."""
+        """Replace a stored job. Unless the spec says otherwise, a paused job stays paused."""
         old = self._editable(name)
         enabled = self.is_enabled(name) if name in self.definitions else old.get("enabled", True)
         return await self._put({"enabled": enabled, **spec, "id": name}, old)
@@ -151,13 +151,14 @@ class Catalog:
             self._editable(name)
             await self._targets.save()
             await self._db.run(self._store.delete, name, self._with_history)
-            await self._take_in({name: None})
+            await self._load_records({name: None})
             await self._apply()
 
     async def switch(self, name: str, *, enabled: bool) -> None:
+        """Pause or resume a job."""
         async with self._lock:
             record = await self._db.run(self._store.switch, name, enabled, self.get(name).enabled)
-            await self._take_in({name: record})
+            await self._load_records({name: record})
             await self._apply()
 
     async def run(self, name: str) -> PollResult:
@@ -166,19 +167,20 @@ class Catalog:
         target.breaker.open_until = 0.0
         result = await self.poller.poll(target)
         await self._targets.save()
-        if not self._leads(name):
+        if not self._holds_lease(name):
             await self._db.run(self._store.touch, name)
-        await self.poller.deliver(_PATIENCE_SECS)
+        await self.poller.deliver(_DELIVERY_WAIT_SECS)
         return result
 
     async def sweep(self) -> dict[str, PollResult]:
         results: dict[Target, PollResult] = {}
         targets = await self.targets()
-        await self.poller.sweep(targets, results.__setitem__, _PATIENCE_SECS)
+        await self.poller.sweep(targets, results.__setitem__, _DELIVERY_WAIT_SECS)
         return {target.key: results[target] for target in targets}
 
     def _editable(self, name: str) -> dict[str, Any]:
-        if name in self._filed:
+        """Return a stored job's spec, or raise if the job is unknown or comes from a file."""
+        if name in self._from_files:
             raise Conflict(f"{name!r} is defined in a file, so only that file can change it")
         if name not in self.failed:
             self.get(name)
@@ -188,10 +190,10 @@ class Catalog:
         spec = await block(unmasked, given, old)
         definition = await block(self._define, spec, False, True)
         name, limit = definition.job.key, self.resources.options.max_jobs
-        if definition.job.keep > (most := self.resources.options.max_caller_snapshots):
-            raise ConfigError(f"keep may be at most {most} (UJIN_MAX_CALLER_SNAPSHOTS)")
+        if definition.job.keep > (max_keep := self.resources.options.max_caller_snapshots):
+            raise ConfigError(f"keep may be at most {max_keep} (UJIN_MAX_CALLER_SNAPSHOTS)")
         async with self._lock:
-            if name in self._filed or old is not None:  # again, as it may be gone by now
+            if name in self._from_files or old is not None:  # it may be gone by now
                 self._editable(name)
             if name not in self._stored and len(self._stored) >= limit:
                 raise ConfigError(f"there are {limit} jobs already (UJIN_MAX_JOBS)")
@@ -209,22 +211,21 @@ class Catalog:
         return define(spec, defaults, with_history=self._with_history)
 
     async def _sync(self) -> None:
-        changes, known = (
-            await self._db.run(self._store.changes, self._records),
-            self._targets.targets,
-        )
-        await self._take_in(changes)
+        """Load what other processes have stored, and take the leases that have become free."""
+        changes = await self._db.run(self._store.changes, self._records)
+        known = self._targets.targets
+        await self._load_records(changes)
         if touched := [known[name] for name in changes if name in known]:
             await self._targets.refresh(touched)  # another process may have run them
-        gained = [filed for filed, lease in self._leases.items() if not lease.held and lease.take()]
-        if gained:  # from another process, perhaps, which knew more than we do
-            names = [name for name in self.definitions if (name in self._filed) in gained]
+        gained = [key for key, lease in self._leases.items() if not lease.held and lease.take()]
+        if gained:  # the last holder of the lease may have stored newer state
+            names = [name for name in self.definitions if (name in self._from_files) in gained]
             self._stale |= dict.fromkeys(names)
             await self._db.run(self.resources.sites.refresh)
             await self._targets.refresh([self._targets.targets[name] for name in names])
         await self._apply()
 
-    async def _take_in(self, records: Mapping[str, JobRecord | None]) -> None:
+    async def _load_records(self, records: Mapping[str, JobRecord | None]) -> None:
         if not records:
             return
         built = await block(lambda: {name: self._build(name, r) for name, r in records.items()})
@@ -241,7 +242,7 @@ class Catalog:
             self._stale[name] = None
 
     def _build(self, name: str, record: JobRecord | None) -> Definition | str | None:
-        """A stored job, or else what is wrong with it: the rules for callers may have changed."""
+        """Return a stored job's definition, or its error, as the rules for callers may change."""
         if record is None or record.spec is None:
             return None
         if (known := self._stored.get(name)) and known.spec == record.spec:
@@ -253,28 +254,32 @@ class Catalog:
 
     async def _apply(self) -> None:
         """Bring the stale targets up to date. After a failure they are still stale."""
-        wanted = {name: self._filed.get(name) or self._stored.get(name) for name in self._stale}
+        wanted = {
+            name: self._from_files.get(name) or self._stored.get(name) for name in self._stale
+        }
         for name in [name for name, definition in wanted.items() if definition is None]:
             self._targets.drop([name])
             self.definitions.pop(name, None)
             self._paused.discard(name)
-        for filed in (False, True):
-            group = {n: new for n, new in wanted.items() if new and (n in self._filed) == filed}
+        for from_files in (False, True):
+            group = {
+                n: new for n, new in wanted.items() if new and (n in self._from_files) == from_files
+            }
             if jobs := [new.job for n, new in group.items() if new is not self.definitions.get(n)]:
-                await self._targets.update(jobs, self._owner(filed))
+                await self._targets.update(jobs, self._owner(from_files))
             self.definitions |= group
             self._schedule(group)
         self.revision += bool(self._stale)
         self._stale.clear()
 
-    def _owner(self, filed: bool) -> str:
+    def _owner(self, from_files: bool) -> str:
         # The targets of a file keep the state that they have under `ujin serve`.
-        if filed and not self._with_history:
+        if from_files and not self._with_history:
             return self._db.name_of(self.files.paths[0])
         return self._store.realm
 
-    def _leads(self, name: str) -> bool:
-        return self._leases[name in self._filed].held
+    def _holds_lease(self, name: str) -> bool:
+        return self._leases[name in self._from_files].held
 
     def _schedule(self, names: Iterable[str]) -> None:
         for name in names:
@@ -285,12 +290,12 @@ class Catalog:
                 self._paused.remove(name)
                 target.resume(self.poller.clock())
                 self._targets.touch(target)
-            target.scheduled = enabled and self._leads(name)
+            target.scheduled = enabled and self._holds_lease(name)
             self.poller.reschedule(target)
 
 
 def _listings(files: JobFiles) -> dict[Path, tuple[list[str], bool]]:
-    """The jobs that each path names, and whether it was read whole, so that it has no others."""
+    """Return the ids that each path lists, and whether the path was read without an error."""
     listings = {}
     for group, path in ("file", files.file), ("workflows", files.workflows), ("plan", files.plan):
         if path:

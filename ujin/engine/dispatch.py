@@ -1,4 +1,4 @@
-"""Starts the polls that are wanted, one host after another."""
+"""Starts the queued polls, taking the hosts in turn."""
 
 import asyncio
 import time
@@ -15,18 +15,18 @@ from ujin.utils.threads import spawn
 
 
 @dataclass(slots=True)
-class _Lane:
+class _HostQueue:
     host: str
     waiting: deque[Target] = field(default_factory=deque)
     active: int = 0
-    #: Whether it is in the queue, or on its way back there.
-    queued: bool = False
+    #: Whether the host is in the dispatcher's line of ready hosts, or waits to rejoin that line.
+    has_turn: bool = False
 
 
 class Dispatcher:
-    """Targets wait in a lane for their host, where they cost no task, no token and no slot.
+    """Keeps a queue of targets for each host, where they cost no task, no token and no slot.
 
-    So however many are waiting for a slow host, another host's target is next in line.
+    So however many targets wait for a slow host, another host's target is next in line.
     """
 
     def __init__(
@@ -41,28 +41,29 @@ class Dispatcher:
         self._take_token, self._sleep, self._on_done = take_token, sleep, on_done
         #: One poll at a time per target: whoever asks for a second waits for the first.
         self.pending: dict[Target, asyncio.Future[PollResult]] = {}
-        self._lanes: dict[str, _Lane] = {}
-        self._queue: asyncio.Queue[_Lane] = asyncio.Queue()
+        self._hosts: dict[str, _HostQueue] = {}
+        self._ready: asyncio.Queue[_HostQueue] = asyncio.Queue()
         self._polls: set[asyncio.Task[None]] = set()
         self._timers: set[asyncio.Task[None]] = set()
-        self._active, self._room = 0, asyncio.Event()
-        self._pump = asyncio.create_task(self._start_polls())
+        self._active, self._slot_freed = 0, asyncio.Event()
+        self._starter = asyncio.create_task(self._start_polls())
 
     def submit(self, target: Target) -> asyncio.Future[PollResult]:
+        """Queue a poll of `target`, or join its pending one, and return the future result."""
         if self._worker.calling_back(target):
             raise RuntimeError("on_change cannot wait for a poll of its own target")
         target.queued_at = time.monotonic()
         if target not in self.pending:
             self.pending[target] = asyncio.get_running_loop().create_future()
             host = target.job.host
-            lane = self._lanes.get(host) or self._lanes.setdefault(host, _Lane(host))
-            lane.waiting.append(target)
-            self._offer(lane)
+            queue = self._hosts.get(host) or self._hosts.setdefault(host, _HostQueue(host))
+            queue.waiting.append(target)
+            self._enqueue_if_ready(queue)
         return self.pending[target]
 
     async def close(self, grace: float) -> None:
-        """Start no more polls, and give those in flight a moment before they are cancelled."""
-        for task in (self._pump, *self._timers):
+        """Start no more polls, and cancel those that still run after `grace` seconds."""
+        for task in (self._starter, *self._timers):
             task.cancel()
         try:
             if self._polls and grace:
@@ -70,58 +71,60 @@ class Dispatcher:
         finally:
             for task in self._polls:
                 task.cancel()
-            await asyncio.wait([self._pump, *self._timers, *self._polls])
+            await asyncio.wait([self._starter, *self._timers, *self._polls])
             if self._worker.finishing:
                 await asyncio.wait(self._worker.finishing, timeout=10)
             for future in self.pending.values():
                 future.cancel()
 
-    def _offer(self, lane: _Lane) -> None:
-        if lane.queued:
+    def _enqueue_if_ready(self, queue: _HostQueue) -> None:
+        if queue.has_turn:
             return
-        host = lane.host
-        width = self._limiter.concurrency_for(host) if host else self._resources.concurrency
-        if lane.waiting and lane.active < width:
-            lane.queued = True
-            self._queue.put_nowait(lane)
-        elif not lane.waiting and not lane.active:
-            del self._lanes[host]
+        host = queue.host
+        limit = self._limiter.concurrency_for(host) if host else self._resources.concurrency
+        if queue.waiting and queue.active < limit:
+            queue.has_turn = True
+            self._ready.put_nowait(queue)
+        elif not queue.waiting and not queue.active:
+            del self._hosts[host]
 
     async def _start_polls(self) -> None:
         while True:
-            lane = await self._queue.get()
-            # The pacing middleware limits downloads. This only bounds what may wait for it.
+            queue = await self._ready.get()
+            # The pacing middleware limits downloads, and this bounds the polls that wait for it.
+            # A watchlist keeps its slot while its sources are polled. That cannot deadlock, since
+            # targets with no host, such as watchlists, hold at most `concurrency` of the slots.
             while self._active >= 4 * self._resources.concurrency + 64:
-                self._room.clear()
-                await self._room.wait()
-            if not self._worker.reason_to_skip(lane.waiting[0]):
-                if lane.host and (wait := self._limiter.wait_for(lane.host)):
-                    spawn(self._timers, self._rest(lane, wait))
+                self._slot_freed.clear()
+                await self._slot_freed.wait()
+            if not self._worker.reason_to_skip(queue.waiting[0]):
+                if queue.host and (wait := self._limiter.wait_for(queue.host)):
+                    spawn(self._timers, self._enqueue_after(queue, wait))
                     continue
                 await self._take_token()
             self._active += 1
-            lane.active += 1
-            lane.queued = False
-            spawn(self._polls, self._poll(lane, lane.waiting.popleft()))
-            self._offer(lane)
+            queue.active += 1
+            queue.has_turn = False
+            spawn(self._polls, self._poll(queue, queue.waiting.popleft()))
+            self._enqueue_if_ready(queue)
 
-    async def _rest(self, lane: _Lane, wait: float) -> None:
+    async def _enqueue_after(self, queue: _HostQueue, wait: float) -> None:
         await self._sleep(wait)
-        self._queue.put_nowait(lane)
+        self._ready.put_nowait(queue)
 
-    async def _poll(self, lane: _Lane, target: Target) -> None:
+    async def _poll(self, queue: _HostQueue, target: Target) -> None:
         future = self.pending[target]
         try:
             future.set_result(await self._worker.poll(target))
-        except Exception as error:  # from a listener, and for whoever waits to deal with
+        except Exception as error:  # a listener has failed, which the waiting caller reports
             future.set_exception(error)
         finally:
-            future.cancel()  # which does nothing once it is done
+            future.cancel()  # this has no effect on a future that is done
             del self.pending[target]
             target.finished_at = time.monotonic()
             if not future.cancelled():
                 self._on_done(target)
             self._active -= 1
-            lane.active -= 1
-            self._offer(lane)
-            self._room.set()
+            queue.active -= 1
+            self._enqueue_if_ready(queue)
+            self._slot_freed.set()

@@ -1,4 +1,4 @@
-"""Due times, in a heap: an idle target costs no task, no timer and no scan."""
+"""The schedule of a running engine."""
 
 import asyncio
 import heapq
@@ -9,11 +9,13 @@ from ujin.adapt.bucket import Sleep
 from ujin.engine.target import Target
 from ujin.engine.target_set import TargetSet
 
-# A timer knows nothing of a suspend or of a clock that is set, so the clock is read this often.
+# A timer misses a suspend or a change of the system clock, so the clock is read this often.
 _MAX_SLEEP_SECS = 30.0
 
 
 class DueQueue:
+    """Keeps due times in a heap, so that an idle target costs no task, no timer and no scan."""
+
     def __init__(self, target_set: TargetSet) -> None:
         self._targets = target_set
         self._heap: list[tuple[float, int, Target]] = []
@@ -26,8 +28,8 @@ class DueQueue:
         heapq.heapify(self._heap)
         self.wake()
 
-    def note(self, target: Target) -> None:
-        """Take a target's new due time. Its old entry is dropped when it comes up."""
+    def push(self, target: Target) -> None:
+        """Add a target's new due time. Its old entry is dropped when that reaches the top."""
         if len(self._heap) > 2 * len(self._targets.targets) + 64:
             self.rebuild()
             return
@@ -55,7 +57,7 @@ class DueQueue:
         self._woken.clear()
 
     async def sleep_until_due(self, now: float, sleep: Sleep) -> None:
-        """Sleep until the next due time, or until something comes up before it."""
+        """Sleep until the next due time, or until `wake` is called."""
         timer = asyncio.ensure_future(sleep(min(max(self.next_due - now, 1e-6), _MAX_SLEEP_SECS)))
         timer.add_done_callback(self.wake)
         try:

@@ -1,5 +1,7 @@
-"""The events that sinks receive. No id is random: should a power cut undo a commit, the repeat
-has the same one."""
+"""Builds the events that sinks receive.
+
+No id is random, so an event that is repeated after a power cut undid its commit has the same id.
+"""
 
 from typing import Any
 
@@ -10,7 +12,7 @@ from ujin.utils.values import fingerprint, plain
 
 
 def change(target: Target, result: PollResult, version: BaselineVersion) -> dict[str, Any]:
-    """Its values are copies, which later pipelines are free to edit."""
+    """Return the event for a change. Its values are copies, which pipelines are free to edit."""
     return _head(target, version.number, version.fingerprint) | {
         "fingerprint": result.fingerprint,
         "ts": result.ts,
@@ -23,6 +25,7 @@ def change(target: Target, result: PollResult, version: BaselineVersion) -> dict
 
 
 def notice(target: Target, result: PollResult) -> dict[str, Any]:
+    """Return the event that says that a target is failing, or that it has recovered."""
     head = _head(target, "notice", target.notices) | {"ts": result.ts}
     if result.succeeded:
         return {"event": "recovered"} | head

@@ -1,7 +1,4 @@
-"""A catalog's jobs in the order that people want them: the failing, then the latest changed.
-
-It is kept in order as polls end, so a page of it costs the same however many jobs there are.
-"""
+"""Orders and searches a service's jobs for the dashboard."""
 
 import time
 from collections.abc import Iterator
@@ -13,8 +10,8 @@ from ujin.engine.catalog import Catalog
 from ujin.engine.target import Target
 from ujin.poll.base import PollResult
 
-# Of the polls of another process it hears nothing, and has to look.
-_LOOK_SECS = 10.0
+# Another process's polls reach no listener here, so the index is then rebuilt this often.
+_REBUILD_SECS = 10.0
 
 
 class JobCounts(NamedTuple):
@@ -24,18 +21,23 @@ class JobCounts(NamedTuple):
 
 
 class JobIndex:
+    """Lists a catalog's failing jobs first, and then those that changed most recently.
+
+    The order is updated as polls end, so a page costs the same however many jobs there are.
+    """
+
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self._revision, self._built_at = catalog, -1, 0.0
-        #: By id, the text in which a search looks. The one that changed last is last.
+        #: The searchable text of each job, by id. The job that changed most recently is last.
         self._jobs: dict[str, str] = {}
         self._failing: dict[str, None] = {}
         self._paused: set[str] = set()
-        catalog.poller.listeners.append(self._note)
+        catalog.poller.listeners.append(self._on_result)
 
     async def page(self, search: str, offset: int, limit: int) -> tuple[list[Target], JobCounts]:
-        """The jobs that have each word in their name, id, URL or kind."""
+        """Return a page of the jobs that have each search word in their name, id, URL or kind."""
         catalog = self._catalog
-        is_old = not catalog.polls_all and time.monotonic() - self._built_at > _LOOK_SECS
+        is_old = not catalog.polls_all and time.monotonic() - self._built_at > _REBUILD_SECS
         if is_old or self._revision != catalog.revision:
             await self._build()
         names = list(islice(self._ordered(search.casefold().split()), offset, offset + limit))
@@ -53,11 +55,13 @@ class JobIndex:
         targets = sorted(
             await catalog.targets(), key=lambda one: one.changed_at * (one.changes > 1)
         )
-        self._jobs = {target.key: _text(target, catalog.get(target.key).name) for target in targets}
+        self._jobs = {
+            target.key: _searchable_text(target, catalog.get(target.key).name) for target in targets
+        }
         self._paused = {name for name in self._jobs if not catalog.is_enabled(name)}
         self._failing = {t.key: None for t in targets if self._is_failing(t)}
 
-    def _note(self, target: Target, result: PollResult) -> None:
+    def _on_result(self, target: Target, result: PollResult) -> None:
         if (name := target.key) not in self._jobs:
             return
         if result.changed and not result.first:
@@ -71,6 +75,6 @@ class JobIndex:
         return target.misses > 0 and target.key not in self._paused
 
 
-def _text(target: Target, name: str) -> str:
+def _searchable_text(target: Target, name: str) -> str:
     kind = getattr(target.job.source, "kind", "")
     return f"{name} {target.key} {hide_in_urls(target.job.url or '')} {kind}".casefold()

@@ -4,21 +4,21 @@ from ujin.engine.target import Target
 from ujin.poll.base import PollResult
 from ujin.store import SinkRef
 
-#: By default a target is failing after this many bad turns in a row, once they span its `grace`.
+#: By default a target is failing after this many missed polls in a row that span its `grace`.
 _DEFAULT_MISSES = 3
 
 
 def recipients(target: Target) -> tuple[SinkRef, ...]:
-    """The sinks that get the target's next notice."""
+    """Return the sinks that get the target's next notice."""
     job = target.job
     if target.failure_announced and job.notify_failures is None:
-        # With no `notify` sink, it was an earlier `notify_failures` that had the failure told.
+        # If the job has no `notify` sink, an earlier `notify_failures` told all its sinks.
         return job.notice_sinks or job.outputs.sinks
     return job.notice_sinks
 
 
 def is_due(target: Target, result: PollResult, now: float) -> bool:
-    """Whether `result`, which the target has not recorded yet, calls for a notice."""
+    """Return whether `result`, which the target has not recorded yet, calls for a notice."""
     job = target.job
     if target.failure_announced:
         return result.succeeded

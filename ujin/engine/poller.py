@@ -1,4 +1,4 @@
-"""The core behind every door: it sweeps its targets, or polls each when it is due."""
+"""The polling engine that the CLI, the services, the spiders and the Python API all use."""
 
 import asyncio
 import time
@@ -27,12 +27,17 @@ from ujin.sinks.routing import LoadedOutputs
 from ujin.store import Run
 
 _SAVE_SECS = 1.0
-_GRACE_SECS = 2.0
-_SLEW_SECS = 1.0
-_HOLDS_SECS = 2.0
+_SHUTDOWN_SECS = 2.0
+_CLOCK_TOLERANCE_SECS = 1.0
+_HOLD_CHECK_SECS = 2.0
 
 
 class Poller:
+    """Sweeps its targets once, or polls each when it is due, and saves their state.
+
+    `Dispatcher` decides when a queued poll starts, and `Worker` carries it out.
+    """
+
     def __init__(
         self,
         resources: Resources,
@@ -47,7 +52,7 @@ class Poller:
         resources.shared(LoadedOutputs).of = self.target_set.outputs_of
         resources.share(self)  # so that a watchlist can have its sources polled
         self.bucket = bucket or TokenBucket(clock=clock)
-        #: Each is called with every result, once the target's next poll is set.
+        #: Each listener is called with every job's result, once the job's next poll is set.
         self.listeners: list[Listener] = []
         self._rng, self._sleep = rng or Random(), sleep
         self._robots_by_default = resources.respect_robots
@@ -65,13 +70,13 @@ class Poller:
     def reschedule(self, target: Target) -> None:
         """Take note of a target that is new, or whose due time has been set from outside."""
         if self._due_times:
-            self._due_times.note(target)
+            self._due_times.push(target)
 
     def is_polling(self, target: Target) -> bool:
         return target in self._dispatcher.pending
 
     async def load(self, plan: Plan) -> None:
-        """Poll what `plan` says from now on, and nothing else."""
+        """Replace the jobs and the pace with those of `plan`."""
         owner = self.resources.database.name_of(plan.path) if plan.path else None
         await self.target_set.replace(plan.jobs, owner)
         self.set_pace(plan.pace)
@@ -89,7 +94,7 @@ class Poller:
 
     @asynccontextmanager
     async def open(self, crawler: Crawler | None = None) -> AsyncIterator[None]:
-        """Be ready to poll: through `crawler`, or else through an embedded one."""
+        """Get ready to poll through `crawler`, or else through an embedded one."""
         async with AsyncExitStack() as stack:
             stack.callback(self.resources.database.close)
             if crawler is None:
@@ -101,7 +106,7 @@ class Poller:
             self._dispatcher = Dispatcher(
                 worker, self.resources, self._take_token, self._sleep, self._polled
             )
-            # Twice, for the rows whose baseline another process had replaced.
+            # The second save is for the rows whose baseline another process had replaced.
             stack.push_async_callback(self.target_set.save)
             stack.push_async_callback(self.target_set.save)
             stack.callback(asyncio.create_task(self._keep_saving()).cancel)
@@ -109,10 +114,11 @@ class Poller:
             stack.push_async_callback(self._dispatcher.close, 0)
             yield
             if self._unfinished and not self._session.closing:
-                await self._dispatcher.close(_GRACE_SECS)
-                await self.deliver(_GRACE_SECS)
+                await self._dispatcher.close(_SHUTDOWN_SECS)
+                await self.deliver(_SHUTDOWN_SECS)
 
     async def poll(self, target: Target) -> PollResult:
+        """Poll a target now, even if it is paused, or wait for the poll that is pending."""
         target.requested = True
         return await asyncio.shield(self._dispatcher.submit(target))
 
@@ -139,7 +145,7 @@ class Poller:
         def finished(target: Target, future: asyncio.Future[PollResult]) -> None:
             done.put_nowait((target, future))
 
-        # A host may be held part-way through, and those that missed out go first next time.
+        # A host may be held part-way through, so the targets that were left out go first.
         targets = sorted(targets, key=lambda target: target.polled_at)
         for target in targets:
             target.requested = True
@@ -153,7 +159,7 @@ class Poller:
         await self.deliver(timeout_secs)
 
     async def deliver(self, timeout_secs: float | None) -> None:
-        """Wait for the deliveries that are due, but no longer than `timeout_secs` seconds."""
+        """Wait for the deliveries that are due, for at most `timeout_secs`."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_secs):
                 await self._session.send(signals.polling_finished)
@@ -163,7 +169,7 @@ class Poller:
         return [target for target in self.target_set.targets.values() if target.next_due <= now]
 
     async def run(self, stop: asyncio.Event, max_ticks: int | None = None) -> None:
-        """Poll each target when it is due. A tick is a moment at which any are."""
+        """Poll each target when it is due. A tick is a moment at which some target is due."""
         if self._due_times:
             raise RuntimeError("this engine is already running")
         due_times = self._due_times = DueQueue(self.target_set)
@@ -174,7 +180,7 @@ class Poller:
         try:
             while not stop.is_set() and (max_ticks is None or ticks < max_ticks):
                 before, now = now, self.clock()
-                if now < before - _SLEW_SECS:
+                if now < before - _CLOCK_TOLERANCE_SECS:
                     await self._set_back(before - now, due_times)
                 due = [target for target in due_times.pop_due(now) if target not in pending]
                 for target in due:
@@ -184,9 +190,8 @@ class Poller:
                     break
                 if ticks != max_ticks:
                     # Polls take real time, which a simulated clock has to wait for.
-                    await due_times.sleep_until_due(
-                        self.clock(), asyncio.sleep if pending else self._sleep
-                    )
+                    sleep = asyncio.sleep if pending else self._sleep
+                    await due_times.sleep_until_due(self.clock(), sleep)
             while pending and not stop.is_set():
                 await due_times.woken()
         finally:
@@ -209,16 +214,16 @@ class Poller:
 
     def _polled(self, target: Target) -> None:
         if self._due_times:
-            self._due_times.note(target)
+            self._due_times.push(target)
             if not self._dispatcher.pending:
                 self._due_times.wake()
 
     def _record(self, target: Target, result: PollResult) -> None:
         now = self.clock()
         target.record(result, now, self._rng)
-        self.target_set.touch(target, _run(target, result, now))
+        self.target_set.touch(target, _run_record(target, result, now))
         if target.job.schedule.mode != "adaptive":
-            self._must_save.set()  # or a kill would have it run again
+            self._must_save.set()  # otherwise the job would run again after a kill
         self._session.crawler.stats.inc_value(f"ujin/outcome/{result.outcome}")
         if not target.job.items_of:  # a followed source is reported by whoever asked for its poll
             for listener in self.listeners:
@@ -239,8 +244,8 @@ class Poller:
         """Poll the targets of a host again once `ujin learned --forget` has lifted its hold."""
         sites = self.resources.sites
         while True:
-            await asyncio.sleep(_HOLDS_SECS)
-            with suppress(StoreError):  # saving reports the fault
+            await asyncio.sleep(_HOLD_CHECK_SECS)
+            with suppress(StoreError):  # `TargetSet.save` logs the error
                 hosts = await sites.database.run(sites.drop_forgotten)
                 for target in self.target_set if hosts else ():
                     if target.job.host in hosts and target.misses:
@@ -248,7 +253,8 @@ class Poller:
                         self.reschedule(target)
 
 
-def _run(target: Target, result: PollResult, now: float) -> Run | None:
+def _run_record(target: Target, result: PollResult, now: float) -> Run | None:
+    """Return the row that a poll adds to its job's history, if the job keeps one."""
     if target.job.outputs.job_id is None or result.outcome == "skipped":
         return None
     started, strategy = now - result.latency_ms / 1000, "http" if target.job.host else None

@@ -20,6 +20,8 @@ OnChange = Callable[[str, PollResult], object]
 
 
 class Target:
+    """A job as the engine holds it, with its baseline's version, cadence and circuit breaker."""
+
     __slots__ = (
         "_prev",
         "_store",
@@ -54,13 +56,14 @@ class Target:
         self.on_change: OnChange | None = None
         #: Whether it is polled when it is due: not while paused, or while another process does.
         self.scheduled = True
-        #: Whether somebody waits for its next poll, which then goes ahead either way.
+        #: Whether a caller waits for its next poll, which then runs even if it is not scheduled.
         self.requested = False
         #: When a poll of it was last asked for, and when one last ended, by `time.monotonic`.
         self.queued_at = self.finished_at = 0.0
         self.restore(state, clock)
 
     def restore(self, state: TargetState, clock: Clock) -> None:
+        """Set the target's state from its stored row."""
         self.version, self.polls, self.changes = state.version, state.polls, state.changes
         self.polled_at, self.outcome, self.error = state.polled_at, state.outcome, state.error
         self.succeeded_at, self.changed_at = state.succeeded_at, state.changed_at
@@ -83,25 +86,31 @@ class Target:
         return self.job.key
 
     @property
+    def version_number(self) -> int:
+        return self.version.number if self.version else 0
+
+    @property
     def failure_announced(self) -> bool:
         """Whether its sinks have been told that it is failing, and not yet that it recovered."""
         return self.notices % 2 == 1
 
     def is_cautious(self, now: float) -> bool:
-        """Whether a doubtful reply would still fail its poll, and not count as a change."""
+        """Return whether a doubtful reply would still fail the poll, and not count as a change."""
         return now - (self.doubtful_since or now) < self.job.grace
 
     @property
     def prev(self) -> PollResult | None:
-        """The last good result. Unless it is at hand, it is read from the store."""
-        if self._prev is not None or not (kept := self._store.baseline(self.id, with_pages=False)):
+        """The last good result, which is read from the store unless it is in memory."""
+        if self._prev is not None or not (
+            baseline := self._store.baseline(self.id, with_pages=False)
+        ):
             return self._prev
         return PollResult(
-            fingerprint=kept.version.fingerprint,
-            payload=kept.payload,
-            status=kept.status,
-            ts=kept.ts,
-            memory=kept.memory,
+            fingerprint=baseline.version.fingerprint,
+            payload=baseline.payload,
+            status=baseline.status,
+            ts=baseline.ts,
+            memory=baseline.memory,
         )
 
     @prev.setter
@@ -120,9 +129,9 @@ class Target:
         if result.outcome != "skipped":
             self.doubtful_since = (self.doubtful_since or now) if result.doubtful else 0.0
         if result.missed and self.job.schedule.mode != "once":
-            self._look_again_sooner(result, now)
+            self._retry_sooner(result, now)
 
-    def _look_again_sooner(self, result: PollResult, now: float) -> None:
+    def _retry_sooner(self, result: PollResult, now: float) -> None:
         """Shorten the wait after a miss, where it would delay a change or a notice."""
         job = self.job
         awaits_notice = job.is_paced and job.notice_sinks and not self.failure_announced
@@ -130,7 +139,7 @@ class Target:
             self.breaker.open_until = 0.0
             self.next_due = min(self.next_due, self.doubtful_since + job.grace)
         elif result.retry_after and awaits_notice and job.schedule.mode == "adaptive":
-            # Turns at a held host send no request, and they count toward the notice.
+            # A poll of a held host sends no request, but counts toward the failure notice.
             soonest = max(now + job.schedule.backoff.delay(self.misses), self.breaker.open_until)
             self.next_due = min(self.next_due, soonest)
 
@@ -152,7 +161,7 @@ class Target:
             wanted = interval.next_interval(now, result.changed)
             self.delay = interval.clamp(jittered(wanted, schedule.jitter, rng, self.delay))
             self.next_due = now + max(self.delay, result.retry_after or 0)
-        else:  # not a sign that nothing changed, so the cadence learns nothing from it
+        else:  # a failure does not show that nothing changed, so the cadence ignores it
             self.breaker.on_failure()
             wait = schedule.backoff.delay(self.breaker.failures, result.retry_after)
             self.next_due = max(now + wait, self.breaker.open_until)
@@ -160,7 +169,7 @@ class Target:
             self.next_due = schedule.next_fixed(now)
 
     def resume(self, now: float) -> None:
-        """A pause is no outage, so the runs that it passed over are not made up."""
+        """Schedule the target after a pause. The runs that the pause skipped are not made up."""
         if self.job.schedule.mode == "cron":
             self.next_due = self.job.schedule.next_fixed(now)
         elif self.next_due < math.inf:
@@ -168,23 +177,22 @@ class Target:
         self.breaker.open_until = 0.0
 
     def set_back(self, seconds: float) -> None:
-        """Keep its waits as long as they were. A cron line's next run stays, or it would repeat."""
+        """Move its times back with the system clock. A cron run stays, or it would repeat."""
         self.breaker.open_until = max(0.0, self.breaker.open_until - seconds)
         self.failing_since = self.failing_since and self.failing_since - seconds
         self.doubtful_since = self.doubtful_since and self.doubtful_since - seconds
         if self.job.schedule.mode != "cron":
             self.next_due -= seconds
 
-    def last_success(self, kept: Baseline) -> dict[str, Any]:
+    def last_success(self, baseline: Baseline) -> dict[str, Any]:
         # After a kill, the baseline may be newer than the times that were saved.
-        latest = max(self.succeeded_at, kept.ts)
+        latest = max(self.succeeded_at, baseline.ts)
         changed = self.changed_at == self.succeeded_at
-        version = kept.version
         return {
             "changed": changed,
-            "fingerprint": version.fingerprint,
+            "fingerprint": baseline.version.fingerprint,
             "ts": latest,
-            "status": kept.status,
+            "status": baseline.status,
         }
 
     def stats(self) -> dict[str, Any]:
@@ -223,16 +231,12 @@ class Target:
 
     def catch_up(self, stored: TargetState | None) -> None:
         """Take over a baseline that another process has stored."""
-        if (
-            stored
-            and stored.version
-            and stored.version.number > (self.version.number if self.version else 0)
-        ):
+        if stored and stored.version and stored.version.number > self.version_number:
             self.version, self.prev = stored.version, None
 
 
 def _due(schedule: Schedule, state: TargetState, now: float) -> float:
-    """The stored due time, unless the schedule has been edited since, or the clock set back."""
+    """Return the stored due time, capped in case the schedule was edited or the clock set back."""
     if schedule.mode == "once":
         return math.inf if state.next_due == math.inf else now
     if schedule.mode == "cron":

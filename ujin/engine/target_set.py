@@ -20,6 +20,8 @@ _BATCH = 2000
 
 
 class TargetSet:
+    """Matches each job with its row in the database, and holds the resulting targets."""
+
     def __init__(self, database: Database, clock: Clock) -> None:
         self.targets: dict[str, Target] = {}
         #: The targets of followed sources. They are polled only on request, are not listed as
@@ -30,9 +32,9 @@ class TargetSet:
         self._by_id: dict[str, Target] = {}
         self._added: set[str] = set()
         self._unsaved: set[Target] = set()
-        # Bounded, for when the disk is full.
+        # The queue is bounded, since nothing drains it while the disk is full.
         self._runs: deque[tuple[Target, Run]] = deque(maxlen=10 * _BATCH)
-        self._complaint = ""
+        self._last_error = ""
 
     def __contains__(self, target: Target) -> bool:
         return self._by_id.get(target.id) is target or self.followed.get(target.key) is target
@@ -51,22 +53,22 @@ class TargetSet:
         job = job.told_apart() if job.key in self.targets else job
         [state] = self.store.claim([job.claim], None, self._by_id, any_rule=True)
         self._added.add(job.claim.signature)
-        self._enter([target := self._target(job, state)])
+        self._register([target := self._target(job, state)])
         return target
 
     async def replace(self, jobs: Sequence[Job], owner: str | None) -> None:
-        """Make these the jobs. One that is as it was goes on undisturbed."""
+        """Replace all the jobs. A job that has not been edited keeps its `Target`."""
         await self.save()
         targets = await self._db.run(self._claim, jobs, owner, (), None)
         self.drop(list(self.targets))
-        self._enter(targets)
+        self._register(targets)
 
     async def update(self, jobs: Sequence[Job], owner: str | None) -> None:
-        """The same for the keys of `jobs` alone."""
+        """Add or replace these jobs, and leave the jobs with other keys alone."""
         await self.save()
         keys = {job.key for job in jobs}
         taken = {row for row, target in self._by_id.items() if target.key not in keys}
-        self._enter(await self._db.run(self._claim, jobs, owner, taken, keys))
+        self._register(await self._db.run(self._claim, jobs, owner, taken, keys))
 
     def follow(self, job: Job, state: TargetState) -> Target:
         """Return the target of a followed source, given the state that is stored for it."""
@@ -84,7 +86,7 @@ class TargetSet:
             if target := self.targets.pop(key, None):
                 del self._by_id[target.id]
 
-    def _enter(self, targets: list[Target]) -> None:
+    def _register(self, targets: list[Target]) -> None:
         for target in targets:
             if old := self.targets.get(target.key):
                 self._by_id.pop(old.id, None)
@@ -100,7 +102,7 @@ class TargetSet:
         taken: Collection[str],
         keys: Collection[str] | None,
     ) -> list[Target]:
-        """`jobs` are all that `owner` lists under `keys`, or with no `keys` all that it lists."""
+        """Build the targets of `jobs`, which are all that `owner` lists, or lists under `keys`."""
         owners, claims = Owners(self._db), [job.claim for job in jobs]
         if owner and not owner.startswith(":"):
             owners.follow_move(owner, {claim.origin for claim in claims})
@@ -118,7 +120,7 @@ class TargetSet:
         return known if known and known.job == job else Target(job, state, self.store, self.clock)
 
     async def refresh(self, targets: Sequence[Target]) -> None:
-        """Take in what another process has stored of these targets."""
+        """Load the state that another process has stored for these targets."""
         await self.save()
         states = await self._db.run(lambda: [self.store.state(target.id) for target in targets])
         for target, state in zip(targets, states, strict=True):
@@ -126,12 +128,13 @@ class TargetSet:
                 target.restore(state, self.clock)
 
     def touch(self, target: Target, run: Run | None = None) -> None:
+        """Mark a target's state, and perhaps a run for its history, to be saved."""
         self._unsaved.add(target)
         if run:
             self._runs.append((target, run))
 
     async def save(self) -> None:
-        """Write the state of the targets polled since the last time. No event depends on it."""
+        """Write the state of the targets polled since the last save. No event depends on this."""
         pending = [target for target in self._unsaved if target in self]
         runs = [(target, run) for target, run in self._runs if target.key in self.targets]
         self._unsaved.clear()
@@ -154,13 +157,13 @@ class TargetSet:
                 for newer in await self._db.run(self.store.save, states):
                     batch[newer.id].catch_up(newer)
                     self._unsaved.add(batch[newer.id])
-            self._complaint = ""
+            self._last_error = ""
         except BaseException as error:
             self._unsaved.update(pending)
             if not isinstance(error, StoreError):
                 raise
-            if self._complaint != str(error):  # once, and not every second
-                self._complaint = str(error)
+            if self._last_error != str(error):  # log it once, and not every second
+                self._last_error = str(error)
                 logger.error("%s", error)
 
 

@@ -34,6 +34,11 @@ current_target: ContextVar[Target | None] = ContextVar("target", default=None)
 
 
 class Worker:
+    """Fetches a target, judges the reply, stores what is new and tells the sinks.
+
+    `record` is called with each result, to count it and to set the target's next poll.
+    """
+
     def __init__(self, session: Session, target_set: TargetSet, record: Listener) -> None:
         self._session, self._targets, self._record = session, target_set, record
         self._db, self._limiter = session.resources.database, session.resources.limiter
@@ -42,11 +47,11 @@ class Worker:
         self._callbacks: dict[Target, object] = {}
 
     def calling_back(self, target: Target) -> bool:
-        """Whether the caller is the `on_change` of this target."""
+        """Return whether the current task is running this target's `on_change`."""
         return target in self._callbacks and self._callbacks[target] is asyncio.current_task()
 
     def reason_to_skip(self, target: Target) -> Skipped | None:
-        """Why the target is not to be fetched now, if it is not."""
+        """Return why the target must not be fetched now, or None if it may be."""
         if target not in self._targets:
             return Skipped("it is no longer a target")
         if not (target.scheduled or target.requested):
@@ -69,8 +74,8 @@ class Worker:
         result.latency_ms = result.latency_ms or round((time.monotonic() - began) * 1000, 1)
         await self._notify(target, result)
         if baseline is None:
-            # Unless another process's baseline was taken over in the meantime.
-            if version and version.number >= (target.version.number if target.version else 0):
+            # Keep a newer version that was taken over from another process during the poll.
+            if version and version.number >= target.version_number:
                 target.version = version
             return self._conclude(target, result)
         return await asyncio.shield(spawn(self.finishing, self._finish(target, result, baseline)))
@@ -82,14 +87,14 @@ class Worker:
                 [events.notice(target, result)], notices.recipients(target)
             )
             notify = self._targets.store.notify
-            with suppress(StoreError):  # the next poll tries again, and saving reports the fault
+            with suppress(StoreError):  # the next poll tries again, and saving logs the error
                 target.notices = await self._db.run(
                     notify, target.id, target.notices, pending_events
                 )
                 await self._session.send(signals.events_queued)
 
     def _failure(self, target: Target, error: BaseException) -> PollResult:
-        """Whatever one target does, the others go on."""
+        """Turn an error into a failed result, so that the other targets go on."""
         closing = isinstance(error, asyncio.CancelledError) and self._session.closing
         if closing or is_our_cancellation(error):
             raise error
@@ -113,7 +118,7 @@ class Worker:
         return await self._poll_custom(source, target)
 
     async def _poll_custom(self, pollable: Pollable, target: Target) -> Verdict:
-        """Poll something that judges for itself."""
+        """Poll an object that has its own `poll`, and so decides for itself what has changed."""
         version = target.version
         prev = await self._db.run(lambda: target.prev)
         result = await pollable.poll(prev)
@@ -125,15 +130,16 @@ class Worker:
             return Verdict(replace(result, changed=False, error=error, outcome=outcome), version)
         if prev and result.changed:
             # The pollable may have edited its last payload in place, and the diff needs it whole.
-            kept = await self._db.run(self._targets.store.baseline, target.id, False)
-            prev = replace(prev, payload=kept.payload) if kept else prev
+            stored = await self._db.run(self._targets.store.baseline, target.id, False)
+            prev = replace(prev, payload=stored.payload) if stored else prev
         return await compute(_judge, replace(result, outcome=None), prev, version)
 
     async def _finish(self, target: Target, result: PollResult, baseline: Baseline) -> PollResult:
+        """Store a new baseline, in one transaction with its event or its items."""
         store = self._targets.store
         announce = target.job.announces(result)
         try:
-            if target not in self._targets:  # what it has become polls for itself
+            if target not in self._targets:  # an edited target gets a poll of its own
                 raise Skipped("it was edited or removed during the poll")
             if target.job.items_of:
                 items = await compute(target.job.items_of, result.payload)
@@ -143,10 +149,10 @@ class Worker:
                 stored = await self._publish(target, result, baseline, announce)
             else:
                 stored = await self._db.run(store.commit, target.id, baseline, False)
-            if not stored:  # another process came first, and it announces what there is
+            if not stored:  # another process stored this version first, and announces it
                 target.catch_up(await self._db.run(store.state, target.id))
-                theirs = target.version.fingerprint if target.version else None
-                return self._conclude(target, PollResult(fingerprint=theirs, status=result.status))
+                latest = target.version.fingerprint if target.version else None
+                return self._conclude(target, PollResult(fingerprint=latest, status=result.status))
         except Exception as error:
             return self._conclude(target, self._failure(target, error))
         target.version = baseline.version
@@ -191,16 +197,17 @@ class Worker:
 
 
 def _judge(result: PollResult, prev: PollResult | None, old: BaselineVersion | None) -> Verdict:
+    """Complete a custom pollable's result, and build a baseline unless it repeats the old one."""
     if prev and not result.changed:
-        # As after a 304, it may leave out what it has said before.
+        # An unchanged result, as after a 304, may leave out the fingerprint and the payload.
         result.fingerprint = result.fingerprint or prev.fingerprint
         result.payload = prev.payload if result.payload is None else result.payload
     if not isinstance(result.fingerprint, str | None):
         result.fingerprint = str(result.fingerprint)
     payload, memory = plain(result.payload), plain(result.memory)
-    seen = short_hash(result.fingerprint, payload, memory)
-    if old and old.digest == seen and not result.changed:
+    digest = short_hash(result.fingerprint, payload, memory)
+    if old and old.digest == digest and not result.changed:
         return Verdict(result, old)
-    version = BaselineVersion(old.number + 1 if old else 1, "", result.fingerprint, seen)
+    version = BaselineVersion(old.number + 1 if old else 1, "", result.fingerprint, digest)
     baseline = Baseline(version, payload, (), memory, result.status, time.time())
     return Verdict(describe_change(result, prev), version, baseline)

@@ -21,6 +21,8 @@ class LoadReport:
 
 
 class Files(ABC):
+    """The files from which a `Catalog` reads jobs."""
+
     def __init__(self, options: Options, pace: Pace | None = None) -> None:
         self.options, self.pace = options, pace or Pace()
         self.reloader = Reloader("what was loaded stays as it was")
@@ -28,13 +30,15 @@ class Files(ABC):
     @property
     @abstractmethod
     def paths(self) -> list[Path]:
-        """What was asked for. Of the processes that ask for the same, one polls its jobs."""
+        """The paths that the user named. Of the processes that name the same, one polls."""
 
     @abstractmethod
     def read(self, defaults: Defaults) -> dict[str, Definition]: ...
 
 
 class TargetsFile(Files):
+    """The targets file of `ujin api`, if it was given one."""
+
     def __init__(self, path: Path | None, options: Options) -> None:
         super().__init__(options)
         self._path = path
@@ -53,7 +57,7 @@ class TargetsFile(Files):
 
 
 class JobFiles(Files):
-    """A job file, a workflows folder and an ingest plan. No fault in one stops the rest."""
+    """A job file, a workflows folder and an ingest plan. An error in one leaves the rest loaded."""
 
     def __init__(
         self,
@@ -83,16 +87,18 @@ class JobFiles(Files):
         }
         by_file, definitions = {}, dict[str, Definition]()
         for group, paths in groups.items():
-            report, homes = reports[group], dict[str, Path]()
+            report, defined_in = reports[group], dict[str, Path]()
             for path in paths:
                 by_file[path] = self._read_file(path, group == "plan", defaults, report)
                 for name in by_file[path]:
-                    if name in homes:
-                        error = f"duplicate id: {path.name} replaces the job of {homes[name].name}"
+                    if name in defined_in:
+                        error = (
+                            f"duplicate id: {path.name} replaces the job of {defined_in[name].name}"
+                        )
                         report.failed.append(JobFileFailure(name, error))
-                    homes[name] = path
+                    defined_in[name] = path
                 definitions |= by_file[path]
-            report.loaded = list(homes)
+            report.loaded = list(defined_in)
         self.reports, self._by_file = reports, by_file
         return definitions
 
@@ -116,7 +122,7 @@ class JobFiles(Files):
     def _read_file(
         self, path: Path, is_plan: bool, defaults: Defaults, report: LoadReport
     ) -> dict[str, Definition]:
-        before, found, failures = self._by_file.get(path, {}), {}, []
+        before, jobs, failures = self._by_file.get(path, {}), {}, []
         try:
             if path.is_dir():
                 raise ConfigError("it is a folder, which goes after --workflows")
@@ -127,16 +133,16 @@ class JobFiles(Files):
             try:
                 if isinstance(draft, JobFileFailure):
                     raise ConfigError(draft.error)
-                found[draft.id] = _define(draft, before.get(draft.id), defaults)
+                jobs[draft.id] = _define(draft, before.get(draft.id), defaults)
             except ConfigError as error:
                 text = str(error) if str(path) in str(error) else f"{path}: {error}"
                 failures.append(JobFileFailure(draft.id, secrets.hide(text)))
         report.failed += failures
-        # A slip in an edit must not stop what the file was running.
-        return before | found if failures and self.reloader.stamps[path] else found
+        # A mistake in an edit must not stop the jobs that the file was running.
+        return before | jobs if failures and self.reloader.stamps[path] else jobs
 
 
 def _define(draft: Draft, known: Definition | None, defaults: Defaults) -> Definition:
     if known and known.spec == draft.spec:
-        return known  # and with it the objects that plugins built
+        return known  # this keeps the objects that plugins built for the job
     return define(draft.spec, defaults, shown=draft.shown, variables=draft.variables)

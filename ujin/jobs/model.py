@@ -1,4 +1,4 @@
-"""A job: a source, a schedule, transforms and sinks. Every door describes its work as jobs."""
+"""The job model, in which the CLI, the services, the spiders and the API describe their work."""
 
 import json
 import sys
@@ -22,29 +22,31 @@ from ujin.utils.values import short_hash
 
 GRACE_SECS = 900.0
 
-_NOWHERE = Outputs()
-_URLS = ("url", "list_url")
-# These only fetch, and may hold secrets.
-_UNREAD = ("headers", "cookies", "proxy", "actions", "json_body", "variables", "args")
+_NO_OUTPUTS = Outputs()
+_URL_KEYS = ("url", "list_url")
+# Reading a page needs none of these config keys, and they may hold secrets.
+_FETCH_ONLY_KEYS = ("headers", "cookies", "proxy", "actions", "json_body", "variables", "args")
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    """A source, a schedule, transforms and sinks. The state of its polls is in a `Target`."""
+
     claim: Claim
-    #: A recipe is a tenth the size of the source that it builds. The claim stands for either.
+    #: A `KindSpec` is a tenth the size of the source that it builds. Jobs compare by `claim`.
     source: Pollable | KindSpec = field(compare=False)
     schedule: Schedule
-    outputs: Outputs = _NOWHERE
+    outputs: Outputs = _NO_OUTPUTS
     url: str | None = None
-    #: The host that paces it; "" for work on this machine.
+    #: The host whose pacing applies to the job, or "" for work on this machine.
     host: str = ""
     quiet_first: bool = False
     #: After this many failures in a row all its sinks are told, or with 0 none. By default its
     #: `notify` sinks are, once the failures have also lasted for `grace`.
     notify_failures: int | None = None
-    #: How long a doubtful reply has to last to be a change, and a failure to be told by default.
+    #: The seconds after which a doubtful reply is a change, and by default a failure is told.
     grace: float = GRACE_SECS
-    #: How many snapshots it has at most.
+    #: The most snapshots that are kept.
     keep: int = KEEP
     #: Whether its events repeat `job_id` as `key`.
     keyed_events: bool = False
@@ -59,21 +61,22 @@ class Job:
         cls,
         pollable: Pollable,
         schedule: Schedule,
-        outputs: Outputs = _NOWHERE,
+        outputs: Outputs = _NO_OUTPUTS,
         kind_spec: KindSpec | None = None,
         **fields: Any,
     ) -> "Job":
-        """`kind_spec` is what built `pollable`, unless it was made in Python."""
+        """Build a job. `kind_spec` is what built `pollable`, unless that was made in Python."""
         key, url = pollable.key, getattr(pollable, "url", None)
         if isinstance(pollable, Source):
             named = pollable.config.key is not None or key != pollable.default_key()
             config, origin = pollable.config_json, short_hash(*pollable.origin())
             signature = short_hash(pollable.stored_name, config, key)
             fields["host"] = sys.intern(host_of(url or ""))
-        else:  # what it fetches is not known, so any edit of a plugin's config starts it afresh
+        else:  # what a plugin fetches is unknown, so any edit of its config starts it afresh
             named, config = True, "{}"
-            origin = signature = short_hash("pollable", key, kind_spec and _sorted(kind_spec))
-        # With other sinks it is another target: were the row shared, only one would be told.
+            spec = kind_spec and [kind_spec.kind, json.loads(kind_spec.config)]
+            origin = signature = short_hash("pollable", key, spec)
+        # Other sinks make another target, since with a shared row only one job would see a change.
         signature = f"{signature}.{outputs.signature}"
         if schedule.mode != "adaptive":
             signature += short_hash(schedule.mode, schedule.cron, schedule.timezone)[:12]
@@ -103,6 +106,7 @@ class Job:
         return result.changed and not (result.first and self.quiet_first)
 
     def pollable(self) -> Pollable:
+        """Return the job's source, which is built anew if only its `KindSpec` is kept."""
         if not isinstance(self.source, KindSpec):
             return self.source
         kind, config = self.source
@@ -113,22 +117,24 @@ class Job:
         return source
 
     def reader(self) -> tuple[str, dict[str, Any]] | None:
-        """The kind and the config that can read its pages again, in any process."""
+        """Return the kind and the config with which any process can read the stored pages."""
         kind = (
             self.source.kind if isinstance(self.source, KindSpec) else SOURCES.name_of(self.source)
         )
-        config = {k: v for k, v in json.loads(self.claim.config).items() if k not in _UNREAD}
+        config = {
+            k: v for k, v in json.loads(self.claim.config).items() if k not in _FETCH_ONLY_KEYS
+        }
         for name in config.keys() & {"url", "list_url", "query"}:
             config[name] = secrets.hide(config[name])
         return (kind, config | ({"argv": ["true"]} if kind == "command" else {})) if kind else None
 
     def with_variables(self, config: Mapping[str, Any]) -> "Job":
-        """Take note of the variables in the URLs of its source's `config`, as that was written.
+        """Return this job with the variables that the URLs in its written `config` contain.
 
-        Their values are kept out of its pages. And a job with a chosen key is known by the URL as
-        it is written, so that it keeps its state when a token is replaced.
+        The values of the variables are kept out of stored pages. A job with a chosen key is
+        identified by its URL as written, so it keeps its state when a token is replaced.
         """
-        urls = {name: url for name in _URLS if isinstance(url := config.get(name), Expanded)}
+        urls = {name: url for name in _URL_KEYS if isinstance(url := config.get(name), Expanded)}
         if not urls or not isinstance(self.source, KindSpec):
             return self
         variables = tuple(pair for url in urls.values() for pair in url.variables)
@@ -142,9 +148,5 @@ class Job:
         return replace(self, claim=self.claim._replace(key=key))
 
     def told_apart(self) -> "Job":
-        """This job under a key that no other target on its URL has."""
+        """Return this job under a key that no other target on its URL has."""
         return self.with_key(f"{self.key}#{self.claim.signature[:6]}")
-
-
-def _sorted(kind_spec: KindSpec) -> list[Any]:
-    return [kind_spec.kind, json.loads(kind_spec.config)]

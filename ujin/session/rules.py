@@ -25,13 +25,13 @@ C = TypeVar("C", bound=Config)
 Proxies = Annotated[tuple[Proxy, ...], BeforeValidator(listed)]
 
 
-def _profile(name: str) -> str:
+def _check_profile(name: str) -> str:
     if name not in shipped("user_agents"):
         raise ValueError(f"should be one of {', '.join(shipped('user_agents'))}")
     return name
 
 
-def _browser(name: str) -> str:
+def _check_browser(name: str) -> str:
     if find_spec("curl_cffi"):  # without it, each download says what to install
         from curl_cffi import BrowserTypeLiteral
 
@@ -47,14 +47,16 @@ def _by_scheme(proxies: Any) -> Any:
 
 
 class Rule(ExtractionRules):
+    """The settings of one host in the rules file."""
+
     url_patterns: Patterns | None = None
     strategy: Literal["auto", "http", "obscura", "browser", "sitemap_news", "rss"] = "auto"
     sitemap_url: Url | None = None
     rss_url: Url | None = None
     tier: Text = "mainstream"
     backend: Literal["auto", "curl", "httpx", "playwright"] = "auto"
-    ua_profile: Annotated[str, AfterValidator(_profile)] | None = None
-    impersonate: Annotated[str, AfterValidator(_browser)] | None = None
+    ua_profile: Annotated[str, AfterValidator(_check_profile)] | None = None
+    impersonate: Annotated[str, AfterValidator(_check_browser)] | None = None
     extra_headers: HeaderMap | None = None
     cookies: Cookies | None = None
     proxies: (
@@ -72,18 +74,15 @@ class Rule(ExtractionRules):
 
     @property
     def browser(self) -> str | None:
-        """What curl_cffi is to pass for; None for plain HTTP."""
+        """The browser that curl_cffi impersonates, or None for plain HTTP."""
         if self.backend == "curl" and not self.impersonate:
-            return (
-                shipped("user_agents")[self.ua_profile]["impersonate"]
-                if self.ua_profile
-                else "chrome"
-            )
+            profile = self.ua_profile
+            return shipped("user_agents")[profile]["impersonate"] if profile else "chrome"
         return None if self.backend == "httpx" else self.impersonate
 
     @cached_property
     def reading(self) -> ExtractionRules:
-        """The part that goes to an extraction process, which has no use for the secrets."""
+        """The rule's extraction settings alone, so that no secret goes to a worker process."""
         return ExtractionRules.model_construct(
             **{key: getattr(self, key) for key in ExtractionRules.model_fields}
         )
@@ -94,7 +93,7 @@ class Rule(ExtractionRules):
 
 
 class Rules:
-    """The file is read again when it has been saved. A bad edit leaves the rules as they were."""
+    """Finds a URL's rule. A saved file is read again, and a bad edit leaves the old rules."""
 
     def __init__(self, options: Options) -> None:
         self._path, self._options = options.per_host_config_path, options
@@ -105,13 +104,13 @@ class Rules:
             self._read(self._path)
 
     def match(self, url: str) -> tuple[str, Rule] | None:
-        """The rule for a URL, and the host that it is listed under."""
+        """Return the host under which the URL's rule is listed, and that rule."""
         if self._path is None:
             return None
         if self._reloader.was_saved():
             with self._reloader.logging_errors():
                 self._read(self._path)
-        name = next((name for name in _names(url) if name in self._rules), None)
+        name = next((name for name in _candidate_hosts(url) if name in self._rules), None)
         if name is None:
             return None
         rule, seconds = self._rules[name], self._options.regex_timeout_secs
@@ -120,13 +119,13 @@ class Rules:
         return None
 
     def get(self, url: str) -> Rule | None:
-        found = self.match(url)
-        return found[1] if found else None
+        match = self.match(url)
+        return match[1] if match else None
 
     def _read(self, path: Path) -> None:
         text = read_config(path, self._options, "rules file (PER_HOST_CONFIG_PATH)")
         if (document := parse_config(text, path, self._options)) is None and self._rules:
-            raise ConfigError(f"{path} is empty")  # as while an editor writes it
+            raise ConfigError(f"{path} is empty")  # an editor may have truncated it
         if not isinstance(document := document or {}, Mapping):
             raise ConfigError(f"{path} should be a mapping, with the rules under 'hosts:'")
         rules = {}
@@ -137,11 +136,13 @@ class Rules:
                 raise ConfigError(f"{path}: {section!r} should map each host to its rule")
             else:
                 for host, rule in (hosts or {}).items():
-                    rules[_host(host)] = _tolerant(Rule, rule or {}, f"{path}: {host}")
+                    rules[_normalize_host(host)] = _parse_leniently(
+                        Rule, rule or {}, f"{path}: {host}"
+                    )
         self._rules = rules
 
 
-def _host(written: str) -> str:
+def _normalize_host(written: str) -> str:
     name = written.strip().lower().rpartition("://")[2].strip("/").removeprefix(".")
     try:
         return name.encode("idna").decode()
@@ -149,10 +150,10 @@ def _host(written: str) -> str:
         return name
 
 
-def _names(url: str) -> Iterator[str]:
-    """The exact host first, then wildcards, then parent domains; of each, the nearest."""
+def _candidate_hosts(url: str) -> Iterator[str]:
+    """Yield the names that may list a URL's rule: its host, then wildcards, then parent domains."""
     parts = urlsplit(url)
-    host = _host(parts.hostname or "").rstrip(".")
+    host = _normalize_host(parts.hostname or "").rstrip(".")
     labels = host.split(".")
     parents = [] if labels[-1].isdigit() else [".".join(labels[n:]) for n in range(1, len(labels))]
     yield from (parts.netloc.rpartition("@")[2].lower(), host)
@@ -160,8 +161,8 @@ def _names(url: str) -> Iterator[str]:
     yield from (*parents, "*")
 
 
-def _tolerant(model: type[C], data: Any, place: str) -> C:
-    """What can be used of `data`. Each key or item that cannot is named in a warning."""
+def _parse_leniently(model: type[C], data: Any, place: str) -> C:
+    """Parse the valid parts of `data`, and warn of each key or item that is skipped."""
     if not isinstance(data, Mapping):
         logger.warning("%s is skipped: it should be a mapping", place)
         return model()
@@ -170,24 +171,24 @@ def _tolerant(model: type[C], data: Any, place: str) -> C:
         if key == "proxies":
             try:
                 model.parse({key: value})
-            except ConfigError as error:  # to skip it would be to send the requests direct
+            except ConfigError as error:  # skipping the key would send the requests direct
                 raise ConfigError(f"{place}: {error}") from None
         inner = key in model.model_fields and model.model_fields[key].annotation
         if isinstance(inner, type) and issubclass(inner, Config):
-            kept[key] = _tolerant(inner, value or {}, f"{place}: {key}")
+            kept[key] = _parse_leniently(inner, value or {}, f"{place}: {key}")
         elif isinstance(value, list) and inner:
-            items = [item for item in value if _fits(model, key, [item], place)]
+            items = [item for item in value if _is_valid(model, key, [item], place)]
             # With none of its patterns left, a rule applies to no URL, and not to all.
             if items or (value and key == "url_patterns"):
                 kept[key] = items
-        elif _fits(model, key, value, place):
+        elif _is_valid(model, key, value, place):
             kept[key] = value
         elif key == "url_patterns":
             kept[key] = []
     return model.parse(kept)
 
 
-def _fits(model: type[Config], key: str, value: Any, place: str) -> bool:
+def _is_valid(model: type[Config], key: str, value: Any, place: str) -> bool:
     try:
         model.parse({key: value})
     except (ConfigError, PollError) as error:

@@ -23,6 +23,9 @@ _LEARNED = "delay, pace, version, rule, fingerprint, digest, validated_url, etag
 
 
 class Claim(NamedTuple):
+    """What identifies a job's row in the database."""
+
+    #: The hash of what is fetched.
     origin: str
     #: The hash of the source, then a dot and the hash of the rest of the job.
     signature: str
@@ -36,7 +39,7 @@ class Claim(NamedTuple):
     template: str | None = None
 
     def traits(self) -> list[str]:
-        """A word for each part of the config, by which an edited target is recognised."""
+        """Return a short hash of each part of the config, by which an edit is recognised."""
         config = json.loads(self.config)
         words = [short_hash(name, value)[:8] for name, value in config.items()]
         route = short_hash(*map(config.get, _ROUTE))[:8]
@@ -67,34 +70,34 @@ def settle(
         if claim.named and claim.template:
             _follow_variables(db, claim, owner, taken)
     for origin, group in by_origin.items():
-        found = db.execute(
+        cursor = db.execute(
             "SELECT id, signature, key, traits FROM targets"
             " WHERE origin = ? AND owner IS ? ORDER BY polled_at",
             (origin, owner),
         )
-        rows = [row for row in map(_Row._make, found) if row.id not in taken]
-        # Chosen keys go first, so that no other target walks off with their rows.
+        rows = [row for row in map(_Row._make, cursor) if row.id not in taken]
+        # Chosen keys go first, so that no other target takes their rows.
         by_key = {row.key: row.id for row in rows}
         given = {claim: by_key[claim.key] for claim in group if claim.named and claim.key in by_key}
         used = set(given.values())
         spares = [row for row in rows if row.id not in used]
         if owner is not None:
             given |= _pairs([claim for claim in group if claim not in given], spares)
-        kin = {_kin(row.signature, row.traits, any_rule): row.id for row in spares}
+        copyable = {_copy_key(row.signature, row.traits, any_rule): row.id for row in spares}
         for claim in group:
             target, traits = given.get(claim) or uuid.uuid4().hex, " ".join(claim.traits())
             _assign(db, target, claim, owner, traits)
-            model = kin.get(_kin(claim.signature, traits, any_rule))
-            if model and owner is None and claim not in given and not claim.named:
-                _copy(db, model, target)
+            original = copyable.get(_copy_key(claim.signature, traits, any_rule))
+            if original and owner is None and claim not in given and not claim.named:
+                _copy(db, original, target)
             yield claim, target
 
 
 def succeed(db: sqlite3.Connection, target: str, key: str, owner: str) -> bool:
-    """A target with a chosen key may have fetched something else before, under another row.
+    """Hand the earlier rows of a chosen key over to `target`, and return whether there were any.
 
-    It takes over its history, the events that still wait there, and a `failing` that has had no
-    `recovered`. Returns whether there was such a row.
+    The key had another row while it fetched something else. The target takes over that row's
+    history, its waiting events, and a `failing` notice that has had no `recovered`.
     """
     query = "SELECT id, notices FROM targets WHERE key = ? AND owner = ? AND id != ?"
     rows = db.execute(query, (key, owner, target)).fetchall()
@@ -122,7 +125,7 @@ def _follow_variables(
 
 
 def _pairs(claims: list[Claim], spares: list[_Row]) -> dict[Claim, str]:
-    """Match by the traits that they share, the rarer the better; then the latest polled."""
+    """Pair claims with spare rows by shared traits, the rarest first, and then by latest poll."""
     if not spares:
         return {}
     holders: defaultdict[str, list[int]] = defaultdict(list)
@@ -143,7 +146,8 @@ def _pairs(claims: list[Claim], spares: list[_Row]) -> dict[Claim, str]:
     return pairs | dict(zip(unpaired, reversed(free.values()), strict=False))
 
 
-def _kin(signature: str, traits: str, any_rule: bool) -> str:
+def _copy_key(signature: str, traits: str, any_rule: bool) -> str:
+    """Return the value that a row and a claim must share for the row to be worth copying."""
     return traits.partition(" ")[0] if any_rule else signature.partition(".")[0]
 
 
@@ -162,24 +166,24 @@ def _assign(
     )
 
 
-def _copy(db: sqlite3.Connection, model: str, target: str) -> None:
+def _copy(db: sqlite3.Connection, original: str, target: str) -> None:
     db.execute(
         f"UPDATE targets SET ({_LEARNED}) = (SELECT {_LEARNED} FROM targets WHERE id = ?)"
         " WHERE id = ?",
-        (model, target),
+        (original, target),
     )
     db.execute(
         "INSERT INTO baselines SELECT ?, ts, status, payload, memory, pages"
         " FROM baselines WHERE target = ?",
-        (target, model),
+        (target, original),
     )
     db.execute(
         "INSERT INTO snapshots SELECT ?, version, id, ts, fingerprint, diff, origin, source,"
         " payload, pages FROM snapshots WHERE target = ?",
-        (target, model),
+        (target, original),
     )
     db.execute(
         "INSERT INTO seen (job, memory, name) SELECT ?, memory, name FROM seen WHERE job = ?"
         " ORDER BY number",
-        (target, model),
+        (target, original),
     )

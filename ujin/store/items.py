@@ -23,19 +23,19 @@ _SELECT = (
     f"SELECT {', '.join(f'items.{name}' for name in _SHOWN)}, sources.name AS source"
     " FROM items LEFT JOIN sources ON sources.id = source_id"
 )
-#: By any of the jobs that have had it.
+#: The condition that some job has ingested an entry.
 _INGESTED = (
     "(status = 'ingested' OR EXISTS"
     " (SELECT 1 FROM items AS copy WHERE copy.original = items.id AND copy.status = 'ingested'))"
 )
-#: What is true of an entry, whichever job's copy it is said of.
-_OF_THE_ENTRY = ("reviewed", "bookmarked")
+#: The flags that all the copies of an entry share.
+_SHARED_FLAGS = ("reviewed", "bookmarked")
 #: A new job takes this many of the entries that a source had before it.
 _BACKLOG = 100
 
 
 class Match(NamedTuple):
-    """Any of these columns has the text in it, or with `whole` is the text. Case does not count."""
+    """A search for text within any of some columns, or with `whole` as all of one, in any case."""
 
     columns: Sequence[str]
     text: str
@@ -63,8 +63,8 @@ class Items:
             add_items(db, NewItems(source, entries))
 
     def get(self, item: int) -> Item:
-        for found in self.find({"id": item}):
-            return found
+        for row in self.find({"id": item}):
+            return row
         raise NotFound(f"there is no item {item}")
 
     def find(
@@ -77,7 +77,7 @@ class Items:
         originals: bool = False,
         ingested: bool = False,
     ) -> list[Item]:
-        """The newest first. A value of None in `equal` is no condition."""
+        """Return the matching items, the newest first. None in `equal` matches any value."""
         given = {name: value for name, value in equal.items() if value is not None}
         conditions = [f"items.{name} = ?" for name in given] + ["original IS NULL"] * originals
         conditions += [_INGESTED] * ingested
@@ -103,14 +103,14 @@ class Items:
         with self._db.writing() as db:
             for name, value in values.items():
                 where = "id = :id"
-                if name in _OF_THE_ENTRY:
+                if name in _SHARED_FLAGS:
                     entry = "(SELECT coalesce(original, id) FROM items WHERE id = :id)"
                     where = f"id = {entry} OR original = {entry}"
                 rows = [{"id": row_id(item), "value": value} for item in items]
                 db.executemany(f"UPDATE items SET {name} = :value WHERE {where}", rows)
 
     def untaken(self, job: int, source: int) -> list[Item]:
-        """The entries of a source that have come since a job last took any, the oldest first."""
+        """Return a source's entries that are newer than all that a job has taken, oldest first."""
         return self._select(
             "WHERE source_id = ?2 AND original IS NULL AND items.id > coalesce("
             " (SELECT max(coalesce(original, id)) FROM items WHERE job_id = ?1 AND source_id = ?2),"
@@ -125,8 +125,8 @@ class Items:
     def take(
         self, job: int, run: int, judged: Sequence[Item], max_items: int | None = None
     ) -> None:
-        """Each has its `status` and `flagged` for this job. A superseded run takes nothing."""
-        copied = ", ".join(["source_id", "name", *CONTENT, *_OF_THE_ENTRY, "created_at"])
+        """Record a job's `status` and `flagged` for each item, unless the run was superseded."""
+        copied = ", ".join(["source_id", "name", *CONTENT, *_SHARED_FLAGS, "created_at"])
         with self._db.writing() as db:
             # A later run may have announced its items already, and would never look back at these.
             query = "SELECT 1 FROM watchlist_runs WHERE id = ? AND status = 'running'"
@@ -174,7 +174,7 @@ class Items:
             return int(db.execute("SELECT total(queued_for_briefing) FROM items").fetchone()[0])
 
     def drop_orphans(self) -> int:
-        """Those whose source is gone, unless somebody has marked them to be kept."""
+        """Delete the entries whose source is gone, unless they are bookmarked or queued."""
         with self._db.writing() as db:
             return db.execute(
                 "DELETE FROM items WHERE source_id IS NULL AND original IS NULL AND id NOT IN"

@@ -14,7 +14,7 @@ from ujin.store.database import Database
 from ujin.store.history import forget
 from ujin.store.watchlists import start_afresh
 
-#: The owner of the rows of every job, whichever file it is from.
+#: The owner of every job's rows, whichever file the job comes from.
 JOBS = ":jobs"
 
 # The table `jobs` records which jobs each job file lists, under a realm with this prefix.
@@ -24,13 +24,16 @@ _KEPT_EDITS = 10
 
 
 class Owners:
+    """Records the rows of each owner, which is a targets file or a name such as `:jobs`."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
 
     def follow_move(self, owner: str, origins: Collection[str]) -> None:
         """Give a targets file the rows that it had before it or the database was moved.
 
-        They are those of an owner whose file is not there, and most of whose targets it lists.
+        The rows come from an owner whose file is missing, and most of whose targets this file
+        lists.
         """
         if self._db.path is None:
             return
@@ -56,7 +59,7 @@ class Owners:
     ) -> bool:
         """Record that `owner` lists these rows and no others, or no others that have these `keys`.
 
-        Returns False if one of them has just been pruned, and so has to be claimed again.
+        Return False if one of the rows has just been pruned, and so has to be claimed again.
         """
         query, values = "SELECT id, removed_at FROM targets WHERE owner = ?", [owner]
         if keys is not None:

@@ -12,6 +12,8 @@ OWNER = ":sources"
 
 
 class FollowedSource(NamedTuple):
+    """A feed or a page whose entries become items."""
+
     name: str
     url: str
     source_type: str = "rss"
@@ -27,7 +29,7 @@ class FollowedSource(NamedTuple):
 
     @property
     def key(self) -> str:
-        """That of its target."""
+        """The key of the target that polls this source."""
         return f"source-{self.id}"
 
 
@@ -35,6 +37,8 @@ _WRITTEN = FollowedSource._fields[:7]
 
 
 class Sources:
+    """Reads and writes the table of followed sources."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
 
@@ -42,50 +46,51 @@ class Sources:
         return self._select("")
 
     def get(self, source: int) -> FollowedSource:
-        for found in self._select("WHERE id = ?", row_id(source)):
-            return found
+        for stored in self._select("WHERE id = ?", row_id(source)):
+            return stored
         raise NotFound(f"there is no source {source}")
 
     def _select(self, condition: str, *values: object) -> list[FollowedSource]:
         with self._db.reading() as db:
             rows = db.execute(f"SELECT * FROM sources {condition} ORDER BY id", values)
-            found = [FollowedSource(**row) for row in as_dicts(rows, "tags", "settings")]
+            stored = [FollowedSource(**row) for row in as_dicts(rows, "tags", "settings")]
         return [
             s._replace(tags=tuple(s.tags), active=bool(s.active), operator=bool(s.operator))
-            for s in found
+            for s in stored
         ]
 
-    def put(self, *sources: FollowedSource, most: int | None = None) -> list[FollowedSource]:
-        """Those with no id are new. None is added if callers would then have more than `most`."""
+    def put(self, *sources: FollowedSource, limit: int | None = None) -> list[FollowedSource]:
+        """Update these sources, and add those that have no id.
+
+        Raise `ConfigError`, and add none, if callers would then have more than `limit` sources.
+        """
         ids = []
         updates = ", ".join(f"{name} = excluded.{name}" for name in _WRITTEN)
         with self._db.writing() as db:
             for source in sources:
-                row = (
-                    *source[:4],
-                    json.dumps(source.tags),
-                    json.dumps(source.settings),
-                    source.operator,
-                )
+                tags, settings = json.dumps(source.tags), json.dumps(source.settings)
+                row = (*source[:4], tags, settings, source.operator)
                 written = db.execute(
                     f"INSERT INTO sources ({', '.join(_WRITTEN)}, id, created_at)"
                     f" VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET {updates}",
                     (*row, source.id or None, time.time()),
                 )
                 ids.append(source.id or written.lastrowid or 0)
-            if most and not all(source.id for source in sources):
+            if limit and not all(source.id for source in sources):
                 query = "SELECT count(*) FROM sources WHERE NOT operator"
-                if db.execute(query).fetchone()[0] > most:
-                    raise ConfigError(f"there are {most} sources already (UJIN_MAX_CALLER_SOURCES)")
+                if db.execute(query).fetchone()[0] > limit:
+                    message = f"there are {limit} sources already (UJIN_MAX_CALLER_SOURCES)"
+                    raise ConfigError(message)
         return list(map(self.get, ids))
 
-    def note(self, source: int, error: str | None) -> None:
+    def record_poll(self, source: int, error: str | None) -> None:
+        """Record that a source has just been polled, with the poll's error if it had one."""
         with self._db.writing() as db:
             query = "UPDATE sources SET checked_at = ?, error = ? WHERE id = ?"
             db.execute(query, (time.time(), error, source))
 
     def delete(self, source: FollowedSource) -> None:
-        """Its items stay, as orphans."""
+        """Delete a source and its target. Its items stay, with no source."""
         with self._db.writing() as db:
             db.execute("DELETE FROM sources WHERE id = ?", [source.id])
             db.execute("DELETE FROM targets WHERE owner = ? AND key = ?", (OWNER, source.key))

@@ -1,4 +1,4 @@
-"""Each target's schedule and baseline."""
+"""Stores each target's schedule and baseline."""
 
 import json
 import sqlite3
@@ -18,6 +18,8 @@ from ujin.utils.values import to_json
 
 
 class TargetState(NamedTuple):
+    """A target's row: its schedule, the counts of its polls, and its baseline's version."""
+
     id: str
     next_due: float = 0.0
     delay: float = 0.0
@@ -32,12 +34,12 @@ class TargetState(NamedTuple):
     changed_at: float = 0.0
     schedule: str | None = None
     host: str | None = None
-    #: Why nothing was fetched at its last turn, if nothing was.
+    #: Why its last poll was skipped, if it was.
     skipped: str | None = None
-    #: The turns in a row at which it failed or was held back, and the time of the first.
+    #: How many polls in a row failed or were held back, and the time of the first.
     misses: int = 0
     failing_since: float = 0.0
-    #: When the doubtful reply that it still gives first came.
+    #: When its replies began to be doubtful, or 0 if the last one was not.
     doubtful_since: float = 0.0
     changes: int = 0
     notices: int = 0
@@ -45,12 +47,14 @@ class TargetState(NamedTuple):
 
 
 _SCHEDULE = TargetState._fields[1:-3]
-_MARK = "version, rule, fingerprint, digest, validated_url, etag, last_modified"
-_STATE = f"id, {', '.join(_SCHEDULE)}, changes, notices, {_MARK}"
-_SEEN = "digest = ?, validated_url = ?, etag = ?, last_modified = ?"
+_VERSION = "version, rule, fingerprint, digest, validated_url, etag, last_modified"
+_STATE = f"id, {', '.join(_SCHEDULE)}, changes, notices, {_VERSION}"
+_SET_VALIDATORS = "digest = ?, validated_url = ?, etag = ?, last_modified = ?"
 
 
 class TargetStore:
+    """Reads and writes the tables of targets and baselines."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
 
@@ -61,9 +65,9 @@ class TargetStore:
         taken: Collection[str] = (),
         any_rule: bool = False,
     ) -> list[TargetState]:
-        """The state of each target. `owner` lists them, and `taken` are the other rows in use."""
+        """Return the state of each claim's row. `taken` are the rows that other targets use."""
         with self._db.writing() as db:
-            states = {claim: _exact(db, claim, owner) for claim in claims}
+            states = {claim: _exact_match(db, claim, owner) for claim in claims}
             if new := [claim for claim, state in states.items() if state is None]:
                 used = {state.id for state in states.values() if state}
                 taken = used.union(taken) if used else taken
@@ -75,13 +79,18 @@ class TargetStore:
             return [state for state in states.values() if state]
 
     def save(self, states: Sequence[TargetState]) -> list[TargetState]:
-        """Store schedules and validators. Returns the rows that have a newer baseline instead."""
+        """Store schedules and validators, and return the rows that had a newer baseline instead."""
         assignments = ", ".join(f"{name} = ?" for name in _SCHEDULE)
         with self._db.writing() as db:
             saved = db.executemany(
-                f"UPDATE targets SET {assignments}, {_SEEN} WHERE id = ? AND version = ?",
+                f"UPDATE targets SET {assignments}, {_SET_VALIDATORS} WHERE id = ? AND version = ?",
                 [
-                    (*s[1:-3], *_seen(s.version), s.id, s.version.number if s.version else 0)
+                    (
+                        *s[1:-3],
+                        *_digest_and_validators(s.version),
+                        s.id,
+                        s.version.number if s.version else 0,
+                    )
                     for s in states
                 ],
             )
@@ -97,7 +106,7 @@ class TargetStore:
     def baseline(self, target: str, with_pages: bool = True) -> Baseline | None:
         with self._db.reading() as db:
             row = db.execute(
-                f"SELECT payload, memory, {'pages' if with_pages else 'NULL'}, status, ts, {_MARK}"
+                f"SELECT payload, memory, {'pages' if with_pages else 'NULL'}, status, ts, {_VERSION}"
                 " FROM baselines JOIN targets ON id = target WHERE id = ?",
                 (target,),
             ).fetchone()
@@ -118,18 +127,25 @@ class TargetStore:
         *,
         new_items: NewItems | None = None,
     ) -> bool:
-        """Store a baseline and all that comes of it, or nothing if another version came first.
+        """Store a baseline with its events, snapshot or items, all in one transaction.
 
-        `result` is a job's id, and the event to keep in its history.
+        Return False, and store nothing, if another process has stored this version first. `result`
+        is a job's id and the event to keep in that job's history.
         """
         version = baseline.version
         parts = json.dumps(baseline.payload).encode(), to_json(baseline.memory).encode()
         blobs = [zlib.compress(part, 1) for part in (*parts, pack(baseline.pages))]
         with self._db.writing() as db:
             updated = db.execute(
-                f"UPDATE targets SET version = ?, rule = ?, fingerprint = ?, {_SEEN},"
+                f"UPDATE targets SET version = ?, rule = ?, fingerprint = ?, {_SET_VALIDATORS},"
                 " changes = changes + ? WHERE id = ? AND version = ?",
-                (*version[:3], *_seen(version), changed, target, version.number - 1),
+                (
+                    *version[:3],
+                    *_digest_and_validators(version),
+                    changed,
+                    target,
+                    version.number - 1,
+                ),
             )
             if not updated.rowcount:
                 return False
@@ -148,7 +164,7 @@ class TargetStore:
         return True
 
     def notify(self, target: str, sent: int, pending_events: PendingEvents) -> int:
-        """Queue the notice that follows `sent` others, unless it has been. Returns their count."""
+        """Queue a notice, unless more than `sent` have been, and return the count of notices."""
         with self._db.writing() as db:
             query = "UPDATE targets SET notices = notices + 1 WHERE id = ? AND notices = ?"
             if db.execute(query, (target, sent)).rowcount:
@@ -157,7 +173,7 @@ class TargetStore:
         return state.notices if state else sent
 
 
-def _exact(db: sqlite3.Connection, claim: Claim, owner: str | None) -> TargetState | None:
+def _exact_match(db: sqlite3.Connection, claim: Claim, owner: str | None) -> TargetState | None:
     row = db.execute(
         f"SELECT key, owner, template, {_STATE} FROM targets WHERE origin = ? AND signature = ?",
         claim[:2],
@@ -184,7 +200,7 @@ def _version(row: Sequence[Any]) -> BaselineVersion | None:
     return BaselineVersion(version, rule, fingerprint, digest, validators) if version else None
 
 
-def _seen(version: BaselineVersion | None) -> tuple[str | None, ...]:
+def _digest_and_validators(version: BaselineVersion | None) -> tuple[str | None, ...]:
     return (
         version.digest if version else "",
         *((version and version.validators) or (None, None, None)),

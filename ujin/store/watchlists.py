@@ -22,11 +22,13 @@ UNUSED_RUN = (
 
 
 class Watchlists:
+    """Reads and writes the tables of watchlists, runs and briefings."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
 
     def numbers(self, *keys: str) -> dict[str, int]:
-        """By key. Each of `keys` gets one, if it has none."""
+        """Return every watchlist's number by job id. Each of `keys` gets one if it has none."""
         with self._db.reading() as db:
             known = dict(db.execute("SELECT key, id FROM watchlists"))
         if not (new := [(key, time.time()) for key in keys if key not in known]):
@@ -36,18 +38,17 @@ class Watchlists:
         return self.numbers()
 
     def new_key(self) -> str:
-        """One that has its own number in it."""
+        """Reserve a number for a new watchlist, and return a job id that contains the number."""
         with self._db.writing() as db:
             query = "INSERT INTO watchlists (key, created_at) VALUES (?, ?)"
             number = db.execute(query, (uuid.uuid4().hex, time.time())).lastrowid
             key = f"watchlist-{number}"
             db.execute("UPDATE OR IGNORE watchlists SET key = ? WHERE id = ?", (key, number))
-            return str(
-                db.execute("SELECT key FROM watchlists WHERE id = ?", [number]).fetchone()[0]
-            )
+            query = "SELECT key FROM watchlists WHERE id = ?"
+            return str(db.execute(query, [number]).fetchone()[0])
 
     def announced(self, key: str, known: int) -> int:
-        """The last run whose items have gone to the sinks, or 0 if there is none.
+        """Return the last run whose items have gone to the sinks, or 0 if there is none.
 
         A job's baseline holds that number, since it is stored in one transaction with the event.
         Each edit gives the job another baseline, so all that it has had are read. `known` is the
@@ -95,14 +96,13 @@ class Watchlists:
             )
 
     def runs(self, job: int | None, limit: int = 50) -> list[dict[str, Any]]:
-        where = "1" if job is None else "job_id = ?2"
-        return self._runs(
-            f"{where} ORDER BY id DESC LIMIT ?1", limit, *([] if job is None else [row_id(job)])
-        )
+        if job is None:
+            return self._runs("1 ORDER BY id DESC LIMIT ?", limit)
+        return self._runs("job_id = ? ORDER BY id DESC LIMIT ?", row_id(job), limit)
 
     def run(self, run: int) -> dict[str, Any]:
-        for found in self._runs("id = ?", row_id(run)):
-            return found
+        for row in self._runs("id = ?", row_id(run)):
+            return row
         raise NotFound(f"there is no run {run}")
 
     def _runs(self, condition: str, *values: object) -> list[dict[str, Any]]:
@@ -111,23 +111,19 @@ class Watchlists:
             return as_dicts(rows, "stats", "errors")
 
     def add_briefing(
-        self, run: int | None, title: str, format: str, items: list[int], text: str, most: int
+        self, run: int | None, title: str, format: str, items: list[int], text: str, max_bytes: int
     ) -> int:
-        """Refuses if the briefings would then take more than `most` bytes."""
+        """Store a briefing and return its id, unless all would then take over `max_bytes`."""
         with self._db.writing() as db:
             query = "SELECT total(length(CAST(content AS BLOB))) FROM briefings"
-            if db.execute(query).fetchone()[0] + len(text.encode()) > most:
+            if db.execute(query).fetchone()[0] + len(text.encode()) > max_bytes:
                 raise ConfigError(
-                    f"the briefings would take over {most} bytes (UJIN_MAX_BRIEFING_BYTES);"
+                    f"the briefings would take over {max_bytes} bytes (UJIN_MAX_BRIEFING_BYTES);"
                     " DELETE /watchlists/outputs/{id} removes one"
                 )
             query = f"INSERT INTO briefings ({_BRIEFING}, content) VALUES (NULL, ?, ?, ?, ?, ?, ?)"
-            return (
-                db.execute(
-                    query, (run, title, format, json.dumps(items), time.time(), text)
-                ).lastrowid
-                or 0
-            )
+            row = run, title, format, json.dumps(items), time.time(), text
+            return db.execute(query, row).lastrowid or 0
 
     def delete_briefing(self, briefing: int) -> None:
         with self._db.writing() as db:
@@ -144,13 +140,13 @@ class Watchlists:
     def briefing(self, briefing: int) -> dict[str, Any]:
         with self._db.reading() as db:
             rows = db.execute("SELECT * FROM briefings WHERE id = ?", [row_id(briefing)])
-            for found in as_dicts(rows, "item_ids"):
-                return found
+            for row in as_dicts(rows, "item_ids"):
+                return row
         raise NotFound(f"there is no output {briefing}")
 
 
 def start_afresh(db: sqlite3.Connection, key: str) -> None:
-    """Call when a job's baselines are deleted, so that a later job with its id repeats nothing."""
+    """Keep a later job with this id from repeating old items. Call it on deleting baselines."""
     db.execute(
         "UPDATE watchlists SET created_at = ?1 WHERE key = ?2"
         " AND NOT EXISTS (SELECT 1 FROM targets WHERE key = ?2)",

@@ -1,4 +1,4 @@
-"""Polls a followed source as the target that it is, and stores its new entries as items."""
+"""Turns a followed source into a target of the engine, and its payloads into items."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -35,19 +35,19 @@ SCHEDULE = Schedule(base=1800, minimum=300, maximum=43_200)
 _AT_ONCE = 8
 
 
-class Settings(Config):
+class SourceSettings(Config):
     top_n: PositiveInt = 10
     scrape_rules: dict[str, Any] | None = None
 
 
-class Refreshed(NamedTuple):
+class RefreshResult(NamedTuple):
     source: FollowedSource
     error: str | None = None
-    #: False if it was not due.
+    #: False if the source was not due.
     fetched: bool = True
 
 
-class _Feed(RssPollable):
+class _FeedWithAuthors(RssPollable):
     stored_name = "_Feed"
 
     def item(self, entry: FeedEntry, trace: EntryIdentity) -> dict[str, Any]:
@@ -55,33 +55,33 @@ class _Feed(RssPollable):
 
 
 def pollable_of(source: FollowedSource, caller: Caller | None = None, **keys: Any) -> Source[Any]:
-    """Raises `ConfigError` for a source that cannot be polled."""
-    settings = Settings.parse(source.settings or {})
+    """Build what polls a source, or raise `ConfigError` if its address or settings are bad."""
+    settings = SourceSettings.parse(source.settings or {})
     config = {"url": source.url, "key": source.key} | keys
     if source.source_type == "rss":
-        return _Feed.from_config(config, caller)
+        return _FeedWithAuthors.from_config(config, caller)
     if not settings.scrape_rules:
-        # With no sitemap to stand in for the page, whose order says which links are the top ones.
+        # Only the page will do, and not a sitemap, since its order says which links are the top.
         return ScrapePollable.from_config(config | {"render": "http"}, caller)
-    most = ScrapeRules.parse(settings.scrape_rules, caller).most_items or settings.top_n
-    return ListPollable.from_config(settings.scrape_rules | config | {"limit": most}, caller)
+    limit = ScrapeRules.parse(settings.scrape_rules, caller).most_items or settings.top_n
+    return ListPollable.from_config(settings.scrape_rules | config | {"limit": limit}, caller)
 
 
 def entries_of(source: FollowedSource, payload: Any) -> dict[str, Item]:
-    """By a name that an entry keeps, in the source's own order."""
+    """Return a payload's entries in the source's order, by a name that each keeps over time."""
     if source.source_type == "rss":
-        # Which are new is settled by now. The name only keeps a repeat from adding them twice.
+        # The `rss` kind has picked the new entries. The name only guards against adding one twice.
         new = payload["new_items"]
         return {short_hash(e["url"], e["title"], e["published"] or e["summary"]): e for e in new}
     if isinstance(payload, dict):
-        links = payload["links"][: Settings.parse(source.settings or {}).top_n]
+        links = payload["links"][: SourceSettings.parse(source.settings or {}).top_n]
         payload = [{"url": link["url"], "title": link["text"]} for link in links]
     items = (item | {"summary": item.get("summary") or item.get("content")} for item in payload)
     return {short_hash(item.get("url") or item): item for item in items}
 
 
 def session_for(session: Session, source: FollowedSource) -> Session:
-    """An address has the trust of whoever wrote it, whoever asks for it to be polled."""
+    """Return a session with the trust of whoever wrote the source, whoever asks for the poll."""
     return Session(session.crawler, operator=source.operator)
 
 
@@ -92,17 +92,17 @@ def item_limit(options: Options, *, operator: bool) -> int | None:
 
 async def refresh(
     resources: Resources, source: FollowedSource, *, if_due: bool = False, **overrides: Any
-) -> Refreshed:
+) -> RefreshResult:
     """Have the engine poll a source and store its new items. `overrides` are config keys."""
     poller, database = resources.shared(Poller), resources.database
     job = _job_of(source, resources.options, overrides)
     target = poller.target_set.follow(job, await database.run(_claim_row, database, job.claim))
     if if_due and target.next_due > poller.clock():
-        return Refreshed(source, fetched=False)
+        return RefreshResult(source, fetched=False)
     await poller.poll_shared(target)
     error = target.skipped or target.error
-    await database.run(Sources(database).note, source.id, error)
-    return Refreshed(source, error)
+    await database.run(Sources(database).record_poll, source.id, error)
+    return RefreshResult(source, error)
 
 
 def _job_of(source: FollowedSource, options: Options, overrides: dict[str, Any]) -> Job:
@@ -135,7 +135,7 @@ def forget_deleted(resources: Resources, sources: Sequence[FollowedSource]) -> N
 
 
 async def peek(session: Session, source: FollowedSource) -> list[Item]:
-    """What it has now. Nothing is stored. Raises `PollError` if it fails."""
+    """Return a source's current entries and store nothing. Raise `PollError` on a failure."""
 
     async def nothing() -> None:
         return None
@@ -144,15 +144,15 @@ async def peek(session: Session, source: FollowedSource) -> list[Item]:
     return list(entries_of(source, verdict.result.payload).values())
 
 
-async def each(things: Sequence[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
-    """A few at a time. The results are in order."""
-    turns = asyncio.Semaphore(_AT_ONCE)
+async def map_concurrently(values: Sequence[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
+    """Await `work` for each value, a few at a time, and return the results in order."""
+    slots = asyncio.Semaphore(_AT_ONCE)
 
-    async def one(thing: T) -> R:
-        async with turns:
-            return await work(thing)
+    async def one(value: T) -> R:
+        async with slots:
+            return await work(value)
 
-    tasks = [asyncio.create_task(one(thing)) for thing in things]
+    tasks = [asyncio.create_task(one(value)) for value in values]
     try:
         return list(await asyncio.gather(*tasks))
     finally:

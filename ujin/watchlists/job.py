@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -25,19 +26,26 @@ from ujin.store.watchlists import Watchlists
 from ujin.utils.threads import compute
 from ujin.utils.values import fingerprint
 from ujin.watchlists.filters import Filters
-from ujin.watchlists.following import each, forget_deleted, item_limit, peek, refresh, session_for
+from ujin.watchlists.following import (
+    forget_deleted,
+    item_limit,
+    map_concurrently,
+    peek,
+    refresh,
+    session_for,
+)
 
 _STATS = ["sources", "sources_failed", "documents"]
 _STATS += [f"items_{how}" for how in ("found", "ingested", "filtered", "flagged")]
 
 
 class SourceScope(Config):
-    """The sources with these ids or any of these tags. With neither, all."""
+    """Selects the active sources that have one of these ids or tags, or all if none is given."""
 
     sources: Annotated[tuple[int, ...], BeforeValidator(listed)] = ()
     tags: Texts = ()
 
-    def holds(self, source: FollowedSource) -> bool:
+    def includes(self, source: FollowedSource) -> bool:
         tags = {tag.casefold() for tag in self.tags}
         is_named = source.id in self.sources or any(tag.casefold() in tags for tag in source.tags)
         return source.active and (is_named or not (self.sources or tags))
@@ -52,12 +60,12 @@ class WatchlistConfig(Config):
     scope: Annotated[SourceScope, section(SourceScope)] = SourceScope()
     job_filters: Annotated[Filters, section(Filters)] = Filters()
     ingest_prefs: Annotated[IngestPrefs, section(IngestPrefs)] = IngestPrefs()
-    #: For one with no schedule, whose job is paused either way.
+    #: Only shown for a watchlist with no cron line, whose job is always paused.
     active: bool = True
 
 
 class WatchlistPollable(Kind[WatchlistConfig]):
-    """Its payload is the items that it has ingested since its last event."""
+    """Polls the sources in its scope. The payload is the items ingested since its last event."""
 
     stored_name = "WatchlistPollable"
     Config = WatchlistConfig
@@ -68,8 +76,8 @@ class WatchlistPollable(Kind[WatchlistConfig]):
 
     async def poll(self, prev: PollResult | None = None) -> PollResult:
         async with any_session() as session:
-            run = _Run(session, self)
-            items = await run.carry_out(prev.memory["run"] if prev and prev.memory else 0)
+            run = _WatchlistRun(session, self)
+            items = await run.execute(prev.memory["run"] if prev and prev.memory else 0)
         if run.has_failed:
             return PollResult.failure(run.errors[0]["error"])
         payload = [
@@ -84,19 +92,20 @@ class WatchlistPollable(Kind[WatchlistConfig]):
         )
 
     async def preview(self, session: Session) -> dict[str, Any]:
-        """What its sources have now, as its filters would judge it."""
-        run = _Run(session, self)
-        items = [item for found in await each(await run.sources(), run.look) for item in found]
+        """Return the sources' current entries as the filters would judge them. Nothing is stored."""
+        run = _WatchlistRun(session, self)
+        items = list(chain(*await map_concurrently(await run.sources(), run.preview)))
         counts = Counter(item["status"] for item in items)
-        return {"items": items, "errors": run.errors} | {
-            k: counts[k] for k in ("ingested", "filtered")
-        }
+        totals = {status: counts[status] for status in ("ingested", "filtered")}
+        return {"items": items, "errors": run.errors} | totals
 
 
-class _Run:
+class _WatchlistRun:
+    """One run of a watchlist, with its statistics and its sources' errors."""
+
     def __init__(self, session: Session, watchlist: WatchlistPollable) -> None:
         self._session, self._db = session, session.resources.database
-        # The key is its job's id, and so no other job's.
+        # The key is the job's id, so no two watchlists share one.
         self._key, self._config = watchlist.key, watchlist.config
         self._items, self._stats = Items(self._db), Counter(dict.fromkeys(_STATS, 0))
         self._job = self.number = 0
@@ -106,10 +115,10 @@ class _Run:
     async def sources(self) -> list[FollowedSource]:
         sources = await self._db.run(Sources(self._db).all)
         forget_deleted(self._session.resources, sources)
-        return list(filter(self._config.scope.holds, sources))
+        return list(filter(self._config.scope.includes, sources))
 
-    async def carry_out(self, announced: int) -> list[Item]:
-        """Returns all that was ingested since the last announced run, so a kill loses nothing."""
+    async def execute(self, announced: int) -> list[Item]:
+        """Return all the items ingested since the run `announced`, so that a kill loses none."""
         lists = Watchlists(self._db)
         self._job = (await self._db.run(lists.numbers, self._key))[self._key]
         announced = await self._db.run(lists.announced, self._key, announced)
@@ -126,7 +135,7 @@ class _Run:
 
     async def _ingest(self, announced: int) -> list[Item]:
         stats = self._stats
-        await each(sources := await self.sources(), self._take)
+        await map_concurrently(sources := await self.sources(), self._take)
         items = await self._db.run(self._items.ingested, self._job, announced + 1, self.number)
         if self._config.ingest_prefs.persist_to_media_db:
             stats["documents"] = await self._persist(sources, items)
@@ -136,18 +145,18 @@ class _Run:
             self.errors.append({"source_id": None, "error": "no active source is in its scope"})
         return items
 
-    async def look(self, source: FollowedSource) -> list[Item]:
+    async def preview(self, source: FollowedSource) -> list[Item]:
         try:
-            found = await peek(self._session, source)
+            entries = await peek(self._session, source)
             return await self._judge(
-                [{k: e.get(k) for k in CONTENT} | {"source_id": source.id} for e in found]
+                [{k: e.get(k) for k in CONTENT} | {"source_id": source.id} for e in entries]
             )
         except (PollError, ConfigError) as error:
-            self._note(source, str(error))
+            self._add_error(source, str(error))
             return []
 
     async def _take(self, source: FollowedSource) -> None:
-        """What a source that fails has had before is still taken."""
+        """Poll a source and judge its new items. Stored items are taken even if the poll fails."""
         resources = self._session.resources
         try:
             error = (await refresh(resources, source)).error
@@ -156,14 +165,14 @@ class _Run:
             )
             limit = item_limit(resources.options, operator=self._session.operator)
             await self._db.run(self._items.take, self._job, self.number, judged, limit)
-        except (PollError, ConfigError) as fault:
-            error, judged = str(fault), []
+        except (PollError, ConfigError) as failure:
+            error, judged = str(failure), []
         if error:
-            self._note(source, error)
+            self._add_error(source, error)
         self._stats.update(f"items_{item['status']}" for item in judged)
         self._stats.update(items_found=len(judged), items_flagged=sum(i["flagged"] for i in judged))
 
-    def _note(self, source: FollowedSource, error: str) -> None:
+    def _add_error(self, source: FollowedSource, error: str) -> None:
         self.errors.append({"source_id": source.id, "error": secrets.hide(error)})
 
     async def _judge(self, items: list[Item]) -> list[Item]:
@@ -171,11 +180,9 @@ class _Run:
         return await compute(self._config.job_filters.judge, items, time.time(), seconds)
 
     async def _persist(self, sources: Sequence[FollowedSource], items: Sequence[Item]) -> int:
-        """Store each item's page as a document; or its summary, if the page was never had."""
-        by_id, options = (
-            {s.id: s for s in sources},
-            self._session.resources.shared(CrawlLimits).options,
-        )
+        """Store each item's page as a document, or its summary if the page cannot be fetched."""
+        by_id = {source.id: source for source in sources}
+        options = self._session.resources.shared(CrawlLimits).options
 
         async def store(item: Item) -> None:
             source = by_id[item["source_id"]]
@@ -194,4 +201,8 @@ class _Run:
             put = partial(Documents(self._db).put, replace=bool(article))
             await self._db.run(put, page, source.tags, reader.owner)
 
-        return len(await each([i for i in items if i["url"] and i["source_id"] in by_id], store))
+        return len(
+            await map_concurrently(
+                [i for i in items if i["url"] and i["source_id"] in by_id], store
+            )
+        )

@@ -1,4 +1,4 @@
-"""What the feed reader fetches: by itself, or through another ujin's scrape service."""
+"""Fetches for the feed reader, in this process or through another ujin's scrape service."""
 
 import time
 from collections.abc import AsyncIterator
@@ -24,38 +24,42 @@ from ujin.store.sources import FollowedSource, Sources
 from ujin.utils.threads import block, compute
 from ujin.utils.urls import host_of
 from ujin.watchlists import following
-from ujin.watchlists.following import Refreshed
+from ujin.watchlists.following import RefreshResult
 
 
 class FeedBackend(Protocol):
-    async def page(self, url: str, found_at: str | None = None) -> Page:
-        """An address that was found on a page has the operator's trust only on that page's host."""
+    async def page(self, url: str, linked_from: str | None = None) -> Page:
+        """Fetch a page. A link has the operator's trust only on the host of `linked_from`."""
 
     async def feeds(self, url: str) -> list[str]: ...
 
-    async def refresh(self, source: FollowedSource, *, if_due: bool) -> Refreshed: ...
+    async def refresh(self, source: FollowedSource, *, if_due: bool) -> RefreshResult: ...
 
 
 class LocalBackend:
+    """Fetches through this process's engine."""
+
     def __init__(self, session: Session, timeout: float) -> None:
-        self._session, self._keys = session, {"timeout_secs": timeout}
+        self._session, self._overrides = session, {"timeout_secs": timeout}
 
     def _fetcher(self, url: str) -> Fetcher:
-        return Fetcher(self._session, UrlConfig.parse({"url": url, **self._keys}))
+        return Fetcher(self._session, UrlConfig.parse({"url": url, **self._overrides}))
 
-    async def page(self, url: str, found_at: str | None = None) -> Page:
-        fetcher = self._fetcher(found_at or url)
-        return await fetcher.get(url if found_at else fetcher.url)
+    async def page(self, url: str, linked_from: str | None = None) -> Page:
+        fetcher = self._fetcher(linked_from or url)
+        return await fetcher.get(url if linked_from else fetcher.url)
 
     async def feeds(self, url: str) -> list[str]:
         return (await discover(self._fetcher(url)))["rss"]
 
-    async def refresh(self, source: FollowedSource, *, if_due: bool) -> Refreshed:
-        return await following.refresh(self._session.resources, source, if_due=if_due, **self._keys)
+    async def refresh(self, source: FollowedSource, *, if_due: bool) -> RefreshResult:
+        return await following.refresh(
+            self._session.resources, source, if_due=if_due, **self._overrides
+        )
 
 
 class RemoteBackend:
-    """It keeps no baseline, so each source is fetched whole, and at most every few minutes."""
+    """Fetches through a scrape service, with no baseline, and at most every few minutes."""
 
     def __init__(self, resources: Resources, address: str, timeout: float) -> None:
         self._resources, self._address, self._timeout = resources, address, timeout
@@ -64,24 +68,24 @@ class RemoteBackend:
         key = {"X-API-Key": self._resources.options.api_key}
         return await block(call_service, self._address, "POST", path, body, key, self._timeout)
 
-    async def page(self, url: str, found_at: str | None = None) -> Page:
-        found = await self._post("/scrape", url=url, mode="html", render="http", force_refresh=True)
-        return Page((found["html"] or "").encode("utf-8-sig", "replace"), found["final_url"])
+    async def page(self, url: str, linked_from: str | None = None) -> Page:
+        reply = await self._post("/scrape", url=url, mode="html", render="http", force_refresh=True)
+        return Page((reply["html"] or "").encode("utf-8-sig", "replace"), reply["final_url"])
 
     async def feeds(self, url: str) -> list[str]:
         return list((await self._post("/discover", homepage=url))["rss"])
 
-    async def refresh(self, source: FollowedSource, *, if_due: bool) -> Refreshed:
+    async def refresh(self, source: FollowedSource, *, if_due: bool) -> RefreshResult:
         if if_due and time.time() - (source.checked_at or 0) < following.SCHEDULE.minimum:
-            return Refreshed(source, fetched=False)
+            return RefreshResult(source, fetched=False)
         database, error = self._resources.database, None
         try:
             entries = following.entries_of(source, await self._payload(source))
             await database.run(Items(database).add, source.id, entries)
-        except UjinError as fault:
-            error = secrets.hide(str(fault))
-        await database.run(Sources(database).note, source.id, error)
-        return Refreshed(source, error)
+        except UjinError as failure:
+            error = secrets.hide(str(failure))
+        await database.run(Sources(database).record_poll, source.id, error)
+        return RefreshResult(source, error)
 
     async def _payload(self, source: FollowedSource) -> Any:
         is_site = source.source_type == "site"
@@ -106,7 +110,7 @@ async def backend(
 
 
 async def source_at(backend: FeedBackend, url: str, *, as_site: bool) -> FollowedSource:
-    """The feed at an address, or else the one that the page there has."""
+    """Return a source for the feed at an address, or else for the feed of the page there."""
     platform = None if as_site else PlatformPage.of(url)
     if platform and platform.has_feeds:
         url = (await backend.feeds(url))[0]
@@ -125,6 +129,8 @@ async def source_at(backend: FeedBackend, url: str, *, as_site: bool) -> Followe
 
 
 def entry_of(page: Page) -> Item:
-    facts = extract_metadata(decode(page.body, page.content_type), page.url)
-    title, summary = facts.get("title") or host_of(page.url), facts.get("description")
-    return {"title": title, "summary": summary} | {k: facts.get(k) for k in ("author", "published")}
+    metadata = extract_metadata(decode(page.body, page.content_type), page.url)
+    title, summary = metadata.get("title") or host_of(page.url), metadata.get("description")
+    return {"title": title, "summary": summary} | {
+        k: metadata.get(k) for k in ("author", "published")
+    }

@@ -1,4 +1,4 @@
-"""Items as a report, in Markdown or in HTML. What a source wrote stays text in both."""
+"""Renders items as a Markdown or HTML report. A source's text never becomes markup."""
 
 import re
 from collections.abc import Sequence
@@ -17,23 +17,23 @@ small { opacity: .7 }
 nav a { margin-right: 1rem }"""
 _MARKUP = re.compile(r"[\\`*_\[\]|~]|^[-+#=]|#$")
 _NUMBERED = re.compile(r"^(\d+)([.)] )")
-_LONGEST_SUMMARY = 1200
+_MAX_SUMMARY = 1200
 
 
 def markdown(title: str, items: Sequence[Item]) -> str:
-    parts = [f"# {_plain(title)}"]
+    parts = [f"# {_escape_markdown(title)}"]
     for item in items:
-        name, url = _plain(_name(item)), safe_link(item["url"])
+        name, url = _escape_markdown(_name(item)), safe_link(item["url"])
         parts += [
             f"## [{name}]({url})" if url else f"## {name}",
-            _plain(_facts(item)),
-            _plain(_summary(item)),
+            _escape_markdown(_byline(item)),
+            _escape_markdown(_summary(item)),
         ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def html(title: str, items: Sequence[Item], links: Sequence[tuple[str, str]] = ()) -> str:
-    """`links` are the `(href, text)` of other pages."""
+    """Return a whole HTML page. `links` are the `(href, text)` of other pages."""
     nav = " ".join(f'<a href="{escape(href)}">{escape(text)}</a>' for href, text in links)
     return "\n".join(
         [
@@ -51,37 +51,32 @@ def html(title: str, items: Sequence[Item], links: Sequence[tuple[str, str]] = (
 def _article(item: Item) -> str:
     name, url = escape(_name(item)), safe_link(item["url"])
     head = f'<a href="{escape(url)}" rel="noreferrer">{name}</a>' if url else name
-    facts, summary = escape(_facts(item)), escape(_summary(item))
-    return f"<article><h2>{head}</h2><p><small>{facts}</small></p><p>{summary}</p></article>"
+    byline, summary = escape(_byline(item)), escape(_summary(item))
+    return f"<article><h2>{head}</h2><p><small>{byline}</small></p><p>{summary}</p></article>"
 
 
 def _name(item: Item) -> str:
     return str(item["title"] or item["url"] or "(no title)")
 
 
-def _facts(item: Item) -> str:
-    facts = (
-        item["source"],
-        item["author"],
-        (item["published"] or "")[:10],
-        item["flagged"] and "flagged",
-    )
-    return " · ".join(filter(None, facts))
+def _byline(item: Item) -> str:
+    day, flag = (item["published"] or "")[:10], item["flagged"] and "flagged"
+    return " · ".join(filter(None, (item["source"], item["author"], day, flag)))
 
 
 def _summary(item: Item) -> str:
-    return clip(item["summary"], _LONGEST_SUMMARY) if item["summary"] else ""
+    return clip(item["summary"], _MAX_SUMMARY) if item["summary"] else ""
 
 
 def safe_link(url: str | None) -> str | None:
-    """None for any but a web address, such as `javascript:`."""
+    """Return a web address quoted for a link, or None for another scheme such as `javascript:`."""
     if not (url and url.lower().startswith(("http://", "https://"))):
         return None
     return quote(url, safe="%/:?#@!$&'*+,;=~[]", errors="replace")
 
 
-def _plain(text: str) -> str:
-    """With entities for `<`, since not every Markdown takes a backslash before one."""
+def _escape_markdown(text: str) -> str:
+    """Escape text for Markdown. `<` becomes an entity, as not every dialect takes a backslash."""
     text = _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
     text = re.sub(r"&(?=#?\w+;)", "&amp;", text).replace("<", "&lt;").replace(">", "&gt;")
     return _NUMBERED.sub(r"\1\\\2", text)

@@ -1,4 +1,4 @@
-"""What people type to search entries."""
+"""Parses the queries of `ujin feeds search`."""
 
 import re
 
@@ -12,15 +12,18 @@ _TERM = re.compile(r"\s*(\w+)\s*(==?)(.*)", re.DOTALL)
 
 
 def matches_of(query: str) -> list[Match]:
-    """`title=tide & author==Ann`: `=` has it within, `==` is it, and bare words are anywhere."""
+    """Parse a query such as `title=tide & author==Ann`.
+
+    `=` finds a part of a field and `==` the whole. Bare words are parts in titles and summaries.
+    """
     if re.search(r"\|\s*\w+\s*=", query):
         raise ConfigError("a search has & for 'and', but no 'or'")
     matches: list[Match] = []
     for term in filter(str.strip, re.split(r"&(?=\s|\w+\s*=)", query)):
-        if (found := _TERM.fullmatch(term)) is None:
+        if (parts := _TERM.fullmatch(term)) is None:
             matches += (Match(("title", "summary"), word) for word in term.split())
-        elif (name := found[1].lower()) in _COLUMNS:
-            matches.append(Match([_COLUMNS[name]], found[3].strip().strip("\"'"), found[2] == "=="))
+        elif (name := parts[1].lower()) in _COLUMNS:
+            matches.append(Match([_COLUMNS[name]], parts[3].strip().strip("\"'"), parts[2] == "=="))
         else:
             known = ", ".join(sorted(_COLUMNS))
             raise ConfigError(f"entries have no field {name!r}; they have {known}")

@@ -15,32 +15,34 @@ from ujin.store.watchlists import Watchlists
 from ujin.watchlists import reports
 from ujin.watchlists.job import WatchlistConfig, WatchlistPollable
 
-_OWN = ("scope", "job_filters", "ingest_prefs", "active")
+_CONFIG_KEYS = ("scope", "job_filters", "ingest_prefs", "active")
 
 
 class WatchlistJobs:
+    """Creates, edits and runs the catalog's `watchlist` jobs by their watchlist numbers."""
+
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self._db = catalog, catalog.resources.database
         self._store = Watchlists(self._db)
 
     async def all(self) -> list[dict[str, Any]]:
         numbered = await self._numbered()
-        return [self._shown(number, numbered[number]) for number in sorted(numbered)]
+        return [self._describe(number, numbered[number]) for number in sorted(numbered)]
 
     async def get(self, number: int) -> dict[str, Any]:
-        return self._shown(number, await self._definition(number))
+        return self._describe(number, await self._definition(number))
 
     async def create(self, given: Mapping[str, Any]) -> dict[str, Any]:
         await self._check_sources(given)
         while (key := await self._db.run(self._store.new_key)) in self._catalog.definitions:
-            pass  # it is the id of somebody's own job
+            pass  # another job already has this id
         await self._catalog.create(_spec(given) | {"id": key})
         return await self.get((await self._db.run(self._store.numbers))[key])
 
     async def update(self, number: int, given: Mapping[str, Any]) -> dict[str, Any]:
         await self._check_sources(given)
         old = await self._definition(number)
-        spec = _spec(self._shown(number, old) | dict(given))
+        spec = _spec(self._describe(number, old) | dict(given))
         await self._catalog.replace(old.job.key, {**(old.spec or {}), **spec})
         return await self.get(number)
 
@@ -58,18 +60,18 @@ class WatchlistJobs:
         return await _pollable(await self._definition(number)).preview(session)
 
     async def _numbered(self) -> dict[int, Definition]:
-        ours = {
+        watchlists = {
             one.job.key: one
             for one in self._catalog.definitions.values()
             if isinstance(one.job.source, KindSpec) and one.job.source.kind == "watchlist"
         }
-        numbers = await self._db.run(self._store.numbers, *ours)
-        return {numbers[key]: one for key, one in ours.items()}
+        numbers = await self._db.run(self._store.numbers, *watchlists)
+        return {numbers[key]: one for key, one in watchlists.items()}
 
     async def _definition(self, number: int) -> Definition:
-        if (found := (await self._numbered()).get(number)) is None:
+        if (definition := (await self._numbered()).get(number)) is None:
             raise NotFound(f"there is no watchlist job {number}")
-        return found
+        return definition
 
     async def _check_sources(self, given: Mapping[str, Any]) -> None:
         named = WatchlistConfig.parse({"scope": given.get("scope")}).scope.sources
@@ -77,9 +79,9 @@ class WatchlistJobs:
         for missing in set(named) - known:
             raise ConfigError(f"there is no source {missing}")
 
-    def _shown(self, number: int, definition: Definition) -> dict[str, Any]:
+    def _describe(self, number: int, definition: Definition) -> dict[str, Any]:
         job, is_timed = definition.job, definition.job.schedule.mode == "cron"
-        own = _pollable(definition).config.model_dump(include=set(_OWN), mode="json")
+        own = _pollable(definition).config.model_dump(include=set(_CONFIG_KEYS), mode="json")
         return own | {
             "id": number,
             "job_id": job.key,
@@ -98,9 +100,9 @@ def _pollable(definition: Definition) -> WatchlistPollable:
 
 
 def _spec(given: Mapping[str, Any]) -> dict[str, Any]:
-    """With no cron line, it runs only when it is asked to."""
+    """Return the job spec of a watchlist. With no cron line, the job runs only on request."""
     cron = given["schedule_expr"] or None
-    config = {name: given[name] for name in _OWN if given[name] is not None}
+    config = {name: given[name] for name in _CONFIG_KEYS if given[name] is not None}
     return {
         "name": given["name"],
         "enabled": bool(cron and given["active"]),
@@ -116,11 +118,11 @@ def brief(
     ids: Sequence[int] | None,
     format: str,
     title: str | None,
-    most: int,
+    max_bytes: int,
 ) -> int:
-    """Store the report of these items, or else of a run's queued ones. Returns its id.
+    """Store the report of these items, or else of a run's queued ones, and return its id.
 
-    `most` is the limit on the bytes of all the briefings.
+    `max_bytes` limits the size of all the briefings together.
     """
     items, store = Items(database), Watchlists(database)
     if ids is None:
@@ -136,27 +138,24 @@ def brief(
     day = datetime.fromtimestamp(store.run(run)["started_at"], UTC).date()
     for stray in (item for item in chosen if item["run_id"] != run):
         raise ConfigError(f"the item {stray['id']} is not of the run {run}")
-    return _report(store, run, chosen, format, title or f"Briefing of {day}", most)
+    return _report(store, run, chosen, format, title or f"Briefing of {day}", max_bytes)
 
 
-def brief_the_queue(database: Database, format: str, title: str, most: int) -> int:
+def brief_the_queue(database: Database, format: str, title: str, max_bytes: int) -> int:
     """Store the report of all the queued items, whatever their runs, and empty the queue."""
     items = Items(database)
     if not (queued := items.find({"queued_for_briefing": True})):
         raise ConfigError("no article is queued")
-    runs, title = (
-        {item["run_id"] for item in queued},
-        title or f"Briefing of {datetime.now(UTC):%F}",
-    )
-    made = _report(
-        Watchlists(database), None if len(runs) > 1 else runs.pop(), queued, format, title, most
-    )
+    runs = {item["run_id"] for item in queued}
+    run = runs.pop() if len(runs) == 1 else None
+    title = title or f"Briefing of {datetime.now(UTC):%F}"
+    briefing = _report(Watchlists(database), run, queued, format, title, max_bytes)
     items.update([item["id"] for item in queued], {"queued_for_briefing": False})
-    return made
+    return briefing
 
 
 def _report(
-    store: Watchlists, run: int | None, items: list[Item], format: str, title: str, most: int
+    store: Watchlists, run: int | None, items: list[Item], format: str, title: str, max_bytes: int
 ) -> int:
     text = (reports.html if format == "html" else reports.markdown)(title, items)
-    return store.add_briefing(run, title, format, [item["id"] for item in items], text, most)
+    return store.add_briefing(run, title, format, [item["id"] for item in items], text, max_bytes)

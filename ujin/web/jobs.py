@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, FastAPI, Query
 
 from ujin.engine.catalog import Catalog
-from ujin.engine.roster import stats
 from ujin.engine.target import Target
+from ujin.engine.target_set import stats
 from ujin.errors import ConfigError
 from ujin.jobs.drafts import JobFileFailure
 from ujin.jobs.files import JobFiles

@@ -5,8 +5,8 @@ from typing import Any
 from fastapi import FastAPI, Request
 
 from ujin.engine.catalog import Catalog
-from ujin.engine.roster import stats
 from ujin.engine.target import Target
+from ujin.engine.target_set import stats
 from ujin.errors import NotFound
 from ujin.extract.decode import decode, sniff
 from ujin.jobs.spec import spec_of_target

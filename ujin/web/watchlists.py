@@ -1,4 +1,4 @@
-"""The routes of watchlists."""
+"""The HTTP routes for followed sources, watchlist jobs, their items and their briefings."""
 
 from typing import Annotated, Any, Literal
 
@@ -163,33 +163,35 @@ def _source_routes(resources: Resources) -> APIRouter:
     async def put(source: FollowedSource) -> dict[str, Any]:
         rules = None if source.operator else CallerRules(resources.options, None, look_up=True)
         await block(pollable_of, source, rules)
-        most = resources.options.max_caller_sources
-        return _shown((await database.run(lambda: sources.put(source, most=most)))[0])
+        limit = resources.options.max_caller_sources
+        return _describe((await database.run(lambda: sources.put(source, limit=limit)))[0])
 
     @router.post("", response_model=SourceInfo)
     async def create_source(source: NewSource) -> Any:
-        asked = source.url, source.source_type, source.settings or {}
+        identity = source.url, source.source_type, source.settings or {}
         for known in await database.run(sources.all):
-            if (known.url, known.source_type, known.settings or {}) == asked:
+            if (known.url, known.source_type, known.settings or {}) == identity:
                 raise Conflict(f"the source {known.id} is the same")
         return await put(FollowedSource(**source.model_dump(exclude_none=True), operator=False))
 
     @router.get("", response_model=list[SourceInfo])
     async def list_sources(tag: str | None = None) -> Any:
-        return [_shown(one) for one in await database.run(sources.all) if tag in (None, *one.tags)]
+        return [
+            _describe(one) for one in await database.run(sources.all) if tag in (None, *one.tags)
+        ]
 
     @router.get("/{id}", response_model=SourceInfo)
     async def get_source(id: int) -> Any:
-        return _shown(await database.run(sources.get, id))
+        return _describe(await database.run(sources.get, id))
 
     @router.patch("/{id}", response_model=SourceInfo)
     @router.put("/{id}", response_model=SourceInfo, name="put_source")
     async def update_source(id: int, edit: SourceEdit) -> Any:
         """What is left out stays as it is."""
         old = await database.run(sources.get, id)
-        shown = _shown(old)
+        shown = _describe(old)
         new = {k: v for k, v in edit.model_dump(exclude_none=True).items() if v != shown[k]}
-        # What it fetches is then the caller's word, and has the caller's trust.
+        # Once a caller has edited what a source fetches, the source has only a caller's trust.
         is_redirected = new.keys() & {"url", "settings", "source_type"}
         return await put(old._replace(**new, operator=old.operator and not is_redirected))
 
@@ -202,7 +204,7 @@ def _source_routes(resources: Resources) -> APIRouter:
     return router
 
 
-def _shown(source: FollowedSource) -> dict[str, Any]:
+def _describe(source: FollowedSource) -> dict[str, Any]:
     url = hide_in_urls(without_credentials(source.url))
     return source._asdict() | {
         "url": url,
@@ -264,11 +266,11 @@ def _item_routes(resources: Resources) -> APIRouter:
         return await database.run(store.run, id)
 
     @router.get("/items", response_model=list[Item])
-    async def list_items(asked: Annotated[ItemQuery, Query()]) -> Any:
+    async def list_items(query: Annotated[ItemQuery, Query()]) -> Any:
         """Newest first."""
-        equal = asked.model_dump(exclude={"q", "limit", "offset"})
-        matches = [Match(("title", "summary"), asked.q)] if asked.q else []
-        return await database.run(items.find, equal, matches, asked.limit, asked.offset)
+        equal = query.model_dump(exclude={"q", "limit", "offset"})
+        matches = [Match(("title", "summary"), query.q)] if query.q else []
+        return await database.run(items.find, equal, matches, query.limit, query.offset)
 
     @router.get("/items/{id}", response_model=Item)
     async def get_item(id: int) -> Any:
@@ -280,14 +282,14 @@ def _item_routes(resources: Resources) -> APIRouter:
         return await get_item(id)
 
     @router.post("/outputs", response_model=Output)
-    async def create_output(asked: NewOutput) -> Any:
+    async def create_output(output: NewOutput) -> Any:
         """A briefing: the report of some items of one run."""
-        format = "html" if asked.format == "html" else "md"
-        most = resources.options.max_briefing_bytes
-        made = await database.run(
-            brief, database, asked.run_id, asked.item_ids, format, asked.title, most
+        format = "html" if output.format == "html" else "md"
+        max_bytes = resources.options.max_briefing_bytes
+        briefing = await database.run(
+            brief, database, output.run_id, output.item_ids, format, output.title, max_bytes
         )
-        return await database.run(store.briefing, made)
+        return await database.run(store.briefing, briefing)
 
     @router.get("/outputs", response_model=list[Output])
     async def list_outputs(limit: Limit = 50) -> Any:

@@ -1,4 +1,4 @@
-"""What the followed sources have published, and briefings of it."""
+"""The dashboard's page of articles from the followed sources, and of briefings."""
 
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -14,7 +14,7 @@ from ujin.store.items import Item, Items, Match
 from ujin.store.sources import Sources
 from ujin.store.watchlists import Watchlists
 from ujin.utils.threads import block
-from ujin.watchlists.following import each
+from ujin.watchlists.following import map_concurrently
 from ujin.watchlists.reader import LocalBackend, source_at
 from ujin.watchlists.service import WatchlistJobs, brief_the_queue
 from ujin.web.ui.pages import ROWS, Form, PageNumber, Search, here, render, see
@@ -27,11 +27,11 @@ _VIEWS: dict[str, dict[str, bool]] = {
     "queue": {"queued_for_briefing": True},
 }
 _FLAGS = {"read": "reviewed", "bookmark": "bookmarked", "queue": "queued_for_briefing"}
-_USUAL_JOB = NewWatchlistJob(name="Articles", schedule_expr="*/30 * * * *")
+_DEFAULT_JOB = NewWatchlistJob(name="Articles", schedule_expr="*/30 * * * *")
 
 
 def add_routes(router: APIRouter, catalog: Catalog) -> None:
-    database, following = catalog.resources.database, _Following(catalog)
+    database, actions = catalog.resources.database, _SourceActions(catalog)
     items, lists, options = Items(database), Watchlists(database), catalog.resources.options
 
     def listing(view: str, source: int | None, search: str, page: int) -> dict[str, Any]:
@@ -39,10 +39,10 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
         # Any job's copy of an entry may be queued. Elsewhere each entry is shown once.
         once = {"originals": view != "queue", "ingested": view in ("unread", "all")}
         equal = _VIEWS[view] | {"source_id": source}
-        found = items.find(equal, matches, ROWS + 1, (page - 1) * ROWS, **once)
+        rows = items.find(equal, matches, ROWS + 1, (page - 1) * ROWS, **once)
         return {
-            "items": [item | {"at": _time_of(item)} for item in found[:ROWS]],
-            "has_more": len(found) > ROWS,
+            "items": [item | {"at": _time_of(item)} for item in rows[:ROWS]],
+            "has_more": len(rows) > ROWS,
             "sources": Sources(database).all(),
             "queued": items.count_queued(),
             "briefings": lists.briefings(10),
@@ -56,8 +56,8 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
         q: Search = "",
         page: PageNumber = 1,
     ) -> Response:
-        found = await database.run(listing, view, int(source) if source else None, q, page)
-        return render(request, "articles", **found, view=view, source=source, q=q, page=page)
+        context = await database.run(listing, view, int(source) if source else None, q, page)
+        return render(request, "articles", **context, view=view, source=source, q=q, page=page)
 
     @router.post("/articles")
     async def act(request: Request, form: Form) -> Response:
@@ -68,15 +68,15 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
             await database.run(items.update, ids, {flag: not action.startswith("un")})
         elif action == "brief":
             format = "md" if form.get("format") == "md" else "html"
-            title, most = form.get("title", "").strip(), options.max_briefing_bytes
-            await database.run(brief_the_queue, database, format, title, most)
+            title, max_bytes = form.get("title", "").strip(), options.max_briefing_bytes
+            await database.run(brief_the_queue, database, format, title, max_bytes)
         elif action == "follow":
-            await following.follow(form.get("url", "").strip())
+            await actions.follow(form.get("url", "").strip())
         elif action == "unfollow" and ids:
-            await following.unfollow(ids[0])
+            await actions.unfollow(ids[0])
             return see(here(request, source=None))
         elif action == "fetch":
-            await following.fetch()
+            await actions.fetch()
         else:
             raise ConfigError("there is no such action")
         return see(here(request))
@@ -86,7 +86,9 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
         return download(await database.run(lists.briefing, id))
 
 
-class _Following:
+class _SourceActions:
+    """Carries out the page's buttons that follow, unfollow and fetch sources."""
+
     def __init__(self, catalog: Catalog) -> None:
         self._resources, self._jobs = catalog.resources, WatchlistJobs(catalog)
         self._db, self._sources = catalog.resources.database, Sources(catalog.resources.database)
@@ -99,29 +101,26 @@ class _Following:
         backend = LocalBackend(resources.running(operator=False), 20)
         source = (await source_at(backend, url, as_site=False))._replace(operator=False)
         if source.url not in {known.url for known in await self._db.run(self._sources.all)}:
-            most = resources.options.max_caller_sources
-            await self._db.run(lambda: self._sources.put(source, most=most))
+            limit = resources.options.max_caller_sources
+            await self._db.run(lambda: self._sources.put(source, limit=limit))
         await self.fetch()
 
     async def unfollow(self, source: int) -> None:
         await self._db.run(lambda: self._sources.delete(self._sources.get(source)))
 
     async def fetch(self) -> None:
-        """Only a watchlist job polls a source, so there has to be one that takes them all."""
+        """Run the active watchlists, first creating one for all sources if there is none."""
         jobs = await self._jobs.all()
         if all(job["scope"]["sources"] or job["scope"]["tags"] for job in jobs):
-            jobs.append(await self._jobs.create(_USUAL_JOB.model_dump()))
-        await each([job["id"] for job in jobs if job["active"]], self._jobs.run)
+            jobs.append(await self._jobs.create(_DEFAULT_JOB.model_dump()))
+        await map_concurrently([job["id"] for job in jobs if job["active"]], self._jobs.run)
 
 
 def _time_of(item: Item) -> float:
-    """When it was published, if that can be true, and otherwise when it came."""
+    """Return when an item was published, if that is plausible, or else when it arrived."""
     with suppress(ValueError):
         published = datetime.fromisoformat(item["published"] or "")
-        if (
-            0
-            < (at := published.replace(tzinfo=published.tzinfo or UTC).timestamp())
-            < item["created_at"]
-        ):
+        at = published.replace(tzinfo=published.tzinfo or UTC).timestamp()
+        if 0 < at < item["created_at"]:
             return at
     return float(item["created_at"])

@@ -6,8 +6,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from ujin.config.secrets import hide_in_urls
-from ujin.engine.board import Board
 from ujin.engine.catalog import Catalog
+from ujin.engine.job_index import JobIndex
 from ujin.engine.target import Target
 from ujin.store import History, Snapshots
 from ujin.web.ui.pages import ROWS, PageNumber, Search, render
@@ -16,7 +16,7 @@ _TICKS = 24
 
 
 def add_routes(router: APIRouter, catalog: Catalog) -> None:
-    board, database = Board(catalog), catalog.resources.database
+    index, database = JobIndex(catalog), catalog.resources.database
     history, snapshots = History(database), Snapshots(database)
 
     def past(target: Target) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
 
     @router.get("")
     async def overview(request: Request, q: Search = "", page: PageNumber = 1) -> Response:
-        targets, tally = await board.page(q, (page - 1) * ROWS, ROWS + 1)
+        targets, tally = await index.page(q, (page - 1) * ROWS, ROWS + 1)
         jobs = [facts(catalog, target) for target in targets[:ROWS]]
         await catalog.poller.target_set.save()
         pasts = await database.run(lambda: [past(target) for target in targets[:ROWS]])
