@@ -1,4 +1,4 @@
-"""`PollEngine`, the Python door."""
+"""`PollEngine`, the Python API for polling."""
 
 import asyncio
 import os
@@ -15,8 +15,8 @@ from ujin.adapt.limiter import RateLimiter
 from ujin.adapt.schedule import Schedule
 from ujin.config.environment import Options
 from ujin.engine.poller import Poller
-from ujin.engine.roster import stats
 from ujin.engine.target import OnChange, Target
+from ujin.engine.target_set import stats
 from ujin.errors import ConfigError
 from ujin.jobs.model import GRACE_SECS, Job
 from ujin.jobs.parse import TargetKeys
@@ -95,6 +95,7 @@ class PollEngine:
         return target
 
     async def poll_once(self, target: Target) -> PollResult:
+        """Poll one target now, and return the result with its payload."""
         async with self:
             return await self._poller.complete(target, await self._poller.poll(target))
 

@@ -1,4 +1,4 @@
-"""The core behind every door: it sweeps its targets, or polls each when it is due."""
+"""The polling engine that the CLI, the services, the spiders and the Python API all use."""
 
 import asyncio
 import time
@@ -14,9 +14,9 @@ from ujin.adapt import TokenBucket
 from ujin.adapt.bucket import Clock, Sleep
 from ujin.engine.dispatch import Dispatcher
 from ujin.engine.due import DueQueue
-from ujin.engine.roster import TargetSet
 from ujin.engine.target import Target
-from ujin.engine.worker import Listener, Worker
+from ujin.engine.target_set import TargetSet
+from ujin.engine.worker import Listener, Worker, current_target
 from ujin.errors import StoreError
 from ujin.jobs.model import Job
 from ujin.jobs.targets import Pace, Plan
@@ -27,12 +27,17 @@ from ujin.sinks.routing import LoadedOutputs
 from ujin.store import Run
 
 _SAVE_SECS = 1.0
-_GRACE_SECS = 2.0
-_SLEW_SECS = 1.0
-_HOLDS_SECS = 2.0
+_SHUTDOWN_SECS = 2.0
+_CLOCK_TOLERANCE_SECS = 1.0
+_HOLD_CHECK_SECS = 2.0
 
 
 class Poller:
+    """Sweeps its targets once, or polls each when it is due, and saves their state.
+
+    `Dispatcher` decides when a queued poll starts, and `Worker` carries it out.
+    """
+
     def __init__(
         self,
         resources: Resources,
@@ -45,8 +50,9 @@ class Poller:
         self.resources, self.clock = resources, clock
         self.target_set = TargetSet(resources.database, clock)
         resources.shared(LoadedOutputs).of = self.target_set.outputs_of
+        resources.share(self)  # so that a watchlist can have its sources polled
         self.bucket = bucket or TokenBucket(clock=clock)
-        #: Each is called with every result, once the target's next poll is set.
+        #: Each listener is called with every job's result, once the job's next poll is set.
         self.listeners: list[Listener] = []
         self._rng, self._sleep = rng or Random(), sleep
         self._robots_by_default = resources.respect_robots
@@ -64,13 +70,13 @@ class Poller:
     def reschedule(self, target: Target) -> None:
         """Take note of a target that is new, or whose due time has been set from outside."""
         if self._due_times:
-            self._due_times.note(target)
+            self._due_times.push(target)
 
     def is_polling(self, target: Target) -> bool:
         return target in self._dispatcher.pending
 
     async def load(self, plan: Plan) -> None:
-        """Poll what `plan` says from now on, and nothing else."""
+        """Replace the jobs and the pace with those of `plan`."""
         owner = self.resources.database.name_of(plan.path) if plan.path else None
         await self.target_set.replace(plan.jobs, owner)
         self.set_pace(plan.pace)
@@ -88,7 +94,7 @@ class Poller:
 
     @asynccontextmanager
     async def open(self, crawler: Crawler | None = None) -> AsyncIterator[None]:
-        """Be ready to poll: through `crawler`, or else through an embedded one."""
+        """Get ready to poll through `crawler`, or else through an embedded one."""
         async with AsyncExitStack() as stack:
             stack.callback(self.resources.database.close)
             if crawler is None:
@@ -100,7 +106,7 @@ class Poller:
             self._dispatcher = Dispatcher(
                 worker, self.resources, self._take_token, self._sleep, self._polled
             )
-            # Twice, for the rows whose baseline another process had replaced.
+            # The second save is for the rows whose baseline another process had replaced.
             stack.push_async_callback(self.target_set.save)
             stack.push_async_callback(self.target_set.save)
             stack.callback(asyncio.create_task(self._keep_saving()).cancel)
@@ -108,18 +114,29 @@ class Poller:
             stack.push_async_callback(self._dispatcher.close, 0)
             yield
             if self._unfinished and not self._session.closing:
-                await self._dispatcher.close(_GRACE_SECS)
-                await self.deliver(_GRACE_SECS)
+                await self._dispatcher.close(_SHUTDOWN_SECS)
+                await self.deliver(_SHUTDOWN_SECS)
 
     async def poll(self, target: Target) -> PollResult:
-        target.asked = True
+        """Poll a target now, even if it is paused, or wait for the poll that is pending."""
+        target.requested = True
         return await asyncio.shield(self._dispatcher.submit(target))
+
+    async def poll_shared(self, target: Target) -> None:
+        """Poll a followed source, unless a poll of it has ended since the caller's was queued.
+
+        So the watchlists of one sweep or one cron tick share a fetch, even if some wait long for
+        their turn, while a run that is asked for later fetches again.
+        """
+        caller = current_target.get()
+        if caller is None or target.finished_at <= caller.queued_at:
+            await self.poll(target)
 
     async def sweep(
         self,
         targets: Iterable[Target],
         report: Listener | None = None,
-        patience: float | None = None,
+        timeout_secs: float | None = None,
     ) -> None:
         """Poll each of `targets` once, then try the deliveries that are pending."""
         await self._session.send(signals.sweep_started)
@@ -128,10 +145,10 @@ class Poller:
         def finished(target: Target, future: asyncio.Future[PollResult]) -> None:
             done.put_nowait((target, future))
 
-        # A host may be held part-way through, and those that missed out go first next time.
+        # A host may be held part-way through, so the targets that were left out go first.
         targets = sorted(targets, key=lambda target: target.polled_at)
         for target in targets:
-            target.asked = True
+            target.requested = True
             self._dispatcher.submit(target).add_done_callback(partial(finished, target))
         for _ in targets:
             target, future = await done.get()
@@ -139,12 +156,12 @@ class Poller:
             if report:
                 report(target, result)
         await self.target_set.save()
-        await self.deliver(patience)
+        await self.deliver(timeout_secs)
 
-    async def deliver(self, patience: float | None) -> None:
-        """Wait for the deliveries that are due, but no longer than `patience` seconds."""
+    async def deliver(self, timeout_secs: float | None) -> None:
+        """Wait for the deliveries that are due, for at most `timeout_secs`."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout_secs):
                 await self._session.send(signals.polling_finished)
 
     def due(self) -> list[Target]:
@@ -152,7 +169,7 @@ class Poller:
         return [target for target in self.target_set.targets.values() if target.next_due <= now]
 
     async def run(self, stop: asyncio.Event, max_ticks: int | None = None) -> None:
-        """Poll each target when it is due. A tick is a moment at which any are."""
+        """Poll each target when it is due. A tick is a moment at which some target is due."""
         if self._due_times:
             raise RuntimeError("this engine is already running")
         due_times = self._due_times = DueQueue(self.target_set)
@@ -163,7 +180,7 @@ class Poller:
         try:
             while not stop.is_set() and (max_ticks is None or ticks < max_ticks):
                 before, now = now, self.clock()
-                if now < before - _SLEW_SECS:
+                if now < before - _CLOCK_TOLERANCE_SECS:
                     await self._set_back(before - now, due_times)
                 due = [target for target in due_times.pop_due(now) if target not in pending]
                 for target in due:
@@ -173,7 +190,8 @@ class Poller:
                     break
                 if ticks != max_ticks:
                     # Polls take real time, which a simulated clock has to wait for.
-                    await due_times.nap(self.clock(), asyncio.sleep if pending else self._sleep)
+                    sleep = asyncio.sleep if pending else self._sleep
+                    await due_times.sleep_until_due(self.clock(), sleep)
             while pending and not stop.is_set():
                 await due_times.woken()
         finally:
@@ -182,7 +200,7 @@ class Poller:
 
     async def _set_back(self, seconds: float, due_times: DueQueue) -> None:
         """Move every due time back after the system clock was set back, so polling goes on."""
-        for target in self.target_set.targets.values():
+        for target in self.target_set:
             target.set_back(seconds)
         due_times.rebuild()
         await self._session.send(signals.clock_set_back)
@@ -196,19 +214,20 @@ class Poller:
 
     def _polled(self, target: Target) -> None:
         if self._due_times:
-            self._due_times.note(target)
+            self._due_times.push(target)
             if not self._dispatcher.pending:
                 self._due_times.wake()
 
     def _record(self, target: Target, result: PollResult) -> None:
         now = self.clock()
         target.record(result, now, self._rng)
-        self.target_set.touch(target, _run(target, result, now))
+        self.target_set.touch(target, _run_record(target, result, now))
         if target.job.schedule.mode != "adaptive":
-            self._must_save.set()  # or a kill would have it run again
+            self._must_save.set()  # otherwise the job would run again after a kill
         self._session.crawler.stats.inc_value(f"ujin/outcome/{result.outcome}")
-        for listener in self.listeners:
-            listener(target, result)
+        if not target.job.items_of:  # a followed source is reported by whoever asked for its poll
+            for listener in self.listeners:
+                listener(target, result)
 
     async def _take_token(self) -> None:
         await self.bucket.acquire(sleep=self._sleep)
@@ -225,16 +244,17 @@ class Poller:
         """Poll the targets of a host again once `ujin learned --forget` has lifted its hold."""
         sites = self.resources.sites
         while True:
-            await asyncio.sleep(_HOLDS_SECS)
-            with suppress(StoreError):  # saving reports the fault
+            await asyncio.sleep(_HOLD_CHECK_SECS)
+            with suppress(StoreError):  # `TargetSet.save` logs the error
                 hosts = await sites.database.run(sites.drop_forgotten)
-                for target in self.target_set.targets.values() if hosts else ():
+                for target in self.target_set if hosts else ():
                     if target.job.host in hosts and target.misses:
                         target.resume(self.clock())
                         self.reschedule(target)
 
 
-def _run(target: Target, result: PollResult, now: float) -> Run | None:
+def _run_record(target: Target, result: PollResult, now: float) -> Run | None:
+    """Return the row that a poll adds to its job's history, if the job keeps one."""
     if target.job.outputs.job_id is None or result.outcome == "skipped":
         return None
     started, strategy = now - result.latency_ms / 1000, "http" if target.job.host else None

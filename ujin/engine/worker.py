@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 
@@ -13,8 +14,8 @@ from ujin import signals
 from ujin.config.secrets import secrets
 from ujin.engine import events, notices
 from ujin.engine.change import Change
-from ujin.engine.roster import TargetSet
 from ujin.engine.target import OnChange, Target
+from ujin.engine.target_set import TargetSet
 from ujin.errors import Held, Skipped, StoreError, UjinError
 from ujin.poll.base import Pollable, PollResult, describe_change
 from ujin.poll.source import Source, Verdict
@@ -28,8 +29,16 @@ logger = logging.getLogger(__name__)
 
 Listener = Callable[[Target, PollResult], None]
 
+#: The target whose poll the current task is part of.
+current_target: ContextVar[Target | None] = ContextVar("target", default=None)
+
 
 class Worker:
+    """Fetches a target, judges the reply, stores what is new and tells the sinks.
+
+    `record` is called with each result, to count it and to set the target's next poll.
+    """
+
     def __init__(self, session: Session, target_set: TargetSet, record: Listener) -> None:
         self._session, self._targets, self._record = session, target_set, record
         self._db, self._limiter = session.resources.database, session.resources.limiter
@@ -38,14 +47,14 @@ class Worker:
         self._callbacks: dict[Target, object] = {}
 
     def calling_back(self, target: Target) -> bool:
-        """Whether the caller is the `on_change` of this target."""
+        """Return whether the current task is running this target's `on_change`."""
         return target in self._callbacks and self._callbacks[target] is asyncio.current_task()
 
-    def excuse(self, target: Target) -> Skipped | None:
-        """Why the target is not to be fetched now, if it is not."""
+    def reason_to_skip(self, target: Target) -> Skipped | None:
+        """Return why the target must not be fetched now, or None if it may be."""
         if target not in self._targets:
             return Skipped("it is no longer a target")
-        if not (target.scheduled or target.asked):
+        if not (target.scheduled or target.requested):
             return Skipped("it was paused while it waited")
         if not target.breaker.allow():
             wait = target.breaker.open_until - target.breaker.clock()
@@ -65,8 +74,8 @@ class Worker:
         result.latency_ms = result.latency_ms or round((time.monotonic() - began) * 1000, 1)
         await self._notify(target, result)
         if baseline is None:
-            # Unless another process's baseline was taken over in the meantime.
-            if version and version.number >= (target.version.number if target.version else 0):
+            # Keep a newer version that was taken over from another process during the poll.
+            if version and version.number >= target.version_number:
                 target.version = version
             return self._conclude(target, result)
         return await asyncio.shield(spawn(self.finishing, self._finish(target, result, baseline)))
@@ -78,14 +87,14 @@ class Worker:
                 [events.notice(target, result)], notices.recipients(target)
             )
             notify = self._targets.store.notify
-            with suppress(StoreError):  # the next poll tries again, and saving reports the fault
+            with suppress(StoreError):  # the next poll tries again, and saving logs the error
                 target.notices = await self._db.run(
                     notify, target.id, target.notices, pending_events
                 )
                 await self._session.send(signals.events_queued)
 
     def _failure(self, target: Target, error: BaseException) -> PollResult:
-        """Whatever one target does, the others go on."""
+        """Turn an error into a failed result, so that the other targets go on."""
         closing = isinstance(error, asyncio.CancelledError) and self._session.closing
         if closing or is_our_cancellation(error):
             raise error
@@ -94,21 +103,22 @@ class Worker:
         return PollResult.failure(error)
 
     async def _examine(self, target: Target) -> Verdict:
-        if excuse := self.excuse(target):
-            raise excuse
+        if skipped := self.reason_to_skip(target):
+            raise skipped
         source = target.job.pollable()
         session = self._session.at_level(operator=target.job.operator)
         current_session.set(session)
+        current_target.set(target)
         if isinstance(source, Source) and type(source).poll is Source.poll:
             recall = partial(self._db.run, self._targets.store.baseline, target.id)
             cautious = target.is_cautious(self._targets.clock())
             verdict = await source.examine(session, target.version, recall, cautious=cautious)
             verdict.result.ts = self._targets.clock()
             return verdict
-        return await self._ask(source, target)
+        return await self._poll_custom(source, target)
 
-    async def _ask(self, pollable: Pollable, target: Target) -> Verdict:
-        """Poll something that judges for itself."""
+    async def _poll_custom(self, pollable: Pollable, target: Target) -> Verdict:
+        """Poll an object that has its own `poll`, and so decides for itself what has changed."""
         version = target.version
         prev = await self._db.run(lambda: target.prev)
         result = await pollable.poll(prev)
@@ -120,24 +130,29 @@ class Worker:
             return Verdict(replace(result, changed=False, error=error, outcome=outcome), version)
         if prev and result.changed:
             # The pollable may have edited its last payload in place, and the diff needs it whole.
-            kept = await self._db.run(self._targets.store.baseline, target.id, False)
-            prev = replace(prev, payload=kept.payload) if kept else prev
+            stored = await self._db.run(self._targets.store.baseline, target.id, False)
+            prev = replace(prev, payload=stored.payload) if stored else prev
         return await compute(_judge, replace(result, outcome=None), prev, version)
 
     async def _finish(self, target: Target, result: PollResult, baseline: Baseline) -> PollResult:
+        """Store a new baseline, in one transaction with its event or its items."""
         store = self._targets.store
         announce = target.job.announces(result)
         try:
-            if target not in self._targets:  # what it has become polls for itself
+            if target not in self._targets:  # an edited target gets a poll of its own
                 raise Skipped("it was edited or removed during the poll")
-            if result.changed:
+            if target.job.items_of:
+                items = await compute(target.job.items_of, result.payload)
+                commit = partial(store.commit, new_items=items)
+                stored = await self._db.run(commit, target.id, baseline, result.changed)
+            elif result.changed:
                 stored = await self._publish(target, result, baseline, announce)
             else:
                 stored = await self._db.run(store.commit, target.id, baseline, False)
-            if not stored:  # another process came first, and it announces what there is
+            if not stored:  # another process stored this version first, and announces it
                 target.catch_up(await self._db.run(store.state, target.id))
-                theirs = target.version.fingerprint if target.version else None
-                return self._conclude(target, PollResult(fingerprint=theirs, status=result.status))
+                latest = target.version.fingerprint if target.version else None
+                return self._conclude(target, PollResult(fingerprint=latest, status=result.status))
         except Exception as error:
             return self._conclude(target, self._failure(target, error))
         target.version = baseline.version
@@ -182,16 +197,17 @@ class Worker:
 
 
 def _judge(result: PollResult, prev: PollResult | None, old: BaselineVersion | None) -> Verdict:
+    """Complete a custom pollable's result, and build a baseline unless it repeats the old one."""
     if prev and not result.changed:
-        # As after a 304, it may leave out what it has said before.
+        # An unchanged result, as after a 304, may leave out the fingerprint and the payload.
         result.fingerprint = result.fingerprint or prev.fingerprint
         result.payload = prev.payload if result.payload is None else result.payload
     if not isinstance(result.fingerprint, str | None):
         result.fingerprint = str(result.fingerprint)
     payload, memory = plain(result.payload), plain(result.memory)
-    seen = short_hash(result.fingerprint, payload, memory)
-    if old and old.digest == seen and not result.changed:
+    digest = short_hash(result.fingerprint, payload, memory)
+    if old and old.digest == digest and not result.changed:
         return Verdict(result, old)
-    version = BaselineVersion(old.number + 1 if old else 1, "", result.fingerprint, seen)
+    version = BaselineVersion(old.number + 1 if old else 1, "", result.fingerprint, digest)
     baseline = Baseline(version, payload, (), memory, result.status, time.time())
     return Verdict(describe_change(result, prev), version, baseline)
