@@ -106,8 +106,8 @@ class TargetStore:
     def baseline(self, target: str, with_pages: bool = True) -> Baseline | None:
         with self._db.reading() as db:
             row = db.execute(
-                f"SELECT payload, memory, {'pages' if with_pages else 'NULL'}, status, ts, {_VERSION}"
-                " FROM baselines JOIN targets ON id = target WHERE id = ?",
+                f"SELECT payload, memory, {'pages' if with_pages else 'NULL'}, status, ts,"
+                f" {_VERSION} FROM baselines JOIN targets ON id = target WHERE id = ?",
                 (target,),
             ).fetchone()
         if row is None or (version := _version(row[5:])) is None:

@@ -92,7 +92,7 @@ class WatchlistPollable(Kind[WatchlistConfig]):
         )
 
     async def preview(self, session: Session) -> dict[str, Any]:
-        """Return the sources' current entries as the filters would judge them. Nothing is stored."""
+        """Return the sources' current entries as the filters would judge them, storing nothing."""
         run = _WatchlistRun(session, self)
         items = list(chain(*await map_concurrently(await run.sources(), run.preview)))
         counts = Counter(item["status"] for item in items)
