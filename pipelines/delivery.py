@@ -12,11 +12,12 @@ from ujin.errors import StoreError
 from ujin.session import Session
 from ujin.sinks.delivery import DeliveryWorker
 
-_LAST_SECS = 2.0
+#: How long a spider that is shut down still tries to deliver.
+_SHUTDOWN_SECS = 2.0
 
 
 class DeliveryPipeline:
-    """An item only wakes the courier. A slow sink holds up neither it nor the next poll."""
+    """Runs the delivery worker. An item only wakes it, so a slow sink delays no item or poll."""
 
     def __init__(self, session: Session) -> None:
         self.worker = DeliveryWorker(session)
@@ -25,7 +26,7 @@ class DeliveryPipeline:
         session.crawler.signals.connect(self.worker.begin_sweep, signals.sweep_started)
         session.crawler.signals.connect(self.worker.hurry, signals.clock_set_back)
         session.crawler.signals.connect(self.worker.wake, signals.events_queued)
-        # By close_spider the downloader is gone, and the webhooks with it.
+        # Webhooks need the downloader, which is gone by the time of close_spider.
         session.crawler.signals.connect(self._drain, signals.polling_finished)
 
     @classmethod
@@ -46,9 +47,9 @@ class DeliveryPipeline:
         await self.worker.drain()
 
     async def close_spider(self) -> None:
-        if not self._drained:  # it was shut down, and files can still be written
+        if not self._drained:  # the spider was shut down, but files can still be written
             with suppress(TimeoutError, StoreError):
-                await asyncio.wait_for(self.worker.drain(), _LAST_SECS)
+                await asyncio.wait_for(self.worker.drain(), _SHUTDOWN_SECS)
         if self._running:
             self._running.cancel()
             await asyncio.wait([self._running])

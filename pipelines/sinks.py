@@ -36,15 +36,9 @@ class _SharedDelivery:
     close, and has middlewares and proxies that are meant for pages.
     """
 
-    _all: ClassVar[WeakKeyDictionary[Crawler, "_SharedDelivery"]] = WeakKeyDictionary()
-
     def __init__(self) -> None:
         self.stack, self.lock = AsyncExitStack(), asyncio.Lock()
         self.session: Session | None = None
-
-    @classmethod
-    def of(cls, crawler: Crawler) -> "_SharedDelivery":
-        return cls._all.setdefault(crawler, cls())
 
     async def open(self, crawler: Crawler, name: str) -> Session:
         async with self.lock:
@@ -68,13 +62,16 @@ class _SharedDelivery:
                     logger.warning("%s: %d pending, %d parked", database.name, pending, parked)
 
 
+_deliveries = WeakKeyDictionary[Crawler, _SharedDelivery]()
+
+
 class _SinkPipeline:
-    """The setting `UJIN_<KIND>_SINK` holds the sink's config. Each item is passed on as it came."""
+    """Queues each item for the sink that `UJIN_<KIND>_SINK` configures, and passes it on."""
 
     kind: ClassVar[str]
 
     def __init__(self, crawler: Crawler) -> None:
-        self.crawler, self._office = crawler, _SharedDelivery.of(crawler)
+        self.crawler, self._delivery = crawler, _deliveries.setdefault(crawler, _SharedDelivery())
         self._setting = f"UJIN_{self.kind.upper()}_SINK"
         self._name = crawler.spider.name if crawler.spider else ""
         self._session: Session | None = None
@@ -106,7 +103,7 @@ class _SinkPipeline:
 
     async def _open(self, config: dict[str, Any]) -> Session:
         self._sinks = parse_outputs((), [{self.kind: config}], Defaults()).sinks
-        self._session = await self._office.open(self.crawler, self._name)
+        self._session = await self._delivery.open(self.crawler, self._name)
         database = self._session.resources.database
         await database.run(Outbox(database).readdress, {self._name: self._sinks})
         return self._session
@@ -128,7 +125,7 @@ class _SinkPipeline:
         return {"id": uuid.uuid4().hex, "job_id": self._name, "ts": time.time(), "payload": item}
 
     async def close_spider(self) -> None:
-        await self._office.close()
+        await self._delivery.close()
 
 
 class WebhookPipeline(_SinkPipeline):
@@ -143,7 +140,7 @@ class CsvPipeline(_SinkPipeline):
     kind = "csv"
 
     def _fields(self, item: Any) -> dict[str, Any]:
-        """With those that are declared and not set, so that the first item gives every column."""
+        """Include declared fields that are not set, so that the first item gives every column."""
         return dict.fromkeys(ItemAdapter(item).field_names()) | super()._fields(item)
 
 
@@ -165,7 +162,7 @@ class _Address(Config):
 
 
 class WsPipeline(_SinkPipeline):
-    """With no service to broadcast through, it serves `WS /jobs/events` while the spider runs."""
+    """Broadcasts items on `WS /jobs/events`, which it serves itself while the spider runs."""
 
     kind = "ws"
 
@@ -180,7 +177,7 @@ class WsPipeline(_SinkPipeline):
         add_stream(app, "/jobs/events", session.resources.context.hub)
         server = Server(app, address.host, address.port, session.resources.options)
         serving = asyncio.create_task(server.serve(stop))
-        self._office.stack.push_async_callback(asyncio.wait, [serving])
-        self._office.stack.callback(stop.set)
+        self._delivery.stack.push_async_callback(asyncio.wait, [serving])
+        self._delivery.stack.callback(stop.set)
         logger.info("Broadcasting items on %s/jobs/events", server.url.replace("http", "ws", 1))
         return session

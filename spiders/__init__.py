@@ -10,11 +10,11 @@ if TYPE_CHECKING:
 
 __all__ = ["PollSpider", "ScrapeSpider", "SiteCrawlSpider"]
 
-# Imported on first use, since a sweep from the command line needs none of them.
-_HOMES = {"PollSpider": ".poll", "ScrapeSpider": ".scrape", "SiteCrawlSpider": ".crawl"}
+# Each is imported on first use, since a sweep from the command line needs none of them.
+_MODULES = {"PollSpider": ".poll", "ScrapeSpider": ".scrape", "SiteCrawlSpider": ".crawl"}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name], __name__), name)
+    return getattr(import_module(_MODULES[name], __name__), name)

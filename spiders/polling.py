@@ -1,4 +1,4 @@
-"""What every polling spider does: run the engine through its own crawler."""
+"""The base of the polling spiders, which run ujin's engine through their own crawler."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -23,6 +23,8 @@ from .base import BaseSpider
 
 
 class RunArguments(Config):
+    """The spider arguments that every polling spider takes."""
+
     db: Text | None = None
     daemon: bool = False
     due: bool = False
@@ -40,15 +42,15 @@ class PollingSpider(BaseSpider):
     _polling: asyncio.Task[None] | None = None
 
     def plan(self) -> Plan:
-        """What to poll. Raises `ConfigError` for bad arguments."""
+        """Return what to poll. Raise `ConfigError` for bad arguments."""
         raise NotImplementedError
 
     def _share(self, plan: Plan) -> Plan:
-        """The part of it that this process polls. Runs on a thread."""
+        """Return the part of a plan that this process polls. Runs on a thread."""
         return plan
 
     async def _stop_when_due(self, stop: asyncio.Event) -> None:
-        """For a daemon that has a reason of its own to stop."""
+        """Set `stop` when a daemon has a reason of its own to stop."""
 
     def defaults(self) -> Defaults:
         return Defaults(quiet_first=self.run_arguments.quiet_first)
@@ -65,8 +67,8 @@ class PollingSpider(BaseSpider):
         return default_db(self._plan.path) if self._plan.path else super().default_db()
 
     async def start(self) -> AsyncIterator[Any]:
-        """Yields nothing: the engine waits on each item that it puts through the pipelines."""
-        # A task of its own, which outlives this method for long enough to save its state.
+        """Poll, and yield nothing: the engine sends each item through the pipelines itself."""
+        # Polling is a task, so that it outlives this method for long enough to save its state.
         if polling := self.begin(lambda: asyncio.create_task(self._poll())):
             self._polling = polling
             try:
@@ -79,27 +81,30 @@ class PollingSpider(BaseSpider):
         yield
 
     async def _poll(self) -> None:
-        database, poller = self.resources.database, Poller(self.resources)
+        poller = Poller(self.resources)
         poller.listeners.append(self._log_result)
         try:
             async with poller.open(self.crawler):
                 plan = self._plan = await compute(self._share, self._plan)
-                if self.run_arguments.daemon:
-                    await self._serve(poller, plan)
-                    return
-                await poller.load(plan)
-                targets = (
-                    poller.due() if self.run_arguments.due else poller.target_set.targets.values()
-                )
-                await poller.sweep(targets)
-                pending, parked = await database.run(Outbox(database).counts)
-                if pending or parked:
-                    self.logger.warning("%d deliveries are pending, and %d parked", pending, parked)
+                await (self._serve if self.run_arguments.daemon else self._sweep)(poller, plan)
         except UjinError as error:
             self.fail(error)
         except Exception as error:
             self.logger.exception("Polling has stopped")
             self.fail(UjinError(describe(error)))
+
+    async def _sweep(self, poller: Poller, plan: Plan) -> None:
+        """Poll each target once. If any poll saw nothing, fail the command, as `ujin sweep` does."""
+        await poller.load(plan)
+        targets = poller.due() if self.run_arguments.due else poller.target_set.targets.values()
+        missed: list[bool] = []
+        await poller.sweep(targets, lambda _, result: missed.append(result.missed))
+        database = self.resources.database
+        pending, parked = await database.run(Outbox(database).counts)
+        if pending or parked:
+            self.logger.warning("%d deliveries are pending, and %d parked", pending, parked)
+        if any(missed):
+            self.fail(UjinError(f"{sum(missed)} of {len(missed)} target(s) could not be read"))
 
     async def _serve(self, poller: Poller, plan: Plan) -> None:
         watching = asyncio.create_task(self._stop_when_due(stop := asyncio.Event()))
@@ -112,9 +117,8 @@ class PollingSpider(BaseSpider):
         if result.changed:
             news = result.diff["summary"] if result.diff else "first poll"
             self.logger.info("%s changed: %s", target.key, news)
-        elif result.error:
-            log = self.logger.info if result.ok else self.logger.warning
-            log("%s %s: %s", target.key, result.outcome, result.error)
+        if result.error:
+            self.logger.warning("%s %s: %s", target.key, result.outcome, result.error)
 
     async def _stop_polling(self) -> None:
         if self._polling:

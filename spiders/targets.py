@@ -1,10 +1,10 @@
-"""The `poll` spider."""
+"""The `poll` spider, which polls the targets of a targets file."""
 
 import asyncio
 import os
 import select
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from ujin.config import Text, absolute
 from ujin.errors import ConfigError
@@ -21,31 +21,27 @@ class _TargetsArguments(RunArguments):
     joined: bool = False
 
 
-class _Given(NamedTuple):
-    targets: str
-    shard: Shard | None
-    joined: bool
-
-
 class TargetsSpider(PollingSpider):
-    """scrapy crawl poll -a targets=targets.yaml -O changes.jsonl
+    """Polls a targets file: `scrapy crawl poll -a targets=targets.yaml -O changes.jsonl`.
 
     `targets` is a path, or the YAML itself, which suits a scrapyd node with no such file.
     """
 
     name = "poll"
 
-    _given: _Given | None = None
+    _shard: Shard | None = None
 
-    def _read_arguments(self) -> _Given:
+    @cached_property
+    def _given(self) -> _TargetsArguments:
+        """The arguments, parsed once: `plan` runs again whenever the file is edited."""
         parts = {name: text for name, text in self.arguments.items() if name.startswith(PACKED)}
         given = _TargetsArguments.parse({k: v for k, v in self.arguments.items() if k not in parts})
-        shard = None if given.shard is None else Shard.parse(given.shard)
-        targets = self._save(given.targets, unpacked(parts)) if parts else given.targets
-        return _Given(targets, shard, given.joined)
+        self._shard = None if given.shard is None else Shard.parse(given.shard)
+        if parts:
+            return given.model_copy(update={"targets": self._save(given.targets, unpacked(parts))})
+        return given
 
     def plan(self) -> Plan:
-        self._given = self._given or self._read_arguments()  # an edit of the file calls this again
         targets = self._given.targets
         if "\n" in targets or ": " in targets or targets.lstrip().startswith("{"):
             return parse_targets(targets, "the targets argument", self.options, self.defaults())
@@ -53,13 +49,13 @@ class TargetsSpider(PollingSpider):
         return load_targets(path, self.options, self.defaults())
 
     def _share(self, plan: Plan) -> Plan:
-        if self._given is None or (shard := self._given.shard) is None:
+        if self._shard is None:
             return plan
-        return share_of(plan, shard, self.resources.database, has_joined=self._given.joined)
+        return share_of(plan, self._shard, self.resources.database, has_joined=self._given.joined)
 
     async def _stop_when_due(self, stop: asyncio.Event) -> None:
-        """A scrapyd that is killed leaves its jobs running, where nothing can see or stop them."""
-        if not (self._given and self._given.shard and hasattr(self, "_job")):
+        """Stop a shard whose scrapyd was killed, since nothing else could see or stop it."""
+        if not (self._shard and hasattr(self, "_job")):
             return
         (pipe := select.poll()).register(1, select.POLLERR)  # scrapyd reads our stdout
         while not pipe.poll(0):  # noqa: ASYNC110
@@ -68,7 +64,7 @@ class TargetsSpider(PollingSpider):
         stop.set()
 
     def _save(self, name: str, contents: bytes) -> str:
-        """As a file, its targets keep their state through edits."""
+        """Write packed targets to a file, where they keep their state through edits."""
         path = self.options.data_dir / Path(name).name
         draft = path.with_name(f"{path.name}.{os.getpid()}")
         try:

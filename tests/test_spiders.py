@@ -9,12 +9,16 @@ from typing import get_args
 import pytest
 
 from tests.support import Reply, feed, read_lines, run, until, write_targets
+from ujin.config.environment import Options
+from ujin.handlers.render import find_chromium
 from ujin.registry import SOURCES
 from ujin.scrape.query import Mode
 
 SPIDERS = """
 import os
+import time
 import scrapy
+from scrapy.spidermiddlewares.httperror import HttpError
 from ujin.spiders import PollSpider, ScrapeSpider
 
 
@@ -36,6 +40,34 @@ class Paged(Price):
             yield item | {"page": page}
         for link in response.css("a"):
             yield response.follow(link, self.parse, cb_kwargs={"page": page + 1})
+
+
+class Stamped(Price):
+    name = "stamped"
+
+    def parse(self, response):
+        for item in super().parse(response):
+            yield item | {"at": time.time()}
+        yield from response.follow_all(css="a")
+
+
+class Careful(Price):
+    name, meta = "careful", {}
+
+    def start_request(self, url):
+        return scrapy.Request(url, errback=self.failed, meta=self.meta)
+
+    def parse(self, response):
+        yield from super().parse(response)
+        yield from response.follow_all(css="a", errback=self.failed)
+
+    def failed(self, failure):
+        if not failure.check(HttpError):
+            yield {"name": failure.request.url, "error": failure.type.__name__}
+        elif mirror := failure.value.response.headers.get("Mirror"):
+            yield failure.value.response.follow(mirror.decode())
+        else:
+            failure.raiseException()
 
 
 class Titles(ScrapeSpider):
@@ -72,6 +104,11 @@ from scrapy.exceptions import DropItem
 class Drop:
     def process_item(self, item):
         raise DropItem("not wanted")
+
+
+class Choke:
+    def process_item(self, item):
+        return item.pop("payload") and item["price"]
 
 
 class Slow:
@@ -111,10 +148,11 @@ def command(spider, *flags, **arguments):
     return "scrapy", "crawl", spider, "-O", "items.jsonl", *flags, *pairs
 
 
-def crawl(spider, *flags, **arguments):
-    log = run(*command(spider, *flags, **arguments)).stderr
+def crawl(spider, *flags, code=0, **arguments):
+    log = run(*command(spider, *flags, **arguments), code=code).stderr
     Path("last.log").write_text(log)
-    assert not re.search("Traceback|ERROR|DeprecationWarning", log), log
+    assert not re.search("Traceback|DeprecationWarning", log), log
+    assert code or not re.search("ERROR(?!: Gave up retrying)", log), log
     return read_lines("items.jsonl")
 
 
@@ -163,7 +201,9 @@ def test_the_projects_settings_cannot_undo_the_guard_or_hide_changes(site, other
     site["/"], other["/"] = shop(1), shop(2)
     crawl("price")
     site["/"] = Reply(status=302, headers={"Location": other()})
-    assert crawl("price", "-s", f"DOWNLOAD_HANDLERS={json.dumps(stock)}") == []
+    assert crawl("price", "-s", f"DOWNLOAD_HANDLERS={json.dumps(stock)}", code=1) == []
+    assert "loopback address" in last_log()
+    assert crawl("ujin.http", url=site(), code=1) == []
     assert "loopback address" in last_log()
     assert other.hits == []
 
@@ -194,7 +234,7 @@ def test_follow_ups_are_part_of_the_poll(site, other):
     )
     site["/2"] = Reply(status=500)
     assert crawl("paged") == []
-    assert "error: HTTP 500" in last_log()
+    assert f"removes nothing: {site('/2')}: HTTP 500" in last_log()
     site["/2"] = "<li><b>Teapot</b><i>2</i></li>"
     assert crawl("paged")[0]["diff"]["summary"] == "Teapot: price 3.0 → 2.0"
     assert (other.hits, {hit.headers["If-None-Match"] for hit in site.hits}) == ([], {None})
@@ -202,7 +242,7 @@ def test_follow_ups_are_part_of_the_poll(site, other):
 
 def test_endless_follow_ups_are_cut_off(site):
     site["*"] = lambda hit: shop(1, more=f"<a href=/{len(site.hits)}></a>")
-    assert crawl("paged", "-s", "UJIN_MAX_POLL_REQUESTS=5") == []
+    assert crawl("paged", "-s", "UJIN_MAX_POLL_REQUESTS=5", code=1) == []
     assert "UJIN_MAX_POLL_REQUESTS" in last_log()
     assert len(site.hits) == 5
 
@@ -213,17 +253,208 @@ def test_a_callback_that_fails_or_finds_nothing_keeps_the_baseline(site):
     site["/"] = shop(5, more="<li><b>Teapot</b><i>ask us</i>")
     assert "the callback failed: ValueError" in run(*command("price")).stderr
     site["/"] = "<p>Back soon"
-    assert crawl("price") == []
+    assert crawl("price", code=1) == []
     assert "broken: the spider yielded no item" in last_log()
     site["/"] = shop(5)
     assert crawl("price") == []
 
 
-def test_a_pipeline_that_drops_the_item_loses_no_event(site):
+@pytest.mark.parametrize("pipeline", ["Drop", "Choke"])
+def test_a_pipeline_that_drops_the_item_or_raises_loses_no_event(site, pipeline):
     site["/"] = shop(5)
-    flags = "-s", 'ITEM_PIPELINES={"pipelines.Drop": 0}'
-    assert crawl("price", *flags, sinks='[{"jsonl": {"path": "sink"}}]') == []
-    assert len(read_lines("sink")) == 1
+    configure(ITEM_PIPELINES={f"pipelines.{pipeline}": 0})
+    run(*command("price", sinks='[{"jsonl": {"path": "sink"}}]'))
+    [exported], [delivered] = read_lines("items.jsonl"), read_lines("sink")
+    assert exported["payload"] == delivered["payload"] == [{"name": "Kettle", "price": 5}]
+
+
+def row(name, price=1):
+    return f"<li><b>{name}</b><i>{price}</i></li>"
+
+
+def summaries(events):
+    return [event["diff"]["summary"] for event in events]
+
+
+def edit_spiders(old, new):
+    assert old in (code := Path("mine.py").read_text())
+    Path("mine.py").write_text(code.replace(old, new))
+
+
+def test_one_dead_link_among_100_is_named_and_removes_nothing(site):
+    site["/"] = "".join(f"<a href=/{n}></a>" for n in range(100))
+    site.pages |= {f"/{n}": row(f"Item {n}") for n in range(100) if n != 7}
+    [first] = crawl("paged")
+    assert len(first["payload"]) == 99
+    error = f"{site('/7')}: HTTP 404 Not Found"
+    assert error in last_log()
+    assert error in run("ujin", "why", f"paged:{site()}", "--db", "ujin-data/paged.db").stdout
+    site["/8"], site["/9"] = Reply(status=404), row("Item 9", 2)
+    [change] = crawl("paged")
+    assert (summaries([change]), len(change["payload"])) == (["Item 9: price 1.0 → 2.0"], 99)
+    assert f"{site('/8')}: HTTP 404" in last_log()
+    site["/7"] = site["/8"] = "Sold out"
+    assert summaries(crawl("paged")) == ["1 removed: Item 8"]
+
+
+def test_an_edit_while_pages_fail_is_no_alert_then_or_when_they_are_back(site):
+    site["/"], site["/2"] = shop(5, more="<a href=/2></a><a href=/dead></a>"), row("Teapot")
+    crawl("paged")
+    site["/2"] = Reply(status=404)
+    assert crawl("paged") == []
+    edit_spiders('"price": float', '"cost": float')
+    assert crawl("paged") == []
+    site["/2"] = row("Teapot")
+    assert crawl("paged") == []
+
+
+def test_a_poll_that_saw_nothing_exits_1_and_names_the_url(site):
+    site["/"] = "<a href=/gone></a>"
+    assert crawl("paged", code=1, allow_empty=1) == []
+    assert f"error: {site('/gone')}: HTTP 404" in last_log()
+    assert "1 of 1 target(s) could not be read" in last_log()
+
+
+def test_a_run_with_errors_makes_the_next_poll_unconditional(site):
+    site["/"] = Reply(shop(5, more=row("Teapot", "ask us")), headers={"ETag": "1"})
+    for _ in range(3):
+        assert "the callback failed" in run(*command("price")).stderr
+    assert {hit.headers["If-None-Match"] for hit in site.hits} == {None}
+
+
+@pytest.mark.parametrize("redirected", [False, True])
+def test_a_later_page_that_becomes_a_maintenance_page_is_no_change(site, redirected):
+    stock = "".join(row(f"Teapot of the pattern number {n}") for n in range(30))
+    site["/"], site["/2"] = stock.replace("Teapot", "Kettle") + "<a href=/2></a>", stock
+    crawl("paged")
+    site["/down"] = notice = "<h1>We will be back soon</h1>"
+    site["/2"] = Reply(status=302, headers={"Location": "/down"}) if redirected else notice
+    assert crawl("paged", code=1) == []
+    assert f"{site('/2')} shrank" in last_log()
+    site["/2"] = stock
+    assert crawl("paged") == []
+
+
+def hang_up(hit):
+    raise ConnectionResetError
+
+
+@both_loops
+def test_errbacks_are_called_and_what_they_yield_counts(site, reactor):
+    configure(reactor, RETRY_ENABLED=False)
+    site["/"] = Reply(status=500, headers={"Mirror": "/mirror"})
+    site["/mirror"], site["/cut"] = shop(5, more="<a href=/cut></a><a href=/gone></a>"), hang_up
+    [first] = crawl("careful")
+    assert first["payload"] == [
+        {"name": "Kettle", "price": 5},
+        {"name": site("/cut"), "error": "DownloadFailedError"},
+    ]
+    assert site.got("/mirror")[0].headers["Referer"] == site()
+    assert "3 error(s)" in last_log()
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [Reply(status=502), Reply("cut", headers={"Content-Length": 9, "Connection": "close"})],
+)
+def test_a_passing_failure_is_retried(site, failure):
+    site["/"] = lambda hit: failure if len(site.hits) < 3 else shop(5)
+    assert len(crawl("price")) == 1
+    assert "'retry/count': 2" in last_log()
+
+
+@pytest.mark.parametrize(
+    ("reply", "settings", "meta", "requests"),
+    [
+        (Reply(status=500), {"RETRY_TIMES": 4}, {}, 5),
+        (Reply(status=500), {}, {"max_retry_times": 1}, 2),
+        (Reply(status=500), {}, {"dont_retry": True}, 1),
+        (Reply(status=500), {"RETRY_ENABLED": False}, {}, 1),
+        (Reply(status=500), {"RETRY_HTTP_CODES": [502]}, {}, 1),
+        (Reply(status=429), {}, {}, 1),
+        (Reply(status=503, headers={"Retry-After": 1}), {}, {}, 1),
+    ],
+)
+def test_retries_follow_scrapys_settings_but_never_a_refusal(site, reply, settings, meta, requests):
+    configure(**settings)
+    edit_spiders('"careful", {}', f'"careful", {meta}')
+    site["/"] = reply
+    assert crawl("careful", code=1) == []
+    assert (len(site.hits), f"HTTP {reply.status}" in last_log()) == (requests, True)
+
+
+def test_turning_retries_on_by_hand_still_retries_no_429(site):
+    site["/"] = Reply(status=429)
+    crawl("price", "-s", "RETRY_ENABLED=1", code=1)
+    assert len(site.hits) == 1
+
+
+@pytest.mark.parametrize("as_attribute", [True, False])
+def test_ignore_fields_can_be_added_with_no_alert(site, as_attribute):
+    site["/"] = shop(5, more="<a href=/dead></a>")
+    assert [len(crawl("stamped")) for _ in range(2)] == [1, 1]
+    if as_attribute:
+        edit_spiders('name = "stamped"', 'name, ignore_fields = "stamped", ["at"]')
+    arguments = {} if as_attribute else {"ignore_fields": "at"}
+    assert crawl("stamped", **arguments) == []
+    site["/"] = shop(4)
+    [change] = crawl("stamped", **arguments)
+    assert summaries([change]) == ["Kettle: price 5.0 → 4.0"]
+    assert "at" in change["payload"][0]
+
+
+HANDLER = """
+from scrapy.http import HtmlResponse
+
+
+class Canned:
+    lazy = True
+
+    async def download_request(self, request):
+        body = f"<li><b>{request.url}</b><i>1</i></li><a href=shelf:2></a><a href=data:,a></a>"
+        return HtmlResponse(request.url, body=body, encoding="utf-8")
+
+    async def close(self):
+        pass
+"""
+
+
+@pytest.mark.parametrize("start", [None, "shelf:1"])
+def test_the_projects_handlers_fetch_a_subclasss_pages_and_nothing_else(site, start, monkeypatch):
+    Path("canned.py").write_text(HANDLER)
+    handlers = dict.fromkeys(["http", "shelf"], "canned.Canned")
+    configure(DOWNLOAD_HANDLERS=handlers, ROBOTSTXT_OBEY=True)
+    monkeypatch.setenv("SITE", start := start or site())
+    site["/"], site["/hook"] = "real", "ok"
+    [first] = crawl("stamped", sinks=json.dumps([{"webhook": {"url": site("/hook")}}]))
+    assert [item["name"] for item in first["payload"]] == [start, "shelf:2"]
+    assert "Unsupported URL scheme 'data'" in last_log()
+    assert (len(site.got("/hook")), site.got("/")) == (1, [])
+    assert crawl("ujin.http", url=site())[0]["payload"]["body"] == "real"
+
+
+SCRIPTED = """<ul></ul><button onclick="show(2)">More</button><a href=/plain></a><script>
+const show = n => document.querySelector("ul").innerHTML = `<li><b>Kettle</b><i>${n}</i></li>`;
+show(1)</script>"""
+
+
+@pytest.mark.skipif(not find_chromium(Options.load()), reason="needs Chromium")
+@pytest.mark.parametrize(("set_up", "price"), [(True, 2), (False, 1)])
+def test_playwright_meta_uses_the_projects_handler_or_else_ujins_renderer(site, set_up, price):
+    if set_up:
+        handler = "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler"
+        launch = {
+            "executable_path": find_chromium(Options.load()),
+            "args": [f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {site.host}"],
+        }
+        configure(True, DOWNLOAD_HANDLERS={"http": handler}, PLAYWRIGHT_LAUNCH_OPTIONS=launch)
+    meta = '{"playwright": True, "playwright_page_methods": [PageMethod("click", "button")]}'
+    edit_spiders('"careful", {}', f'"careful", {meta}')
+    edit_spiders("import time", "from scrapy_playwright.page import PageMethod")
+    site["/"], site["/plain"] = SCRIPTED, row("Teapot")
+    [first] = crawl("careful")
+    assert first["payload"] == [{"name": "Kettle", "price": price}, {"name": "Teapot", "price": 1}]
+    assert ("playwright_page_methods need" in last_log()) != set_up
 
 
 def test_the_projects_politeness_settings_hold(site):
@@ -277,7 +508,9 @@ def test_commands_run_on_either_loop(reactor):
 
 
 def test_every_kind_and_mode_has_a_spider():
-    listed = set(run("scrapy", "list").stdout.split()) - {"price", "paged", "stock", "titles"}
+    listed = set(run("scrapy", "list").stdout.split()) - set(
+        re.findall(r'name.* = "(\w+)"', SPIDERS)
+    )
     assert listed == {
         "poll",
         "crawl",

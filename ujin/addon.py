@@ -1,4 +1,4 @@
-"""The wiring: the settings that ujin's spiders need, and what other spiders may opt into."""
+"""The Scrapy add-on, and the settings and components that ujin's own spiders need."""
 
 from typing import Any
 
@@ -9,12 +9,18 @@ from ujin.config.environment import Options
 
 #: The one downloader slot of all paced requests. It has no delay and no limit of its own.
 SLOT = "ujin"
+#: Only a `PollSpider` has these two settings: its project's DOWNLOAD_HANDLERS and RETRY_ENABLED.
+PROJECT_HANDLERS, PROJECT_RETRIES = "UJIN_PROJECT_HANDLERS", "UJIN_PROJECT_RETRIES"
+#: The `meta` key of a request that the project's download handler is to fetch.
+USE_PROJECT_HANDLER = "ujin_use_project_handler"
 
 _STOCK = "scrapy.downloadermiddlewares."
 _HANDLER = "ujin.handlers.http.HttpDownloadHandler"
 
-# After redirects and retries, so that it sees every request that goes out.
+# Pacing comes after redirects and retries, so that it sees every request that goes out.
 _PACING = {"ujin.middlewares.pacing.PacingMiddleware": 950}
+# This one may download a request itself, so it comes after every other.
+_PROJECT_HANDLER_MIDDLEWARE = {"ujin.middlewares.handlers.ProjectHandlerMiddleware": 10_000}
 
 _COMPONENTS: dict[str, dict[str, Any]] = {
     "DOWNLOAD_HANDLERS": {"http": _HANDLER, "https": _HANDLER}
@@ -32,19 +38,19 @@ _COMPONENTS: dict[str, dict[str, Any]] = {
         **_PACING,
     },
     "ITEM_PIPELINES": {
-        # Below any usual number, so that nothing can drop a change before it is stored.
+        # These are below any usual number, so that nothing can drop a change before it is stored.
         "ujin.pipelines.change.ChangePipeline": -2000,
         "ujin.pipelines.delivery.DeliveryPipeline": -1000,
     },
 }
 
 # These beat the project's settings, but not a spider's custom_settings.
-_ENGINE = {
+_OVERRIDES = {
     "AUTOTHROTTLE_ENABLED": False,
-    "CONCURRENT_ITEMS": 1,  # each unit is a task per response
+    "CONCURRENT_ITEMS": 1,  # Scrapy starts this many tasks for every response
     "HTTPCACHE_ENABLED": False,  # it would hide every change
     "METAREFRESH_ENABLED": False,  # pages that reload themselves would be redirect loops
-    "RETRY_ENABLED": False,  # a failed poll backs off instead
+    "RETRY_ENABLED": False,  # a failed poll backs off, and `PollSpider` does its own retries
     "UJIN_PACING_ENABLED": True,
 }
 
@@ -58,7 +64,7 @@ _DEFAULTS = {
 
 
 class Addon:
-    """`ADDONS = {"ujin.Addon": 0}`. It leaves a spider alone unless that spider opts in."""
+    """Gives learned pacing to a project's own spiders, if they set UJIN_PACING_ENABLED."""
 
     def __init__(self, crawler: Crawler | None = None) -> None:
         self._crawler = crawler
@@ -80,9 +86,16 @@ class Addon:
         _force(settings, "CONCURRENT_REQUESTS", settings.getint("UJIN_PACING_BACKLOG", 4096))
 
 
+def remember_project_settings(settings: BaseSettings) -> None:
+    """Note the settings that a `PollSpider` honours, before `configure_polling` replaces them."""
+    handlers = {scheme: h for scheme, h in settings.getdict("DOWNLOAD_HANDLERS").items() if h}
+    settings.set(PROJECT_HANDLERS, handlers, "spider")
+    settings.set(PROJECT_RETRIES, settings.getbool("RETRY_ENABLED"), "spider")
+
+
 def configure_polling(settings: BaseSettings, custom: dict[str, Any], options: Options) -> None:
     """Set a crawler up for one of ujin's spiders, whose own settings are `custom`."""
-    for name, value in _ENGINE.items():
+    for name, value in _OVERRIDES.items():
         settings.set(name, custom.get(name, value), "spider")
     limits = {
         "DOWNLOAD_MAXSIZE": options.max_response_bytes,
@@ -95,11 +108,18 @@ def configure_polling(settings: BaseSettings, custom: dict[str, Any], options: O
         # Scrapy imports a component even to turn it off.
         needed = {k: v for k, v in components.items() if v or k in stock or k in settings[name]}
         _add_components(settings, name, {k: v for k, v in needed.items() if k not in chosen})
+    if PROJECT_RETRIES in settings:  # Scrapy's middleware would retry a 429 at once
+        _add_components(
+            settings, "DOWNLOADER_MIDDLEWARES", {_STOCK + "retry.RetryMiddleware": None}
+        )
+    if handlers := settings[PROJECT_HANDLERS]:
+        _add_components(settings, "DOWNLOAD_HANDLERS", handlers)
+        _add_components(settings, "DOWNLOADER_MIDDLEWARES", _PROJECT_HANDLER_MIDDLEWARE)
     _add_slot(settings)
 
 
 def per_host_concurrency(settings: BaseSettings, options: Options) -> int:
-    """ujin's own setting, or else Scrapy's where the project has chosen it."""
+    """Return PER_HOST_CONCURRENCY or, if only that is set, CONCURRENT_REQUESTS_PER_DOMAIN."""
     name = "CONCURRENT_REQUESTS_PER_DOMAIN"
     if "per_host_concurrency" not in options.model_fields_set and settings.getpriority(name):
         return settings.getint(name)

@@ -12,7 +12,7 @@ from ujin.store.baseline import Baseline
 class Change(dict[str, Any]):
     """An event, with what has to be stored in the same transaction.
 
-    The change pipeline stores it, writes the outcome here, and passes on a plain dict.
+    The change pipeline stores it, writes the outcome to `stored`, and passes on a plain dict.
     """
 
     def __init__(
@@ -30,7 +30,10 @@ class Change(dict[str, Any]):
         self.stored: bool | StoreError = StoreError("ujin's ChangePipeline did not get the change")
 
     async def store(self, resources: Resources, *, quietly: bool = False) -> bool:
-        """Quietly, it is queued for no sink; but `dedupe` has still seen it."""
+        """Run the transforms, then commit the baseline, `dedupe`'s memory and the outbox rows.
+
+        A change that is stored `quietly` is queued for no sink, but `dedupe` has still seen it.
+        """
         database, outputs = resources.database, self.outputs
         pending_events = await outputs.pack(dict(self), self.target, database, resources.options)
         pending_events = pending_events._replace(sinks=()) if quietly else pending_events

@@ -30,7 +30,7 @@ _REFUSED = 10_000
 
 
 class HttpDownloadHandler(GuardedHandler):
-    """By its `meta`, it passes a request on to a renderer (`render`) or curl (`impersonate`)."""
+    """Downloads with aiohttp, unless `meta` has `render` (a renderer) or `impersonate` (curl)."""
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
@@ -93,7 +93,7 @@ class HttpDownloadHandler(GuardedHandler):
         return make_response(request, reply.status, reply.raw_headers, body)
 
     def _pool(self, clearance: Clearance, first_hop: Clearance | None) -> aiohttp.ClientSession:
-        """A connection that is kept alive is not checked again, so no two clearances share one."""
+        """Return a clearance's own pool, since a kept-alive connection is not checked again."""
         if (clearance, first_hop) not in self._pools:
             connector = aiohttp.TCPConnector(
                 limit=0,  # pacing sets the limits
@@ -111,7 +111,7 @@ class HttpDownloadHandler(GuardedHandler):
         return self._pools[clearance, first_hop]
 
     def _open_socket(self, clearance: Clearance, info: Any) -> socket.socket:
-        # Unlike a resolver, this also sees IP literals, and leaves no time to rebind a name.
+        # Unlike a resolver, a socket factory sees IP literals, and leaves no time to rebind a name.
         family, kind, protocol, _, address = info
         try:
             self.guard.check_address(address[0], clearance, address[1])
@@ -138,6 +138,7 @@ async def _read(reply: aiohttp.ClientResponse, limit: int) -> bytes:
 
 
 def _connection_error(error: aiohttp.ClientConnectorError, proxy: URL | None) -> Exception:
+    """Return the Scrapy exception for a failed connection, with a message that says why."""
     cause, place = error.os_error, f"{error.host}:{error.port}"
     if (
         proxy

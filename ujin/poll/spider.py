@@ -5,20 +5,16 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
-from ujin.config import Duration, Json, Program, Text, Texts, absolute
-from ujin.config.environment import Options
+from ujin.config import Duration, Json, Program, Text, absolute
 from ujin.config.secrets import secrets
-from ujin.diff import Diff, diff_records
-from ujin.diff.data import json_fingerprint
-from ujin.errors import Broken, PollError
-from ujin.poll.source import Reading, Source, SourceConfig
+from ujin.errors import PollError
+from ujin.poll.items import ItemsConfig, ItemsSource, items_page
 from ujin.runtime.programs import run_program
 from ujin.session import Session
 from ujin.store.baseline import Page, Validators
@@ -30,27 +26,24 @@ logger = logging.getLogger(__name__)
 
 
 def _argument(value: Any) -> Any:
-    """As `-a` would give it, which is what a spider expects. Lists and maps stay as they are."""
+    """Return a value as the text that `-a` would give a spider. Lists and maps stay as they are."""
     if isinstance(value, str | list | dict):
         return value
     return getattr(value, "text", None) or json.dumps(value)
 
 
-class SpiderConfig(SourceConfig):
+class SpiderConfig(ItemsConfig):
     spider_name: Program
     runner: Literal["local", "scrapyd"] = "local"
-    #: A folder; on scrapyd, a name.
+    #: The folder with scrapy.cfg or, on scrapyd, the project's name.
     project: Text | None = None
     node: Text | None = None
     file: Text | None = None
     args: dict[Text, Annotated[Json, AfterValidator(_argument)]] | None = None
-    item_key: Text | None = None
-    ignore_fields: Texts = ()
-    allow_empty: bool = False
     timeout_secs: Duration = 600.0
 
     @model_validator(mode="after")
-    def _says_where(self) -> Self:
+    def _check_location(self) -> Self:
         if self.runner == "scrapyd":
             if self.file is not None:
                 raise ValueError("scrapyd runs the spiders of a deployed 'project', and no 'file'")
@@ -61,8 +54,8 @@ class SpiderConfig(SourceConfig):
         return self
 
 
-class SpiderPollable(Source[SpiderConfig]):
-    """Its one page is the items as JSON. The page's gaps are the errors of the run."""
+class SpiderPollable(ItemsSource[SpiderConfig]):
+    """Runs a spider in a process of its own at each poll, and compares the items."""
 
     stored_name = "SpiderPollable"
     Config = SpiderConfig
@@ -103,13 +96,13 @@ class SpiderPollable(Source[SpiderConfig]):
         return await compute(_page_of, items, errors)
 
     async def _run_here(self, limit: int) -> Page:
-        config, (folder, file) = self.config, self._home()
-        order = {"name": config.spider_name, "file": file and str(file), "args": config.args or {}}
-        # As text, since under scrapyd ujin may be an egg that the child cannot import.
+        config, (folder, file) = self.config, self._location()
+        spec = {"name": config.spider_name, "file": file and str(file), "args": config.args or {}}
+        # The child gets the script as text, since under scrapyd ujin may be an unimportable egg.
         script = files("ujin.poll").joinpath("spider_runner.py").read_text()
-        # Those would give it the settings of the project that ujin itself runs in.
+        # Scrapy's variables would give the child the settings of the project that ujin runs in.
         env = {k: v for k, v in os.environ.items() if not k.startswith(("SCRAPY_", "SCRAPYD_"))}
-        env["UJIN_SPIDER_ORDER"] = json.dumps(order)  # where `ps` does not show its arguments
+        env["UJIN_SPIDER_SPEC"] = json.dumps(spec)  # here, `ps` does not show the arguments
         argv = [sys.executable, "-P", "-c", script]
         try:
             ended = await run_program(argv, config.timeout_secs, limit, str(folder), env)
@@ -119,7 +112,8 @@ class SpiderPollable(Source[SpiderConfig]):
             raise PollError(f"its items are over {limit} bytes (UJIN_MAX_RESULT_BYTES)")
         return await compute(_page_of_output, ended.stdout, ended.code)
 
-    def _home(self) -> tuple[Path, Path | None]:
+    def _location(self) -> tuple[Path, Path | None]:
+        """Return the folder to run the spider in, and its file if it has no project."""
         if self.config.file is not None:
             if not (file := absolute(self.config.file)).is_file():
                 raise PollError(f"there is no file {file}")
@@ -131,44 +125,13 @@ class SpiderPollable(Source[SpiderConfig]):
             raise PollError(f"there is no scrapy.cfg in {folder}")
         return folder, None
 
-    def caveat(self, pages: Sequence[Page]) -> str | None:
-        if not (errors := pages[0].gaps):
-            return None
-        return f"the run had {len(errors)} error(s), so it removes nothing: {errors[0]}"
-
-    def mend(self, old: Sequence[Page], new: Sequence[Page]) -> Sequence[Page]:
-        """After a run with errors, the items that it did not bring stand as they were."""
-        items = self._distinct(new[0])
-        if old and new[0].gaps:
-            kept = self._distinct(old[0])
-            before = [self._compared(item) for item in kept]
-            missing = set(map(id, self.diff(before, [*map(self._compared, items)])["removed"]))
-            items += [item for item, seen in zip(kept, before, strict=True) if id(seen) in missing]
-        return [replace(new[0], body=json.dumps(items).encode(), gaps=())]
-
-    def read(self, pages: Sequence[Page], options: Options) -> Reading:
-        config, items = self.config, self._distinct(pages[0])
-        if not items and not config.allow_empty:
-            raise Broken("the spider yielded no item (allow_empty accepts that)")
-        self.check_fields(items, item_key=[config.item_key], ignore_fields=config.ignore_fields)
-        records = [self._compared(item) for item in items]
-        return Reading(json_fingerprint(records), items, records)
-
-    def _distinct(self, page: Page) -> list[dict[str, Any]]:
-        """A crawl meets some items twice, and how often may depend on its timing."""
-        return list(
-            {to_json(self._compared(item)): item for item in json.loads(page.body)}.values()
-        )
-
-    def diff(self, old: Any, new: Any) -> Diff:
-        return diff_records(old or [], new, self.config.item_key)
-
-    def _compared(self, item: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in item.items() if key not in self.config.ignore_fields}
+    def items(self, page: Page) -> list[Any]:
+        """Count a repeated item once, since how often a crawl meets it may depend on timing."""
+        return list({to_json(self.compared(item)): item for item in super().items(page)}.values())
 
 
 def _page_of_output(output: bytes, code: int) -> Page:
-    """The output is a line of JSON for each item, and then one for the list of errors."""
+    """Parse the runner's output: a line of JSON for each item, then one for the errors."""
     items, _, last = output.rstrip(b"\n").rpartition(b"\n")
     if not (last.startswith(b"[") and last.endswith(b"]")):
         how = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
@@ -180,4 +143,4 @@ def _page_of(lines: bytes, errors: list[str]) -> Page:
     items = [parse_json(line.decode(errors="replace")) for line in lines.splitlines() if line]
     if errors and not items:
         raise PollError(errors[0])
-    return Page(json.dumps(items).encode(), content_type="application/json", gaps=tuple(errors))
+    return items_page(items, errors)

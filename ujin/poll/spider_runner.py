@@ -1,7 +1,7 @@
-"""The process of the `spider` kind. It runs a spider as `scrapy crawl` would, and only listens.
+"""The child process of the `spider` kind, which runs a spider as `scrapy crawl` would.
 
-It writes a line of JSON for each item, and then one with the list of the run's errors. It is run
-from its text, so it imports nothing of ujin.
+It writes a line of JSON for each item, and then one with the list of the run's errors. Python is
+given this file as text, so it imports nothing of ujin.
 """
 
 import importlib.util
@@ -34,10 +34,12 @@ _OVERRIDES = {
     "TELNETCONSOLE_ENABLED": False,
 }
 _ASYNCIO = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
-_MOST_ERRORS, _MOST_REDIRECTS = 1000, 20
+_MAX_ERRORS, _MAX_REDIRECTS = 1000, 20
 
 
 class ItemReporter(logging.Handler):
+    """Writes each item to the parent, and collects logged errors and failed requests."""
+
     def __init__(self, output: TextIO) -> None:
         super().__init__(logging.ERROR)
         self.output = output
@@ -49,15 +51,15 @@ class ItemReporter(logging.Handler):
     def listen(self, crawler: Crawler) -> None:
         crawler.signals.connect(self.item_scraped, signals.item_scraped)
         crawler.signals.connect(self.request_sent, signals.request_reached_downloader)
-        crawler.signals.connect(self.response_came, signals.response_downloaded)
+        crawler.signals.connect(self.response_downloaded, signals.response_downloaded)
         crawler.signals.connect(self.spider_opened, signals.spider_opened)
         crawler.signals.connect(self.spider_closed, signals.spider_closed)
 
     def emit(self, record: logging.LogRecord) -> None:
         cause = record.exc_info and record.exc_info[1]
-        self.note(record.getMessage(), cause or None)
+        self.add_error(record.getMessage(), cause or None)
 
-    def note(self, text: str, cause: BaseException | None = None) -> None:
+    def add_error(self, text: str, cause: BaseException | None = None) -> None:
         if cause:
             text = f"{text[:200].strip()}: {type(cause).__name__}: {cause}"
         self.errors.append(" ".join(text.split())[:500])
@@ -67,7 +69,7 @@ class ItemReporter(logging.Handler):
 
     def spider_closed(self, reason: str) -> None:
         if reason != "finished":
-            self.note(f"it stopped early ({reason})")
+            self.add_error(f"it stopped early ({reason})")
 
     def item_scraped(self, item: Any) -> None:
         self.write(_plain(item) if is_item(item) else {"item": _plain(item)})
@@ -76,7 +78,7 @@ class ItemReporter(logging.Handler):
         if not request.url.endswith("/robots.txt"):
             self.failed[request.url, request.body] = "no reply"
 
-    def response_came(self, response: Response, request: Request, spider: Spider) -> None:
+    def response_downloaded(self, response: Response, request: Request, spider: Spider) -> None:
         name, status = (request.url, request.body), response.status
         if 300 <= status < 400 and (location := response.headers.get("Location")):
             self.redirects[request.url] = urljoin(request.url, safe_url_string(location))
@@ -87,9 +89,9 @@ class ItemReporter(logging.Handler):
         elif name in self.failed:
             self.failed[name] = f"HTTP {status}"
 
-    def loops(self, url: str) -> bool:
-        """Scrapy drops such a request, and calls that no error."""
-        for _ in range(_MOST_REDIRECTS):
+    def redirects_forever(self, url: str) -> bool:
+        """Whether a URL is in a redirect loop. Scrapy drops such a request with no error."""
+        for _ in range(_MAX_REDIRECTS):
             if url not in self.redirects:
                 return False
             url = self.redirects[url]
@@ -103,13 +105,15 @@ class ItemReporter(logging.Handler):
 
     def finish(self) -> None:
         failed = [f"{why} from {url}" for (url, _), why in sorted(self.failed.items())]
-        failed += [f"endless redirects from {url}" for url in self.redirects if self.loops(url)]
+        failed += [
+            f"endless redirects from {url}" for url in self.redirects if self.redirects_forever(url)
+        ]
         logged = [text for text in self.errors if not text.startswith("Gave up retrying")]
-        self.write([*failed, *logged][:_MOST_ERRORS])
+        self.write([*failed, *logged][:_MAX_ERRORS])
 
 
 def _expects(spider: Spider, request: Request, status: int) -> bool:
-    """As a spider does that turns pages until there is none."""
+    """Whether the spider asks for a status, as one does that turns pages until a 404."""
     return bool(
         request.meta.get("handle_httpstatus_all")
         or spider.settings.getbool("HTTPERROR_ALLOW_ALL")
@@ -120,7 +124,7 @@ def _expects(spider: Spider, request: Request, status: int) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    """The same in every process, which the order of a set is not."""
+    """Return a value as JSON data. Sets are sorted, since their order differs by process."""
     if isinstance(value, str | int | float | None):
         return value
     if isinstance(value, Mapping) or is_item(value):
@@ -153,49 +157,49 @@ def _spiders(file: str | None, settings: Settings) -> dict[str, type[Spider]]:
     return {spider.name: spider for spider in iter_spider_classes(module)}
 
 
-async def _start_as_of_old(spider: Any) -> AsyncIterator[Any]:
-    """Scrapy no longer calls `start_requests`, which most spiders out there have."""
+async def _start_from_start_requests(spider: Any) -> AsyncIterator[Any]:
+    """Call `start_requests`, which most existing spiders have and Scrapy no longer calls."""
     for request in spider.start_requests():
         yield request
 
 
-def _crawl(order: dict[str, Any], listener: ItemReporter) -> None:
+def _crawl(spec: dict[str, Any], reporter: ItemReporter) -> None:
     settings = get_project_settings()
     settings.setdict(_OVERRIDES, "cmdline")
-    spiders = _spiders(order["file"], settings)
-    if order["name"] not in spiders:
-        listener.note(
-            f"there is no spider {order['name']!r}; available: {', '.join(spiders) or 'none'}"
+    spiders = _spiders(spec["file"], settings)
+    if spec["name"] not in spiders:
+        reporter.add_error(
+            f"there is no spider {spec['name']!r}; available: {', '.join(spiders) or 'none'}"
         )
         return
-    # The choice that Scrapy's own commands make.
+    # Choose the process class as Scrapy's own commands do.
     modern = settings["TWISTED_REACTOR"] == _ASYNCIO and not settings.getbool(
         "FORCE_CRAWLER_PROCESS"
     )
     reactorless = not settings.getbool("TWISTED_REACTOR_ENABLED")
     process = (AsyncCrawlerProcess if modern or reactorless else CrawlerProcess)(settings)
-    spider: Any = spiders[order["name"]]
+    spider: Any = spiders[spec["name"]]
     if hasattr(spider, "start_requests") and spider.start is Spider.start:
-        spider.start = _start_as_of_old
+        spider.start = _start_from_start_requests
     crawler = process.create_crawler(spider)
-    listener.listen(crawler)
-    crawling: Any = process.crawl(crawler, **order["args"])
+    reporter.listen(crawler)
+    crawling: Any = process.crawl(crawler, **spec["args"])
     if hasattr(crawling, "addErrback"):
-        crawling.addErrback(lambda failure: listener.note("it did not start", failure.value))
+        crawling.addErrback(lambda failure: reporter.add_error("it did not start", failure.value))
     process.start()
     if hasattr(crawling, "exception") and (error := crawling.exception()):
-        listener.note("it did not start", error)
+        reporter.add_error("it did not start", error)
 
 
 def main() -> None:
     # Whatever the spider prints must stay out of the items.
-    listener = ItemReporter(os.fdopen(os.dup(1), "w"))
+    reporter = ItemReporter(os.fdopen(os.dup(1), "w"))
     os.dup2(2, 1)
     try:
-        _crawl(json.loads(os.environ.pop("UJIN_SPIDER_ORDER")), listener)
+        _crawl(json.loads(os.environ.pop("UJIN_SPIDER_SPEC")), reporter)
     except Exception as error:  # the user's code, as it is imported
-        listener.note("it did not start", error)
-    listener.finish()
+        reporter.add_error("it did not start", error)
+    reporter.finish()
 
 
 if __name__ == "__main__":

@@ -7,13 +7,16 @@ from typing import Any
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.extensions.feedexport import FeedExporter
 from scrapy.http import Response
+from scrapy.utils.asyncgen import as_async_generator
+from twisted.python.failure import Failure
 
 logger = logging.getLogger(__name__)
 
 
 class GuestCrawler(Crawler):
-    """Within a Scrapy process, a plain crawler would replace its host's log handler."""
+    """The crawler that ujin embeds in a program. It leaves the program's log handler alone."""
 
     def _update_root_log_handler(self) -> None:
         pass
@@ -26,9 +29,9 @@ def is_closing(crawler: Crawler) -> bool:
 
 
 async def download(crawler: Crawler, request: Request) -> Response:
-    """`engine.download_async`. A guest's goes from the middlewares straight to the handler.
+    """Download a request. A `GuestCrawler` sends it from the middlewares straight to the handler.
 
-    The signals, slots and Deferreds between them are a fifth of a poll's cost, and serve only
+    The signals, slots and Deferreds between the two are a fifth of a poll's cost, and serve only
     a project's own components.
     """
     engine = crawler.engine
@@ -38,7 +41,7 @@ async def download(crawler: Crawler, request: Request) -> Response:
     while True:
         slot.add_request(request)  # so that closing waits for it
         try:
-            # A task of its own, as Scrapy gives it: pacing frees the host's turn when that ends.
+            # As in Scrapy, each download is a task: pacing frees the host's turn when it ends.
             reply = await asyncio.create_task(
                 chain.download_async(handlers.download_request_async, request)
             )
@@ -60,11 +63,33 @@ async def process_item(crawler: Crawler, item: Any) -> None:
         scraper._check_if_closing()
 
 
-async def call_back(crawler: Crawler, request: Request, response: Response) -> AsyncIterator[Any]:
-    """What the request's callback gives for a response, after the spider middlewares."""
+def export_item(crawler: Crawler, item: Any) -> None:
+    """Write an item to the feed exports, if there are any, without the pipelines."""
+    if (exporter := crawler.get_extension(FeedExporter)) and crawler.spider:
+        exporter.item_scraped(item, crawler.spider)
+
+
+async def call_back(
+    crawler: Crawler,
+    request: Request,
+    response: Response | None,
+    error: BaseException | None = None,
+) -> AsyncIterator[Any]:
+    """Yield the output of a request's callback or, given an `error`, of its errback.
+
+    As in Scrapy, the output passes through the spider middlewares only if there is a response.
+    """
     scraper = crawler.engine.scraper
-    call = scraper.call_spider_async
-    async for output in await scraper.spidermw.scrape_response_async(call, response, request):
+
+    async def call(result: Any, request: Request) -> Any:
+        result = Failure(error) if error else result  # type: ignore[no-untyped-call]
+        return await scraper.call_spider_async(result, request)
+
+    if response is None:
+        outputs = await call(None, request)
+    else:
+        outputs = await scraper.spidermw.scrape_response_async(call, response, request)
+    async for output in as_async_generator(outputs):
         yield output
 
 
