@@ -94,7 +94,7 @@ class PollingSpider(BaseSpider):
             self.fail(UjinError(describe(error)))
 
     async def _sweep(self, poller: Poller, plan: Plan) -> None:
-        """Poll each target once. If any poll saw nothing, fail the command, as `ujin sweep` does."""
+        """Poll each target once. As in `ujin sweep`, a poll that saw nothing fails the command."""
         await poller.load(plan)
         targets = poller.due() if self.run_arguments.due else poller.target_set.targets.values()
         missed: list[bool] = []

@@ -277,7 +277,8 @@ def summaries(events):
 
 
 def edit_spiders(old, new):
-    assert old in (code := Path("mine.py").read_text())
+    code = Path("mine.py").read_text()
+    assert old in code
     Path("mine.py").write_text(code.replace(old, new))
 
 
