@@ -25,20 +25,22 @@ T = TypeVar("T")
 
 
 class BaseSpider(Spider):
+    """A spider with ujin's components and database, which logs bad input and exits with 1."""
+
     resources: Resources
     options: Options
 
-    _fault: UjinError | None = None
+    _error: UjinError | None = None
 
     def prepare(self, arguments: dict[str, Any]) -> Path | str | None:
-        """Check the arguments, but for scrapyd's own. Returns the database that they name."""
+        """Check the arguments, but for scrapyd's own. Return the database that they name."""
         raise NotImplementedError
 
     def default_db(self) -> Path:
         return self.options.default_db(self.name)
 
     def pace(self) -> Pace:
-        """The limits for work that has no file to give them."""
+        """Return the limits for work that has no file to give them."""
         settings, names = self.settings, {"rate": "UJIN_RATE", "burst": "UJIN_BURST"}
         if settings.getpriority("CONCURRENT_REQUESTS") and settings.getint("CONCURRENT_REQUESTS"):
             names["concurrency"] = "CONCURRENT_REQUESTS"
@@ -57,7 +59,7 @@ class BaseSpider(Spider):
         try:
             spider._set_up({name: value for name, value in kwargs.items() if name[0] != "_"})
         except UjinError as error:
-            spider._fault = error
+            spider._error = error
         crawler.signals.connect(spider._set_exit_code, signals.engine_stopped)
         return spider
 
@@ -73,11 +75,11 @@ class BaseSpider(Spider):
         self.resources = Resources.of_project(db, self.options, settings)
 
     def begin(self, last_step: Callable[[], T]) -> T | None:
-        """The first thing for `start` to do. None means that a fault has been logged."""
+        """Finish setting up, and return the result of `last_step`, or None after an error."""
         secrets.guard_logs()  # again, since Scrapy has replaced its log handler
         try:
-            if self._fault:
-                raise self._fault
+            if self._error:
+                raise self._error
             home, database = Path(ujin.__file__).parent, self.resources.database.path
             self.logger.info("ujin %s (%s), with state in %s", ujin.__version__, home, database)
             return last_step()
@@ -86,16 +88,16 @@ class BaseSpider(Spider):
             return None
 
     def fail(self, error: UjinError) -> None:
-        self._fault = error
+        self._error = error
         self.logger.error("ujin: %s", error)
 
     def _set_exit_code(self) -> None:
-        if self._fault:
+        if self._error:
             internals.fail_command(self.crawler)
 
 
 def structured(name: str, value: Any) -> Any:
-    """A spider argument as a list or a map, if it is the JSON of one. Arguments are strings."""
+    """Decode a spider argument, which is a string, if it is the JSON of a list or a map."""
     if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
         return value
     try:

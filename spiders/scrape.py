@@ -1,37 +1,45 @@
 """The spiders that scrape each URL once."""
 
-import asyncio
 import inspect
 from collections.abc import AsyncIterator
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider
-from scrapy.http import Response
+from scrapy.http import HtmlResponse, Response
+from scrapy.settings import BaseSettings
+from twisted.python.failure import Failure
 
 from ujin.config import Config, Text, Texts
 from ujin.config.secrets import without_credentials
 from ujin.errors import ConfigError, PollError
 from ujin.fetch import Fetcher, UrlConfig
-from ujin.fetch.replies import page_of, response_of
+from ujin.fetch.downloader import (
+    DirectSession,
+    PageDownload,
+    PageDownloader,
+    ScheduledFetcher,
+    as_answer,
+)
+from ujin.fetch.replies import page_of
 from ujin.handlers.context import FETCH_CONTEXT
 from ujin.handlers.render import Actions
-from ujin.runtime import internals
 from ujin.scrape import ScrapeResult
 from ujin.scrape.attempts import ChainResult
 from ujin.scrape.chain import Chain
 from ujin.scrape.components import Components
-from ujin.scrape.query import ScrapeQuery, listed_modes, listed_urls
+from ujin.scrape.query import Mode, ScrapeQuery, listed_modes, listed_urls
 from ujin.scrape.service import entry_of, scrape_error
 from ujin.session import Session
-from ujin.store.baseline import Page
 from ujin.utils.urls import host_of
 
 from .base import BaseSpider, structured
+
+#: The position of a start request's URL in the spider's list. The URL itself may hold a password.
+_URL_INDEX = "ujin_url_index"
 
 
 class _ScrapeArguments(Config):
@@ -44,16 +52,22 @@ class _ScrapeArguments(Config):
 
 
 class ScrapeSpider(BaseSpider):
-    """Set `name` and `start_urls`, and if you like `mode` or `modes`, and `parse`.
+    """Scrapes each start URL. A subclass sets `name`, `start_urls`, and `mode` or `modes`.
 
     `parse` gets each page with its result, a dict, as `response.meta["result"]`, and may yield
     items and requests as in any spider. For a URL that fails, the item is the error result.
     """
 
     mode = "links"
+    max_downloads = 0
 
     def parse(self, response: Response, **kwargs: Any) -> Any:
         yield response.meta["result"]
+
+    @classmethod
+    def update_settings(cls, settings: BaseSettings) -> None:
+        settings.set("DOWNLOADER", PageDownloader, "spider")
+        super().update_settings(settings)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
@@ -76,6 +90,7 @@ class ScrapeSpider(BaseSpider):
         self._urls = [*listed_urls(given.urls, self.options)] or list(self.start_urls)
         if not self._urls or isinstance(self.start_urls, str):
             raise ConfigError("missing required config key 'urls' (or a list in start_urls)")
+        self._hosts = {*(getattr(self, "allowed_domains", None) or ())}
         return given.db
 
     async def start(self) -> AsyncIterator[Any]:
@@ -83,56 +98,58 @@ class ScrapeSpider(BaseSpider):
         if parts is None:
             raise CloseSpider("failed")
         self.crawler.signals.connect(parts.close, signals.spider_closed)
-        session, waiting = Session(self.crawler), iter(self._urls)
-        self._hosts = {*(getattr(self, "allowed_domains", None) or ())}
         self.resources.concurrency = self.pace().concurrency
-        running: set[asyncio.Task[list[Any]]] = set()
-        try:
-            while True:
-                room = parts.config.batch_max_concurrency - len(running)
-                running |= {
-                    asyncio.create_task(self._one(session, parts, url))
-                    for url in islice(waiting, room)
-                }
-                if not running:
-                    return
-                done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-                for task in done:
-                    for output in [] if task.cancelled() else task.result():
-                        yield output
-        finally:
-            for task in running:
-                task.cancel()
+        self.max_downloads = parts.config.batch_max_concurrency
+        for index, url in enumerate(self._urls):
+            try:
+                address = without_credentials(self._config(url).url)
+                meta = {_URL_INDEX: index}
+                request = Request(address, meta=meta, errback=self._failed, dont_filter=True)
+            except ValueError as error:
+                yield self._failure(url, error)
+            else:
+                self._hosts.add(host_of(url))
+                yield request
 
-    async def _one(self, session: Session, parts: Components, url: str) -> list[Any]:
-        try:
-            chain = self._chain(session, parts, url)
-            self._hosts.add(host_of(url))
-            found = await chain.run()
-            result = await self._result(parts, url, found)
-        except Exception as error:  # no page may cost the others their items
-            return [self._failure(url, error)]
-        request = Request(result.url, self.parse, meta={"result": result.to_dict()})
-        response = response_of(found.page or Page(b"", result.url, "text/html"), request)
-        try:
-            return [output async for output in internals.call_back(self.crawler, request, response)]
-        except Exception:  # the user's code, which Scrapy too would log and go on from
-            self.logger.exception("Error processing %s", result.url)
-            return []
+    def download_page(self, request: Request) -> PageDownload | None:
+        """Answer a start request through the fallback chain. Any other is downloaded as usual."""
+        return self._scrape(request) if _URL_INDEX in request.meta else None
 
-    def _chain(self, session: Session, parts: Components, url: str) -> Chain:
-        config = UrlConfig.parse({"url": url, "timeout_secs": parts.config.http_timeout_secs})
-        query = replace(self._query, url=url)
-        return Chain(Fetcher(session, config), query, parts.config, parts.learner)
+    async def _scrape(self, request: Request) -> Response:
+        url = self._urls[request.meta[_URL_INDEX]]
+        # A spider middleware may have given the request another URL.
+        is_listed = request.url == Request(without_credentials(url)).url
+        url = url if is_listed else request.url
+        fetcher = ScheduledFetcher(DirectSession(self.crawler), self._config(url), request)
+        reading = await self._chain(fetcher, url).run()
+        request.meta["result"] = await self._result(url, reading)
+        del request.meta[_URL_INDEX]  # `parse` may copy the meta to other requests
+        if reading.page is None:  # a sitemap or a feed has stood in for the page
+            return HtmlResponse(request.url, headers={"Content-Type": "text/html"})
+        return as_answer(fetcher.response_for(reading.page), request)
 
-    async def _result(self, parts: Components, url: str, found: ChainResult) -> ScrapeResult:
-        address = without_credentials(url)
+    def _config(self, url: str) -> UrlConfig:
+        seconds = self.resources.shared(Components).config.http_timeout_secs
+        return UrlConfig.parse({"url": url, "timeout_secs": seconds})
+
+    def _chain(self, fetcher: Fetcher, url: str) -> Chain:
+        parts = self.resources.shared(Components)
+        return Chain(fetcher, replace(self._query, url=url), parts.config, parts.learner)
+
+    async def _result(self, url: str, reading: ChainResult) -> dict[str, Any]:
+        parts, address = self.resources.shared(Components), without_credentials(url)
         rule = self.resources.rules.get(address)
         extracts = {
-            mode: await parts.result(url, entry_of(address, mode, found), rule)
+            mode: await parts.result(url, entry_of(address, mode, reading), rule)
             for mode in self._query.modes
         }
-        return ScrapeResult.of_modes(extracts) if self._query.multi else extracts.popitem()[1]
+        result = ScrapeResult.of_modes(extracts) if self._query.multi else extracts.popitem()[1]
+        return result.to_dict()
+
+    def _failed(self, failure: Failure) -> dict[str, Any]:
+        request: Request = failure.request  # type: ignore[attr-defined]
+        url = self._urls[request.meta[_URL_INDEX]] if _URL_INDEX in request.meta else request.url
+        return self._failure(url, failure.value)  # type: ignore[arg-type]
 
     def _failure(self, url: str, error: Exception) -> dict[str, Any]:
         cause = scrape_error(error) if isinstance(error, PollError) else error
@@ -141,6 +158,8 @@ class ScrapeSpider(BaseSpider):
         return failure.to_dict()
 
     def _follow(self, request: Request) -> None:
+        if _URL_INDEX in request.meta:
+            return
         # The hosts that the operator wrote may be private for follow-up requests too.
         request.meta.setdefault(FETCH_CONTEXT, Session(self.crawler).new_context(*self._hosts))
         if request.callback in (None, self.parse):
@@ -149,13 +168,14 @@ class ScrapeSpider(BaseSpider):
                 request.meta.setdefault("render", self._query.render)
 
     async def _parse_followed(self, response: Response, **kwargs: Any) -> Any:
-        """`parse` gets a result with every page."""
-        parts, url = self.resources.shared(Components), response.url
+        """Give a followed page a result, from that page alone, and pass it to `parse`."""
+        url = response.url
         try:
-            found = await self._chain(Session(self.crawler), parts, url).read(page_of(response))
+            fetcher = Fetcher(Session(self.crawler), self._config(url))
+            reading = await self._chain(fetcher, url).read(page_of(response))
         except PollError as error:
             return [self._failure(url, error)]
-        response.meta["result"] = (await self._result(parts, url, found)).to_dict()
+        response.meta["result"] = await self._result(url, reading)
         output = self.parse(response, **kwargs)
         return await output if inspect.isawaitable(output) else output
 
@@ -166,49 +186,8 @@ class AnyModeSpider(ScrapeSpider):
     name = "scrape"
 
 
-class ArticleSpider(ScrapeSpider):
-    name, mode = "ujin.article", "article"
-
-
-class AutoSpider(ScrapeSpider):
-    name, mode = "ujin.auto", "auto"
-
-
-class CombinedSpider(ScrapeSpider):
-    name, mode = "ujin.combined", "combined"
-
-
-class ContactsSpider(ScrapeSpider):
-    name, mode = "ujin.contacts", "contacts"
-
-
-class FeedsSpider(ScrapeSpider):
-    name, mode = "ujin.feeds", "feeds"
-
-
-class HtmlSpider(ScrapeSpider):
-    name, mode = "ujin.html", "html"
-
-
-class ImagesSpider(ScrapeSpider):
-    name, mode = "ujin.images", "images"
-
-
-class LinksSpider(ScrapeSpider):
-    name, mode = "ujin.links", "links"
-
-
-class MarkdownSpider(ScrapeSpider):
-    name, mode = "ujin.markdown", "markdown"
-
-
-class MetadataSpider(ScrapeSpider):
-    name, mode = "ujin.metadata", "metadata"
-
-
-class StructuredSpider(ScrapeSpider):
-    name, mode = "ujin.structured", "structured"
-
-
-class TablesSpider(ScrapeSpider):
-    name, mode = "ujin.tables", "tables"
+# Each mode has a spider, such as `ujin.tables`. Scrapy finds them among the module's globals.
+for _mode in get_args(Mode):
+    _name = f"{_mode.title()}Spider"
+    _attributes = {"name": f"ujin.{_mode}", "mode": _mode, "__module__": __name__}
+    globals()[_name] = type(_name, (ScrapeSpider,), _attributes)

@@ -31,6 +31,7 @@ from ujin.crawl.run import CrawlInterrupted
 from ujin.crawl.scope import CrawlScope
 from ujin.crawl.source import CrawlPollable
 from ujin.crawl.spec import CrawlOptions, CrawlSpec
+from ujin.crawl.spider import run_crawl
 from ujin.errors import ConfigError
 from ujin.extract.urls import page_key
 from ujin.session import embedded
@@ -50,7 +51,7 @@ async def crawl(*urls, modes=(), **keys):
     async with embedded(Resources.learning("state.db", Options.load())) as session:
         async with (
             opened(session, order, "test", modes) as running,
-            aclosing(running.visits()) as visits,
+            aclosing(run_crawl(running)) as visits,
         ):
             async for visited in visits:
                 if visited.result:

@@ -11,6 +11,7 @@ from tests.test_crawl_service import CRAWL, INGEST, TASKS
 from ujin.config.environment import Options
 from ujin.crawl.opening import opened
 from ujin.crawl.spec import CrawlSpec
+from ujin.crawl.spider import run_crawl
 from ujin.errors import NotFound
 from ujin.handlers import guard
 from ujin.session import embedded
@@ -77,7 +78,7 @@ async def test_it_stays_private_when_resumed_with_no_login_but_not_when_run_anew
     order = CrawlSpec.parse({"urls": [site()], "cookies": {"id": "1"}})
     async with embedded(Resources.learning("state.db", Options.load())) as session:
         with pytest.raises(InterruptedError):  # noqa: PT012
-            async with opened(session, order, "test") as run, aclosing(run.visits()) as visits:
+            async with opened(session, order, "test") as run, aclosing(run_crawl(run)) as visits:
                 await anext(visits), await anext(visits)
                 raise InterruptedError
     await crawl(site(), modes=["article"])

@@ -18,6 +18,7 @@ from ujin.crawl import shared
 from ujin.crawl.opening import opened
 from ujin.crawl.run import CrawlInterrupted
 from ujin.crawl.spec import CrawlSpec
+from ujin.crawl.spider import run_crawl
 from ujin.session import embedded
 from ujin.session.resources import Resources
 
@@ -44,7 +45,7 @@ async def node(name, url, redis, **keys):
     async with (
         embedded(Resources.learning(f"{name}.db", Options.load())) as session,
         opened(session, order, "test", ()) as crawl,
-        aclosing(crawl.visits()) as visits,
+        aclosing(run_crawl(crawl)) as visits,
     ):
         return [visited.result["url"] async for visited in visits if visited.result]
 

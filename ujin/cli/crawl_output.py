@@ -17,8 +17,9 @@ from ujin.cli.output import err
 from ujin.config.environment import Options
 from ujin.crawl.folder import write_page
 from ujin.crawl.opening import name_of, opened
-from ujin.crawl.run import Crawl, CrawlInterrupted
+from ujin.crawl.run import Crawl, CrawlInterrupted, describe_cut
 from ujin.crawl.spec import CrawlSpec
+from ujin.crawl.spider import run_crawl
 from ujin.errors import ConfigError
 from ujin.session import embedded
 from ujin.session.resources import Resources
@@ -28,14 +29,14 @@ from ujin.utils.threads import block
 
 logger = logging.getLogger(__name__)
 
-#: It takes the key of a page, its result and its Markdown.
+#: A writer takes the key of a page, its result and its Markdown.
 _Write = Callable[[str, dict[str, Any], str], None]
 _REPORT_SECS = 10.0
 _OTHER_FORMATS = (".csv", ".tsv", ".txt", ".md", ".xml", ".html", ".xlsx")
 
 
 def run(spec: CrawlSpec, db: Path, options: Options, output: Path | None, *, resume: bool) -> int:
-    """Returns the exit code."""
+    """Run a crawl, and return the command's exit code."""
     need("web", "`ujin crawl`", "trafilatura", "html-to-markdown")
     is_folder = output is not None and (
         output.is_dir() or output.suffix.lower() not in (".jsonl", ".json", ".jl", ".ndjson")
@@ -78,7 +79,7 @@ def run(spec: CrawlSpec, db: Path, options: Options, output: Path | None, *, res
 
 
 async def _follow(crawl: Crawl, write: _Write) -> bool:
-    """Say whether a page that was asked for by name has failed."""
+    """Write each page and a summary. Return whether a start URL failed, or no page was had."""
     counts, budget = crawl.frontier.counts, crawl.spec.max_pages or 0
     columns = (
         TextColumn("crawling"),
@@ -91,14 +92,14 @@ async def _follow(crawl: Crawl, write: _Write) -> bool:
     )
     bar, reported, failed = progress.add_task(""), time.monotonic(), False
     with progress:
-        async with aclosing(crawl.visits()) as visits:
-            async for visited in visits:
-                if visited.result:
-                    markdown = visited.fields.get("markdown") or visited.result["content"]
-                    await block(write, visited.route[-1].key, visited.result, markdown)
-                if visited.error:
-                    logger.warning("%s: %s", visited.url, visited.error)
-                failed |= visited.fault is not None and visited.route[0].depth == 0
+        async with aclosing(run_crawl(crawl)) as results:
+            async for crawled in results:
+                if crawled.result:
+                    markdown = crawled.fields.get("markdown") or crawled.result["content"]
+                    await block(write, crawled.route[-1].key, crawled.result, markdown)
+                if crawled.error:
+                    logger.warning("%s: %s", crawled.url, crawled.error)
+                failed |= crawled.exception is not None and crawled.route[0].depth == 0
                 total = min(budget, crawl.fetched + counts["waiting"] + counts["taken"])
                 progress.update(
                     bar,
@@ -109,13 +110,13 @@ async def _follow(crawl: Crawl, write: _Write) -> bool:
                 if not err.is_terminal and time.monotonic() - reported > _REPORT_SECS:
                     reported = time.monotonic()
                     logger.info("%d of %d page(s)", crawl.fetched, total)
-    left = f"; {counts['waiting']} more are past --max-pages {budget}" if counts["waiting"] else ""
+    cut_short = crawl.frontier.cut_short
     logger.info(
         "crawled %d page(s); %d failed, %d refused%s",
         counts["stored"],
         counts["failed"],
         counts["refused"],
-        left,
+        f"; {describe_cut(cut_short, as_flags=True)}" if cut_short else "",
     )
     return failed or not (counts["stored"] or crawl.frontier.is_shared)
 
@@ -131,7 +132,7 @@ def _writer(output: Path | None, *, is_folder: bool) -> Iterator[_Write]:
 
             @cache
             def file() -> TextIO:
-                """Opened for the first page, so that a crawl with none spoils no earlier output."""
+                """Open the output at the first page, so that a crawl with none erases nothing."""
                 if output is None:
                     return sys.stdout
                 output.parent.mkdir(parents=True, exist_ok=True)

@@ -13,20 +13,20 @@ from ujin.crawl.spec import CrawlSpec, SummaryConfig
 from ujin.errors import Conflict, describe
 from ujin.session import Session
 from ujin.store import Database, Lease
-from ujin.store.crawls import CrawlRecord, CrawlStore, Frontier
+from ujin.store.crawls import CrawlStore, Frontier
 from ujin.utils.extras import need
 from ujin.utils.values import short_hash
 
-# To mend one of these is the usual reason to stop a crawl, and no reason to start it afresh.
-_NOT_ITS_NAME = {"headers", "cookies", "proxy", "timeout_secs", "user_agent", "max_concurrent"}
-_NOT_ITS_NAME |= {"max_rps", "max_rpm", "max_rph"}
-# Each node may have its own of these.
+# Changing one of these keys is the usual reason to stop a crawl, and no reason to start afresh.
+_NOT_IN_NAME = {"headers", "cookies", "proxy", "timeout_secs", "user_agent", "max_concurrent"}
+_NOT_IN_NAME |= {"max_rps", "max_rpm", "max_rph"}
+# Each node of a shared crawl may have its own values for these keys.
 _NOT_SHARED = {"redis_url", "mode", "summarize", *SummaryConfig.model_fields}
 
 
 def name_of(spec: CrawlSpec, *more: object) -> str:
-    """The same order has the same name, by which it resumes."""
-    return short_hash(stable_json(spec, "crawl", _NOT_ITS_NAME), *more)
+    """Return the name by which a crawl with this spec is found again and resumed."""
+    return short_hash(stable_json(spec, "crawl", _NOT_IN_NAME), *more)
 
 
 @asynccontextmanager
@@ -37,22 +37,35 @@ async def opened(
     modes: Sequence[str] = ("article",),
     *,
     resume: bool = True,
+    spider: str = "",
 ) -> AsyncIterator[Crawl]:
-    """Leaving by an exception or a cancellation leaves a persisted crawl to be resumed."""
+    """Open a crawl. After an exception or a cancellation, a persisted crawl can be resumed.
+
+    `spider` names a spider with its own callbacks, which shares a frontier only with itself.
+    """
     database = session.resources.database if spec.mode == "persist" else Database()
     with ExitStack() as stack:
         lease = Lease(database, f"crawl-{name}")
         if not lease.take():
             raise Conflict("another process is running this very crawl")
         stack.callback(lease.discard)
-        # Only a caller's is resumed from what is stored. The operator gives the order again.
-        terms = "{}" if session.operator else spec.model_dump_json(exclude_defaults=True)
+        # Only a caller's crawl is resumed from a stored spec. The operator gives the spec again.
+        stored = "{}" if session.operator else spec.model_dump_json(exclude_defaults=True)
         store = CrawlStore(database)
         record = await database.run(
-            lambda: store.open(name, terms, operator=session.operator, resume=resume)
+            lambda: store.open(name, stored, operator=session.operator, resume=resume)
         )
         if spec.redis_url:
-            frontier = await _shared(session, spec, database, record, stack)
+            need("scrapyd", "a crawl with a redis_url", "scrapy-redis")
+            from ujin.crawl.shared import SharedFrontier
+
+            key = short_hash(stable_json(spec, "crawl", _NOT_IN_NAME | _NOT_SHARED), spider)
+            budget = spec.settled(session.resources.shared(CrawlLimits).options).max_pages
+            shared = await database.run(
+                SharedFrontier, database, record, spec.redis_url, key, budget
+            )
+            stack.callback(asyncio.create_task(shared.heartbeat()).cancel)
+            frontier: Frontier = shared
         else:
             frontier = await database.run(Frontier, database, record.id)
         try:
@@ -64,18 +77,3 @@ async def opened(
                 await database.run(partial(frontier.close, "interrupted", why, resumable=True))
             raise
         await database.run(frontier.close, "completed")
-
-
-async def _shared(
-    session: Session, spec: CrawlSpec, database: Database, record: CrawlRecord, stack: ExitStack
-) -> Frontier:
-    need("scrapyd", "a crawl with a redis_url", "scrapy-redis")
-    from ujin.crawl.shared import SharedFrontier
-
-    terms = stable_json(spec, "crawl", _NOT_ITS_NAME | _NOT_SHARED)
-    budget = spec.settled(session.resources.shared(CrawlLimits).options).max_pages or 0
-    frontier = await database.run(
-        SharedFrontier, database, record, spec.redis_url, short_hash(terms), budget
-    )
-    stack.callback(asyncio.create_task(frontier.pulse()).cancel)
-    return frontier

@@ -2,6 +2,8 @@
 
 import re
 
+from scrapy import Request
+
 from ujin.config.secrets import secrets
 from ujin.crawl.spec import CrawlSpec
 from ujin.handlers.lookup import are_public
@@ -12,8 +14,9 @@ _SESSION_ID = re.compile(r"[?&;](?:\w*sess(?:ion)?_?id\w*|sid)=", re.IGNORECASE)
 
 
 class Privacy:
-    """Once a crawl is private it stays so, since the links and cookies that it has gained are too.
+    """Tracks whether a crawl is private, so that callers may not read its documents.
 
+    Once a crawl is private it stays so, since the links and cookies that it has gained are too.
     The guard's variables play no part, because the service that callers use may have other ones.
     """
 
@@ -25,6 +28,12 @@ class Privacy:
     async def note(self, url: str) -> None:
         """Take account of a URL that the crawl starts from or requests."""
         if not self.is_private and not await self._is_public(url):
+            self.is_private = True
+
+    def note_request(self, request: Request) -> None:
+        """Take account of what a spider has put in a request, which may be a login."""
+        has_route = any(request.meta.get(key) for key in ("proxy", "render", "playwright"))
+        if request.cookies or request.body or request.headers.keys() - {b"Referer"} or has_route:
             self.is_private = True
 
     async def _is_public(self, url: str) -> bool:

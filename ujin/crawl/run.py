@@ -1,37 +1,50 @@
-"""One crawl, from its start URLs until its frontier or its budget is spent."""
+"""What one crawl does with each link: fetch it, follow its redirects, read it, and store it."""
 
-import asyncio
 import json
 import time
-from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+from scrapy import Request
+from scrapy.http import Response
+
 from ujin.config.secrets import secrets, without_credentials
-from ujin.crawl.fetch import LONGEST_HOLD, CrawlLimits, Moved, PageReader, too_many_redirects
+from ujin.crawl.fetch import (
+    CrawlFetcher,
+    CrawlLimits,
+    PageReader,
+    SitemapFetcher,
+    request_for,
+    too_many_redirects,
+)
 from ujin.crawl.scope import CrawlScope
 from ujin.crawl.spec import CrawlSpec
 from ujin.crawl.summaries import Summariser
 from ujin.errors import PollError, Skipped, UjinError
 from ujin.extract.urls import clean_url, page_key
+from ujin.fetch.replies import Moved
+from ujin.fetch.retries import LONGEST_HOLD
 from ujin.handlers.guard import EgressRefused
 from ujin.scrape.attempts import ChainResult
 from ujin.scrape.sites import discover, walk_sitemap
 from ujin.session import Session
 from ujin.store import Database
 from ujin.store.baseline import Page
-from ujin.store.crawls import End, Frontier, FrontierLink
+from ujin.store.crawls import TOO_DEEP, End, Frontier, FrontierLink
 from ujin.store.documents import Owner
 from ujin.utils.threads import compute
+from ujin.utils.urls import shares_credentials
 from ujin.utils.values import duration, short_hash
 
-# Far more than a crawl could ever take, and all that a hostile site can make it keep.
-_LINKS_PER_PAGE, _LINKS_AT_LEAST = 50, 200_000
-# Redirects are no pages, but they are requests.
+# A frontier holds 50 links for each of `max_pages`, or 200,000 if that is more. That is far more
+# than a crawl could fetch, and all that a hostile site can make it keep.
+_LINKS_PER_PAGE, _MIN_LINK_CAP = 50, 200_000
+# Redirects are not pages, but they are requests, so a crawl stops after 10 times `max_pages`.
 _REDIRECTS_PER_PAGE = 10
-_LOOK_SECS = 0.1
+
+_CAPS = {"max_links": "the cap on queued links", "max_redirects": "the cap on redirects"}
 
 
 class CrawlInterrupted(UjinError):
@@ -40,15 +53,18 @@ class CrawlInterrupted(UjinError):
 
 @dataclass
 class CrawledLink:
-    """What has come of one link."""
+    """The outcome of one link of a crawl."""
 
     #: The link, and each redirect that was followed from it.
     route: list[FrontierLink]
     end: End = "passed"
+    #: The message for the user. A page that was stored may have one too.
     error: str | None = None
-    fault: PollError | None = None
+    exception: PollError | None = None
     result: dict[str, Any] | None = None
     page: Page | None = None
+    #: The response that the page was read from, or the one with an error status.
+    response: Response | None = None
     #: What each mode has read.
     fields: dict[str, Any] = field(default_factory=dict)
     links: Sequence[FrontierLink] = ()
@@ -60,7 +76,16 @@ class CrawledLink:
         return self.route[-1].url
 
 
+def describe_cut(cut_short: Mapping[str, int], *, as_flags: bool = False) -> str:
+    """Say in words how many links each bound has kept a crawl from fetching."""
+    names = _CAPS | ({"max_depth": "--max-depth", "max_pages": "--max-pages"} if as_flags else {})
+    parts = (f"{count} link(s) past {names.get(name, name)}" for name, count in cut_short.items())
+    return f"the crawl was cut short, and left {', and '.join(parts)}"
+
+
 class Crawl:
+    """One crawl's scope, bounds and results. `CrawlScheduler` decides when each step happens."""
+
     def __init__(
         self,
         session: Session,
@@ -69,16 +94,17 @@ class Crawl:
         frontier: Frontier,
         modes: Sequence[str] = ("article",),
     ) -> None:
-        """`database` is that of the frontier."""
-        options, shared = session.resources.options, session.resources.shared(CrawlLimits)
-        spec = spec.settled(shared.options)
+        """`database` is the one that holds the frontier."""
+        options, defaults = session.resources.options, session.resources.shared(CrawlLimits).options
+        spec = spec.settled(defaults)
         if not session.operator and (spec.max_pages or 0) > options.max_crawl_pages:
             spec = spec.model_copy(update={"max_pages": options.max_crawl_pages})
         self.spec, self._rules = spec, session.resources.rules
         self.frontier, self.database, self._options = frontier, database, options
-        self._scope = CrawlScope(
-            spec, shared.options, options.regex_timeout_secs, time.gmtime().tm_year
-        )
+        self.scope = CrawlScope(spec, defaults, options.regex_timeout_secs, time.gmtime().tm_year)
+        self.max_pages = spec.max_pages or 0
+        self.start_links: list[FrontierLink] = []
+        self.failed_sitemaps: list[CrawledLink] = []
         self._reader = PageReader(session, spec, ("outline", *modes))
         self._summariser = Summariser(session, spec) if spec.summarize else None
         keys = [page_key(url) for url in spec.urls]
@@ -92,171 +118,173 @@ class Crawl:
         return sum(self.frontier.counts[end] for end in ("stored", "copy", "failed"))
 
     async def earlier(self) -> AsyncIterator[dict[str, Any]]:
-        """The results from before it was interrupted."""
+        """Yield the results that were stored before the crawl was interrupted."""
         batches = self.frontier.results()
         while self.fetched and (batch := await self.database.run(lambda: next(batches, []))):
             for result in batch:
                 yield result
 
-    async def visits(self) -> AsyncGenerator[CrawledLink]:
-        """Each is given before it is marked as done, so that a kill can only repeat one.
-
-        They come in the order that they were taken, whichever is fetched first. So a crawl of the
-        same site takes the same pages, and each page has its true depth.
-        """
-        spec, frontier = self.spec, self.frontier
-        for failure in await self._begin():
-            yield failure
-            await self.database.run(frontier.claim, failure.route[0])
-            await self.database.run(
-                frontier.finish, failure.route, "refused", failure.error, (), None
-            )
-        window = deque[asyncio.Task[CrawledLink]]()
-        budget = spec.max_pages or 0
-        most_links = max(_LINKS_AT_LEAST, _LINKS_PER_PAGE * budget)
-        try:
-            while True:
-                room = min(spec.max_concurrent, budget - self.fetched) - len(window)
-                for link in await self.database.run(self._take, room) if room > 0 else ():
-                    window.append(asyncio.create_task(self._visit(link)))
-                if not window:
-                    if not await self.database.run(frontier.may_get_more):
-                        return
-                    await asyncio.sleep(_LOOK_SECS)
-                    continue
-                visited = await window.popleft()
-                self._drop_if_copy(visited)
-                yield visited
-                links = visited.links if frontier.counts["waiting"] < most_links else ()
-                is_kept = visited.result and spec.mode == "persist"
-                owner = await self._owner()
-                document = (visited.result or {}, spec.keywords, owner) if is_kept else None
-                await self.database.run(
-                    frontier.finish, visited.route, visited.end, visited.error, links, document
-                )
-        finally:
-            for task in window:
-                task.cancel()
-            await asyncio.gather(*window, return_exceptions=True)
-
-    async def _owner(self) -> Owner:
-        """Record it if the crawl has become private, so that it still is when it is resumed."""
-        owner = self._reader.owner
-        if owner.private and not self.frontier.is_private:
-            await self.database.run(self.frontier.make_private)
-        return owner._replace(private=self.frontier.is_private)
-
-    def _take(self, count: int) -> list[FrontierLink]:
-        if self.frontier.redirects() >= _REDIRECTS_PER_PAGE * (self.spec.max_pages or 0):
-            return []
-        links = self.frontier.take(count)
-        if self.frontier.is_shared and not self.spec.include_external:
-            for link in links:  # another node may have been redirected to its site
-                self._scope.adopt(link.url)
-        return links
-
-    async def _begin(self) -> list[CrawledLink]:
-        """Fill the frontier, unless it is resumed. Returns each sitemap that has failed."""
+    async def begin(self) -> None:
+        """Find `start_links`, unless the crawl is being resumed."""
         await self._reader.open()
         for url in await self.database.run(self.frontier.roots):
-            self._scope.adopt(url)
+            self.scope.adopt(url)
         if self.frontier.counts.total():
-            return []
+            return
         urls = [without_credentials(url).partition("#")[0] for url in self.spec.urls]
-        links, faults = (
-            await compute(lambda: list(map(self._scope.start, urls))),
-            dict[str, PollError](),
-        )
+        links = await compute(lambda: list(map(self.scope.start, urls)))
         if self.spec.scrape_method == "sitemap":
-            links = [link for start in links for link in await self._of_sitemap(start, faults)]
-        await self._owner()  # before any link that a login has shown is stored
-        await self.database.run(self.frontier.add, links)
-        return [
-            CrawledLink([self._scope.start(url)], "refused", secrets.hide(str(e)), e)
-            for url, e in faults.items()
-        ]
+            links = [link for start in links for link in await self._sitemap_links(start)]
+        self.start_links = links
 
-    async def _of_sitemap(
-        self, start: FrontierLink, faults: dict[str, PollError]
-    ) -> list[FrontierLink]:
-        """A site's own address stands for the sitemaps that it has."""
-        scope, urls = self._scope, list[str]()
-        fetcher = self._reader.follower(start.url, scope.check)
+    async def _sitemap_links(self, start: FrontierLink) -> list[FrontierLink]:
+        """Return the pages of a sitemap. A site's own address stands for all its sitemaps."""
+        scope, urls, errors = self.scope, list[str](), dict[str, PollError]()
         try:
+            fetcher = SitemapFetcher(self._reader, start.url, scope.check)
             is_site = urlsplit(start.url)[2:4] in (("", ""), ("/", ""))
             sitemaps = (await discover(fetcher))["sitemap"] if is_site else []
             for sitemap in sitemaps or [start.url]:
                 listing = await walk_sitemap(fetcher, sitemap)
                 urls += (entry.url for entry in listing.entries)
-                faults |= {
-                    url: PollError(f"{url}: {error}") for url, error in listing.errors.items()
-                }
+                errors |= {url: PollError(f"{url}: {why}") for url, why in listing.errors.items()}
         except PollError as error:
-            faults[start.url] = error
-        links, fault = await compute(
-            scope.links, start, ((u, "") for u in map(clean_url, urls) if u)
-        )
+            errors[start.url] = error
+        anchors = ((url, "") for url in map(clean_url, urls) if url)
+        links, problem = await compute(scope.links, start, anchors)
         if urls and not links:
             why = "" if scope.is_ours(urls[0]) else "; for another site's, set include_external"
-            fault = fault or f"none of its {len(urls)} page(s) is in the crawl's scope{why}"
-        if fault:
-            faults[start.url] = PollError(fault)
+            problem = problem or f"none of its {len(urls)} page(s) is in the crawl's scope{why}"
+        if problem:
+            errors[start.url] = PollError(problem)
+        self.failed_sitemaps += (
+            CrawledLink([scope.start(url)], "refused", secrets.hide(str(error)), error)
+            for url, error in errors.items()
+        )
         return links
 
-    async def _visit(self, link: FrontierLink) -> CrawledLink:
-        visited = CrawledLink([link])
-        try:
-            if found := await self._follow(visited):
-                await self._take_in(visited, found)
-        except PollError as error:
-            if (error.retry_after or 0) > LONGEST_HOLD and self._scope.is_ours(visited.url):
-                why = f"{error}, which asks for a wait of {duration(error.retry_after or 0)}"
-                raise CrawlInterrupted(secrets.hide(f"{visited.url}: {why}")) from None
-            is_refusal = isinstance(error, Skipped | EgressRefused)
-            visited.end, visited.fault = "refused" if is_refusal else "failed", error
-            # That robots.txt closes part of a site is no error, unless the page was asked for.
-            if not isinstance(error, Skipped) or link.depth == 0 or error.retry_after:
-                visited.error = secrets.hide(str(error))
-        return visited
+    def is_too_deep(self, link: FrontierLink) -> bool:
+        return self.spec.follows_links and link.is_page and link.depth > (self.spec.max_depth or 0)
 
-    async def _follow(self, visited: CrawledLink) -> ChainResult | None:
-        """None if it leads out of the crawl, or to a page that another link has had."""
-        route, url = visited.route, visited.url
+    def take(self, count: int, open_pages: int) -> list[FrontierLink]:
+        """Take up to `count` links, as the bounds allow with `open_pages` being fetched."""
+        room = 0 if self._has_redirected_enough() else self.max_pages - self.fetched - open_pages
+        links = self.frontier.take(count, max(0, room))
+        if self.frontier.is_shared and not self.spec.include_external:
+            for link in links:  # another node may have been redirected to this link's site
+                self.scope.adopt(link.url)
+        return links
+
+    def _has_redirected_enough(self) -> bool:
+        return self.frontier.redirects() >= _REDIRECTS_PER_PAGE * self.max_pages
+
+    def store(
+        self,
+        crawled: CrawledLink | None,
+        links: Sequence[FrontierLink],
+        too_deep: Mapping[str, Sequence[FrontierLink]],
+    ) -> None:
+        """Store a link's outcome, if there is one, with the links that have been met since."""
+        frontier, owner = self.frontier, self._save_privacy()
+        cap = max(_MIN_LINK_CAP, _LINKS_PER_PAGE * self.max_pages)
+        for bound, beyond in too_deep.items():
+            if frontier.counts[bound] < cap:
+                frontier.add_too_deep(beyond, bound)
+            else:
+                frontier.cut_short[bound] += len(beyond)
+        if crawled is None:
+            frontier.add(links)
+            return
+        if frontier.counts["waiting"] >= cap and (pages := sum(link.is_page for link in links)):
+            frontier.cut_short["max_links"] += pages
+            links = [link for link in links if not link.is_page]
+        result = crawled.result if self.spec.mode == "persist" else None
+        document = (result, self.spec.keywords, owner) if result else None
+        frontier.finish(crawled.route, crawled.end, crawled.error, links, document)
+
+    def _save_privacy(self) -> Owner:
+        """Record it if the crawl has become private, so that it still is when it is resumed."""
+        owner = self._reader.owner
+        if owner.private and not self.frontier.is_private:
+            self.frontier.make_private()
+        return owner._replace(private=self.frontier.is_private)
+
+    def count_unfetched(self) -> None:
+        """Add the links that are left at the end to the frontier's `cut_short`, by bound."""
+        frontier = self.frontier
+        left = {bound: frontier.too_deep(bound) for bound in TOO_DEEP}
+        is_redirects = self.fetched < self.max_pages and self._has_redirected_enough()
+        left["max_redirects" if is_redirects else "max_pages"] = frontier.counts["waiting"]
+        frontier.cut_short.update({bound: count for bound, count in left.items() if count})
+
+    async def fetch(self, crawled: CrawledLink, request: Request) -> None:
+        """Fetch a link, and fill in its outcome. Raise only if the whole crawl has to stop."""
+        crawled.end = "passed" if crawled.route[0].is_page else "answered"
+        try:
+            if crawled.exception:  # the scheduler could not rebuild the request
+                raise crawled.exception
+            if crawled.end == "answered":
+                self.scope.check(request.url)
+                fetcher = CrawlFetcher(self._reader, request, follows_redirects=True)
+                crawled.response = await fetcher.send(request.copy())
+            elif reading := await self._follow(crawled, request):
+                await self._make_result(crawled, reading)
+        except PollError as error:
+            if (error.retry_after or 0) > LONGEST_HOLD and self.scope.is_ours(crawled.url):
+                why = f"{error}, which asks for a wait of {duration(error.retry_after or 0)}"
+                raise CrawlInterrupted(secrets.hide(f"{crawled.url}: {why}")) from None
+            crawled.exception = error
+            if crawled.end != "answered":
+                crawled.end = "refused" if isinstance(error, Skipped | EgressRefused) else "failed"
+            # That robots.txt closes part of a site is no error, unless the page was asked for.
+            if not isinstance(error, Skipped) or crawled.route[0].depth == 0 or error.retry_after:
+                crawled.error = secrets.hide(str(error))
+
+    async def _follow(self, crawled: CrawledLink, request: Request) -> ChainResult | None:
+        """Read a link's page. Return None if it redirects out of the crawl, or to a known page."""
+        route = crawled.route
         for _ in range(self._options.max_redirects + 1):
-            self._scope.check(url)
+            self.scope.check(request.url)
+            fetcher = CrawlFetcher(self._reader, request)
             try:
-                return await self._reader.read(url)
+                reading = await self._reader.read(fetcher)
             except Moved as moved:
-                if not (clean_url(moved.location) or "").startswith("http"):
-                    raise PollError("it redirects to what is no web address") from None
-                url = visited.location = without_credentials(moved.location).partition("#")[0]
-            link = route[-1]._replace(key=page_key(url), url=url)
+                request, url = _redirected(request, moved)
+                crawled.location = url
+            except PollError as error:
+                if (error.status or 0) >= 400 and fetcher.responses[-1].status == error.status:
+                    crawled.response = fetcher.responses[-1]
+                raise
+            else:
+                crawled.response = fetcher.response_for(reading.page) if reading.page else None
+                return reading
+            link = route[-1]._replace(key=page_key(url), url=url, request=None)
             if link.depth == 0:
-                self._scope.adopt(url)
-            elif not await compute(self._scope.admits, url):
+                self.scope.adopt(url)
+            elif not await compute(self.scope.admits, url):
                 return None
-            # Back to itself, as with a slash or a cookie more.
+            # A page may redirect to itself, to add a slash or to set a cookie.
             is_ours = any(link.key == step.key for step in route)
             if not (is_ours or await self.database.run(self.frontier.claim, link)):
                 if link.depth == 0:  # it was asked for by name, so it does not just vanish
-                    visited.end = "refused"
-                    visited.error = secrets.hide(f"it redirects to {url}, which is listed too")
+                    crawled.end = "refused"
+                    crawled.error = secrets.hide(f"it redirects to {url}, which is listed too")
                 return None
             route[:] = [*(step for step in route if step.key != link.key), link]
         raise too_many_redirects(self._options.max_redirects)
 
-    async def _take_in(self, visited: CrawledLink, found: ChainResult) -> None:
-        link, notes = visited.route[-1], [extract.note for extract in found.extracts.values()]
-        if found.extracts["outline"].kind == "error":
-            raise PollError(str(found.extracts["outline"].note))
-        for extract in found.extracts.values():
-            visited.fields |= await compute(json.loads, extract.fields)
-        outline, article = visited.fields["outline"], visited.fields.get("article") or {}
+    async def _make_result(self, crawled: CrawledLink, reading: ChainResult) -> None:
+        link, notes = crawled.route[-1], [extract.note for extract in reading.extracts.values()]
+        if reading.extracts["outline"].kind == "error":
+            raise PollError(str(reading.extracts["outline"].note))
+        for extract in reading.extracts.values():
+            crawled.fields |= await compute(json.loads, extract.fields)
+        outline, article = crawled.fields["outline"], crawled.fields.get("article") or {}
         if (rule := self._rules.get(link.url)) and rule.picks_content:
-            visited.fields.pop("markdown", None)  # which is of the whole page
-        first = visited.route[0].key
-        visited.end, visited.page = "stored", found.page
-        visited.result = result = {
+            crawled.fields.pop("markdown", None)  # which is of the whole page
+        first = crawled.route[0].key.partition("#")[0]
+        crawled.end, crawled.page = "stored", reading.page
+        crawled.result = result = {
             "url": secrets.hide(link.url),
             "title": self._titles.get(first) or article.get("title") or outline["title"],
             "author": self._authors.get(first) or article.get("byline"),
@@ -269,20 +297,38 @@ class Crawl:
         }
         if self.spec.follows_links:
             obeys = self.spec.respect_robots
-            links = [(u, words) for u, words, closed in outline["links"] if not (closed and obeys)]
+            anchors = [
+                (u, words) for u, words, closed in outline["links"] if not (closed and obeys)
+            ]
             text = f"{result['title']} {result['content'][:5000]}"
-            visited.links, fault = await compute(self._scope.links, link, links, text)
-            notes.append(fault)
+            links, problem = await compute(self.scope.links, link, anchors, text)
+            # Most links are on every page, and are not worth a request each time.
+            crawled.links = await self.database.run(self.frontier.useful, links)
+            notes.append(problem)
         if self._summariser and result["content"]:
-            result["summary"], fault = await self._summariser.summarise(result["content"])
-            notes.append(fault)
-        visited.error = secrets.hide("; ".join(dict.fromkeys(filter(None, notes)))) or None
+            result["summary"], problem = await self._summariser.summarise(result["content"])
+            notes.append(problem)
+        crawled.error = secrets.hide("; ".join(dict.fromkeys(filter(None, notes)))) or None
 
-    def _drop_if_copy(self, visited: CrawledLink) -> None:
-        """The same text under another query is one page, with a tracker that we do not know."""
-        if visited.result and self.spec.follows_links:
-            text = visited.fields["outline"]["fingerprint"]
-            name = short_hash(visited.route[-1].key.partition("?")[0], text)
+    def drop_if_copy(self, crawled: CrawledLink) -> None:
+        """Drop a page whose text came before under another query, as with an unknown tracker."""
+        if crawled.result and self.spec.follows_links and "#" not in crawled.route[0].key:
+            text = crawled.fields["outline"]["fingerprint"]
+            name = short_hash(crawled.route[-1].key.partition("?")[0], text)
             if name in self._texts:
-                visited.end, visited.result = "copy", None
+                crawled.end, crawled.result = "copy", None
             self._texts.add(name)
+
+
+def _redirected(request: Request, moved: Moved) -> tuple[Request, str]:
+    """Return the request and the URL that a redirect leads to. Credentials stay on their origin."""
+    if not (clean_url(moved.location) or "").startswith("http"):
+        raise PollError("it redirects to what is no web address")
+    url = without_credentials(moved.location).partition("#")[0]
+    hops = [*request.meta.get("redirect_urls", ()), request.url]
+    onward = request_for(url, meta=request.meta | {"redirect_urls": hops})
+    if shares_credentials(request.url, onward.url):
+        onward = onward.replace(headers=request.headers, cookies=request.cookies)
+    if moved.keeps_method:
+        onward = onward.replace(method=request.method, body=request.body)
+    return onward, url

@@ -1,4 +1,4 @@
-"""Which links a crawl takes, and in what order. It does no I/O."""
+"""Decides which links a crawl takes, and in what order. It does no I/O."""
 
 import re
 import time
@@ -25,18 +25,20 @@ _NO_PAGES = tuple(
     for e in {*IGNORED_EXTENSIONS, "gz", "tgz", "whl", "epub", "woff", "woff2", "rss", "atom"}
     - {"pdf", "js", "py", "rb", "sh", "ai"}  # as in /wiki/Node.js
 )
-# With a cookie, to follow one would end the very login that the crawl relies on.
-_LEAVING = re.compile(r"[/=](?:log|sign)[-_]?(?:out|off)(?:\.\w+)?(?:[/?&]|$)", re.IGNORECASE)
+# Following a logout link would end the login that the crawl relies on.
+_LOGOUT = re.compile(r"[/=](?:log|sign)[-_]?(?:out|off)(?:\.\w+)?(?:[/?&]|$)", re.IGNORECASE)
 _MONTH = re.compile(r"(?<!\d)(\d{4})[-/](?:0?[1-9]|1[0-2])(?!\d)|[?&](?:year|y)=(\d{4})(?!\d)")
 _CALENDAR = re.compile(r"calendar|agenda|[?&](?:month|date|day|week|year)=", re.IGNORECASE)
 _WORDS = re.compile(r"[\W_]+")
 
 
 class CrawlScope:
+    """Admits and scores links by a crawl's domains, patterns and keywords."""
+
     def __init__(
         self, spec: CrawlSpec, options: CrawlOptions, regex_secs: float, year: int
     ) -> None:
-        """`spec` is settled, and `year` is this year."""
+        """`spec` has its defaults filled in, and `year` is the current year."""
         self._spec, self._regex_secs, self._year = spec, regex_secs, year
         self._sites = set(map(site_of, spec.urls))
         lists = {
@@ -63,7 +65,7 @@ class CrawlScope:
         return site_of(url) in self._sites
 
     def refusal(self, url: str) -> str | None:
-        """What keeps even a listed URL from being fetched."""
+        """Return the reason, if any, why a URL may not be fetched even if it was listed."""
         host = host_of(url)
         if self._blocked.includes(host):
             return f"{host} is one of the blocked domains"
@@ -79,27 +81,31 @@ class CrawlScope:
         return FrontierLink(page_key(url), url, 0, None, 1.0, 2.0)
 
     def links(
-        self, parent: FrontierLink, found: Iterable[Sequence[str]], text: str = ""
+        self, parent: FrontierLink, anchors: Iterable[Sequence[str]], text: str = ""
     ) -> tuple[list[FrontierLink], str | None]:
-        """Those that are wanted of the `(url, words)` on a page that says `text`, and any fault."""
+        """Return the wanted links of a page's `(url, words)` anchors, and any error.
+
+        `text` is the text of the page. Links that lie too deep are returned too.
+        """
         spec, depth = self._spec, parent.depth + 1
-        if spec.follows_links and depth > (spec.max_depth or 0):
-            return [], None
         # Pages on a subject lead to more of them, also where the link only says "next".
         lift = 0.15 * bool(self._keywords and self._relevance(text))
-        links, fault = list[FrontierLink](), None
+        links, problem = list[FrontierLink](), None
         deadline = time.thread_time() + 3 * self._regex_secs
-        for url, words in found:
+        for url, words in anchors:
             if time.thread_time() > (deadline := deadline + _SECS_PER_LINK):
                 return links, "the patterns took too long on its links (UJIN_REGEX_TIMEOUT_SECS)"
             try:
                 is_wanted = self.admits(url)
             except PollError as error:
-                is_wanted, fault = False, f"a link was passed over: {error}"
+                is_wanted, problem = False, f"a link was passed over: {error}"
             if is_wanted and (score := self.score(url, words)) >= (spec.score_threshold or 0):
-                rank = score + lift if spec.crawl_strategy == "best_first" else -depth
+                rank = self.rank(score + lift, depth)
                 links.append(FrontierLink(page_key(url), url, depth, parent.url, score, rank))
-        return links, fault
+        return links, problem
+
+    def rank(self, score: float, depth: int) -> float:
+        return score if self._spec.crawl_strategy == "best_first" else -depth
 
     def admits(self, url: str) -> bool:
         spec = self._spec
@@ -108,7 +114,7 @@ class CrawlScope:
             is_ours = self.is_ours(url)
         except ValueError:
             return False
-        if host_is_refused or not (is_ours or spec.include_external) or _LEAVING.search(url):
+        if host_is_refused or not (is_ours or spec.include_external) or _LOGOUT.search(url):
             return False
         if spec.follows_links and (path.lower().endswith(_NO_PAGES) or self._is_trap(url)):
             return False
@@ -132,15 +138,15 @@ class CrawlScope:
         return round(min(1.0, max(0.0, score)), 3)
 
     def _relevance(self, text: str) -> float:
-        """The share of the keywords with which a word of the text begins."""
+        """Return the share of the keywords with which a word of the text begins."""
         folded = _folded(text)
-        found = (
+        matches = (
             word in folded or (not word.isascii() and word[1:] in folded) for word in self._keywords
         )
-        return sum(found) / len(self._keywords)
+        return sum(matches) / len(self._keywords)
 
     def _is_trap(self, url: str) -> bool:
-        """A relative link that nests for ever, or a calendar that has run years ahead."""
+        """Detect a relative link that nests for ever, or a calendar that has run years ahead."""
         steps = Counter(step for step in _steps(urlsplit(url).path) if not step.isdecimal())
         if len(url) > _LONGEST_URL or max(steps.values(), default=0) > 3:
             return True
@@ -149,7 +155,7 @@ class CrawlScope:
 
 
 def _domains(name: str, entries: Iterable[str]) -> HostList:
-    """A domain stands for its subdomains too."""
+    """Build a host list in which each domain stands for its subdomains too."""
     return HostList(
         name,
         [f".{e}" if e[:1].isalnum() and e[-1].isalpha() and ":" not in e else e for e in entries],

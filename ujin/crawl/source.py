@@ -1,6 +1,7 @@
 """The `crawl` source kind: a whole site's new, gone and edited pages."""
 
 import json
+import logging
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import replace
@@ -8,8 +9,9 @@ from typing import Any
 
 from ujin.config.environment import Options
 from ujin.crawl.opening import opened
-from ujin.crawl.run import CrawledLink
+from ujin.crawl.run import CrawledLink, describe_cut
 from ujin.crawl.spec import CrawlSpec, PolitenessConfig, ScopeConfig
+from ujin.crawl.spider import run_crawl
 from ujin.diff import Diff, diff_json
 from ujin.diff.data import json_fingerprint, label
 from ujin.errors import Broken, Doubtful, PollError
@@ -22,6 +24,8 @@ from ujin.session import Session
 from ujin.store.baseline import Page, Validators
 from ujin.utils.threads import compute
 
+logger = logging.getLogger(__name__)
+
 _GONE = (404, 410)
 
 
@@ -30,7 +34,11 @@ class CrawlConfig(ScopeConfig, PolitenessConfig, WebConfig):
 
 
 class CrawlPollable(WebSource[CrawlConfig]):
-    """Its one page is JSON: the records, the URLs that are gone, and whether that is all."""
+    """Crawls a site at each poll, and compares its list of pages.
+
+    The baseline is one JSON page: a record for each page of the site, the URLs that are gone,
+    and whether the crawl got everywhere.
+    """
 
     stored_name = "CrawlPollable"
     Config = CrawlConfig
@@ -39,69 +47,71 @@ class CrawlPollable(WebSource[CrawlConfig]):
         return f"crawl:{self.url}"
 
     def origin(self) -> list[Any]:
-        # No page is kept to read again, so other knobs have to be another baseline.
-        knobs = self.config.model_dump(include=set(ScopeConfig.model_fields), exclude_defaults=True)
-        return ["crawl", self.url, knobs]
+        # No page is kept to read again, so another scope needs another baseline.
+        scope = self.config.model_dump(include=set(ScopeConfig.model_fields), exclude_deerrors=True)
+        return ["crawl", self.url, scope]
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
         keys = self.config.model_dump(exclude={"url", "key"})
         spec = CrawlSpec.parse(keys | {"urls": [self.config.url], "mode": "ephemeral"})
-        records, gone, unread, faults = [], [], [], []
+        records, gone, unread, errors = [], [], [], []
         walled, sizes = dict[str, str](), dict[str, int]()
-        async with opened(session, spec, modes=()) as crawl, aclosing(crawl.visits()) as visits:
-            async for visited in visits:
-                if visited.location and (wall := await compute(_wall, visited)):
-                    if visited.route[0].depth == 0:
-                        raise blocked_by(wall, visited.location)
-                    walled[visited.route[0].key] = page_key(visited.location)
-                if visited.result:
-                    outline = visited.fields["outline"]
-                    sizes[page_key(visited.result["url"])] = outline["size"]
+        async with opened(session, spec, modes=()) as crawl, aclosing(run_crawl(crawl)) as results:
+            async for crawled in results:
+                if crawled.location and (wall := await compute(_wall, crawled)):
+                    if crawled.route[0].depth == 0:
+                        raise blocked_by(wall, crawled.location)
+                    walled[crawled.route[0].key] = page_key(crawled.location)
+                if crawled.result:
+                    outline = crawled.fields["outline"]
+                    sizes[page_key(crawled.result["url"])] = outline["size"]
                     records.append(
-                        {"url": visited.result["url"]}
+                        {"url": crawled.result["url"]}
                         | {k: outline[k] for k in ("title", "fingerprint")}
                     )
-                elif visited.fault and visited.route[0].depth == 0:
-                    raise visited.fault
-                elif visited.fault and visited.fault.status in _GONE:
-                    gone.append(visited.route[0].key)
-                elif isinstance(visited.fault, Broken):  # a download, unless it has been a page
-                    unread.append(visited.route[-1].key)
-                elif visited.end == "failed":
-                    faults.append(f"{visited.url}: {visited.error}")
+                elif crawled.exception and crawled.route[0].depth == 0:
+                    raise crawled.exception
+                elif crawled.exception and crawled.exception.status in _GONE:
+                    gone.append(crawled.route[0].key)
+                elif isinstance(crawled.exception, Broken):  # a download, unless it has been a page
+                    unread.append(crawled.route[-1].key)
+                elif crawled.end == "failed":
+                    errors.append(f"{crawled.url}: {crawled.error}")
             is_whole = not crawl.frontier.counts["waiting"]
+        if cut_short := crawl.frontier.cut_short:
+            logger.info("%s: %s", self.url, describe_cut(cut_short))
         if not records:
-            raise PollError(faults[0]) if faults else Broken("the crawl found no page")
+            raise PollError(errors[0]) if errors else Broken("the crawl found no page")
         body: dict[str, Any] = {"records": records, "gone": sorted(gone), "unread": sorted(unread)}
-        body |= {"walled": walled, "sizes": sizes, "is_whole": is_whole and not faults}
-        return [Page(json.dumps(body).encode(), status=200, gaps=tuple(faults[:100]))]
+        body |= {"walled": walled, "sizes": sizes, "is_whole": is_whole and not errors}
+        return [Page(json.dumps(body).encode(), status=200, gaps=tuple(errors[:100]))]
 
     def validators(self, pages: Sequence[Page]) -> Validators | None:
         return None
 
     def caveat(self, pages: Sequence[Page]) -> str | None:
-        faults = pages[0].gaps
+        errors = pages[0].gaps
         return (
-            f"{len(faults)} page(s) failed, and stand as they were: {faults[0]}" if faults else None
+            f"{len(errors)} page(s) failed, and stand as they were: {errors[0]}" if errors else None
         )
 
     def mend(self, old: Sequence[Page], new: Sequence[Page]) -> Sequence[Page]:
-        """If it did not get everywhere, only a page that says that it is gone is."""
-        found = json.loads(new[0].body)
+        """Keep the old pages that an incomplete crawl missed, unless they answered 404 or 410."""
+        now = json.loads(new[0].body)
         before = [(page_key(r["url"]), r) for page in old for r in json.loads(page.body)["records"]]
         had = dict(before).keys()
         sizes = {
             k: size for page in old for k, size in json.loads(page.body).get("sizes", {}).items()
         }
         # A page that has gone behind a sign-in stands as it was, and the sign-in page is not new.
-        walls = {wall for key, wall in found["walled"].items() if key in had}
-        found["records"] = [r for r in found["records"] if page_key(r["url"]) not in walls - had]
-        if not found["is_whole"] or walls or had & found["unread"]:
-            known = {*found["gone"], *(page_key(record["url"]) for record in found["records"])}
-            found["records"] += [record for key, record in before if key not in known]
-        kept = {page_key(record["url"]) for record in found["records"]}
-        found["sizes"] = {k: size for k, size in (sizes | found["sizes"]).items() if k in kept}
-        return [replace(new[0], body=json.dumps(found).encode(), gaps=())]
+        walls = {wall for key, wall in now["walled"].items() if key in had}
+        now["records"] = [r for r in now["records"] if page_key(r["url"]) not in walls - had]
+        if not now["is_whole"] or walls or had & now["unread"]:
+            known = {*now["gone"], *(page_key(record["url"]) for record in now["records"])}
+            now["records"] += [record for key, record in before if key not in known]
+        kept = {page_key(record["url"]) for record in now["records"]}
+        now["sizes"] = {k: size for k, size in (sizes | now["sizes"]).items() if k in kept}
+        return [replace(new[0], body=json.dumps(now).encode(), gaps=())]
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         records = json.loads(pages[0].body)["records"]
@@ -143,10 +153,10 @@ class CrawlPollable(WebSource[CrawlConfig]):
         return diff
 
 
-def _wall(visited: CrawledLink) -> str | None:
-    """A redirect that was not followed is judged by its address alone."""
-    page = visited.page or Page(b"<html>", content_type="text/html")
-    return find_wall(visited.route[0].url, visited.location or "", page.body, page.content_type)
+def _wall(crawled: CrawledLink) -> str | None:
+    """Name the wall that a link redirects to. An unfollowed redirect is judged by its URL."""
+    page = crawled.page or Page(b"<html>", content_type="text/html")
+    return find_wall(crawled.route[0].url, crawled.location or "", page.body, page.content_type)
 
 
 def _named(how: str, pages: list[dict[str, Any]]) -> str:

@@ -1,4 +1,4 @@
-"""The crawls that callers have asked a service for."""
+"""Runs the crawls that callers ask a service for, and reports their progress."""
 
 import asyncio
 import json
@@ -13,8 +13,10 @@ from typing import Any
 from ujin.config.secrets import secrets
 from ujin.crawl.fetch import CrawlLimits
 from ujin.crawl.opening import opened
+from ujin.crawl.run import describe_cut
 from ujin.crawl.scope import CrawlScope
 from ujin.crawl.spec import CrawlSpec
+from ujin.crawl.spider import run_crawl
 from ujin.errors import ConfigError, Conflict, NotFound, UjinError, describe
 from ujin.handlers.callers import CallerRules
 from ujin.scrape import HostCooldown
@@ -24,17 +26,18 @@ from ujin.utils.values import SizeEstimator
 
 logger = logging.getLogger(__name__)
 
-_MOST_REMEMBERED = 200
+_MAX_REMEMBERED = 200
 
 
 @dataclass
 class _Task:
-    """All that there is of an ephemeral crawl. A persisted one is here only while it runs."""
+    """A crawl's state in memory. That of a persisted crawl is kept here only while it runs."""
 
     spec: CrawlSpec
     status: str = "running"
     error: str | None = None
     counts: Counter[str] = field(default_factory=Counter)
+    cut_short: Counter[str] = field(default_factory=Counter)
     results: list[dict[str, Any]] = field(default_factory=list)
     errors: list[dict[str, Any]] = field(default_factory=list)
     size: int = 0
@@ -43,6 +46,8 @@ class _Task:
 
 
 class CrawlTasks:
+    """The crawls of one service, by their task ids."""
+
     def __init__(self, resources: Resources) -> None:
         self._resources, self._db = resources, resources.database
         self._store, self._options = CrawlStore(self._db), resources.options
@@ -59,7 +64,7 @@ class CrawlTasks:
         rules = CallerRules(self._options, None, look_up=False)
         for record in await self._db.run(self._store.unfinished_of_callers):
             try:
-                self._start(record.name, CrawlSpec.parse(json.loads(record.terms or "{}"), rules))
+                self._start(record.name, CrawlSpec.parse(json.loads(record.spec or "{}"), rules))
             except ConfigError as error:  # the rules for callers have changed
                 frontier = await self._db.run(Frontier, self._db, record.id)
                 await self._db.run(frontier.close, "failed", str(error))
@@ -72,10 +77,10 @@ class CrawlTasks:
             await asyncio.gather(*works, return_exceptions=True)
 
     async def start(self, spec: CrawlSpec) -> str:
-        """Once it has returned, a persisted crawl outlives the process."""
+        """Start a crawl and return its id. From then on, a persisted crawl survives a restart."""
         CrawlScope(spec.settled(self.settings), self.settings, 1, 0)  # which checks its domains
-        if len(self.running) >= (most := self._options.max_crawls):
-            raise HostCooldown(f"{most} crawls are running already (UJIN_MAX_CRAWLS)", 30)
+        if len(self.running) >= (limit := self._options.max_crawls):
+            raise HostCooldown(f"{limit} crawls are running already (UJIN_MAX_CRAWLS)", 30)
         await self._start(name := uuid.uuid4().hex, spec).begun.wait()
         return name
 
@@ -84,24 +89,24 @@ class CrawlTasks:
             await asyncio.wait([self._tasks[name].work])
 
     async def cancel(self, name: str) -> None:
-        """What it has stored stays."""
+        """Stop a crawl for good. The documents that it has stored stay."""
         if (task := self._tasks.get(name)) and not task.work.done():
             task.status = "cancelled"
             task.work.cancel()
             await asyncio.wait([task.work])
         if (
             (record := await self._db.run(self._store.get, name))
-            and record.terms
+            and record.spec
             and not record.operator
         ):
             await self._db.run(lambda: Frontier(self._db, record.id).close("cancelled"))
 
     async def progress(self, name: str, *, with_results: bool) -> dict[str, Any]:
-        """The results come only once it has ended, since they may be large."""
+        """Return a crawl's progress. Results may be large, so they come only once it has ended."""
         if (task := self._tasks.get(name)) is None:
             return await self._db.run(self._stored, name, with_results)
         ended = task.work.done() and with_results
-        return _progress(name, task.status, task.error, task.counts, task.errors) | {
+        return _progress(name, task.status, task.error, task, task.errors) | {
             "results": task.results if ended else []
         }
 
@@ -119,7 +124,7 @@ class CrawlTasks:
             if has_results and (gone := frontier.counts["stored"] - len(results)) > 0:
                 why = f"{gone} of its pages are no longer stored for callers"
                 error = f"{error}; {why}" if error else why
-        return _progress(name, record.status, error, frontier.counts, frontier.errors()) | {
+        return _progress(name, record.status, error, frontier, frontier.errors()) | {
             "results": results
         }
 
@@ -134,17 +139,19 @@ class CrawlTasks:
             session = self._resources.running(operator=False)
             async with (
                 opened(session, task.spec, name) as crawl,
-                aclosing(crawl.visits()) as visits,
+                aclosing(run_crawl(crawl)) as results,
             ):
-                task.counts = crawl.frontier.counts
+                task.counts, task.cut_short = crawl.frontier.counts, crawl.frontier.cut_short
                 task.begun.set()
                 try:
-                    async for visited in visits:
-                        if visited.result and task.spec.mode == "ephemeral":
-                            self._hold(task, visited.result)
+                    async for crawled in results:
+                        if crawled.result and task.spec.mode == "ephemeral":
+                            self._hold(task, crawled.result)
                 finally:
                     task.errors = await crawl.database.run(crawl.frontier.errors)
             task.status = "completed"
+            if task.cut_short:
+                logger.info("%s: %s", name, describe_cut(task.cut_short))
         except Conflict:
             task.status = "completed"  # another process has it, and the database says how it goes
         except Exception as error:  # whatever it is, the caller is told
@@ -168,13 +175,14 @@ class CrawlTasks:
         ended = [other for other, one in self._tasks.items() if one.work.done() and one is not task]
         for position, other in enumerate(ended):
             size = sum(one.size for one in self._tasks.values())
-            if size > self._options.max_result_bytes or len(ended) - position > _MOST_REMEMBERED:
+            if size > self._options.max_result_bytes or len(ended) - position > _MAX_REMEMBERED:
                 del self._tasks[other]
 
 
 def _progress(
-    name: str, status: str, error: str | None, counts: Counter[str], errors: list[dict[str, Any]]
+    name: str, status: str, error: str | None, tally: _Task | Frontier, errors: list[dict[str, Any]]
 ) -> dict[str, Any]:
+    counts = tally.counts
     return {
         "task_id": name,
         "status": status,
@@ -184,6 +192,7 @@ def _progress(
         "waiting": counts["waiting"] + counts["taken"]
         if status in ("running", "interrupted")
         else 0,
+        "cut_short": dict(tally.cut_short),
         "errors": [{"url": secrets.hide(one["url"]), "error": one["error"]} for one in errors]
         + ([{"url": None, "error": error}] if error else []),
     }

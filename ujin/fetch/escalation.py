@@ -74,6 +74,33 @@ class Escalation(Generic[T]):
         return self.attempts[name]
 
 
+async def render_if_thin(
+    choice: str, get: Callable[[str], Awaitable[T]], is_enough: Callable[[T], bool]
+) -> tuple[T, PollError | ConfigError | None]:
+    """Get a page the way that `choice` names: "http", a renderer, or "auto".
+
+    With "auto", a renderer is tried only for a page that plain HTTP gives but that is not
+    enough, and never after an error. If the renderer fails, its error is returned with that page.
+    """
+    result = await get("http" if choice == "auto" else choice)
+    if choice != "auto" or is_enough(result):
+        return result, None
+    try:
+        return await get("auto"), None
+    except (ConfigError, PollError) as error:
+        return result, error
+
+
+def crawl_renderer(choice: str, rule: Rule | None, default_backend: str) -> str:
+    """Resolve a crawl's `render` choice of "auto" by the page's rule, or the server's default."""
+    if choice != "auto":
+        return choice
+    uses_default = rule is None or rule.backend == "auto"
+    return rule_renderer(rule) or (
+        "browser" if uses_default and default_backend == "playwright" else "auto"
+    )
+
+
 def rule_renderer(rule: Rule | None) -> str | None:
     """Return the renderer that a per-domain rule chooses for scrapes and crawls, if any."""
     if rule and rule.strategy in ("obscura", "browser"):
@@ -81,9 +108,9 @@ def rule_renderer(rule: Rule | None) -> str | None:
     return "browser" if rule and rule.backend == "playwright" else None
 
 
-def page_rendering(session: Session, url: str, asked: bool) -> Render | None:
-    """Return how a poll renders a page: as its rule's `backend` says, or else if it is `asked`."""
+def page_rendering(session: Session, url: str, wanted: bool) -> Render | None:
+    """Return how a poll renders a page: as its rule's `backend` says, or else if it is `wanted`."""
     rule = session.resources.rules.get(url)
     if rule and rule.backend == "playwright":
         return Render(backend="browser")
-    return Render() if asked else None
+    return Render() if wanted else None

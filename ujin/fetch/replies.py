@@ -1,7 +1,9 @@
 """Judges a Scrapy response, and converts between it and the `Page` that ujin reads and stores."""
 
+import string
 import time
 from http.client import responses
+from urllib.parse import quote
 
 from scrapy import Request
 from scrapy.http import Headers, Response
@@ -11,7 +13,7 @@ from ujin.adapt.holds import asked_wait
 from ujin.errors import BLOCKING, Blocked, PollError, Unreachable
 from ujin.extract.challenge import find_challenge
 from ujin.extract.decode import decode
-from ujin.extract.text import html_to_text
+from ujin.extract.text import absolute, html_to_text
 from ujin.extract.walls import blocked_by, find_wall
 from ujin.handlers.render import RENDERED
 from ujin.store.baseline import Page
@@ -19,6 +21,21 @@ from ujin.utils.threads import compute
 
 # As these vendors document them.
 _CHALLENGE_HEADERS = {b"Cf-Mitigated": "Cloudflare", b"X-Amzn-Waf-Action": "AWS WAF"}
+
+
+class Moved(PollError):
+    """A redirect that was not followed, so that a crawl can tell if it has had that page."""
+
+    def __init__(self, location: str, *, keeps_method: bool = False) -> None:
+        super().__init__("it has moved")
+        self.location, self.keeps_method = location, keeps_method
+
+
+def check_redirect(response: Response) -> None:
+    """Raise `Moved` if a reply is a redirect."""
+    if response.status in (301, 302, 303, 307, 308) and (to := response.headers.get("Location")):
+        location = absolute(quote(to, safe=string.punctuation), response.url)
+        raise Moved(location, keeps_method=response.status >= 307)
 
 
 def plain_words(response: Response) -> list[str]:
@@ -77,6 +94,6 @@ async def check_status(response: Response) -> None:
 
 
 def is_outage(error: PollError) -> bool:
-    """Whether the host, and not the page, is at fault."""
+    """Return whether the host, and not the page, is at fault."""
     status = error.status or 0
     return isinstance(error, Unreachable) or status == 429 or status >= 500

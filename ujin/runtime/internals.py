@@ -25,6 +25,23 @@ def is_closing(crawler: Crawler) -> bool:
     return slot is None or slot.closing is not None
 
 
+def is_in_progress(crawler: Crawler, request: Request) -> bool:
+    """Return whether a request is still being downloaded, or its callback's output handled."""
+    slot = crawler.engine._slot
+    return slot is not None and request in slot.inprogress
+
+
+def downloader(crawler: Crawler) -> object:
+    """Return the crawler's instance of its `DOWNLOADER` setting."""
+    return crawler.engine.downloader
+
+
+def wake(crawler: Crawler) -> None:
+    """Have the engine ask its scheduler for requests now, and not at its 5 s heartbeat."""
+    if (slot := crawler.engine._slot) and not slot.closing:
+        slot.nextcall.schedule()
+
+
 async def download(crawler: Crawler, request: Request) -> Response:
     """`engine.download_async`. A guest's goes from the middlewares straight to the handler.
 

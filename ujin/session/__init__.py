@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from scrapy import Request, exceptions, signals
+from scrapy import Request, Spider, exceptions, signals
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.utils.misc import load_object
@@ -48,7 +48,7 @@ class Session:
         return self if operator else Session(self.crawler, operator=False)
 
     def new_context(self, *written: str, verify_tls: bool = True) -> FetchContext:
-        """The hosts of a config are trusted only if the operator wrote it."""
+        """Return a context that trusts the `written` hosts, if the operator wrote them."""
         trusted = frozenset(written if self.operator else ())
         return FetchContext(trusted, verify_tls, operator=self.operator)
 
@@ -60,7 +60,7 @@ class Session:
         """Fetch through Scrapy's downloader. No reply at all is a `PollError`."""
         self._check_open()
         try:
-            return await internals.download(self.crawler, request)
+            return await self._download(request)
         except UjinError:
             raise
         except Exception as error:  # a damaged gzip stream, say, or a project's middleware
@@ -76,6 +76,9 @@ class Session:
             raise (Unreachable if is_down else PollError)(
                 reason if known else describe(error)
             ) from error
+
+    async def _download(self, request: Request) -> Response:
+        return await internals.download(self.crawler, request)
 
     async def publish(self, item: Any) -> None:
         self._check_open()
@@ -97,6 +100,14 @@ current_session: ContextVar[Session | None] = ContextVar("session", default=None
 async def embedded(resources: Resources) -> AsyncIterator[Session]:
     """Run a crawler on the caller's event loop, with a spider that only keeps it open."""
     spider = load_object("ujin.spiders.embedded.EmbeddedSpider")
+    async with guest_crawler(spider, name="ujin", resources=resources) as crawler:
+        resources.session = Session(crawler)
+        yield resources.session
+
+
+@asynccontextmanager
+async def guest_crawler(spider: type[Spider], **arguments: Any) -> AsyncIterator[Crawler]:
+    """Run a spider on the caller's event loop, and stop it on leaving if it still runs."""
     crawler = internals.GuestCrawler(spider, {"TWISTED_REACTOR_ENABLED": is_reactor_installed()})
     started = asyncio.get_running_loop().create_future()
 
@@ -104,24 +115,25 @@ async def embedded(resources: Resources) -> AsyncIterator[Session]:
         started.set_result(None)
 
     crawler.signals.connect(on_start, signals.engine_started)
-    crawling = asyncio.create_task(crawler.crawl_async(name="ujin", resources=resources))
+    crawling = asyncio.create_task(crawler.crawl_async(**arguments))
     try:
         await asyncio.wait([started, crawling], return_when=asyncio.FIRST_COMPLETED)
         if crawling.done():
             crawling.result()
-        resources.session = Session(crawler)
-        yield resources.session
+        yield crawler
     finally:
         # The engine can be stopped only once it runs, which is just after its signal.
         while not crawling.done() and not (started.done() and crawler.engine.running):
             await asyncio.wait([crawling], timeout=0.001)
         if not crawling.done():
-            await crawler.stop_async()
+            if not internals.is_closing(crawler):
+                await crawler.stop_async()
             await crawling
 
 
 @asynccontextmanager
 async def any_session() -> AsyncIterator[Session]:
+    """Use the running poll's session, or else a crawler that lasts for this block."""
     if (session := current_session.get()) and not session.closing:
         yield session
     else:

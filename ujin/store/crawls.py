@@ -1,5 +1,6 @@
-"""Crawls, each with its frontier. That is on disk, so a crawl resumes, and needs little memory."""
+"""Stores crawls and their frontiers. A frontier on disk can be resumed, and needs little memory."""
 
+import json
 import sqlite3
 import time
 from collections import Counter
@@ -10,8 +11,17 @@ from ujin.store.database import Database, as_dicts
 from ujin.store.documents import RESULT, Owner, put_document
 from ujin.store.queries import storable
 
-#: How a link has ended. One that is `passed` only led on, and a `copy` had another's text.
-End = Literal["stored", "copy", "failed", "refused", "passed"]
+#: How a link has ended. A `passed` link only redirected, a `copy` had another page's text, and
+#: an `answered` one was a request for a spider's own callback.
+End = Literal["stored", "copy", "failed", "refused", "passed", "answered"]
+#: A page's result, its tags, and who owns the stored document.
+NewDocument = tuple[dict[str, Any], Sequence[str], Owner]
+
+#: The states of a link that lies too deep, which are named for the bound that it is past.
+TOO_DEEP = ("max_depth", "DEPTH_LIMIT")
+#: A rank from here up marks a request for a spider's own callback. Such a request is not a page
+#: of the crawl, so it is taken first, and even after `max_pages` is reached.
+CALLBACK_RANK = 1e12
 
 #: The ended crawls that are remembered: this many of the operator's, and as many of callers'.
 KEPT_CRAWLS = 100
@@ -20,21 +30,29 @@ KEPT_INTERRUPTED = 16
 
 
 class FrontierLink(NamedTuple):
-    #: The same for all the URLs of one page.
+    """One row of a frontier: a request, and its place in the crawl."""
+
+    #: All the URLs of one page share a key. What follows a "#" tells its requests apart.
     key: str
     url: str
     depth: int
     parent: str | None
     score: float
-    #: The highest is fetched first.
+    #: The link with the highest rank is fetched first.
     rank: float
+    #: What the request has besides its URL, such as headers or a callback, as JSON.
+    request: str | None = None
+
+    @property
+    def is_page(self) -> bool:
+        return self.rank < CALLBACK_RANK
 
 
 class CrawlRecord(NamedTuple):
     id: int
     name: str
-    #: What was asked for, as JSON. It may hold cookies, and so goes once the crawl has ended.
-    terms: str | None
+    #: The crawl's spec, as JSON. It may hold cookies, so it is erased once the crawl has ended.
+    spec: str | None
     operator: bool
     status: str
     started_at: float
@@ -42,6 +60,8 @@ class CrawlRecord(NamedTuple):
 
 
 class CrawlStore:
+    """The table of crawls, each of which is known by its name."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
 
@@ -53,11 +73,11 @@ class CrawlStore:
 
     def _select(self, condition: str, value: object) -> list[CrawlRecord]:
         with self._db.reading() as db:
-            query = f"SELECT {', '.join(CrawlRecord._fields)} FROM crawls WHERE {condition}"
-            return list(map(CrawlRecord._make, db.execute(query, [value])))
+            query = "SELECT id, name, terms, operator, status, started_at, error FROM crawls"
+            return list(map(CrawlRecord._make, db.execute(f"{query} WHERE {condition}", [value])))
 
-    def open(self, name: str, terms: str, *, operator: bool, resume: bool = True) -> CrawlRecord:
-        """The unfinished crawl of this name, or else a new one."""
+    def open(self, name: str, spec: str, *, operator: bool, resume: bool = True) -> CrawlRecord:
+        """Return the unfinished crawl of this name, or else a new one."""
         with self._db.writing() as db:
             db.execute(
                 "DELETE FROM crawls WHERE name = ? AND (terms IS NULL OR ?)", (name, not resume)
@@ -66,7 +86,7 @@ class CrawlStore:
                 "INSERT INTO crawls (name, terms, operator, status, started_at)"
                 " VALUES (?, ?, ?, 'running', ?)"
                 " ON CONFLICT (name) DO UPDATE SET status = 'running', error = NULL",
-                (name, terms, operator, time.time()),
+                (name, spec, operator, time.time()),
             )
             (crawl,) = db.execute("SELECT id FROM crawls WHERE name = ?", [name]).fetchone()
             db.execute(
@@ -76,45 +96,88 @@ class CrawlStore:
 
 
 class Frontier:
-    """Every link that one crawl has met, and what became of it."""
+    """Every link that one crawl has met, and what became of each.
+
+    It is both the queue and the duplicate filter of `ujin.crawl.scheduler.CrawlScheduler`.
+    """
 
     is_shared = False
 
     def __init__(self, database: Database, crawl: int) -> None:
         self._db, self._crawl = database, crawl
+        #: How many new links this run has queued.
+        self.enqueued = 0
         with database.reading() as db:
             query = "SELECT state, count(*) FROM frontier WHERE crawl = ? GROUP BY state"
-            #: By state.
+            #: How many links are in each state.
             self.counts = Counter[str](dict(db.execute(query, [crawl])))
-            query = "SELECT 1 FROM crawls WHERE id = ? AND private"
-            #: Whether the crawl has used the operator's rights, in this run or an earlier one.
-            self.is_private = bool(db.execute(query, [crawl]).fetchone())
+            query = "SELECT private, cut_short FROM crawls WHERE id = ?"
+            private, cut_short = db.execute(query, [crawl]).fetchone() or (False, "{}")
+        #: Whether the crawl has used the operator's rights, in this run or an earlier one.
+        self.is_private = bool(private)
+        #: How many links each bound has cut off. Until the crawl ends, this counts only the
+        #: links that the table has no row for.
+        self.cut_short = Counter[str](json.loads(cut_short))
 
     def make_private(self) -> None:
         with self._db.writing() as db:
             db.execute("UPDATE crawls SET private = 1 WHERE id = ?", [self._crawl])
         self.is_private = True
 
+    def useful(self, links: Sequence[FrontierLink]) -> list[FrontierLink]:
+        """Return the links that are new, or that would move an unfetched link up."""
+        with self._db.reading() as db:
+            rows = db.execute(
+                "SELECT key, state, depth, rank FROM frontier"
+                " WHERE crawl = ? AND key IN (SELECT value FROM json_each(?))",
+                (self._crawl, json.dumps([link.key for link in links])),
+            )
+            known = {key: row for key, *row in rows}
+
+        def moves_up(link: FrontierLink, state: str, depth: int, rank: float) -> bool:
+            if state == "waiting":
+                return link.depth < depth or link.rank > rank
+            return state in TOO_DEEP and link.depth < depth
+
+        return [link for link in links if link.key not in known or moves_up(link, *known[link.key])]
+
     def add(self, links: Sequence[FrontierLink]) -> None:
         with self._db.writing() as db:
-            self._add(db, links)
+            self.enqueued += self._add(db, links)
 
-    def _add(self, db: sqlite3.Connection, links: Sequence[FrontierLink]) -> None:
-        self.counts["waiting"] += db.executemany(
-            "INSERT OR IGNORE INTO frontier (crawl, key, url, depth, parent, score, rank)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?)",
-            [(self._crawl, *link) for link in links],
+    def add_too_deep(self, links: Sequence[FrontierLink], bound: str) -> None:
+        """Record links that are past a bound, so that each is counted once."""
+        with self._db.writing() as db:
+            self._insert(db, [link._replace(request=None) for link in links], bound)
+
+    def _insert(self, db: sqlite3.Connection, links: Sequence[FrontierLink], state: str) -> int:
+        count = db.executemany(
+            f"INSERT OR IGNORE INTO frontier (crawl, state, {', '.join(FrontierLink._fields)})"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [(self._crawl, state, *link) for link in links],
         ).rowcount
-        # A link that is met again, nearer or with better words, moves up.
-        db.executemany(
-            "UPDATE frontier SET parent = iif(:depth < depth, :parent, parent),"
-            " depth = min(depth, :depth), score = max(score, :score), rank = max(rank, :rank)"
-            " WHERE crawl = :crawl AND key = :key AND state = 'waiting'"
-            " AND (rank < :rank OR depth > :depth)",
-            [link._asdict() | {"crawl": self._crawl} for link in links],
-        )
+        self.counts[state] += count
+        return count
 
-    def take(self, count: int) -> list[FrontierLink]:
+    def _add(self, db: sqlite3.Connection, links: Sequence[FrontierLink]) -> int:
+        for state in filter(self.counts.get, TOO_DEEP):  # a shorter path may lead to such a link
+            self.counts[state] -= db.executemany(
+                "DELETE FROM frontier WHERE crawl = ? AND key = ? AND state = ?",
+                [(self._crawl, link.key, state) for link in links],
+            ).rowcount
+        if (count := self._insert(db, links, "waiting")) < len(links):
+            # A link that is met again, nearer or with better words, moves up.
+            db.executemany(
+                "UPDATE frontier SET parent = iif(:depth < depth, :parent, parent),"
+                " depth = min(depth, :depth), score = max(score, :score), rank = max(rank, :rank)"
+                " WHERE crawl = :crawl AND key = :key AND state = 'waiting'"
+                " AND (rank < :rank OR depth > :depth)",
+                [link._asdict() | {"crawl": self._crawl} for link in links],
+            )
+        return count
+
+    def take(self, count: int, max_pages: int) -> list[FrontierLink]:
+        """Take the best `count` waiting links, of which at most `max_pages` are pages."""
         with self._db.writing() as db:
             rows = db.execute(
                 f"SELECT {', '.join(FrontierLink._fields)} FROM frontier"
@@ -122,39 +185,30 @@ class Frontier:
                 (self._crawl, count),
             )
             links = list(map(FrontierLink._make, rows))
+            del links[sum(not link.is_page for link in links) + max_pages :]
             for link in links:
                 self._move(db, link, "waiting", "taken")
         return links
 
     def claim(self, link: FrontierLink) -> bool:
-        """Take a link out of turn, as for a redirect, unless it has been taken."""
+        """Take a link out of turn, as for a redirect. Return False if it was taken before."""
         with self._db.writing() as db:
             self._add(db, [link])
             return self._move(db, link, "waiting", "taken")
 
-    def retake(self, link: FrontierLink) -> bool:
-        with self._db.writing() as db:
-            return self._move(db, link, "waiting", "taken")
-
-    def in_hand(self) -> list[FrontierLink]:
-        with self._db.reading() as db:
-            columns = ", ".join(FrontierLink._fields)
-            query = f"SELECT {columns} FROM frontier WHERE crawl = ? AND state = ?"
-            return list(map(FrontierLink._make, db.execute(query, (self._crawl, "taken"))))
-
-    def forget(self, link: FrontierLink) -> None:
-        with self._db.writing() as db:
-            db.execute("DELETE FROM frontier WHERE crawl = ? AND key = ?", (self._crawl, link.key))
-
     def leave(self) -> None:
-        """The crawl stops here before its end. What is in hand goes back, if others can take it."""
+        """Hand the taken links back to the other nodes, if there are any, before stopping."""
 
     def redirects(self) -> int:
         return self.counts["passed"]
 
     def may_get_more(self) -> bool:
-        """Asked when it has nothing to give and nothing in hand: may others add to it?"""
+        """Return whether other nodes may yet add links, now that this node has none to fetch."""
         return False
+
+    def too_deep(self, bound: str) -> int:
+        """Return how many links lie past a bound, with no shorter path to them."""
+        return self.counts[bound]
 
     def finish(
         self,
@@ -162,9 +216,12 @@ class Frontier:
         end: End,
         error: str | None,
         links: Sequence[FrontierLink],
-        document: tuple[dict[str, Any], Sequence[str], Owner] | None,
+        document: NewDocument | None,
     ) -> None:
-        """`route` is a link and its redirects. All is stored at once, so a kill loses no link."""
+        """Store what became of a link and its redirects (`route`), and queue its page's `links`.
+
+        That is one transaction, so a kill loses no link.
+        """
         with self._db.writing() as db:
             for link in route:
                 self._move(db, link, "taken", end if link is route[-1] else "passed")
@@ -172,21 +229,33 @@ class Frontier:
                 "UPDATE frontier SET error = ?, document = ? WHERE crawl = ? AND key = ?",
                 (
                     error and storable(error),
-                    document and put_document(db, route[-1].key, *document),
+                    document and put_document(db, route[-1].key.partition("#")[0], *document),
                     self._crawl,
                     route[-1].key,
                 ),
             )
-            self._add(db, links)
+            self.enqueued += self._add(db, links)
+            if self.cut_short:
+                self._save_cut_short(db)
+
+    def _save_cut_short(self, db: sqlite3.Connection) -> None:
+        query = "UPDATE crawls SET cut_short = ? WHERE id = ?"
+        db.execute(query, (json.dumps(self.cut_short), self._crawl))
 
     def _move(self, db: sqlite3.Connection, link: FrontierLink, old: str, new: str) -> bool:
-        query = "UPDATE frontier SET state = ? WHERE crawl = ? AND key = ? AND state = ?"
-        moved = db.execute(query, (new, self._crawl, link.key, old)).rowcount
+        # A request may hold cookies, so it is erased once its link has ended.
+        moved = db.execute(
+            "UPDATE frontier SET state = ?, request = iif(?, request, NULL)"
+            " WHERE crawl = ? AND key = ? AND state = ?",
+            (new, new == "taken", self._crawl, link.key, old),
+        ).rowcount
         self.counts.update({old: -moved, new: moved})
         return bool(moved)
 
     def close(self, status: str, error: str | None = None, *, resumable: bool = False) -> None:
+        """Record how the crawl has ended, and forget the oldest crawls to make room."""
         with self._db.writing() as db:
+            self._save_cut_short(db)
             _close(db, self._crawl, status, error, resumable=resumable)
             # This crawl counts as the newest, however long ago it began.
             beyond = "ORDER BY id = ? DESC, id DESC LIMIT -1 OFFSET ?"
@@ -201,10 +270,15 @@ class Frontier:
             )
 
     def roots(self) -> list[str]:
-        """The URLs that it began with, and those that they led to."""
+        """Return the start URLs, and the URLs that they redirected to."""
         with self._db.reading() as db:
             query = "SELECT url FROM frontier WHERE crawl = ? AND depth = 0"
             return [url for (url,) in db.execute(query, [self._crawl])]
+
+    def keys_in(self, state: str) -> list[str]:
+        with self._db.reading() as db:
+            query = "SELECT key FROM frontier WHERE crawl = ? AND state = ?"
+            return [key for (key,) in db.execute(query, (self._crawl, state))]
 
     def errors(self) -> list[dict[str, Any]]:
         with self._db.reading() as db:
@@ -212,7 +286,7 @@ class Frontier:
             return as_dicts(db.execute(f"{query} ORDER BY number", [self._crawl]))
 
     def results(self) -> Iterator[list[dict[str, Any]]]:
-        """Its stored pages, a few at a time. A caller's crawl gives no private document."""
+        """Yield the stored pages in batches. A caller's crawl gives no private document."""
         columns, last = ", ".join(f"documents.{name}" for name in RESULT), 0
         while True:
             with self._db.reading() as db:
@@ -237,5 +311,5 @@ def _close(
         (status, error, resumable, crawl),
     )
     if not resumable:
-        left = "state IN ('waiting', 'taken', 'passed')"
+        left = "state NOT IN ('stored', 'copy', 'failed', 'refused')"
         db.execute(f"DELETE FROM frontier WHERE crawl = ? AND {left}", [crawl])

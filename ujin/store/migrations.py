@@ -352,6 +352,10 @@ MIGRATIONS: list[tuple[str, ...]] = [
         # Whether the crawl has used the operator's rights, which holds when it is resumed.
         "ALTER TABLE crawls ADD COLUMN private INTEGER NOT NULL DEFAULT 0",
         "UPDATE crawls SET private = operator",
+        # How many links each bound has kept the crawl from fetching, as JSON.
+        "ALTER TABLE crawls ADD COLUMN cut_short TEXT NOT NULL DEFAULT '{}'",
+        # What a waiting link's request has besides its URL, as JSON.
+        "ALTER TABLE frontier ADD COLUMN request TEXT",
     ),
 ]
 

@@ -22,7 +22,7 @@ from ujin.web.monitoring import Limit, Offset
 _Long = Annotated[str, Field(max_length=2**20)]
 
 
-class _Knobs(models.Request):
+class _CrawlRequest(models.Request):
     url_level: NonNegativeInt | None = None
     max_pages: PositiveInt | None = Field(None, description="Default: 100.")
     max_depth: NonNegativeInt | None = Field(None, description="Default: 3.")
@@ -46,17 +46,19 @@ class _Knobs(models.Request):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, given: Any) -> Any:
-        """A form sends an empty value for what was left alone."""
+        """Drop empty values, which a form sends for the fields that were left alone."""
         if not isinstance(given, dict):
             return given
         return {key: value for key, value in given.items() if value not in (None, "")}
 
     def spec(self) -> dict[str, Any]:
-        ours = self.model_dump(include=_Knobs.model_fields.keys() - {"custom_headers", "wait"})
+        ours = self.model_dump(
+            include=_CrawlRequest.model_fields.keys() - {"custom_headers", "wait"}
+        )
         return ours | {"headers": self.custom_headers}
 
 
-class Scraping(_Knobs):
+class Scraping(_CrawlRequest):
     scrape_method: Method
     url_input: _Long = Field(description="One URL per line.")
     mode: Literal["persist", "ephemeral"] = "persist"
@@ -76,7 +78,7 @@ class Scraping(_Knobs):
         }
 
 
-class Ingestion(_Knobs):
+class Ingestion(_CrawlRequest):
     urls: list[str]
     scrape_method: Method = "individual"
     titles: list[str] | None = None
@@ -135,6 +137,9 @@ class Crawled(BaseModel):
     task_id: str
     results: list[CrawledPage] | None = Field(None, description="Unless `wait` is false.")
     errors: list[FailedPage] | None = None
+    cut_short: dict[str, int] | None = Field(
+        None, description="How many links each bound, such as `max_depth`, left unfetched."
+    )
 
 
 class Progress(Crawled):
@@ -170,29 +175,29 @@ class Cookies(NewCookies):
 def crawl_routes(resources: Resources, tasks: CrawlTasks) -> APIRouter:
     router, database = APIRouter(prefix="/api/v1"), resources.database
 
-    async def crawl(asked: _Knobs) -> Json:
-        spec = await block(_checked, asked.spec(), resources)
+    async def crawl(body: _CrawlRequest) -> Json:
+        spec = await block(_checked, body.spec(), resources)
         name = await tasks.start(spec)
-        if not asked.wait:
+        if not body.wait:
             return Json({"task_id": name})
         await tasks.wait(name)
-        found = await tasks.progress(name, with_results=True)
-        return await compute(Json, {key: found[key] for key in Crawled.model_fields})
+        reply = await tasks.progress(name, with_results=True)
+        keys = ["task_id", "results", "errors", *(["cut_short"] if reply["cut_short"] else [])]
+        return await compute(Json, {key: reply[key] for key in keys})
 
     @router.post("/media/process-web-scraping", response_model=Crawled)
-    async def process_web_scraping(asked: Scraping) -> Any:
+    async def process_web_scraping(body: Scraping) -> Any:
         """Crawl, and by default store each page for `GET /documents`."""
-        return await crawl(asked)
+        return await crawl(body)
 
     @router.post("/media/ingest-web-content", response_model=Crawled)
-    async def ingest_web_content(asked: Ingestion) -> Any:
+    async def ingest_web_content(body: Ingestion) -> Any:
         """Crawl, and store nothing."""
-        return await crawl(asked)
+        return await crawl(body)
 
     @router.get("/web-scraping/status", response_model=CrawlStatus)
     async def crawl_status() -> Any:
-        found = backends(resources)
-        return {"status": "ok", "running": tasks.running, "backends": found}
+        return {"status": "ok", "running": tasks.running, "backends": backends(resources)}
 
     @router.post("/web-scraping/service/initialize", response_model=CrawlStatus)
     async def initialize() -> Any:
@@ -213,7 +218,7 @@ def crawl_routes(resources: Resources, tasks: CrawlTasks) -> APIRouter:
 
     @router.get("/web-scraping/cookies/{domain}", response_model=Cookies)
     async def get_cookies(domain: str) -> Any:
-        """With their values masked."""
+        """With their values mbody."""
         return {"domain": domain, "cookies": await database.run(cookies.listed, database, domain)}
 
     @router.post("/web-scraping/cookies/{domain}", response_model=Cookies)
