@@ -75,7 +75,7 @@ class PollingSpider(BaseSpider):
                 await asyncio.wait([polling])
             finally:
                 polling.cancel()  # on shutdown, or Scrapy would wait for every download
-        if self._fault:
+        if self._error:
             raise CloseSpider("failed")
         return
         yield

@@ -26,7 +26,8 @@ def dump_request(request: Request, spider: Spider, *, is_page: bool) -> str | No
 
     Raise ValueError if JSON cannot hold the request exactly.
     """
-    fields = {name: getattr(request, name) for name in _ATTRIBUTES} | {
+    fields: dict[str, Any] = {name: getattr(request, name) for name in _ATTRIBUTES}
+    fields |= {
         "method": None if request.method == "GET" else request.method,
         "body": request.body.decode("latin-1"),
         "headers": {

@@ -48,7 +48,7 @@ class CrawlPollable(WebSource[CrawlConfig]):
 
     def origin(self) -> list[Any]:
         # No page is kept to read again, so another scope needs another baseline.
-        scope = self.config.model_dump(include=set(ScopeConfig.model_fields), exclude_deerrors=True)
+        scope = self.config.model_dump(include=set(ScopeConfig.model_fields), exclude_defaults=True)
         return ["crawl", self.url, scope]
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:

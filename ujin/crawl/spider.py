@@ -43,7 +43,7 @@ class FrontierSpider(Spider):
         crawled: CrawledLink = response.meta.pop(OUTCOME)
         failure = None
         try:
-            output = None if crawled.end == "copy" else self.parse(response, **kwargs)
+            output: Any = None if crawled.end == "copy" else self.parse(response, **kwargs)
             output = await output if inspect.isawaitable(output) else output
             is_async = isinstance(output, AsyncIterator)
             async for one in as_async_generator(output if is_async else arg_to_iter(output)):
