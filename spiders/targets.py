@@ -3,7 +3,6 @@
 import asyncio
 import os
 import select
-from functools import cached_property
 from pathlib import Path
 
 from ujin.config import Text, absolute
@@ -30,10 +29,10 @@ class TargetsSpider(PollingSpider):
     name = "poll"
 
     _shard: Shard | None = None
+    #: The arguments are parsed once, though `plan` runs again whenever the file is edited.
+    _given: _TargetsArguments | None = None
 
-    @cached_property
-    def _given(self) -> _TargetsArguments:
-        """The arguments, parsed once: `plan` runs again whenever the file is edited."""
+    def _parse_arguments(self) -> _TargetsArguments:
         parts = {name: text for name, text in self.arguments.items() if name.startswith(PACKED)}
         given = _TargetsArguments.parse({k: v for k, v in self.arguments.items() if k not in parts})
         self._shard = None if given.shard is None else Shard.parse(given.shard)
@@ -42,6 +41,7 @@ class TargetsSpider(PollingSpider):
         return given
 
     def plan(self) -> Plan:
+        self._given = self._given or self._parse_arguments()
         targets = self._given.targets
         if "\n" in targets or ": " in targets or targets.lstrip().startswith("{"):
             return parse_targets(targets, "the targets argument", self.options, self.defaults())
@@ -49,7 +49,7 @@ class TargetsSpider(PollingSpider):
         return load_targets(path, self.options, self.defaults())
 
     def _share(self, plan: Plan) -> Plan:
-        if self._shard is None:
+        if self._shard is None or self._given is None:
             return plan
         return share_of(plan, self._shard, self.resources.database, has_joined=self._given.joined)
 

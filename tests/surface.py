@@ -1,6 +1,7 @@
 """The public surface, as one line for each name. `make reference` pins it in data/surface.txt."""
 
 import inspect
+import re
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -10,6 +11,7 @@ from scrapy.spiderloader import SpiderLoader
 from typer.main import get_command
 
 import ujin
+from ujin import poll
 from ujin.cli import app, running
 from ujin.config.environment import Options
 from ujin.jobs.files import JobFiles, TargetsFile
@@ -17,25 +19,41 @@ from ujin.registry import SINKS, SOURCES, TRANSFORMS
 from ujin.store import MEMORY
 
 PINS = Path(__file__).parent / "data" / "surface.txt"
+ROOT = Path(__file__).parent.parent
+_FOR_DEVELOPERS = ("architecture", "benchmarks", "development")
+_PAGES = [ROOT / "README.md", *(p for p in ROOT.glob("docs/*.md") if p.stem not in _FOR_DEVELOPERS)]
+#: The code blocks and code spans of the user manual.
+CODE = "\n".join(
+    code for page in _PAGES for code in re.findall(r"```.*?```|`[^`]+`", page.read_text(), re.S)
+)
+SHOWN = set(re.findall(r"\w+", CODE))
 
-#: What docs/python.md and the pages that it names promise, besides `ujin.__all__`.
+#: What the manual shows, besides `ujin.__all__` and the modules that its names are defined in.
 NAMES = {
     "adapt": "AdaptiveInterval Backoff Cadence CircuitBreaker HostRecord LearnedRateLimiter"
     " PolicySignals SignalAdvisor SiteStore StrategyFeedback TokenBucket derive_signals",
+    "cache": "Cache Cooldowns",
     "client": "RemoteServer ServiceError",
     "diff": "diff_json diff_text",
     "errors": "Broken ConfigError PollError StoreError UjinError",
     "extract": "extract_article extract_auto extract_contacts extract_feeds extract_html"
     " extract_images extract_links extract_markdown extract_metadata extract_structured"
     " extract_table_sets extract_tables",
+    "fetch": "Page fetch",
     "handlers.http": "HttpDownloadHandler",
     "jobs.client": "JobsClient ServiceError",
     "pipelines": "CsvPipeline JsonlPipeline NotifyPipeline SqlitePipeline StdoutPipeline"
     " WebhookPipeline WsPipeline",
     "poll.base": "Pollable PollResult decide_changed fingerprint",
+    "proxy": "ProxyPool",
+    "registry": "BuildContext",
     "robots": "RobotsCache",
     "scrape": "Article HostCooldown Link NullScorer Scorer ScrapeConfig ScrapeError ScrapeResult"
     " ScrapeService build_scrape_service",
+    "session": "any_session",
+    "sinks": "Rejected",
+    "sources.social": "SocialResult mastodon_posts search_web searched_posts truth_posts x_posts"
+    " x_trends",
     "sources": "FeedEntry Sitemap find_feeds find_sitemaps parse_feed parse_sitemap",
     "spiders": "PollSpider ScrapeSpider SiteCrawlSpider",
     "trends": "BreakingScorer",
@@ -48,6 +66,10 @@ METHODS = {
     "AdaptiveInterval": "next_interval",
     "Backoff": "delay",
     "BreakingScorer": "poll_hint score_links",
+    "Cache": "discard get put stats",
+    "Cooldowns": "failed remaining succeeded",
+    "PollSpider": "start_request",
+    "ProxyPool": "pick",
     "Cadence": "next_interval",
     "CircuitBreaker": "allow on_failure on_success",
     "JobsClient": "changes close content create delete events get health kinds list metrics pause"
@@ -67,6 +89,8 @@ METHODS = {
 
 def python():
     paths = [f"ujin:{name}" for name in ujin.__all__]
+    for name in poll.__all__:
+        paths += [f"ujin.poll:{name}", f"{getattr(poll, name).__module__}:{name}"]
     paths += [f"ujin.{home}:{name}" for home, names in NAMES.items() for name in names.split()]
     paths += [f"{p}.{m}" for p in paths for m in METHODS.get(p.partition(":")[2], "").split()]
     for path in paths:
@@ -75,13 +99,15 @@ def python():
         except (ImportError, AttributeError):
             continue  # so it is missed, with all else that is
         yield f"python {path}"
-        yield from (f"python {path} {argument}" for argument in _arguments(thing))
+        # A pollable can be imported from three modules, and one list of its arguments will do.
+        if not (path.startswith("ujin.poll") and path.partition(":")[2] in poll.__all__):
+            yield from (f"python {path} {argument}" for argument in _arguments(thing))
 
 
 def _arguments(thing):
-    """Each with its position, if it has one."""
+    """Each required argument, and each other one that the manual shows, with its position."""
     if isinstance(thing, type) and issubclass(thing, BaseModel):
-        return [f"{name}=" for name in thing.model_fields]
+        return [f"{name}=" for name in thing.model_fields if name.upper() in CODE.upper()]
     try:
         parameters = inspect.signature(thing).parameters.values()
     except (TypeError, ValueError):
@@ -90,6 +116,7 @@ def _arguments(thing):
         f"{p.name}=" if p.kind is p.KEYWORD_ONLY else f"{at}:{p.name}"
         for at, p in enumerate(parameters)
         if p.name != "self" and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+        if p.default is p.empty or p.name in SHOWN
     ]
 
 

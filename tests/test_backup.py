@@ -72,7 +72,7 @@ def test_a_moved_copy_knows_a_target_that_is_edited_too(site):
         ("pipe", "not a backup"),
         ("stale.db", "would damage"),
         (".", "folder"),
-        ("missing/copy.db", "No such file"),
+        ("notes.txt/copy.db", "exists|Not a directory"),
     ],
 )
 def test_nothing_else_is_overwritten(file, reason):

@@ -47,15 +47,15 @@ def page(text, *links):
 
 async def crawl(*urls, modes=(), **keys):
     """Its results by path, and its errors."""
-    order, results = CrawlSpec.parse({"urls": urls, "render": "http"} | keys), {}
+    spec, results = CrawlSpec.parse({"urls": urls, "render": "http"} | keys), {}
     async with embedded(Resources.learning("state.db", Options.load())) as session:
         async with (
-            opened(session, order, "test", modes) as running,
-            aclosing(run_crawl(running)) as visits,
+            opened(session, spec, "test", modes) as running,
+            aclosing(run_crawl(running)) as outcomes,
         ):
-            async for visited in visits:
-                if visited.result:
-                    results["/" + visited.result["url"].split("/", 3)[3]] = visited.result
+            async for crawled in outcomes:
+                if crawled.result:
+                    results["/" + crawled.result["url"].split("/", 3)[3]] = crawled.result
         return results, {error["url"]: error["error"] for error in running.frontier.errors()}
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 
 import pytest
 
@@ -22,7 +23,8 @@ FILES = sorted(
     path.relative_to(ROOT)
     for folder in ["ujin", *FOLDERS]
     for path in (ROOT / folder).rglob("*.py")
-    if path != ROOT / "ujin" / "__init__.py"  # the public names, imported lazily
+    # These two offer public names from higher layers, which they import on first use.
+    if path not in (ROOT / "ujin/__init__.py", ROOT / "ujin/adapt/__init__.py")
 )
 
 
@@ -31,9 +33,7 @@ def part_of(path):
 
 
 def imports(path):
-    tree = ast.parse((ROOT / path).read_text())
-    tree.body = [n for n in tree.body if not ast.unparse(n).startswith("if TYPE_CHECKING")]
-    for node in ast.walk(tree):
+    for node in ast.walk(ast.parse((ROOT / path).read_text())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
@@ -65,3 +65,9 @@ def test_scrapys_private_names_are_used_in_one_place():
     assert [str(p) for p in FILES if private.search((ROOT / p).read_text())] == [
         "ujin/runtime/internals.py"
     ]
+
+
+def test_no_two_classes_have_one_name():
+    bodies = (ast.parse((ROOT / path).read_text()).body for path in FILES)
+    names = Counter(node.name for body in bodies for node in body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []

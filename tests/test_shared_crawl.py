@@ -41,13 +41,13 @@ def redis():
 
 async def node(name, url, redis, **keys):
     """The URLs of the pages that it has had."""
-    order = CrawlSpec.parse({"urls": [url], "redis_url": redis, "render": "http"} | keys)
+    spec = CrawlSpec.parse({"urls": [url], "redis_url": redis, "render": "http"} | keys)
     async with (
         embedded(Resources.learning(f"{name}.db", Options.load())) as session,
-        opened(session, order, "test", ()) as crawl,
-        aclosing(run_crawl(crawl)) as visits,
+        opened(session, spec, "test", ()) as crawl,
+        aclosing(run_crawl(crawl)) as outcomes,
     ):
-        return [visited.result["url"] async for visited in visits if visited.result]
+        return [crawled.result["url"] async for crawled in outcomes if crawled.result]
 
 
 @pytest.mark.timeout(400)
@@ -86,7 +86,7 @@ async def test_what_a_node_had_in_hand_is_not_lost(site, redis, monkeypatch, is_
     monkeypatch.setattr(shared, "_SILENCE_SECS", 1)
     if is_killed:
         monkeypatch.delattr(shared.SharedFrontier, "leave")
-    site["/"], site["/held"] = page("Home", "/held", "/later"), Reply("", delay=1)
+    site["/"], site["/held"] = page("Home", "/held"), Reply("", delay=1)
     site["/later"], site["/behind"] = page("Later"), page("Behind")
     first = asyncio.create_task(node("a", site(), redis, max_concurrent=1))
     await asyncio.to_thread(until, lambda: site.got("/held"))
@@ -96,11 +96,21 @@ async def test_what_a_node_had_in_hand_is_not_lost(site, redis, monkeypatch, is_
     with closing(sqlite3.connect("a.db")) as stopped:
         stopped.execute("VACUUM INTO 'copy.db'")
     other, again = await node("b", site(), redis), await node("a", site(), redis)
-    assert sorted(other + again) == [site("/behind"), site("/held"), site("/later")]
-    assert again == [site("/held"), site("/behind")] * is_killed
+    assert (sorted(other), again) == ([site("/behind"), site("/held"), site("/later")], [])
     get_redis(url=redis).flushall()
     with pytest.raises(CrawlInterrupted, match="forgotten"):
         await node("copy", site(), redis)
+
+
+async def test_a_node_that_dies_as_it_takes_a_link_loses_none(site, redis, monkeypatch):
+    monkeypatch.setattr(shared, "_SILENCE_SECS", 1)
+    site["/"] = page("Home")
+    with monkeypatch.context() as patch:
+        patch.delattr(shared.SharedFrontier, "leave")
+        patch.setattr(shared._Json, "loads", lambda entry: 1 / 0)  # Redis has just popped it
+        with pytest.raises(ZeroDivisionError):
+            await node("a", site(), redis)
+    assert await node("b", site(), redis) == [site()]
 
 
 async def test_a_crawl_that_got_nothing_can_be_tried_again_at_once(site, redis):

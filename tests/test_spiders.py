@@ -152,7 +152,7 @@ def crawl(spider, *flags, code=0, **arguments):
     log = run(*command(spider, *flags, **arguments), code=code).stderr
     Path("last.log").write_text(log)
     assert not re.search("Traceback|DeprecationWarning", log), log
-    assert code or not re.search("ERROR(?!: Gave up retrying)", log), log
+    assert code or not re.search("ERROR: (?!Gave up retrying)", log), log
     return read_lines("items.jsonl")
 
 
@@ -412,7 +412,8 @@ class Canned:
     lazy = True
 
     async def download_request(self, request):
-        body = f"<li><b>{request.url}</b><i>1</i></li><a href=shelf:2></a><a href=data:,a></a>"
+        links = "<a href=shelf://127.0.0.1/2></a><a href=data:,a></a>"
+        body = f"<li><b>{request.url}</b><i>1</i></li>{links}"
         return HtmlResponse(request.url, body=body, encoding="utf-8")
 
     async def close(self):
@@ -420,7 +421,7 @@ class Canned:
 """
 
 
-@pytest.mark.parametrize("start", [None, "shelf:1"])
+@pytest.mark.parametrize("start", [None, "shelf://127.0.0.1/1"])
 def test_the_projects_handlers_fetch_a_subclasss_pages_and_nothing_else(site, start, monkeypatch):
     Path("canned.py").write_text(HANDLER)
     handlers = dict.fromkeys(["http", "shelf"], "canned.Canned")
@@ -428,7 +429,7 @@ def test_the_projects_handlers_fetch_a_subclasss_pages_and_nothing_else(site, st
     monkeypatch.setenv("SITE", start := start or site())
     site["/"], site["/hook"] = "real", "ok"
     [first] = crawl("stamped", sinks=json.dumps([{"webhook": {"url": site("/hook")}}]))
-    assert [item["name"] for item in first["payload"]] == [start, "shelf:2"]
+    assert [item["name"] for item in first["payload"]] == [start, "shelf://127.0.0.1/2"]
     assert "Unsupported URL scheme 'data'" in last_log()
     assert (len(site.got("/hook")), site.got("/")) == (1, [])
     assert crawl("ujin.http", url=site())[0]["payload"]["body"] == "real"
@@ -612,7 +613,7 @@ def test_the_scrape_spider_gives_an_item_for_each_url(site, reactor):
         {"title": "T"},
     )
     assert (bad["kind"], bad["note"]) == ("error", "ScrapeError: HTTP 404 Not Found")
-    assert len(site.hits) == 2
+    assert (len(site.hits), "'scheduler/enqueued': 2" in last_log()) == (2, True)
 
 
 def test_a_mode_spider_reads_a_file_of_urls_as_people_save_it(site):

@@ -60,7 +60,7 @@ async def opened(
             from ujin.crawl.shared import SharedFrontier
 
             key = short_hash(stable_json(spec, "crawl", _NOT_IN_NAME | _NOT_SHARED), spider)
-            budget = spec.settled(session.resources.shared(CrawlLimits).options).max_pages
+            budget = spec.with_defaults(session.resources.shared(CrawlLimits).options).max_pages
             shared = await database.run(
                 SharedFrontier, database, record, spec.redis_url, key, budget
             )

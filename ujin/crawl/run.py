@@ -96,7 +96,7 @@ class Crawl:
     ) -> None:
         """`database` is the one that holds the frontier."""
         options, defaults = session.resources.options, session.resources.shared(CrawlLimits).options
-        spec = spec.settled(defaults)
+        spec = spec.with_defaults(defaults)
         if not session.operator and (spec.max_pages or 0) > options.max_crawl_pages:
             spec = spec.model_copy(update={"max_pages": options.max_crawl_pages})
         self.spec, self._rules = spec, session.resources.rules

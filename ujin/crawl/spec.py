@@ -85,7 +85,7 @@ class CrawlOptions(EnvSettings):
     score_threshold: Share = Field(0.0, alias="WEB_CRAWL_SCORE_THRESHOLD")
     max_pages: PositiveInt = Field(100, alias="WEB_CRAWL_MAX_PAGES")
     respect_robots: bool = Field(True, alias="WEB_SCRAPER_RESPECT_ROBOTS")
-    #: A crawl's own add to these, and cannot loosen them.
+    #: A crawl's own values are added to these four, and cannot loosen them.
     keywords: Words = Field((), alias="WEB_CRAWL_KEYWORDS")
     domain_map: DomainMap = Field({}, alias="WEB_CRAWL_DOMAIN_MAP")
     allowed_domains: Hosts = Field((), alias="WEB_CRAWL_ALLOWED_DOMAINS")
@@ -104,7 +104,7 @@ class CrawlOptions(EnvSettings):
 
 
 class ScopeConfig(Config):
-    """Which pages are fetched. What is None is as the server's settings say."""
+    """Which pages are fetched. A key that is None takes its value from `CrawlOptions`."""
 
     scrape_method: Method = "recursive_scraping"
     url_level: NonNegativeInt | None = None
@@ -130,7 +130,7 @@ class ScopeConfig(Config):
 
 
 class PolitenessConfig(FetchConfig):
-    """How they are fetched."""
+    """How a crawl's pages are fetched."""
 
     user_agent: Line | None = None
     max_rps: PositiveFloat | None = None
@@ -151,17 +151,17 @@ class SummaryConfig(Config):
 class CrawlSpec(ScopeConfig, PolitenessConfig, SummaryConfig):
     urls: Annotated[tuple[Url, ...], Field(min_length=1)]
     mode: Literal["persist", "ephemeral"] = "persist"
-    #: For each of `urls` in turn.
+    #: The title and the author of each of `urls`, in order.
     titles: tuple[Text, ...] = ()
     authors: tuple[Text, ...] = ()
     summarize: bool = False
-    #: The nodes that are given the same order and the same Redis share one frontier.
+    #: The nodes that are given the same spec and the same Redis share one frontier.
     redis_url: Text | None = Field(None, repr=False)
-    #: It tells a crawl from an earlier one with the same order.
+    #: Tells this crawl apart from an earlier one with the same spec.
     crawl_id: Text | None = None
 
-    def settled(self, options: CrawlOptions) -> Self:
-        """With no knob left open. A list of pages is fetched whole, unless it says otherwise."""
+    def with_defaults(self, options: CrawlOptions) -> Self:
+        """Return a copy with the defaults filled in. By default, all listed URLs are fetched."""
         names = (
             "crawl_strategy",
             "include_external",
@@ -181,7 +181,7 @@ class CrawlSpec(ScopeConfig, PolitenessConfig, SummaryConfig):
 
 
 def cookie_map(given: Any) -> Any:
-    """From `[{name, value}]`, a map, the JSON of either, or a Cookie header."""
+    """Read cookies from `[{name, value}]`, a map, the JSON of either, or a Cookie header."""
     if isinstance(given, str) and given.lstrip().startswith(("[", "{")):
         try:
             given = json.loads(given)

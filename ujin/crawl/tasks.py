@@ -78,7 +78,9 @@ class CrawlTasks:
 
     async def start(self, spec: CrawlSpec) -> str:
         """Start a crawl and return its id. From then on, a persisted crawl survives a restart."""
-        CrawlScope(spec.settled(self.settings), self.settings, 1, 0)  # which checks its domains
+        CrawlScope(
+            spec.with_defaults(self.settings), self.settings, 1, 0
+        )  # which checks its domains
         if len(self.running) >= (limit := self._options.max_crawls):
             raise HostCooldown(f"{limit} crawls are running already (UJIN_MAX_CRAWLS)", 30)
         await self._start(name := uuid.uuid4().hex, spec).begun.wait()

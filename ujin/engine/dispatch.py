@@ -15,7 +15,7 @@ from ujin.utils.threads import spawn
 
 
 @dataclass(slots=True)
-class _HostQueue:
+class _HostTargets:
     host: str
     waiting: deque[Target] = field(default_factory=deque)
     active: int = 0
@@ -41,8 +41,8 @@ class Dispatcher:
         self._take_token, self._sleep, self._on_done = take_token, sleep, on_done
         #: One poll at a time per target: whoever asks for a second waits for the first.
         self.pending: dict[Target, asyncio.Future[PollResult]] = {}
-        self._hosts: dict[str, _HostQueue] = {}
-        self._ready: asyncio.Queue[_HostQueue] = asyncio.Queue()
+        self._hosts: dict[str, _HostTargets] = {}
+        self._ready: asyncio.Queue[_HostTargets] = asyncio.Queue()
         self._polls: set[asyncio.Task[None]] = set()
         self._timers: set[asyncio.Task[None]] = set()
         self._active, self._slot_freed = 0, asyncio.Event()
@@ -56,7 +56,7 @@ class Dispatcher:
         if target not in self.pending:
             self.pending[target] = asyncio.get_running_loop().create_future()
             host = target.job.host
-            queue = self._hosts.get(host) or self._hosts.setdefault(host, _HostQueue(host))
+            queue = self._hosts.get(host) or self._hosts.setdefault(host, _HostTargets(host))
             queue.waiting.append(target)
             self._enqueue_if_ready(queue)
         return self.pending[target]
@@ -77,7 +77,7 @@ class Dispatcher:
             for future in self.pending.values():
                 future.cancel()
 
-    def _enqueue_if_ready(self, queue: _HostQueue) -> None:
+    def _enqueue_if_ready(self, queue: _HostTargets) -> None:
         if queue.has_turn:
             return
         host = queue.host
@@ -108,11 +108,11 @@ class Dispatcher:
             spawn(self._polls, self._poll(queue, queue.waiting.popleft()))
             self._enqueue_if_ready(queue)
 
-    async def _enqueue_after(self, queue: _HostQueue, wait: float) -> None:
+    async def _enqueue_after(self, queue: _HostTargets, wait: float) -> None:
         await self._sleep(wait)
         self._ready.put_nowait(queue)
 
-    async def _poll(self, queue: _HostQueue, target: Target) -> None:
+    async def _poll(self, queue: _HostTargets, target: Target) -> None:
         future = self.pending[target]
         try:
             future.set_result(await self._worker.poll(target))

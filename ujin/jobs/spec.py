@@ -23,7 +23,9 @@ def _id(text: str) -> str:
     return text
 
 
-class _Keys(Config):
+class JobKeys(Config):
+    """The top-level keys of a job."""
+
     id: Annotated[Text, AfterValidator(_id)] | None = None
     name: Text | None = None
     enabled: bool = True
@@ -66,7 +68,7 @@ def define(
     """
     for name in spec.keys() & ScheduleConfig.model_fields.keys():
         raise ConfigError(f"a job's {name!r} belongs under its 'schedule'")
-    keys = _Keys.parse(spec)
+    keys = JobKeys.parse(spec)
     source_part = part("source", keys.source)
     config = source_part["config"]
     if keys.runner == "scrapyd" and isinstance(config, Mapping):

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, Self
 
 from ujin.cache import Cache, Cooldowns
 from ujin.config.secrets import secrets, without_credentials
+from ujin.extract.headline import Link
 from ujin.extract.reply import Extract
 from ujin.registry import SCORERS
 from ujin.scrape.config import ScrapeConfig
 from ujin.scrape.hosts import MetricsRecorder, StrategyLearner
-from ujin.scrape.result import Article, Link, ScrapeResult
+from ujin.scrape.result import Article, ScrapeResult
 from ujin.scrape.scorer import NullScorer, Scorer
 from ujin.session.resources import Resources
 from ujin.session.rules import Rule

@@ -7,6 +7,7 @@ from typing import Any
 
 from ujin.config.secrets import secrets, without_credentials
 from ujin.errors import UjinError
+from ujin.extract.headline import Link
 
 logger = logging.getLogger(__name__)
 
@@ -25,20 +26,6 @@ class HostCooldown(ScrapeError):
     def __init__(self, message: str, retry_after: float = 0.0) -> None:
         super().__init__(message)
         self.retry_after = retry_after
-
-
-@dataclass(kw_only=True)
-class Link:
-    """A headline link of a page, a feed or a sitemap."""
-
-    url: str
-    text: str
-    summary: str = ""
-    published: str = ""
-    seen_in: list[str] = field(default_factory=list)
-    tier: str = "generic"
-    breaking_score: float = 0.0
-    score_components: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)

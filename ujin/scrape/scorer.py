@@ -2,7 +2,7 @@
 
 from typing import Protocol, runtime_checkable
 
-from ujin.scrape.result import Link
+from ujin.extract.headline import Link
 
 
 @runtime_checkable

@@ -6,15 +6,13 @@ import threading
 import time
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 from ujin.adapt.bucket import Clock
 from ujin.extract.dates import utc
+from ujin.extract.headline import Link
 from ujin.trends.corroboration import Corroboration, Headline, words_of
-
-if TYPE_CHECKING:
-    from ujin.scrape.result import Link
 
 WEIGHTS = {
     "source_rank": 0.2,
@@ -61,7 +59,7 @@ class BreakingScorer:
         words = (set(words_of(_CAMEL_CASE.sub(" ", tag))) for tag in tags)
         self._trends = list(filter(None, words)), self._clock()
 
-    def score_links(self, links: "list[Link]", *, base_url: str) -> "list[Link]":
+    def score_links(self, links: list[Link], *, base_url: str) -> list[Link]:
         host, now = (urlsplit(base_url).hostname or "").removeprefix("www."), self._clock()
         with self._lock:
             seen = [self.corroboration.observe(host, link.text, now) for link in links]
@@ -75,7 +73,7 @@ class BreakingScorer:
                 link.breaking_score = min(1.0, round(sum(link.score_components.values()), 4))
         return links
 
-    def poll_hint(self, links: "list[Link]", *, base_url: str, prior_unchanged: bool) -> float:
+    def poll_hint(self, links: list[Link], *, base_url: str, prior_unchanged: bool) -> float:
         """Return the seconds to wait before polling the page again."""
         if any(link.breaking_score >= self._threshold for link in links):
             return 20.0
@@ -91,7 +89,7 @@ class BreakingScorer:
         return clusters
 
     def _components(
-        self, link: "Link", headline: Headline, watched_since: float, now: float
+        self, link: Link, headline: Headline, watched_since: float, now: float
     ) -> dict[str, float]:
         appeared_at = headline.first_seen if headline.first_seen > watched_since else -math.inf
         if published := utc(link.published):

@@ -186,7 +186,7 @@ class _WatchlistRun:
 
         async def store(item: Item) -> None:
             source = by_id[item["source_id"]]
-            spec = CrawlSpec.parse({"urls": [source.url]}).settled(options)
+            spec = CrawlSpec.parse({"urls": [source.url]}).with_defaults(options)
             reader = PageReader(session_for(self._session, source), spec, ("article",))
             page = item | {
                 "date": item["published"],

@@ -218,7 +218,7 @@ def crawl_routes(resources: Resources, tasks: CrawlTasks) -> APIRouter:
 
     @router.get("/web-scraping/cookies/{domain}", response_model=Cookies)
     async def get_cookies(domain: str) -> Any:
-        """With their values mbody."""
+        """List a domain's stored cookies, with their values masked."""
         return {"domain": domain, "cookies": await database.run(cookies.listed, database, domain)}
 
     @router.post("/web-scraping/cookies/{domain}", response_model=Cookies)
