@@ -9,7 +9,7 @@ PACKAGING := pyproject.toml setup.py constraints.txt
 # Only a tenth of what is installed is ever imported, so it is compiled on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run install-dev test test-lowest cov lint bench soak reference constraints programs
+.PHONY: run install-dev test test-fast test-lowest cov lint bench soak reference constraints programs
 
 ## Run the demo, or with TARGETS=file follow those targets.
 run: .venv/.base
@@ -19,6 +19,10 @@ install-dev: .venv/.dev
 
 test: .venv/.dev programs
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal
+
+## The tests that need no server, process or browser.
+test-fast: .venv/.dev
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal tests/unit
 
 # Parts of the names of tests and their files. Between them, these tests use every direct dependency.
 LOWEST_TESTS := test_usage each_help_has_examples a_terminal_gets_colour test_config.py \
