@@ -10,7 +10,7 @@ from tests.support import ROOT
 
 LAYERS = [
     "errors signals utils config",
-    "adapt diff extract transforms trends",
+    "adapt diff extract grading transforms trends",
     "store runtime registry addon settings",
     "fetch cache session proxy robots sources handlers client",
     "poll sinks fleet",

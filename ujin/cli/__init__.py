@@ -11,6 +11,7 @@ from ujin import __version__
 from ujin.cli import (
     authoring,
     crawling,
+    dismissing,
     feeds,
     fleet,
     history,
@@ -46,6 +47,7 @@ for command in (
     history.diff,
     history.why,
     history.replay,
+    dismissing.dismiss,
     scraping.scrape,
     scraping.scrape_serve,
     page.page,

@@ -19,7 +19,7 @@ def preview(
     selectors: flags.Selectors = None,
     exclude: flags.Exclude = None,
     ignore: flags.Ignore = None,
-    compare: Annotated[str, flags.COMPARE] = "text",
+    compare: Annotated[str | None, flags.COMPARE] = None,
     ignore_order: flags.IgnoreOrder = False,
     allow_empty: flags.AllowEmpty = False,
     render: flags.Render = False,
@@ -57,13 +57,12 @@ def preview(
 def _show(report: dict[str, Any], config: dict[str, Any]) -> None:
     from ujin.jobs.importing import dump
 
-    lines = report["text"].splitlines()
-    out.print(f"This would be compared, {len(lines)} line(s):", style="bold")
-    for line in lines[:_MAX_LINES]:
-        out.print(inert(f"    {line}"))
-    if len(lines) > _MAX_LINES:
-        out.print(f"    … and {len(lines) - _MAX_LINES} more, which --json shows", style="dim")
-    titles = {"churn": "This differed between the fetches", "remaining": "No rule was found for"}
+    _show_lines("This would be compared", report["content"])
+    if furniture := report["furniture"]:
+        lines = [f"{line['text']}  ({line['part']})" for line in furniture]
+        _show_lines("\nA change only in this would be minor, and send nothing", lines)
+    differed = "This differed between the fetches" + ", and is minor" * bool(report["minor"])
+    titles = {"churn": differed, "remaining": "No rule was found for"}
     for name, title in titles.items():
         if report[name]:
             out.print(f"\n{title}:", style="bold")
@@ -78,8 +77,16 @@ def _show(report: dict[str, Any], config: dict[str, Any]) -> None:
     out.print(
         f"\n{verdict}As a target{', with the proposed rules' if rules else ''}:", style="bold"
     )
-    for line in dump({"targets": [{"site": config | rules}]}).splitlines():
-        out.print(inert(line))
+    for text in dump({"targets": [{"site": config | rules}]}).splitlines():
+        out.print(inert(text))
+
+
+def _show_lines(title: str, lines: list[str]) -> None:
+    out.print(f"{title}, {len(lines)} line(s):", style="bold")
+    for line in lines[:_MAX_LINES]:
+        out.print(inert(f"    {line}"))
+    if len(lines) > _MAX_LINES:
+        out.print(f"    … and {len(lines) - _MAX_LINES} more, which --json shows", style="dim")
 
 
 def import_(

@@ -29,7 +29,9 @@ Exclude = Annotated[
 Ignore = Annotated[
     list[str] | None, typer.Option(metavar="REGEX", help="Text that does not count. Repeatable.")
 ]
-COMPARE = typer.Option(metavar="WHAT", help="text, main, links, html or bytes.")
+COMPARE = typer.Option(
+    metavar="WHAT", help="auto, text, main, links, html or bytes. [default: auto]"
+)
 IgnoreOrder = Annotated[
     bool, typer.Option("--ignore-order", help="Lines that only moved do not count.")
 ]

@@ -40,15 +40,21 @@ def history(
     """
     from ujin.store import Snapshots
 
-    with _open_target(db, key) as (database, target):
+    with open_target(db, key) as (database, target):
         changes = Snapshots(database).changes(target.id, limit)
     if as_json:
         print_json(changes)
         return
-    out.print(inert(f"{target.key}: {len(changes)} change(s)", "bold"))
+    minor = sum(bool(change["minor"]) for change in changes)
+    counts = f"{len(changes) - minor} change(s)" + f", and {minor} minor" * bool(minor)
+    out.print(inert(f"{target.key}: {counts}", "bold"))
     for change in changes:
         summary = change["diff"]["summary"] if change["diff"] else "first poll"
-        out.print(inert(f"{change['version']:>3}  {_local_time(change['ts'])}  {summary}"))
+        head = f"{change['version']:>3}  {local_time(change['ts'])}"
+        if change["minor"]:
+            out.print(inert(f"{head}  minor, since {change['minor']}: {summary}", "dim"))
+            continue
+        out.print(inert(f"{head}  {summary}"))
         for line in diff_lines(change["diff"]) if change["diff"] else ():
             out.print(line)
 
@@ -73,10 +79,13 @@ def diff(
     from ujin.engine.history.versions import between
     from ujin.store import Snapshots
 
-    with _open_target(db, key) as (database, target):
+    with open_target(db, key) as (database, target):
         snapshots = Snapshots(database)
         if not (versions := snapshots.versions(target.id)):
             raise NotFound(f"no change of {target.key} is stored yet")
+        if old is None:  # the last alert, and not a minor change since
+            alerts = snapshots.changes(target.id, 1, minor=False)
+            new = alerts[0]["version"] if alerts else None
         after = snapshots.get(target.id, versions[-1] if new is None else new)
         if old is None:
             difference, old = after.diff, after.version - 1
@@ -102,7 +111,7 @@ def why(key: Key, db: flags.StoredDb = None, as_json: AsJson = False) -> None:
     from ujin.engine.history.why import why
     from ujin.store import JobStore
 
-    with _open_target(db, key) as (database, target):
+    with open_target(db, key) as (database, target):
         record = JobStore(database, target.owner or "").get(target.key)
         now = time.time()
         report = why(database, target.id, target.key, now, paused=bool(record and record.is_paused))
@@ -114,12 +123,16 @@ def why(key: Key, db: flags.StoredDb = None, as_json: AsJson = False) -> None:
         if ts is None:
             return "none"
         gap = duration(abs(ts - now))
-        return f"{_local_time(ts)} ({f'in {gap}' if ts > now else f'{gap} ago'})"
+        return f"{local_time(ts)} ({f'in {gap}' if ts > now else f'{gap} ago'})"
 
     outcome = ": ".join(filter(None, [report["outcome"] or "none", report["error"]]))
     rows = {"outcome": outcome, "last poll": when(report["polled_at"])}
     rows |= {"last change": when(report["changed_at"]), "next poll": when(report["next_due"])}
     lines = [*rows.items(), ("why", report["reason"])]
+    if minor := report["minor"]:
+        lines.append(
+            ("minor change", f"{when(minor['ts'])}, {minor['reason']}: {minor['summary']}")
+        )
     for backlog in report["undelivered"]:
         counts = " and ".join(f"{backlog[n]} {n}" for n in ("failing", "parked") if backlog[n])
         sink = " ".join(filter(None, [backlog["sink"], backlog["to"]]))
@@ -170,7 +183,7 @@ def replay(
     edits = {name: value for name, value in (patterns | switches).items() if value}
 
     async def rows() -> list[versions.Replayed]:
-        with _open_target(db, key) as (database, target):
+        with open_target(db, key) as (database, target):
             rule = rule_of(database, target, options, file, edits)
             err.print(inert(f"ujin: the rule is {rule.place}", "dim"))
             replaying = versions.replay(Snapshots(database), target.id, rule, options)
@@ -181,7 +194,7 @@ def replay(
         print_json([asdict(row) for row in replayed])
         return
     cells = (
-        [r.version, _local_time(r.ts), r.fate, r.summary + (f"  ({r.reason})" if r.reason else "")]
+        [r.version, local_time(r.ts), r.fate, r.summary + (f"  ({r.reason})" if r.reason else "")]
         for r in replayed
     )
     table(["version", "time", "alert", "summary"], cells)
@@ -190,7 +203,7 @@ def replay(
 
 
 @contextmanager
-def _open_target(db: Path | None, key: str) -> Iterator[tuple["Database", "StoredTarget"]]:
+def open_target(db: Path | None, key: str) -> Iterator[tuple["Database", "StoredTarget"]]:
     from ujin.store import Database, Snapshots
 
     with closing(Database(path := stored_db(db))) as database:
@@ -202,5 +215,5 @@ def _open_target(db: Path | None, key: str) -> Iterator[tuple["Database", "Store
         yield database, target
 
 
-def _local_time(ts: float) -> str:
+def local_time(ts: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(ts))

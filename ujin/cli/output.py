@@ -55,12 +55,14 @@ def report(key: str, result: "PollResult", next_in: float | None = None) -> Text
         "first poll" if result.first else result.diff["summary"] if result.diff else result.error
     )
     if detail:
+        detail = f"minor, since {result.minor}: {detail}" if result.minor else detail
         line.append(inert(f"  {detail}"))
     if next_in is not None:
         line.append(
             "  (done)" if math.isinf(next_in) else f"  (next in {duration(next_in)})", "dim"
         )
-    return Text("\n").join([line, *(diff_lines(result.diff) if result.diff else ())])
+    lines = diff_lines(result.diff) if result.diff and not result.minor else ()
+    return Text("\n").join([line, *lines])
 
 
 def diff_lines(diff: Diff, *, whole: bool = False) -> Iterator[Text]:

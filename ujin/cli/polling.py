@@ -62,7 +62,7 @@ def watch(
     selectors: flags.Selectors = None,
     exclude: flags.Exclude = None,
     ignore: flags.Ignore = None,
-    compare: Annotated[str, flags.COMPARE] = "text",
+    compare: Annotated[str | None, flags.COMPARE] = None,
     ignore_order: flags.IgnoreOrder = False,
     ignore_seen: flags.IgnoreSeen = False,
     allow_empty: flags.AllowEmpty = False,

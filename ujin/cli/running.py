@@ -219,7 +219,7 @@ def run(main: Callable[[], Awaitable[None]], graceful: Callable[[], None] | None
 
 def _json_line(key: str, result: PollResult) -> str:
     row = {"key": key} | {
-        name: getattr(result, name) for name in (*_JSON_FIELDS, "payload", "diff")
+        name: getattr(result, name) for name in (*_JSON_FIELDS, "payload", "diff", "minor")
     }
     return json.dumps(plain(row))
 

@@ -28,14 +28,19 @@ def diff_text(old: str, new: str, *, ignore_order: bool = False) -> Diff:
 
 def diff_lines(old: Sequence[Line], new: Sequence[Line], *, ignore_order: bool = False) -> Diff:
     a, b = [line.compared for line in old], [line.compared for line in new]
-    whole = range(len(a)), range(len(b))
-    gaps = [_surplus(a, b, whole)] if ignore_order else list(_unmatched(a, b, whole, _ROUNDS))
+    gaps = [_surplus(a, b, (range(len(a)), range(len(b))))] if ignore_order else differences(a, b)
     removed = [old[i].shown for gone, _ in gaps for i in gone]
     added = [new[j].shown for _, come in gaps for j in come]
-    return Diff(summary=_summary(added, removed), added=added, removed=removed, changed=[])
+    return Diff(summary=summary_of(added, removed), added=added, removed=removed, changed=[])
 
 
-def _summary(added: list[str], removed: list[str]) -> str:
+def differences(old: list[str], new: list[str]) -> list[tuple[Sequence[int], Sequence[int]]]:
+    """Return the positions of each stretch of old lines, and of the lines that took its place."""
+    gaps = _unmatched(old, new, (range(len(old)), range(len(new))), _ROUNDS)
+    return [(gone, come) for gone, come in gaps if gone or come]
+
+
+def summary_of(added: list[str], removed: list[str]) -> str:
     if not added and not removed:
         return "no line differs"
     if Counter(added) == Counter(removed):
@@ -47,7 +52,7 @@ def _summary(added: list[str], removed: list[str]) -> str:
 
 def _unmatched(
     a: list[str], b: list[str], gap: _Gap, rounds: int
-) -> Iterator[tuple[Iterable[int], Iterable[int]]]:
+) -> Iterator[tuple[Sequence[int], Sequence[int]]]:
     """Yield what differs, by patience diff: pin the lines unique to both sides, then recurse."""
     old, new = gap = _trimmed(a, b, gap)
     if not old or not new:
@@ -98,7 +103,7 @@ def _pins(a: list[str], b: list[str], gap: _Gap) -> list[tuple[int, int]]:
     return run[::-1]
 
 
-def _surplus(a: list[str], b: list[str], gap: _Gap) -> tuple[Iterable[int], Iterable[int]]:
+def _surplus(a: list[str], b: list[str], gap: _Gap) -> tuple[Sequence[int], Sequence[int]]:
     """Return the positions of each side's lines that the other side lacks, ignoring order."""
     old, new = gap
     return surplus(a, old, (b[j] for j in new)), surplus(b, new, (a[i] for i in old))

@@ -17,11 +17,13 @@ from ujin.engine.change import Change
 from ujin.engine.target import OnChange, Target
 from ujin.engine.target_set import TargetSet
 from ujin.errors import Held, Skipped, StoreError, UjinError
+from ujin.grading.dismissals import DISMISSED
 from ujin.poll.base import Pollable, PollResult, describe_change
 from ujin.poll.source import Source, Verdict
 from ujin.session import Session, current_session
 from ujin.store import NewSnapshot, PendingEvents
 from ujin.store.baseline import Baseline, BaselineVersion
+from ujin.transforms.when import awaits_words
 from ujin.utils.threads import compute, is_our_cancellation, spawn
 from ujin.utils.values import plain, short_hash
 
@@ -112,10 +114,20 @@ class Worker:
         if isinstance(source, Source) and type(source).poll is Source.poll:
             recall = partial(self._db.run, self._targets.store.baseline, target.id)
             cautious = target.is_cautious(self._targets.clock())
-            verdict = await source.examine(session, target.version, recall, cautious=cautious)
+            verdict = await source.examine(
+                session, target.version, recall, cautious=cautious, poll=target.polls
+            )
             verdict.result.ts = self._targets.clock()
+            if verdict.result.minor:
+                await compute(self._promote_if_asked_for, target, verdict.result)
             return verdict
         return await self._poll_custom(source, target)
+
+    def _promote_if_asked_for(self, target: Target, result: PollResult) -> None:
+        """Make an alert of a minor change that has the words which a `when` transform awaits."""
+        steps, options = target.job.outputs.transforms, self._session.resources.options
+        if result.diff and result.minor != DISMISSED and awaits_words(steps, result.diff, options):
+            result.changed, result.outcome, result.minor = True, "changed", None
 
     async def _poll_custom(self, pollable: Pollable, target: Target) -> Verdict:
         """Poll an object that has its own `poll`, and so decides for itself what has changed."""
@@ -148,7 +160,9 @@ class Worker:
             elif result.changed:
                 stored = await self._publish(target, result, baseline, announce)
             else:
-                stored = await self._db.run(store.commit, target.id, baseline, False)
+                snapshot = await self._snapshot(target, result, baseline) if result.minor else None
+                commit = partial(store.commit, snapshot=snapshot)
+                stored = await self._db.run(commit, target.id, baseline, False)
             if not stored:  # another process stored this version first, and announces it
                 target.catch_up(await self._db.run(store.state, target.id))
                 latest = target.version.fingerprint if target.version else None
@@ -176,16 +190,22 @@ class Worker:
     async def _publish(
         self, target: Target, result: PollResult, baseline: Baseline, announce: bool
     ) -> bool:
-        event = await compute(events.change, target, result, baseline.version)
-        # Nothing could ever show the snapshots of a database that is in memory.
-        snapshot = NewSnapshot(event, target.job.reader(), target.job.keep if self._db.path else 0)
-        item = Change(event, target.id, baseline, target.job.outputs, snapshot)
+        snapshot = await self._snapshot(target, result, baseline)
+        item = Change(snapshot.event, target.id, baseline, target.job.outputs, snapshot)
         if not announce:
             return await item.store(self._session.resources, quietly=True)
         await self._session.publish(item)
         if isinstance(item.stored, StoreError):
             raise item.stored
         return item.stored
+
+    async def _snapshot(
+        self, target: Target, result: PollResult, baseline: Baseline
+    ) -> NewSnapshot:
+        event = await compute(events.change, target, result, baseline.version)
+        # Nothing could ever show the snapshots of a database that is in memory.
+        keep = target.job.keep if self._db.path else 0
+        return NewSnapshot(event, target.job.reader(), keep, result.minor)
 
     def _conclude(self, target: Target, result: PollResult) -> PollResult:
         if result.succeeded:

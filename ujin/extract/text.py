@@ -1,7 +1,7 @@
 """Gives the text of a page as a reader sees it, with one line for each block."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from unicodedata import normalize
 from urllib.parse import urljoin
@@ -40,6 +40,31 @@ def visible_lines(
 
     If `links_from` is a base URL, each link's text is followed by its absolute target.
     """
+    return tidy("".join(_text_parts(root, links_from, without)).split(_BREAK))
+
+
+def owned_lines(root: Element) -> Iterator[tuple[str, list[tuple[str, Element]]]]:
+    """Yield each visible line, with its pieces of text and the element that holds each piece."""
+    owners: dict[int, Element] = {}
+    line, pieces = list[str](), list[tuple[str, Element]]()
+    for position, part in enumerate([*_text_parts(root, None, (), owners), _BREAK]):
+        for number, text in enumerate(part.split(_BREAK)):
+            if number:
+                if pieces:
+                    yield tidy(["".join(line)])[0], pieces
+                line, pieces = [], []
+            line.append(text)
+            if text := text.strip():
+                pieces.append((text, owners[position]))
+
+
+def _text_parts(
+    root: Element,
+    links_from: str | None,
+    without: Container[object],
+    owners: dict[int, Element] | None = None,
+) -> list[str]:
+    """Return the visible texts and the breaks between them. `owners` gets each text's element."""
     parts: list[str] = []
     preformatted, skipped = 0, None
     walker = etree.iterwalk(root, events=("start", "end", "comment", "pi"))
@@ -68,8 +93,11 @@ def visible_lines(
         elif element is not root:
             text = element.tail
         if text:
+            if owners is not None:
+                parent = None if event == "start" else element.getparent()
+                owners[len(parts)] = element if parent is None else parent
             parts.append(text.replace("\n", _BREAK) if preformatted else text)
-    return tidy("".join(parts).split(_BREAK))
+    return parts
 
 
 def link_texts(root: Element) -> list[str]:

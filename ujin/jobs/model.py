@@ -70,7 +70,7 @@ class Job:
         if isinstance(pollable, Source):
             named = pollable.config.key is not None or key != pollable.default_key()
             config, origin = pollable.config_json, short_hash(*pollable.origin())
-            signature = short_hash(pollable.stored_name, config, key)
+            signature = short_hash(pollable.stored_name, pollable.signature_json, key)
             fields["host"] = sys.intern(host_of(url or ""))
         else:  # what a plugin fetches is unknown, so any edit of its config starts it afresh
             named, config = True, "{}"

@@ -187,8 +187,8 @@ class Tools:
 
         spec: {"id": "shop", "name": "Shop", "source": {"kind": "site", "config": {"url":
         "https://…", "selectors": [".price"]}}, "schedule": {"base": 600}}, in seconds, or
-        {"cron": "0 9 * * *"}. Source kinds: `site` (url, selectors; compare: "main" for articles
-        and policies), `rss` (url), `api` (url, json_path), `product` (url), `list` (url,
+        {"cron": "0 9 * * *"}. Source kinds: `site` (url, and selectors if only a part
+        counts), `rss` (url), `api` (url, json_path), `product` (url), `list` (url,
         item_selector, fields: {name: CSS}), `sitemap` (url), `crawl` (url, max_pages),
         `mastodon` (account).
         Optional: "transforms": [{"kind": "when", "config": {"field": "price", "dropped_by":

@@ -32,6 +32,8 @@ class PollResult:
     diff: Diff | None = None
     #: For a `site`, the selectors whose regions changed, were added and were removed.
     regions: dict[str, list[str]] = field(default_factory=dict)
+    #: Why a difference was too small for an alert. The poll is then `unchanged`, with a `diff`.
+    minor: str | None = None
     #: JSON state that a pollable keeps for its next poll, which receives it in `prev`.
     memory: Any = field(default=None, repr=False, compare=False)
     #: Whether the poll failed on a suspicious reply, which counts as a change if it lasts.

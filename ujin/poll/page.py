@@ -1,14 +1,19 @@
 """The base class of the `http` and `site` kinds, which compare one page as `view.py` shows it."""
 
+import time
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from ujin.config.environment import Options
+from ujin.config.kind import stable_json
 from ujin.diff import Diff, diff_json, diff_text
 from ujin.diff.report import clip, note
-from ujin.diff.text import diff_lines
+from ujin.diff.text import diff_lines, summary_of
 from ujin.fetch.escalation import page_rendering
+from ujin.grading.habits import Habits
+from ujin.grading.page import Grade, Occasion, grade
 from ujin.handlers.render import Render
 from ujin.poll.doubts import size_of
 from ujin.poll.source import Comparison, Reading, StoredReading
@@ -19,6 +24,7 @@ from ujin.store.baseline import Page
 
 #: How many versions `ignore_seen` remembers.
 RECENT = 20
+_SOON_SECS = 6 * 3600
 
 
 class PageConfig(WebConfig, CompareKeys):
@@ -33,6 +39,17 @@ class PageSource(WebSource[PageConfig]):
 
     def rendering(self, session: Session) -> Render | None:
         return page_rendering(session, self.url, self.config.render)
+
+    @property
+    def grades(self) -> bool:
+        """Whether it tells minor changes from alerts, as `compare: auto` does."""
+        return self.config.compare == "auto"
+
+    @cached_property
+    def signature_json(self) -> str:
+        # These read a page alike, so naming one of them or leaving it out is the same target.
+        unnamed = {"compare"} if self.config.compare in ("auto", "text") else None
+        return stable_json(self.config, self.stored_name, unnamed)
 
     @abstractmethod
     def payload(self, page: Page, page_view: View) -> dict[str, Any]: ...
@@ -52,14 +69,34 @@ class PageSource(WebSource[PageConfig]):
         )
 
     def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
+        stored = (past and past.baseline.memory) or {}
+        stored = {"recent": stored} if isinstance(stored, list) else stored  # as format 3 has it
         # Recent versions are always remembered, so `ignore_seen` works as soon as it is turned on.
-        recent: list[str] = (past and past.baseline.memory) or []
-        memory = [new.fingerprint, *(fp for fp in recent if fp != new.fingerprint)][:RECENT]
+        recent: list[str] = stored.get("recent", [])
+        others = (fp for fp in recent if fp != new.fingerprint)
+        memory = stored | {"recent": [new.fingerprint, *others][:RECENT]}
         if past is None or past.matches(new):
             return Comparison(changed=past is None, memory=memory)
         if self.config.ignore_seen and new.fingerprint in recent:
-            return Comparison(changed=False, memory=memory, dismissed=True)
-        return super().compare(past, new)._replace(memory=memory)
+            return Comparison(changed=False, memory=memory, keeps_baseline=True)
+        comparison = super().compare(past, new)._replace(memory=memory)
+        old: View | None = past.reading and past.reading.value
+        if not (self.grades and old and comparison.diff) or None in (old.root, new.value.root):
+            return comparison
+        habits = Habits.load(stored.get("habits"))
+        occasion = Occasion(past.poll, is_soon=time.time() - past.baseline.ts < _SOON_SECS)
+        found = grade(old.blocks(), new.value.blocks(), habits, occasion)
+        if found.minor and _moved_rows(old, new.value):
+            found = Grade()
+        return Comparison(
+            changed=found.minor is None,
+            diff=_content_first(comparison.diff, found),
+            memory=memory | {"habits": habits.dump()},
+            grade=found,
+        )
+
+    def lines_of(self, value: View) -> Sequence[str] | None:
+        return None if value.is_json else [line.compared for line in value.lines]
 
     def diff(self, old: View | None, new: View) -> Diff:
         old = old or View("", {})
@@ -79,6 +116,25 @@ class PageSource(WebSource[PageConfig]):
             phrases += [f"no longer a link: {clip(words)}" for words in links["removed"]]
             return note("; ".join(phrases[:3]))
         return note("; ".join(f"{name} {how}" for how, names in regions.items() for name in names))
+
+
+def _moved_rows(old: View, new: View) -> bool:
+    """Return whether a value has moved to another column of a table row."""
+    before = {row.replace("| ", "").replace(" ", ""): row for row in old.sparse_rows}
+    rows = (row for row in new.sparse_rows if row not in old.sparse_rows)
+    return any(row.replace("| ", "").replace(" ", "") in before for row in rows)
+
+
+def _content_first(diff: Diff, found: Grade) -> Diff:
+    """Put the content's lines before the furniture's, and let the summary speak of them alone."""
+    if not found.edits:
+        return diff
+    added, removed = (
+        sorted(lines, key=found.is_content, reverse=True)
+        for lines in (diff["added"], diff["removed"])
+    )
+    summary = summary_of(*([*filter(found.is_content, lines)] for lines in (added, removed)))
+    return Diff(summary=summary, added=added, removed=removed, changed=[])
 
 
 def region_diff(old: View | None, new: View) -> dict[str, list[str]]:

@@ -16,6 +16,10 @@ class SitePollable(PageSource):
     def __init__(self, url: str, selectors: Sequence[str] | None = None, **config: Any) -> None:
         super().__init__(url, selectors=selectors, **config)
 
+    @property
+    def grades(self) -> bool:
+        return self.config.compare in (None, "auto")
+
     def payload(self, page: Page, view: View) -> dict[str, Any]:
         # A blank page is an outage or needs JavaScript, so fail instead of watching nothing.
         if not (view.text or view.size or self.config.selectors or self.config.allow_empty):
@@ -34,7 +38,7 @@ class SitePollable(PageSource):
 
     def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
         comparison = super().compare(past, new)
-        if not comparison.changed:
+        if not (comparison.changed or comparison.grade):
             return comparison
         old = past.reading.value if past and past.reading else None
         regions = region_diff(old, new.value)

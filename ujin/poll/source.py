@@ -19,8 +19,12 @@ from ujin.config.environment import Options
 from ujin.config.kind import Kind
 from ujin.config.secrets import secrets
 from ujin.diff import Diff, diff_values
+from ujin.diff.report import note
 from ujin.errors import Blocked, Broken, PollError
 from ujin.extract.challenge import find_challenge
+from ujin.grading.dismissals import DISMISSED, NoiseCandidate
+from ujin.grading.edits import edits_between
+from ujin.grading.page import Grade
 from ujin.poll import doubts
 from ujin.poll.base import PollResult
 from ujin.poll.redaction import Redactor
@@ -62,7 +66,9 @@ class Comparison(NamedTuple):
     memory: Any = None
     regions: dict[str, list[str]] | None = None
     #: Keep the old pages as the baseline, although the new ones read differently.
-    dismissed: bool = False
+    keeps_baseline: bool = False
+    #: How the change was graded, if it was. A minor change is not `changed`.
+    grade: Grade | None = None
 
 
 class Verdict(NamedTuple):
@@ -81,6 +87,8 @@ class StoredReading:
     baseline: Baseline
     same_rule: bool
     read: Callable[[], Reading]
+    #: The number of this poll among the target's polls, if that is known.
+    poll: int | None = None
 
     @cached_property
     def reading(self) -> Reading | None:
@@ -154,6 +162,11 @@ class Source(Kind[C], ABC):
     def rule(self) -> str:
         return fingerprint(f"{__version__} {self.stored_name} {self.config_json}")[:16]
 
+    @property
+    def signature_json(self) -> str:
+        """The config as it goes into the target's stored signature."""
+        return self.config_json
+
     def rule_id(self, session: Session) -> RuleId:
         return RuleId(self.rule)
 
@@ -183,6 +196,10 @@ class Source(Kind[C], ABC):
     def size(self, reading: Reading) -> int:
         """Estimate how many characters of information a reading holds."""
         return doubts.size_of(reading.value)
+
+    def lines_of(self, value: Any) -> Sequence[str] | None:
+        """Return the lines of a reading's value, if it is compared as text."""
+        return value.splitlines() if isinstance(value, str) else None
 
     def value_of(self, payload: Any) -> Any:
         """Recover a value for `diff` from a stored payload whose pages can no longer be read."""
@@ -227,11 +244,13 @@ class Source(Kind[C], ABC):
         recall: Recall,
         *,
         cautious: bool = False,
+        poll: int | None = None,
     ) -> Verdict:
         """Fetch the pages and decide whether they changed, or raise `PollError`.
 
         `version` describes the stored baseline. `recall` loads the baseline itself, which most
         polls never need. If `cautious` is set, a reply that looks like an outage raises `Doubtful`.
+        `poll` counts the target's polls, by which a source can tell what moves on most of them.
         """
         started_at, rule_id = time.time(), self.rule_id(session)
         options = session.resources.options
@@ -255,7 +274,7 @@ class Source(Kind[C], ABC):
                 redacted = await compute(self.redact, old.pages, options)
                 old = replace(old, pages=tuple(await self.revise(session, redacted)))
             verdict = await compute(
-                self.decide, old, pages, pages_digest, options, rule_id, cautious
+                self.decide, old, pages, pages_digest, options, rule_id, cautious, poll
             )
         if caveat := self.caveat(pages):
             verdict.result.error = secrets.hide(caveat)
@@ -273,6 +292,7 @@ class Source(Kind[C], ABC):
         options: Options,
         rule_id: RuleId | None = None,
         cautious: bool = False,
+        poll: int | None = None,
     ) -> Verdict:
         """Compare fetched pages with the baseline `old`. This runs on a thread and does no I/O."""
         rule_id = rule_id or RuleId(self.rule)
@@ -281,9 +301,13 @@ class Source(Kind[C], ABC):
         try:
             new = self._read_checked(old, pages, options, cautious)
             past = self._reread_baseline(old, new, options, rule_id) if old else None
+            past = past and replace(past, poll=poll)
             comparison = self.compare(past, new)
-            if past and cautious and not (comparison.dismissed or past.matches(new)):
+            if past and cautious and not (comparison.keeps_baseline or past.matches(new)):
                 self.check_doubts(past, pages, new, comparison)
+            rules = past.baseline.noise_rules if past and comparison.changed else ()
+            if past and rules and self._candidate(past, new, comparison).is_hidden_by(rules):
+                comparison = comparison._replace(changed=False, grade=Grade(DISMISSED))
         except RecursionError:
             raise Broken("the body is nested too deeply", status=status) from None
         except PollError as error:
@@ -292,10 +316,12 @@ class Source(Kind[C], ABC):
         if comparison.changed and old and (gaps := _gaps(pages) - _gaps(old.pages)):
             raise PollError(f"the page differs, but may not be whole: {min(gaps)}", status=status)
         baseline_pages, payload = tuple(pages), new.payload
-        if comparison.dismissed and past and past.reading:
+        if comparison.keeps_baseline and past and past.reading:
             baseline_pages, payload = past.baseline.pages, past.reading.payload
         # An unchanged poll stores its pages too: a later edit may look at other parts of them.
-        value_fingerprint = new.fingerprint if comparison.changed or not past else past.fingerprint
+        minor = comparison.grade.minor if comparison.grade else None
+        is_same = past and not (comparison.changed or minor)
+        value_fingerprint = past.fingerprint if past and is_same else new.fingerprint
         number = old.version.number + 1 if old else 1
         version = BaselineVersion(
             number,
@@ -312,12 +338,32 @@ class Source(Kind[C], ABC):
             first=old is None,
             diff=comparison.diff,
             regions=comparison.regions or {},
+            minor=minor,
         )
         return Verdict(
             result,
             version,
             Baseline(version, payload, baseline_pages, comparison.memory, status, time.time()),
         )
+
+    def change_between(
+        self, old: Sequence[Page], new: Sequence[Page], options: Options
+    ) -> NoiseCandidate:
+        """Compare two stored versions, for the rules of dismissed alerts. This does no I/O."""
+        baseline = self.decide(None, old, "", options).baseline
+        assert baseline
+        past = StoredReading(baseline, True, partial(self.read, old, options))
+        reading = self.read(new, options)
+        return self._candidate(past, reading, self.compare(past, reading))
+
+    def _candidate(self, past: StoredReading, new: Reading, found: Comparison) -> NoiseCandidate:
+        diff = found.diff or note("")
+        if found.grade:
+            return NoiseCandidate(diff, found.grade.edits, found.grade.lines)
+        before, after = past.reading and self.lines_of(past.reading.value), self.lines_of(new.value)
+        if before is None or after is None:
+            return NoiseCandidate(diff)
+        return NoiseCandidate(diff, edits_between(before, after), after)
 
     def _read_checked(
         self, old: Baseline | None, pages: Sequence[Page], options: Options, cautious: bool

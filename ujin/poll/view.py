@@ -16,6 +16,7 @@ from ujin.diff.text import Line
 from ujin.errors import Broken
 from ujin.extract import noise, text, tree
 from ujin.extract.decode import Format, decode, sniff
+from ujin.extract.layout import Block, blocks_of
 from ujin.extract.pdf import pdf_lines
 from ujin.extract.profile import Patterns, Selectors
 from ujin.extract.tree import Element
@@ -28,8 +29,13 @@ WHOLE = "body"
 _NAMES = {"binary": "binary data", "pdf": "a PDF", "json": "JSON"}
 
 
+Compare = Literal["auto", "text", "main", "links", "html", "bytes"]
+
+
 class CompareKeys(Config):
-    compare: Literal["text", "main", "links", "html", "bytes"] = "text"
+    """The keys that say what is compared. `auto` reads a page as `text` does, and then grades."""
+
+    compare: Compare | None = None
     selectors: Selectors = ()
     exclude: Selectors = ()
     ignore: Patterns = ()
@@ -60,6 +66,14 @@ class View:
     links: list[str] = field(default_factory=list)
     #: Table rows with an empty cell, whose text alone does not show each value's column.
     sparse_rows: list[str] = field(default_factory=list)
+    #: The tree of an HTML page without its excluded parts, if the whole page is compared.
+    root: Element | None = None
+
+    def blocks(self) -> list[Block]:
+        """Return its lines as they are compared, each marked as content or as furniture."""
+        compared = {line.shown: line.compared for line in self.lines}
+        found = () if self.root is None else blocks_of(self.root)
+        return [replace(b, text=compared[b.text]) for b in found if b.text in compared]
 
 
 def view(page: Page, keys: CompareKeys, regex_timeout: float) -> View:
@@ -155,6 +169,8 @@ def _of_markup(source: str, url: str, xml: bool, keys: CompareKeys, regex_timeou
         for name, matches in regions.items()
     }
     result = _of_lines(lines, keys, regex_timeout)
+    if not (xml or keys.selectors):
+        result = replace(result, root=root)
     if keys.ignore:  # skip rows and links, which may hold the ignored text
         return result
     if rows := sorted(row for region in _elements(regions) for row in text.sparse_rows(region)):

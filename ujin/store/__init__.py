@@ -4,6 +4,7 @@ from ujin.store.cache import CacheStore
 from ujin.store.claims import Claim
 from ujin.store.cookies import CookieStore, StoredCookie
 from ujin.store.database import MEMORY, Database
+from ujin.store.dismissals import Dismissals
 from ujin.store.documents import Documents
 from ujin.store.history import History, Run
 from ujin.store.hosts import SiteStore
@@ -21,6 +22,7 @@ __all__ = [
     "Claim",
     "CookieStore",
     "Database",
+    "Dismissals",
     "Documents",
     "History",
     "JobRecord",

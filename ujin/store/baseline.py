@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
+from ujin.grading.dismissals import NoiseRule
+
 
 @dataclass(frozen=True, slots=True)
 class Page:
@@ -56,6 +58,8 @@ class Baseline:
     memory: Any = None
     status: int | None = None
     ts: float = 0.0
+    #: The rules of the target's dismissed alerts. They are loaded with it, but stored apart.
+    noise_rules: tuple[NoiseRule, ...] = ()
 
 
 def digest(pages: Sequence[Page]) -> str:

@@ -103,7 +103,8 @@ def succeed(db: sqlite3.Connection, target: str, key: str, owner: str) -> bool:
     rows = db.execute(query, (key, owner, target)).fetchall()
     for old, notices in rows:
         move_lanes(db, old, target)
-        db.execute("UPDATE OR IGNORE snapshots SET target = ? WHERE target = ?", (target, old))
+        for table in ("snapshots", "dismissals"):
+            db.execute(f"UPDATE OR IGNORE {table} SET target = ? WHERE target = ?", (target, old))
         if notices % 2:
             db.execute("UPDATE targets SET notices = notices + 1 WHERE id = ?", (old,))
             db.execute("UPDATE targets SET notices = notices | 1 WHERE id = ?", (target,))
@@ -179,7 +180,11 @@ def _copy(db: sqlite3.Connection, original: str, target: str) -> None:
     )
     db.execute(
         "INSERT INTO snapshots SELECT ?, version, id, ts, fingerprint, diff, origin, source,"
-        " payload, pages FROM snapshots WHERE target = ?",
+        " payload, pages, minor FROM snapshots WHERE target = ?",
+        (target, original),
+    )
+    db.execute(
+        "INSERT INTO dismissals SELECT ?, version, ts, rules FROM dismissals WHERE target = ?",
         (target, original),
     )
     db.execute(

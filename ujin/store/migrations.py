@@ -370,6 +370,15 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "ALTER TABLE crawls ADD COLUMN cut_short TEXT NOT NULL DEFAULT '{}'",
         # What a waiting link's request has besides its URL, as JSON.
         "ALTER TABLE frontier ADD COLUMN request TEXT",
+        # Why the change was minor, or NULL if it was an alert.
+        "ALTER TABLE snapshots ADD COLUMN minor TEXT",
+        """CREATE TABLE dismissals (
+            target TEXT NOT NULL REFERENCES targets ON DELETE CASCADE,
+            version INTEGER NOT NULL,   -- of the snapshot that was marked as noise
+            ts REAL NOT NULL,
+            rules TEXT NOT NULL,        -- as JSON
+            PRIMARY KEY (target, version)
+        )""",
     ),
 ]
 

@@ -14,6 +14,8 @@ from ujin.store.database import Database, row_id
 from ujin.store.history import packed, unpack_listing, unpacked
 
 KEEP = 50
+#: Minor changes are counted apart, so that they push no alert out of the history.
+_KEEP_MINOR = 20
 
 _PAYLOAD_BYTES = 16 * 1024 * 1024
 
@@ -25,6 +27,8 @@ class NewSnapshot(NamedTuple):
     #: The kind and config of the source that read the pages, if it is a built-in kind.
     source: tuple[str, dict[str, Any]] | None
     keep: int
+    #: Why the change is minor, if it is.
+    minor: str | None = None
 
 
 class Snapshot(NamedTuple):
@@ -34,6 +38,7 @@ class Snapshot(NamedTuple):
     id: str
     ts: float
     fingerprint: str | None
+    minor: str | None
     diff: Diff | None
     #: A hash of the source's address, needed because a job keeps its history when its URL changes.
     origin: str
@@ -74,15 +79,17 @@ class Snapshots:
         hint = suggest(key, sorted(keys)) or f"; it has {listed or 'none'}"
         raise NotFound(f"{self._db.name} has no target {key!r}{hint}")
 
-    def changes(self, target: str, limit: int = KEEP, offset: int = 0) -> list[dict[str, Any]]:
-        """Return the diff of each stored version, newest first."""
+    def changes(
+        self, target: str, limit: int = KEEP, offset: int = 0, *, minor: bool | None = None
+    ) -> list[dict[str, Any]]:
+        """Return each stored version's diff, newest first. `minor` picks those that are, or not."""
         with self._db.reading() as db:
             rows = db.execute(
-                "SELECT version, id, ts, fingerprint, diff FROM snapshots WHERE target = ?"
-                " ORDER BY version DESC LIMIT ? OFFSET ?",
-                (target, limit, offset),
+                "SELECT version, id, ts, fingerprint, minor, diff FROM snapshots WHERE target = ?"
+                " AND coalesce(? = (minor NOTNULL), 1) ORDER BY version DESC LIMIT ? OFFSET ?",
+                (target, minor, limit, offset),
             )
-            names = "version", "id", "ts", "fingerprint"
+            names = "version", "id", "ts", "fingerprint", "minor"
             return [
                 dict(zip(names, head, strict=True), first=diff is None, diff=diff)
                 for *head, diff in unpack_listing(rows)
@@ -98,10 +105,13 @@ class Snapshots:
             return dict(db.execute(query, [target]))
 
     def payloads(self, target: str) -> dict[int, tuple[float, Any]]:
-        """Return the time and payload of each version, newest first, up to 16 MiB in all."""
+        """Return the time and payload of each alert, newest first, up to 16 MiB in all."""
         texts, size = {}, 0
         with self._db.reading() as db:
-            query = "SELECT version, ts, payload FROM snapshots WHERE target = ? ORDER BY 1 DESC"
+            query = (
+                "SELECT version, ts, payload FROM snapshots WHERE target = ? AND minor ISNULL"
+                " ORDER BY version DESC"
+            )
             for version, ts, payload in db.execute(query, [target]):
                 if (size := size + len(text := zlib.decompress(payload))) > _PAYLOAD_BYTES:
                     break
@@ -137,9 +147,13 @@ def add_snapshot(
     if snapshot.keep:
         head = version, event["id"], event["ts"], event["fingerprint"], packed(event["diff"])
         db.execute(
-            "INSERT INTO snapshots SELECT id, ?, ?, ?, ?, ?, origin, ?, ?, ? FROM targets"
+            "INSERT INTO snapshots SELECT id, ?, ?, ?, ?, ?, origin, ?, ?, ?, ? FROM targets"
             " WHERE id = ?",
-            (*head, json.dumps(snapshot.source), *blobs, target),
+            (*head, json.dumps(snapshot.source), *blobs, snapshot.minor, target),
         )
-    query = "DELETE FROM snapshots WHERE target = ? AND version <= ?"
-    db.execute(query, (target, version - min(snapshot.keep, version)))
+    for is_minor, keep in ((False, snapshot.keep), (True, min(snapshot.keep, _KEEP_MINOR))):
+        db.execute(
+            "DELETE FROM snapshots WHERE rowid IN (SELECT rowid FROM snapshots WHERE target = ?"
+            " AND (minor NOTNULL) = ? ORDER BY version DESC LIMIT -1 OFFSET ?)",
+            (target, is_minor, min(keep, version)),
+        )

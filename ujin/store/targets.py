@@ -10,6 +10,7 @@ from ujin.errors import Outcome
 from ujin.store.baseline import Baseline, BaselineVersion, Validators, pack, unpack
 from ujin.store.claims import Claim, settle, succeed
 from ujin.store.database import Database
+from ujin.store.dismissals import load_dismissals
 from ujin.store.history import add_result
 from ujin.store.items import NewItems, add_items
 from ujin.store.outbox import PendingEvents, enqueue
@@ -110,11 +111,13 @@ class TargetStore:
                 f" {_VERSION} FROM baselines JOIN targets ON id = target WHERE id = ?",
                 (target,),
             ).fetchone()
+            dismissals = load_dismissals(db, target) if with_pages else []
         if row is None or (version := _version(row[5:])) is None:
             return None
         payload, memory = (json.loads(zlib.decompress(blob)) for blob in row[:2])
         pages = unpack(zlib.decompress(row[2])) if with_pages else ()
-        return Baseline(version, payload, pages, memory, *row[3:5])
+        rules = tuple(rule for dismissal in dismissals for rule in dismissal.rules)
+        return Baseline(version, payload, pages, memory, row[3], row[4], rules)
 
     def commit(
         self,

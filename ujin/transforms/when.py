@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Annotated, Any, Self
@@ -10,16 +10,19 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, model_validator
 
 from ujin.config import Config, Json, Text, suggest
+from ujin.config.environment import Options
 from ujin.config.patterns import Pattern, matches
 from ujin.diff.phrases import records_in, summarise
 from ujin.diff.report import Diff, FieldChange
 from ujin.extract.prices import parse_amount
 from ujin.transforms.base import Event, Transform, TransformContext
+from ujin.transforms.chain import Step
 from ujin.utils.values import as_text, dig
 
 logger = logging.getLogger(__name__)
 
 _STEP = re.compile(r"(\d+(?:\.\d+)?|\.\d+) ?(%?)")
+_WORD_KEYS = {"equals", "added_matches", "removed_matches"}
 _NUMBERS = re.compile(r"[-\u2212]?\d(?:[\d.,' ]*\d)?")
 
 
@@ -145,6 +148,18 @@ class When(Transform[WhenConfig]):
         if field and names and field.rpartition(".")[2] not in names:
             hint = suggest(field, names)
             logger.warning("%s: when finds no field %r%s", event["job_id"], field, hint)
+
+
+def awaits_words(steps: Iterable[Step], diff: Diff, options: Options) -> bool:
+    """Return whether a `when` among `steps` names words that a text's diff gains or loses."""
+    added, removed = Counter(diff["added"]), Counter(diff["removed"])
+    net = Diff(summary="", added=[*added - removed], removed=[*removed - added], changed=[])
+    for step in steps:
+        if isinstance(step.transform, When):
+            words = step.transform.config.model_dump(include=_WORD_KEYS, exclude_none=True)
+            if words and any(When.from_config(words).run({"diff": net}, TransformContext(options))):
+                return True
+    return False
 
 
 def _names(value: Any) -> Iterator[str]:

@@ -9,14 +9,14 @@ from fastapi import APIRouter, Request, Response
 
 from ujin.config.secrets import hide_in_urls
 from ujin.engine.catalog import Catalog
-from ujin.engine.history import atom, preview, why
+from ujin.engine.history import atom, dismissing, preview, why
 from ujin.errors import PollError
 from ujin.handlers.callers import CallerRules
 from ujin.handlers.guard import EgressRefused
 from ujin.poll.site import SitePollable
 from ujin.scrape import ScrapeError
 from ujin.session.resources import Resources
-from ujin.store import History, Snapshots
+from ujin.store import Dismissals, History, Snapshots
 from ujin.utils.threads import block, compute
 from ujin.web import models
 from ujin.web.app import Json
@@ -26,7 +26,7 @@ from ujin.web.monitoring import Limit
 def history_routes(catalog: Catalog) -> APIRouter:
     router, database = APIRouter(prefix="/jobs/{id:path}"), catalog.resources.database
     history, snapshots = History(database), Snapshots(database)
-    target_set = catalog.poller.target_set
+    target_set, options = catalog.poller.target_set, catalog.resources.options
 
     async def listing(read: Callable[[str, int], Any], id: str, limit: int) -> Json:
         catalog.get(id)
@@ -60,10 +60,30 @@ def history_routes(catalog: Catalog) -> APIRouter:
         )
 
     @router.get("/changes", response_model=list[models.ChangeInfo])
-    async def changes(id: str, limit: Limit = 50) -> Any:
+    async def changes(id: str, limit: Limit = 50, minor: bool | None = None) -> Any:
         """List the job's stored changes with their diffs, before transforms, newest first."""
         [target] = await catalog.targets(id)
-        return await database.run(lambda: Json(snapshots.changes(target.id, limit)))
+        return await database.run(lambda: Json(snapshots.changes(target.id, limit, minor=minor)))
+
+    @router.post("/dismissals", response_model=models.DismissalTrial)
+    async def dismiss(id: str, body: models.NewDismissal | None = None) -> Any:
+        """Mark an alert as noise, so that changes like it are minor from now on."""
+        [target], body = await catalog.targets(id), body or models.NewDismissal()
+        work = partial(dismissing.dismiss, dry_run=body.dry_run)
+        return Json(await compute(work, database, target.id, body.version, options))
+
+    @router.get("/dismissals", response_model=list[models.DismissalInfo])
+    async def dismissals(id: str) -> Any:
+        """List the job's dismissed alerts, with their rules."""
+        [target] = await catalog.targets(id)
+        return Json(await database.run(dismissing.dismissed, database, target.id))
+
+    @router.delete("/dismissals/{version}", response_model=list[models.DismissalInfo])
+    async def undo_dismissal(id: str, version: int) -> Any:
+        """Remove the rules of a dismissed alert, and list those that are left."""
+        [target] = await catalog.targets(id)
+        await database.run(Dismissals(database).remove, target.id, version)
+        return await dismissals(id)
 
     @router.get("/why", response_model=models.Why, name="why")
     async def explain(id: str) -> Any:
@@ -78,7 +98,7 @@ def history_routes(catalog: Catalog) -> APIRouter:
     async def feed(id: str, request: Request, limit: Limit = 50) -> Any:
         """Get the job's changes as an Atom feed."""
         [target] = await catalog.targets(id)
-        entries = await database.run(snapshots.changes, target.id, limit)
+        entries = await database.run(partial(snapshots.changes, target.id, limit, minor=False))
         url = target.job.url and hide_in_urls(target.job.url)
         head = catalog.get(id).name, url, str(request.url.replace(query=""))
         return _Atom(await compute(atom.atom, *head, catalog.created_at(id) or 0, entries))

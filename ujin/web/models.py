@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeIn
 from ujin.adapt.jitter import Jitter
 from ujin.adapt.schedule import Mode
 from ujin.config import Duration, DurationOrZero
+from ujin.poll.view import Compare
 
 Circuit = Literal["closed", "open", "half_open"]
 
@@ -238,7 +239,39 @@ class ChangeInfo(BaseModel):
     ts: float
     fingerprint: str | None
     first: bool
+    minor: str | None = Field(description="Why it raised no alert, if it is minor.")
     diff: DiffInfo | None
+
+
+class MinorChange(BaseModel):
+    version: int
+    ts: float
+    reason: str
+    summary: str
+
+
+class NewDismissal(Request):
+    version: int | None = Field(None, description="The alert's version. Default: the last alert.")
+    dry_run: bool = False
+
+
+class HiddenAlert(BaseModel):
+    version: int
+    ts: float
+    summary: str
+
+
+class DismissalTrial(BaseModel):
+    version: int
+    rules: list[str]
+    hidden: list[HiddenAlert] = Field(description="The past alerts that the rules would hide.")
+    alerts: int = Field(description="How many past alerts they were tried on.")
+
+
+class DismissalInfo(BaseModel):
+    version: int
+    ts: float
+    rules: list[str]
 
 
 class Undelivered(BaseModel):
@@ -262,12 +295,13 @@ class Why(BaseModel):
     changes: int
     failures: int
     reason: str
+    minor: MinorChange | None = Field(description="The last change, if that was minor.")
     undelivered: list[Undelivered]
 
 
 class NewPreview(Request):
     url: str
-    compare: Literal["text", "main", "links", "html", "bytes"] = "text"
+    compare: Compare | None = None
     selectors: list[str] | str = []
     exclude: list[str] | str = []
     ignore: list[str] | str = []
@@ -280,9 +314,17 @@ class NewPreview(Request):
     fetches: int = Field(2, ge=2, le=5)
 
 
+class FurnitureLine(BaseModel):
+    text: str
+    part: str = Field(description='Where it is, such as "a menu".')
+
+
 class Preview(BaseModel):
     url: str
     text: str = Field(description="What would be compared.")
+    content: list[str] = Field(description="The lines in which a change would be an alert.")
+    furniture: list[FurnitureLine] = Field(description="Those in which it would be minor.")
+    minor: str | None = Field(description="Why `churn` is minor, if it is.")
     stable: bool
     churn: DiffInfo | None = Field(description="What differed between the fetches.")
     ignore: list[str]

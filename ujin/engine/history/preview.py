@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,8 @@ from ujin.errors import PollError
 from ujin.extract.decode import decode, sniff
 from ujin.extract.tree import parse_html
 from ujin.extract.volatile import FetchedPage, selectors_for
+from ujin.grading.page import is_counter
+from ujin.poll.base import PollResult
 from ujin.poll.site import SitePollable
 from ujin.poll.view import View, view
 from ujin.session import Session
@@ -55,12 +57,18 @@ def report(source: SitePollable, pages: Sequence[Page], options: Options) -> dic
             if _first_diff(trial, [pages[0], page], options):
                 for key, new in propose(trial, (pages[0], page), options).items():
                     rules[key] = [*rules[key], *new] if isinstance(new, list) else new
-    churn = _first_diff(source, pages, options)
+    churn = next(_differences(source, pages, options), None)
+    last: View = source.read(pages[-1:], options).value
+    blocks = last.blocks() if source.grades else []
+    parts = [(b.text, b.furniture or ("a counter" if is_counter(b) else None)) for b in blocks]
     return {
         "url": hide_in_urls(source.url),
-        "text": source.read(pages[-1:], options).value.text,
+        "text": last.text,
+        "content": [text for text, part in parts if not part] or last.text.splitlines(),
+        "furniture": [{"text": text, "part": part} for text, part in parts if part],
         "stable": churn is None,
-        "churn": churn,
+        "churn": churn and churn.diff,
+        "minor": churn and churn.minor,
         "ignore_order": False,
         **rules,
         "remaining": churn and _first_diff(_with_rules(source, rules), pages, options),
@@ -72,9 +80,16 @@ def _with_rules(source: SitePollable, rules: dict[str, Any]) -> Any:
 
 
 def _first_diff(source: SitePollable, pages: Sequence[Page], options: Options) -> Diff | None:
-    first, *rest = (source.read([page], options) for page in pages)
-    other = next((one for one in rest if one.fingerprint != first.fingerprint), None)
-    return source.diff(first.value, other.value) if other else None
+    """Return the first difference from the first fetch that would be an alert."""
+    return next((r.diff for r in _differences(source, pages, options) if r.changed), None)
+
+
+def _differences(
+    source: SitePollable, pages: Sequence[Page], options: Options
+) -> Iterator[PollResult]:
+    baseline = source.decide(None, pages[:1], "", options).baseline
+    results = (source.decide(baseline, [page], "", options).result for page in pages[1:])
+    return (result for result in results if result.diff)
 
 
 def _churn(source: SitePollable, pair: Sequence[Page], options: Options) -> tuple[Diff, View]:

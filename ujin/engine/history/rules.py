@@ -15,7 +15,7 @@ from ujin.jobs.spec import define
 from ujin.jobs.targets import load_targets
 from ujin.poll.source import Source
 from ujin.sinks.routing import Outputs
-from ujin.store import Database, JobStore, Snapshots
+from ujin.store import Database, Dismissals, JobStore, Snapshots
 from ujin.store.snapshots import StoredTarget
 
 
@@ -43,7 +43,8 @@ def rule_of(
             raise ConfigError("the compare keys are for `http` and `site` targets")
         source = edited(type(source), json.loads(source.config_json), edits)
     head = {"job_id": target.key, "url": job.url if job else source and source.url}
-    return TargetRule(place, head, source, job.outputs.transforms if job else ())
+    noise = tuple(rule for one in Dismissals(database).of(target.id) for rule in one.rules)
+    return TargetRule(place, head, source, job.outputs.transforms if job else (), noise)
 
 
 def outputs_of(

@@ -2,20 +2,24 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ujin.config.environment import Options
 from ujin.diff import Diff, diff_values
 from ujin.diff.report import note
 from ujin.errors import ConfigError, PollError, UjinError
+from ujin.grading.dismissals import DISMISSED, NoiseRule
+from ujin.grading.page import LEARNED
+from ujin.poll.base import PollResult
 from ujin.poll.source import Source
 from ujin.registry import SOURCES
 from ujin.store.baseline import Baseline
 from ujin.store.snapshots import Snapshot, Snapshots
 from ujin.transforms.chain import Step, TransformFailed, run_chain
+from ujin.transforms.when import awaits_words
 
-Fate = Literal["first", "kept", "silenced", "failed", "unknown"]
+Fate = Literal["first", "kept", "minor", "silenced", "failed", "unknown"]
 
 _STORED = ("id", "ts", "fingerprint", "payload", "diff")
 _JUDGED = ("fingerprint", "payload", "diff", "first", "regions", "status")
@@ -32,6 +36,7 @@ class TargetRule:
     #: With no source, the stored diffs are used as they are.
     source: Source[Any] | None
     transforms: Sequence[Step]
+    noise_rules: tuple[NoiseRule, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -106,10 +111,11 @@ class _Replay:
         if source := self._rule.source:
             if stored.origin != self._origin:
                 return "unknown", "it is of another source"
-            result, _, self._baseline = source.decide(
-                self._baseline, stored.pages, "", self._options
-            )
-            if not result.changed:
+            old = self._baseline and replace(self._baseline, noise_rules=self._rule.noise_rules)
+            result, _, self._baseline = source.decide(old, stored.pages, "", self._options)
+            if reason := self._minor(stored, result):
+                return "minor", reason
+            if not (result.changed or result.minor):
                 return "silenced", "by the compare keys"
             event |= {name: getattr(result, name) for name in _JUDGED}
         steps = [step for step in self._rule.transforms if step.kind_spec.kind != "summarize"]
@@ -121,3 +127,14 @@ class _Replay:
         if not events:
             return "silenced", "by the transforms"
         return "kept", (events[0].get("matched") or event["diff"])["summary"]
+
+    def _minor(self, stored: Snapshot, result: PollResult) -> str | None:
+        """Return why a version would be minor. What was learned from unstored polls still holds."""
+        was_learned = LEARNED in (stored.minor or "") and getattr(
+            self._rule.source, "grades", False
+        )
+        reason = result.minor or (stored.minor if was_learned and result.changed else None)
+        steps, diff = self._rule.transforms, result.diff
+        if reason and reason != DISMISSED and diff and awaits_words(steps, diff, self._options):
+            return None
+        return reason

@@ -5,7 +5,7 @@ from typing import Any
 
 from ujin.adapt.cadence import Cadence, unpack_pace
 from ujin.adapt.schedule import Schedule
-from ujin.store import Database, SiteStore, TargetState, TargetStore
+from ujin.store import Database, SiteStore, Snapshots, TargetState, TargetStore
 from ujin.store.backlog import Backlog
 from ujin.utils.values import duration
 
@@ -42,8 +42,23 @@ def why(database: Database, target: str, key: str, now: float, *, paused: bool) 
         "changes": state.changes,
         "failures": state.failures,
         "reason": " ".join(reasons),
+        "minor": _minor(database, target),
         "undelivered": Backlog(database).undelivered(target),
     }
+
+
+def _minor(database: Database, target: str) -> dict[str, Any] | None:
+    """Return the target's last change if that was minor."""
+    for last in Snapshots(database).changes(target, 1):
+        if last["minor"]:
+            summary = last["diff"]["summary"]
+            return {
+                "version": last["version"],
+                "ts": last["ts"],
+                "reason": last["minor"],
+                "summary": summary,
+            }
+    return None
 
 
 def _reasons(state: TargetState, schedule: Schedule | None, now: float) -> list[str]:

@@ -27,7 +27,7 @@ class WatchForm:
     title: str = ""
     #: `site`, `product` or `rss`. A space and the feed's URL follow if that differs from `url`.
     what: str = ""
-    compare: str = "text"
+    compare: str = "auto"
     selectors: str = ""
     exclude: str = ""
     ignore: str = ""
@@ -57,7 +57,7 @@ class WatchForm:
         return cls(
             url=config["url"],
             what=kind,
-            compare=config.get("compare") or "text",
+            compare=config.get("compare") or "auto",
             **{key: "\n".join(_listed(config.get(key))) for key in _LISTS},
             **{key: "on" if config.get(key) else "" for key in ("ignore_order", "render")},
             name=spec["name"],
@@ -96,7 +96,7 @@ class WatchForm:
                 if (text := getattr(self, key)) != "\n".join(_listed(config.get(key))).strip():
                     config[key] = list(filter(None, map(str.strip, text.splitlines())))
             config |= {"ignore_order": bool(self.ignore_order), "compare": self.compare}
-        blank = [key for key in (*_PAGE_KEYS, "render") if config.get(key) in (False, [], "text")]
+        blank = [key for key in (*_PAGE_KEYS, "render") if config.get(key) in (False, [], "auto")]
         return {"kind": self.kind, "config": {k: v for k, v in config.items() if k not in blank}}
 
     def sink_part(self, old: Mapping[str, Any] | None = None) -> dict[str, Any] | None:

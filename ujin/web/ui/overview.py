@@ -20,7 +20,7 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
     history, snapshots = History(database), Snapshots(database)
 
     def recent_history(target: Target) -> dict[str, Any]:
-        latest = snapshots.changes(target.id, 1)
+        latest = snapshots.changes(target.id, 1, minor=False)
         diff = latest[0]["diff"] if latest else None
         return {
             "runs": history.runs(target.key, _RECENT_RUNS)[::-1],

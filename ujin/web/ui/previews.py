@@ -99,7 +99,7 @@ def _page_preview(page: Page) -> PagePreview:
         return PagePreview(
             feed_head(page.body, page.url, page.content_type).title, {"rss": "this feed"}
         )
-    page_preview = PagePreview(choices={"site": "any change in its text"})
+    page_preview = PagePreview(choices={"site": "any change in its content"})
     if sniff(page.body, page.content_type) == "html":
         document = Document(decode(page.body, page.content_type), page.url)
         page_preview.title = extract_metadata(document).get("title") or ""

@@ -1,0 +1,1 @@
+"""Decides whether a change is worth an alert, or is minor. It does no I/O."""
