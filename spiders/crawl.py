@@ -43,8 +43,8 @@ class SiteCrawlSpider(BaseSpider, FrontierSpider):
     items and requests as in any spider.
     """
 
-    #: Whether to go on where an interrupted run was. The default is to do so only with our own
-    #: `parse`, since another's items are not kept, and a kill loses what a feed has not flushed.
+    #: Whether to go on where an interrupted run was. By default it does with JOBDIR or our own
+    #: `parse`. Another's items are not kept, and a kill loses what a feed has not flushed.
     resume: bool | str | None = None
 
     def parse(self, response: Response, **kwargs: Any) -> Any:
@@ -83,7 +83,8 @@ class SiteCrawlSpider(BaseSpider, FrontierSpider):
         resume = _Resuming.parse({"resume": self.resume}).resume
         self._keeps_items = type(self).parse is SiteCrawlSpider.parse
         is_shared = bool(self._spec.redis_url)  # a node cannot restart what others share
-        self._resumes = is_shared or (self._keeps_items if resume is None else resume)
+        usual = self._keeps_items or bool(self.settings.get("JOBDIR"))
+        self._resumes = is_shared or (usual if resume is None else resume)
         self.allowed_domains = list(self._spec.allowed_domains)  # Scrapy reads it too
         return getattr(self, "db", None)
 

@@ -96,9 +96,15 @@ class PollingSpider(BaseSpider):
     async def _sweep(self, poller: Poller, plan: Plan) -> None:
         """Poll each target once. As in `ujin sweep`, a poll that saw nothing fails the command."""
         await poller.load(plan)
-        targets = poller.due() if self.run_arguments.due else poller.target_set.targets.values()
+        every = poller.target_set.targets.values()
+        targets = list(poller.due() if self.run_arguments.due else every)
         missed: list[bool] = []
-        await poller.sweep(targets, lambda _, result: missed.append(result.missed))
+        try:
+            await poller.sweep(targets, lambda _, result: missed.append(result.missed))
+        except asyncio.CancelledError:
+            if unfinished := len(targets) - len(missed):
+                self.logger.warning("Closed with %d poll(s) unfinished and not stored", unfinished)
+            raise
         database = self.resources.database
         pending, parked = await database.run(Outbox(database).counts)
         if pending or parked:

@@ -11,6 +11,7 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider
 from scrapy.http import HtmlResponse, Response
 from scrapy.settings import BaseSettings
+from scrapy.spidermiddlewares.httperror import HttpError
 from twisted.python.failure import Failure
 
 from ujin.config import Config, Text, Texts
@@ -24,7 +25,8 @@ from ujin.fetch.downloader import (
     ScheduledFetcher,
     as_answer,
 )
-from ujin.fetch.replies import page_of
+from ujin.fetch.replies import check_status, page_of
+from ujin.fetch.retries import with_retries
 from ujin.handlers.context import FETCH_CONTEXT
 from ujin.handlers.render import Actions
 from ujin.scrape import ScrapeResult
@@ -40,6 +42,8 @@ from .base import BaseSpider, structured
 
 #: The position of a start request's URL in the spider's list. The URL itself may hold a password.
 _URL_INDEX = "ujin_url_index"
+#: Marks a request that a callback has yielded, while it is in the scheduler.
+_FOLLOWED = "ujin_followed"
 
 
 class _ScrapeArguments(Config):
@@ -112,8 +116,27 @@ class ScrapeSpider(BaseSpider):
                 yield request
 
     def download_page(self, request: Request) -> PageDownload | None:
-        """Answer a start request through the fallback chain. Any other is downloaded as usual."""
-        return self._scrape(request) if _URL_INDEX in request.meta else None
+        """Answer a start request through the fallback chain, and a follow-up with its page."""
+        if _URL_INDEX in request.meta:
+            return self._scrape(request)
+        return self._download(request) if request.meta.pop(_FOLLOWED, False) else None
+
+    async def _download(self, request: Request) -> Response:
+        """Download a follow-up request, waiting out holds and retrying a passing outage."""
+        session, replies = DirectSession(self.crawler), list[Response]()
+
+        async def get() -> None:
+            replies.clear()
+            replies.append(await session.download(request.copy()))
+            await check_status(replies[0])
+
+        retries = 0 if request.meta.get("dont_retry") else self.settings.getint("RETRY_TIMES")
+        try:
+            await with_retries(get, request.meta.get("max_retry_times", retries))
+        except PollError as error:
+            if not replies:
+                raise error.__cause__ or error from None  # Scrapy's own exception, if it has one
+        return as_answer(replies[0], request)
 
     async def _scrape(self, request: Request) -> Response:
         url = self._urls[request.meta[_URL_INDEX]]
@@ -149,7 +172,10 @@ class ScrapeSpider(BaseSpider):
     def _failed(self, failure: Failure) -> dict[str, Any]:
         request: Request = failure.request  # type: ignore[attr-defined]
         url = self._urls[request.meta[_URL_INDEX]] if _URL_INDEX in request.meta else request.url
-        return self._failure(url, failure.value)  # type: ignore[arg-type]
+        error: Any = failure.value
+        if isinstance(error, HttpError):
+            error = PollError(f"HTTP {error.response.status}", status=error.response.status)
+        return self._failure(url, error)
 
     def _failure(self, url: str, error: Exception) -> dict[str, Any]:
         cause = scrape_error(error) if isinstance(error, PollError) else error
@@ -162,8 +188,12 @@ class ScrapeSpider(BaseSpider):
             return
         # The hosts that the operator wrote may be private for follow-up requests too.
         request.meta.setdefault(FETCH_CONTEXT, Session(self.crawler).new_context(*self._hosts))
+        request.meta[_FOLLOWED] = True
         if request.callback in (None, self.parse):
-            request.callback = self._parse_followed
+            request.callback, request.errback = (
+                self._parse_followed,
+                request.errback or self._failed,
+            )
             if self._query.render in ("obscura", "browser") and request.method == "GET":
                 request.meta.setdefault("render", self._query.render)
 

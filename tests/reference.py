@@ -1,13 +1,16 @@
 """docs/reference.md, from the models that do the validating. `make reference` writes it."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
+from typing import get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 from typer.main import get_command
 
 from tests import surface
+from ujin.adapt.schedule import Schedule
 from ujin.cli import app
 from ujin.config.environment import USER_AGENT
 from ujin.crawl.spec import CrawlOptions, CrawlSpec
@@ -17,6 +20,7 @@ from ujin.handlers.browser.steps import STEPS
 from ujin.jobs.parse import TargetKeys
 from ujin.jobs.spec import JobKeys
 from ujin.jobs.targets import TopLevel
+from ujin.scrape.llm import Model
 from ujin.session.rules import Rule
 from ujin.web.scrape import ScrapeRequest
 
@@ -29,8 +33,16 @@ it from the code that checks them. Their meanings are in the guides to [targets]
 
 A key with no default is optional, or takes its default from elsewhere, or is one of several that
 the kind needs one of. Its guide says which. Where a list has only one item, you can usually give
-that item alone.
+that item alone. The settings that only Scrapy reads are under [Scrapy](scrapy.md#settings).
 """
+#: `grow` and `shrink` have these values only once the other one is given.
+SCHEDULE = {"min": Schedule().minimum, "max": Schedule().maximum}
+SCHEDULE |= {
+    "grow": Schedule(shrink=1).interval().grow,
+    "shrink": Schedule(grow=1).interval().shrink,
+}
+#: The settings that no model checks.
+OTHER_SETTINGS = {"LOG_LEVEL": "text | `INFO`", "UJIN_MARKETPLACE_PROFILES": "text | "}
 WORDS = {
     "string": "text",
     "integer": "whole number",
@@ -47,9 +59,17 @@ def type_name(schema):
         return ", ".join(f"`{value}`" for value in schema["enum"])
     if schema.get("type") == "array":
         return f"list of {type_name(schema.get('items', {}))}"
-    kind = "object" if "$ref" in schema else schema.get("type", "see its page")
+    kind = "object" if "$ref" in schema else schema.get("type", "any")
     bounds = [f"{sign} {schema[name]:g}" for name, sign in BOUNDS.items() if name in schema]
     return " ".join([WORDS.get(kind, kind), *bounds])
+
+
+def nested_models(annotation):
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    elif get_origin(annotation) is not dict:
+        for argument in get_args(annotation):
+            yield from nested_models(argument)
 
 
 def rows(model, defaults=None):
@@ -71,6 +91,8 @@ def rows(model, defaults=None):
             else type_name(schemas[name])
         )
         found[name] = f"| `{name}` | {kind} | {shown} |"
+        for inner in nested_models(field.annotation) if name != "alternates" else ():
+            found |= {f"{name}.{k}": f"| `{name}.{row[3:]}" for k, row in rows(inner).items()}
     return found
 
 
@@ -98,23 +120,19 @@ def reference():
     shared, last = list(rows(FetchConfig).values()), None
     parts = [
         HEAD,
-        table("## The top of a targets file", rows(TopLevel).values()),
-        table("## Any target", rows(TargetKeys).values()),
+        table("## The top of a targets file", rows(TopLevel, {"respect_robots": False}).values()),
+        table("## Any target", rows(TargetKeys, asdict(Schedule()) | SCHEDULE).values()),
         table("## A job", rows(JobKeys).values()),
     ]
     for role, name, model in surface.kinds():
         if role != last:
             parts.append(f"\n## {role.title()}s\n")
-            parts += [
-                table("Each has `key`. These are the *web* keys, which most of them have:", shared)
-            ] * (not last)
+            parts += [table("These are the *web* keys, which most of them have:", shared)] * (
+                not last
+            )
         lines, last = list(rows(model).values()), role
         is_web = role == "source" and set(shared) <= set(lines)
-        own = [
-            line
-            for line in lines
-            if role != "source" or line not in shared[: None if is_web else 1]
-        ]
+        own = [line for line in lines if role != "source" or line not in shared * is_web]
         parts.append(table(f"### `{name}`" + "\n\nIt also has the *web* keys." * is_web, own))
     crawl = CrawlSpec(urls=("http://example.com",)).with_defaults(CrawlOptions()).model_dump()
     title = (
@@ -128,6 +146,11 @@ def reference():
     parts.append("\n## Command-line flags\n\n| command | flag | default |\n|---|---|---|\n")
     parts += flag_rows(get_command(app), "ujin")
     settings = {name: line for model in surface.variables() for name, line in rows(model).items()}
+    settings |= {
+        f"UJIN_LLM_{name.upper()}": f"| `UJIN_LLM_{name.upper()}{row[3 + len(name) :]}"
+        for name, row in rows(Model).items()
+    }
+    settings |= {name: f"| `{name}` | {row} |" for name, row in OTHER_SETTINGS.items()}
     lines = [settings[name] for name in sorted(settings)]
     return "".join([*parts, table("## Settings", lines, "variable")])
 

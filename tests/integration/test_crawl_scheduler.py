@@ -151,7 +151,57 @@ def test_a_spiders_own_requests_outlive_a_kill(site, spawn):
 def test_a_crawl_that_scrapy_closes_early_is_resumed_with_no_page_lost(site):
     site["/"] = page("Home", *(f"/{n}" for n in range(30)))
     site["*"] = lambda hit: Reply(page(hit.path), delay=0.02)
-    first, log = crawl(site, "()", "-a", "resume=1", "-s", "CLOSESPIDER_ITEMCOUNT=5")
+    first, log = crawl(site, "()", "-s", "JOBDIR=job", "-s", "CLOSESPIDER_ITEMCOUNT=5")
     assert (5 <= len(first) < 31, "Traceback" in log) == (True, False)
-    rest, _ = crawl(site, "()", "-a", "resume=1")
-    assert len({*titles(first), *titles(rest)}) == 31
+    rest, _ = crawl(site, "()", "-s", "JOBDIR=job")
+    assert len({*titles(first), *titles(rest)}) == 31 > len(rest)
+
+
+def test_a_link_that_has_its_own_callback_is_no_page_of_the_crawl(site):
+    site["/"], site["/api"] = page("Home", "/api"), "x"
+    items, _ = crawl(site, 'response.follow_all(css="a", callback=self.data)')
+    assert (items, len(site.got("/api"))) == ([{"page": "Home"}, {"data": "x", "depth": 1}], 1)
+
+
+SCRAPER = """
+from ujin.spiders import ScrapeSpider
+
+class Mine(ScrapeSpider):
+    name, mode, start_urls = "mine", "metadata", ["{url}"]
+
+    def parse(self, response):
+        yield {{"page": response.meta["result"]["metadata"]["title"]}}
+        yield from response.follow_all(css="a")
+"""
+
+
+def scrape_command(site, *flags):
+    return (
+        "scrapy",
+        "runspider",
+        write("mine.py", SCRAPER.format(url=site())),
+        "-o",
+        "o.jsonl",
+        *flags,
+    )
+
+
+def test_a_scrape_spiders_follow_ups_are_retried_or_give_an_error_item(site):
+    site["/"] = page("Home", "/flaky", "/gone")
+    site["/flaky"] = lambda hit: Reply(page("Flaky"), 500 if len(site.got("/flaky")) == 1 else 200)
+    run(*scrape_command(site))
+    items = read_lines("o.jsonl")
+    assert titles(items) == ["Home", "Flaky"]
+    assert [(i["url"], "404" in i["note"]) for i in items if "note" in i] == [(site("/gone"), True)]
+
+
+def test_a_scrape_spider_that_is_interrupted_loses_no_page_of_its_jobdir(site, spawn):
+    site["/"] = page("Home", *(f"/{n}" for n in range(30)))
+    site["*"] = lambda hit: Reply(page(hit.path), delay=0.05)
+    first = spawn(*(command := scrape_command(site, "-s", "JOBDIR=job")))
+    until(lambda: len(site.hits) > 6, first.log)
+    first.terminate()
+    first.wait()
+    assert len(read_lines("o.jsonl")) < 31
+    run(*command)
+    assert len(set(titles(read_lines("o.jsonl")))) == 31

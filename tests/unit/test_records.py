@@ -15,6 +15,7 @@ from ujin.extract.document import Document
 from ujin.extract.offer import availability, read_offer
 from ujin.extract.prices import parse_amount, price_in
 from ujin.extract.tree import parse_html
+from ujin.utils.values import without
 
 
 @pytest.mark.parametrize(
@@ -180,3 +181,9 @@ def test_an_edit_is_found_though_names_repeat_and_links_vary(rows, link):
     new[-1]["price"] = 10
     diff = diff_records(records(rows), new)
     assert [(c["old"], c["new"]) for c in diff["changed"] if c["field"] != "link"] == [(20, 10)]
+
+
+def test_ignored_fields_may_be_nested():
+    item = {"a.b": 1, "meta": {"at": 2, "by": 3}, "rows": [{"at": 4, "n": 5}], "at": 6}
+    kept = {"meta": {"by": 3}, "rows": [{"n": 5}], "at": 6}
+    assert without(item, ["a.b", "meta.at", "rows.at"]) == kept

@@ -59,7 +59,10 @@ def report(key: str, result: "PollResult", next_in: float | None = None) -> Text
         line.append(inert(f"  {detail}"))
     if next_in is not None:
         line.append(
-            "  (done)" if math.isinf(next_in) else f"  (next in {duration(next_in)})", "dim"
+            "  (not scheduled again)"
+            if math.isinf(next_in)
+            else f"  (next in {duration(next_in)})",
+            "dim",
         )
     lines = diff_lines(result.diff) if result.diff and not result.minor else ()
     return Text("\n").join([line, *lines])

@@ -13,6 +13,7 @@ from scrapy.utils.misc import arg_to_iter
 from ujin.crawl.requests import LINK, OUTCOME, load_request
 from ujin.crawl.run import Crawl, CrawledLink
 from ujin.crawl.scheduler import CrawlScheduler
+from ujin.extract.urls import page_key
 from ujin.fetch.downloader import PageDownload, PageDownloader
 from ujin.session import guest_crawler
 from ujin.store.crawls import FrontierLink
@@ -41,16 +42,18 @@ class FrontierSpider(Spider):
     async def handle_page(self, response: Response, **kwargs: Any) -> AsyncIterator[Any]:
         """Yield the output of `parse`, and then the page's links even if `parse` has failed."""
         crawled: CrawledLink = response.meta.pop(OUTCOME)
-        failure = None
+        failure, for_others = None, set[str]()
         try:
             output: Any = None if crawled.end == "copy" else self.parse(response, **kwargs)
             output = await output if inspect.isawaitable(output) else output
             is_async = isinstance(output, AsyncIterator)
             async for one in as_async_generator(output if is_async else arg_to_iter(output)):
+                if isinstance(one, Request) and not self.is_page_request(one):
+                    for_others.add(page_key(one.url))  # so that it is no page of the crawl too
                 yield one
         except Exception as error:
             failure = error
-        for request in _requests(crawled.links):
+        for request in _requests(link for link in crawled.links if link.key not in for_others):
             yield request
         if failure:
             raise failure

@@ -31,6 +31,7 @@ _BY_ROLE = (
     | {"alert": _NOTICE, "status": _NOTICE}
 )
 HEADINGS = frozenset(["h1", "h2", "h3", "h4", "h5", "h6"])
+_HASH = re.compile(r"[A-Za-z]*\d+[A-Za-z]+\d[A-Za-z\d]*")  # which may spell "ad" by chance
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # A class such as `has-sidebar` says what an element has, and not what it is.
 _QUALIFIERS = frozenset("has no with without show hide is tag category topic after".split())  # noqa: SIM905
@@ -226,8 +227,10 @@ class _Layout:
             return not in_main and size < _LONG
         if part in (ADVERT, PROMOTION):
             return size < _LONG or not may_be_content
-        is_aside = size < self._size[self._root if self._main is None else self._main] / 3
-        return is_aside and (is_links or size < _LONG / 2)
+        # What is related or shared must be beside something: a text, or a product with a price.
+        around = self._root if self._main is None else self._main
+        has_subject = self._prose[around] - prose > size / 2 or self._prices[around] > prices
+        return (has_subject or not may_be_content) and (is_links or size < _LONG / 2)
 
     def _mark_surroundings(self, content: list[Block]) -> None:
         """Find the core of the content, and mark the bare links and sales pitches around it."""
@@ -298,7 +301,8 @@ def _named_part(names: str) -> str | None:
     found = None
     for name in names.split():
         # Utility classes such as `top-[var(--header-height)]` only mention a part.
-        words = [] if "[" in name or ":" in name else [w.lower() for w in _WORDS.findall(name)]
+        is_utility = "[" in name or ":" in name
+        words = [] if is_utility else [w.lower() for w in _WORDS.findall(_HASH.sub("", name))]
         if _QUALIFIERS.isdisjoint(words):
             for term in (*map("-".join, pairwise(words)), *words):
                 if (part := _parts_by_word().get(term)) == COOKIES:

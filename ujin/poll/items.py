@@ -12,6 +12,7 @@ from ujin.diff.data import json_fingerprint
 from ujin.errors import Broken
 from ujin.poll.source import Reading, Source, SourceConfig
 from ujin.store.baseline import Page
+from ujin.utils.values import without
 
 
 class ItemsConfig(SourceConfig):
@@ -36,9 +37,7 @@ class ItemsSource(Source[C]):
 
     def compared(self, item: Any) -> Any:
         """Return an item without its `ignore_fields`."""
-        if not isinstance(item, dict):
-            return item
-        return {key: value for key, value in item.items() if key not in self.config.ignore_fields}
+        return without(item, self.config.ignore_fields)
 
     def caveat(self, pages: Sequence[Page]) -> str | None:
         if not (errors := pages[-1].gaps):

@@ -6,7 +6,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import date, time
 from typing import Any
 
@@ -111,6 +111,19 @@ def dig(value: Any, path: str | None, default: Any = None) -> Any:
         else:
             return default
     return value
+
+
+def without(value: Any, paths: Collection[str]) -> Any:
+    """Return a copy of a record without these fields. A dotted path reaches into nested records."""
+    if isinstance(value, list) and paths:
+        return [without(item, paths) for item in value]
+    if not (isinstance(value, dict) and paths):
+        return value
+    return {
+        key: without(part, [p.removeprefix(f"{key}.") for p in paths if p.startswith(f"{key}.")])
+        for key, part in value.items()
+        if key not in paths
+    }
 
 
 def put(value: Any, path: str | None, new: Any) -> Any:

@@ -171,7 +171,7 @@ def _source_routes(resources: Resources) -> APIRouter:
         identity = source.url, source.source_type, source.settings or {}
         for known in await database.run(sources.all):
             if (known.url, known.source_type, known.settings or {}) == identity:
-                raise Conflict(f"the source {known.id} is the same")
+                raise Conflict(f"that source exists already, with the id {known.id}")
         return await put(FollowedSource(**source.model_dump(exclude_none=True), operator=False))
 
     @router.get("", response_model=list[SourceInfo])
