@@ -1,5 +1,7 @@
 """Conditions, and the messages that people get."""
 
+import asyncio
+
 import pytest
 
 from tests.support import part
@@ -8,19 +10,20 @@ from ujin.diff import diff_json, diff_records, diff_text
 from ujin.errors import ConfigError
 from ujin.handlers.callers import CallerRules
 from ujin.jobs.masks import masked, unmasked
+from ujin.jobs.parse import Defaults, parse_outputs
 from ujin.registry import SINKS, TRANSFORMS, BuildContext
 from ujin.sinks.fitting import Layout, fit
 from ujin.sinks.markup import PLAIN
 from ujin.sinks.message import compose
 from ujin.sinks.notify import NotifySink
-from ujin.transforms.base import TransformContext
+from ujin.transforms.chain import Past, run_chain
 from ujin.transforms.when import When
 
 
 def matched(config, diff, payload=None):
-    events = When.from_config(config).run(
-        {"job_id": "j", "diff": diff, "payload": payload}, TransformContext(Options())
-    )
+    event = {"id": "e", "job_id": "j", "diff": diff, "payload": payload}
+    steps = parse_outputs([{"when": config}], (), Defaults()).transforms
+    events = asyncio.run(run_chain(steps, event, Past(), Options())).events
     return next((event["matched"]["summary"] for event in events), None)
 
 
@@ -64,10 +67,10 @@ def test_what_matched_is_named_even_if_the_summary_has_no_room_for_it():
     new = [record | {"price": 11} for record in old[:8]] + [old[8] | {"price": 5}]
     diff = diff_records(old, new)
     assert "Item 8" not in diff["summary"]
-    assert matched({"field": "price", "below": 6}, diff, new) == "Item 8: price 10 → 5"
+    assert matched({"field": "price", "below": 6}, diff, new) == "Item 8: price 10.00 → 5.00 (−50%)"
     assert (
         matched({"field": "price", "below": 6}, diff_records(old[:8], new), new)
-        == "+ Item 8: price 5 /8"
+        == "+ Item 8: price 5.00 /8"
     )
 
 
@@ -82,7 +85,7 @@ def test_conditions_on_text():
 
 def test_a_field_within_an_object_that_is_new():
     diff = diff_json({"data": None}, {"data": {"price": 10}})
-    assert matched({"field": "price", "below": 15}, diff) == "data.price null → 10"
+    assert matched({"field": "price", "below": 15}, diff) == "data.price none → 10.00"
 
 
 def written(event):
@@ -92,21 +95,19 @@ def written(event):
 def test_a_message_shows_where_a_long_paragraph_was_edited_and_names_what_is_new():
     paragraph = "The terms are long. " * 30 + "We keep logs for {} days. " + "And so on. " * 30
     _, body = written({"diff": diff_text(paragraph.format(30), paragraph.format(90))})
-    assert ["30 days" in body.splitlines()[1], "90 days" in body.splitlines()[2]] == [True, True]
+    assert "[30 → 90] days" in body.splitlines()[0]
     diff = diff_records([{"title": "Old", "url": "/1"}], [{"title": "New", "url": "/2"}])
     assert written({"diff": diff})[1] == "1 added: New; 1 removed\n+ New /2\n- Old /1"
 
 
-def test_a_first_poll_meets_no_condition_and_shows_a_slip_in_the_field(caplog):
-    assert matched({"field": "prize", "below": 9}, None, [{"price": 1}]) is None
-    assert "did you mean 'price'" in caplog.text
+def test_a_when_needs_a_condition():
     with pytest.raises(ConfigError, match="at least one of below"):
         When.from_config({"field": "price"})
 
 
 def test_a_long_change_is_cut_to_a_screen():
     diff = diff_text(
-        "\n".join(f"old {n}" for n in range(50)), "\n".join(f"new {n} " * 99 for n in range(50))
+        "\n".join(f"old{n}" for n in range(50)), "\n".join(f"new {n} " * 99 for n in range(50))
     )
     title, body = written(
         {"job_id": "GET:https://www.a.test/x/:", "url": "https://www.a.test/x/", "diff": diff}

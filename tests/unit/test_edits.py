@@ -12,7 +12,7 @@ from ujin.diff.window import within_limit
 from ujin.extract.decode import decode
 from ujin.poll.redaction import Redactor
 from ujin.store.baseline import Page
-from ujin.transforms.chain import Step, run_chain
+from ujin.transforms.chain import Past, Step, run_chain
 from ujin.transforms.dedupe import Dedupe
 
 
@@ -65,7 +65,7 @@ async def test_dedupe_knows_a_link_that_was_remembered_with_its_token():
 
     async def passed(links, remembered, *variables):
         event = {"id": "1", "job_id": "a", "payload": [{"link": link} for link in links]}
-        events, met = await run_chain(steps, event, remembered, Options(), variables)
+        events, met, _ = await run_chain(steps, event, Past(remembered), Options(), variables)
         return events[0]["payload"], {name: set(names) for (name, _), names in met.items()}
 
     _, remembered = await passed(["/s3cret/1"], {})

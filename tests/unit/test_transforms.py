@@ -11,7 +11,7 @@ from ujin.config.environment import Options
 from ujin.errors import ConfigError
 from ujin.jobs.parse import Defaults, parse_outputs
 from ujin.store import Database, Outbox
-from ujin.transforms.chain import TransformFailed, run_chain
+from ujin.transforms.chain import Past, TransformFailed, run_chain
 from ujin.utils.values import SizeEstimator, dig, put
 
 A, B, C = {"id": 1, "tag": "x", "n": 5}, {"id": 2, "tag": "y", "n": None}, {"id": 3, "tag": "x"}
@@ -32,7 +32,7 @@ async def through(payload, *transforms, **settings):
     steps = parse_outputs(list(transforms), (), Defaults()).transforms
     event = event_of(payload)
     before = copy.deepcopy(event)
-    events, _ = await run_chain(steps, event, {}, Options.load(settings))
+    events, *_ = await run_chain(steps, event, Past(), Options.load(settings))
     assert event == before
     return events
 

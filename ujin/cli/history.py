@@ -1,7 +1,9 @@
 """`ujin history`, `diff`, `why` and `replay`, which report on one target's stored past."""
 
+import csv
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -10,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ujin.cli import flags
-from ujin.cli.output import diff_lines, err, inert, out, print_json, table
+from ujin.cli.output import diff_lines, err, inert, marked_lines, out, print_json, table
 from ujin.cli.reports import AsJson, other_databases, stored_db
 from ujin.errors import NotFound
 from ujin.utils.values import duration
@@ -30,6 +32,9 @@ def history(
     limit: Annotated[int, typer.Option(min=1, max=10_000, help="The most changes to show.")] = 50,
     db: flags.StoredDb = None,
     as_json: AsJson = False,
+    as_csv: Annotated[
+        bool, typer.Option("--csv", help="Print every value that its numbers have had, as CSV.")
+    ] = False,
 ) -> None:
     """Show a target's past changes with their diffs, newest first.
 
@@ -37,11 +42,16 @@ def history(
     Examples:
       ujin history shop
       ujin history example.com/status --db ujin-data/watch.db --json
+      ujin history kettle --csv > prices.csv
     """
-    from ujin.store import Snapshots
+    from ujin.store import SeriesStore, Snapshots
 
     with open_target(db, key) as (database, target):
+        if as_csv:
+            _print_csv(SeriesStore(database).rows(target.id))
+            return
         changes = Snapshots(database).changes(target.id, limit)
+        payloads = {} if as_json else Snapshots(database).payloads(target.id)
     if as_json:
         print_json(changes)
         return
@@ -55,8 +65,20 @@ def history(
             out.print(inert(f"{head}  minor, since {change['minor']}: {summary}", "dim"))
             continue
         out.print(inert(f"{head}  {summary}"))
-        for line in diff_lines(change["diff"]) if change["diff"] else ():
+        _, payload = payloads.get(change["version"], (0, None))
+        for line in diff_lines(change["diff"], payload) if change["diff"] else ():
             out.print(line)
+
+
+def _print_csv(points: Iterable[tuple[float, str, str, float | None, str]]) -> None:
+    from ujin.extract.dates import spelled
+    from ujin.sinks.csv import cell
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["time", "record", "field", "value", "currency"])
+    for ts, record, field, value, currency in points:
+        amount = "" if value is None else repr(value).removesuffix(".0")
+        writer.writerow([spelled(ts), cell(record), cell(field), amount, cell(currency)])
 
 
 def diff(
@@ -97,7 +119,7 @@ def diff(
         out.print(inert(f"{target.key} has not changed since its first poll"))
     else:
         out.print(inert(f"{target.key}, {old} → {after.version}: {difference['summary']}", "bold"))
-        for line in diff_lines(difference, whole=True):
+        for line in marked_lines(difference, after.payload):
             out.print(line)
 
 

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ujin.diff.report import Diff, arrow
+from ujin.diff.words import marked, word_diff
 from ujin.utils.values import duration, json_line
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _STYLES = {"changed": "bold green", "unchanged": "dim", "skipped": "yellow"}
 # Fetched text must not be able to move the cursor or retitle the window.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
+_COLOURS = {"same": "", "removed": "red", "added": "green"}
 _MAX_LINES = 40
 _MAX_LINE_CHARS = 2000
 
@@ -64,16 +66,19 @@ def report(key: str, result: "PollResult", next_in: float | None = None) -> Text
             else f"  (next in {duration(next_in)})",
             "dim",
         )
-    lines = diff_lines(result.diff) if result.diff and not result.minor else ()
+    lines = diff_lines(result.diff, result.payload) if result.diff and not result.minor else ()
     return Text("\n").join([line, *lines])
 
 
-def diff_lines(diff: Diff, *, whole: bool = False) -> Iterator[Text]:
+def diff_lines(diff: Diff, payload: Any = None, *, whole: bool = False) -> Iterator[Text]:
+    """Yield a diff's lines. `payload` supplies the names of its records."""
+    from ujin.diff.phrases import labels
+
     max_lines, max_chars = (None, None) if whole else (_MAX_LINES, _MAX_LINE_CHARS)
+    edits = diff["changed"][:max_lines]
     changed = [
-        " ".join(str(part) for part in (c["key"], c["field"]) if part not in (None, ""))
-        + f": {arrow(c['old'], c['new'])}"
-        for c in diff["changed"][:max_lines]
+        f"{' '.join(filter(None, names))}: {arrow(change['old'], change['new'])}"
+        for change, names in zip(edits, labels(edits, payload), strict=True)
     ]
     for sign, style, lines, total in (
         ("~", "yellow", changed, len(diff["changed"])),
@@ -87,6 +92,22 @@ def diff_lines(diff: Diff, *, whole: bool = False) -> Iterator[Text]:
             )
         if max_lines and total > max_lines:
             yield Text(f"    {sign} … and {total - _MAX_LINES} more", "dim")
+
+
+def marked_lines(diff: Diff, payload: Any) -> Iterator[Text]:
+    """Yield the whole of a diff, with each edited line once and its old and new words marked."""
+    if not all(isinstance(line, str) for line in (*diff["removed"], *diff["added"])):
+        yield from diff_lines(diff, payload, whole=True)
+        return
+    yield from diff_lines(diff | {"added": [], "removed": []}, payload, whole=True)
+    for pieces in word_diff(diff["removed"], diff["added"]):
+        if len(pieces) == 1:
+            sign = "-" if pieces[0].how == "removed" else "+"
+            yield inert(f"    {sign} {pieces[0].text}", _COLOURS[pieces[0].how])
+        else:
+            yield Text.assemble(
+                "    ~ ", *(inert(text, _COLOURS[how]) for how, text in marked(pieces))
+            )
 
 
 def _as_line(line: Any) -> str:

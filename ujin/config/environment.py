@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
 
 from ujin import __version__
-from ujin.config import Config, Duration, Proxy, explain
+from ujin.config import Config, Duration, Proxy, Url, explain
 from ujin.errors import ConfigError
 
 MIB = 1024 * 1024
@@ -92,6 +92,8 @@ class Options(FetchOptions):
     api_key: str = Field("", alias="UJIN_API_KEY", repr=False)
     admin_token: str = Field("", alias="UJIN_ADMIN_TOKEN", repr=False)
     insecure: bool = Field(False, alias="UJIN_INSECURE")
+    #: Where people reach the dashboard, for the links in messages.
+    public_url: Url | None = Field(None, alias="UJIN_PUBLIC_URL")
     allowed_hosts: Hosts = Field((), alias="UJIN_ALLOWED_HOSTS")
     allowed_ips: Hosts = Field((), alias="UJIN_ALLOWED_IPS")
     trusted_proxy_cidrs: Hosts = Field((), alias="UJIN_TRUSTED_PROXY_CIDRS")

@@ -10,6 +10,7 @@ from ujin.diff.text import surplus
 from ujin.utils.values import dig, fingerprint, to_json
 
 _NAME_FIELDS = ("name", "title")
+_OTHER_NAMES = ("label", "headline", "subject", "product", "display_name", "displayName")
 _IDS = ("id", "uuid", "guid", "_id", "key", "sku", "slug")
 _KEY_FIELDS = (*_IDS, "url", "link", "href")
 _SUFFIXES = ("_id", "Id", "_url", "Url", "_name")
@@ -81,7 +82,12 @@ def diff_record(old: dict[str, Any], new: dict[str, Any]) -> Diff:
 
 def label(record: Any, default: Any = None) -> str:
     """Return the name or title by which a person would know a record, or else `default`."""
-    names = (dig(record, field) for field in _NAME_FIELDS)
+    names = [dig(record, field) for field in (*_NAME_FIELDS, *_OTHER_NAMES)]
+    if isinstance(record, dict) and default is not None and not _WORD.search(str(default)):
+        # A number says less than the record's first words do.
+        names += (
+            v for v in record.values() if isinstance(v, str) and _WORD.search(v) and "://" not in v
+        )
     name = next((name for name in names if isinstance(name, str) and name.strip()), default)
     return "" if name is None else clip(name)
 
@@ -114,7 +120,11 @@ class _Walk:
                 self.compare(before, after, _join(path, name), record)
         elif record is None and _are_records(old) and _are_records(new):
             for _, index, before, after in self.match(old, new):
-                self.compare(before, after, _join(path, index))
+                first = len(self.phrases)
+                self.compare(before, after, item := _join(path, index))
+                if name := label(after):
+                    named = (p.replace(f"{item}.", f"{name}: ", 1) for p in self.phrases[first:])
+                    self.phrases[first:] = named
         elif _same(old, new):
             return
         elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 _WIDTH = 60
 
@@ -13,6 +13,8 @@ class FieldChange(TypedDict):
     field: str
     old: Any
     new: Any
+    #: Only in `matched`: the period in which `new` is the lowest, and how much of it was watched.
+    lowest_in: NotRequired[dict[str, float]]
 
 
 class Diff(TypedDict):

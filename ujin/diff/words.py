@@ -3,7 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import groupby
 from typing import Literal, NamedTuple
+
+from ujin.diff.report import clip
 
 How = Literal["same", "removed", "added"]
 
@@ -13,6 +16,10 @@ _WORD = re.compile(r"\d+(?:[.,:]\d+)*|[\u3040-\u30ff\u3400-\u9fff]|\w+|\s+|.", r
 _MAX_WORDS, _MAX_CELLS = 600, 1_000_000
 _MAX_LINE_DISTANCE = 20
 _MIN_LIKENESS = 0.35
+#: One line of up to this many characters that replaces another is an edit, however unlike it is.
+_SHORT = 60
+#: What `in_context` shows: characters on each side of an edit, of an edit, and edits of a line.
+_CONTEXT_CHARS, _EDIT_CHARS, _MAX_EDITS = 30, 120, 8
 
 
 class Piece(NamedTuple):
@@ -24,7 +31,8 @@ def word_diff(removed: Sequence[str], added: Sequence[str]) -> Iterator[list[Pie
     """Yield the pieces of each line. A removed and an added line that are alike become one."""
     olds, news = ([_WORD.findall(line) for line in side] for side in (removed, added))
     done, room = 0, _MAX_CELLS
-    partners = _partners(olds, news)
+    is_lone_value = len(olds) == len(news) == 1 and max(map(len, (*removed, *added))) <= _SHORT
+    partners = {0: 0} if is_lone_value else _partners(olds, news)
     for number, (old, line) in enumerate(zip(olds, removed, strict=True)):
         if (partner := partners.get(number, -1)) < done:
             yield [Piece("removed", line)]
@@ -36,13 +44,66 @@ def word_diff(removed: Sequence[str], added: Sequence[str]) -> Iterator[list[Pie
     yield from ([Piece("added", text)] for text in added[done:])
 
 
+def in_context(pieces: Sequence[Piece]) -> list[Piece]:
+    """Shorten an edited line to its edits, as in "…the fee is [5 → 9] euros. You may [+never]…"."""
+    runs = [list(run) for _, run in groupby(pieces, lambda piece: piece.how == "same")]
+    edits = [number for number, run in enumerate(runs) if run[0].how != "same"]
+    end = edits[_MAX_EDITS] if len(edits) > _MAX_EDITS else len(runs)
+    shown = []
+    for number, run in enumerate(runs[:end]):
+        if run[0].how == "same":
+            text = "".join(piece.text for piece in run)
+            shown.append(Piece("same", _around(text, after=number > 0, before=number < end - 1)))
+        else:
+            shown += _bracketed(run)
+    rest = len(edits) - _MAX_EDITS
+    return [*shown, Piece("same", f" and {rest} more edit(s)")] if rest > 0 else shown
+
+
+def marked(pieces: Sequence[Piece]) -> list[Piece]:
+    """Return a whole edited line with its edits in brackets, for where there is no colour."""
+    brackets = {"same": "{}", "removed": "[-{}-]", "added": "{{+{}+}}"}
+    return [Piece(how, brackets[how].format(text)) for how, text in pieces]
+
+
+def _around(text: str, *, after: bool, before: bool) -> str:
+    """Keep only the words of an unchanged text that come just `after` an edit, or `before` one."""
+    if len(text) <= _CONTEXT_CHARS * (after + before) + 10:
+        return text
+    head, tail = text[: _CONTEXT_CHARS * after], text[len(text) - _CONTEXT_CHARS * before :]
+    head, tail = head.rpartition(" ")[0] or head, tail.partition(" ")[2] or tail
+    return f"{head} … {tail}" if after and before else f"{head}…{tail}"
+
+
+def _bracketed(edit: Sequence[Piece]) -> list[Piece]:
+    texts = {how: "".join(p.text for p in edit if p.how == how) for how in ("removed", "added")}
+    sides = [Piece(how, clip(text, _EDIT_CHARS)) for how, text in texts.items() if text.strip()]  # type: ignore[arg-type]
+    whole = texts["added"] or texts["removed"]
+    if not sides:
+        return [Piece("same", whole)]
+    start, end = " " * whole[0].isspace(), " " * whole[-1].isspace()
+    if len(sides) == 2:
+        return [
+            Piece("same", f"{start}["),
+            sides[0],
+            Piece("same", " → "),
+            sides[1],
+            Piece("same", f"]{end}"),
+        ]
+    sign = "+" if sides[0].how == "added" else "-"
+    return [Piece("same", f"{start}[{sign}"), sides[0], Piece("same", f"]{end}")]
+
+
 def _partners(olds: list[list[str]], news: list[list[str]]) -> dict[int, int]:
     """Pair old lines with new ones, the most alike first, so none takes another's best partner."""
     a, b = ([{w for w in line if not w.isspace()} for line in side] for side in (olds, news))
+    # Lines that were added or removed above an edit put its two sides that much further apart.
+    shifts = {0, len(b) - len(a)}
     likeness = {
         (i, j): 2 * len(a[i] & b[j]) / (len(a[i]) + len(b[j]) or 1)
         for i in range(len(a))
-        for j in range(max(0, i - _MAX_LINE_DISTANCE), min(len(b), i + _MAX_LINE_DISTANCE))
+        for at in (i + shift for shift in shifts)
+        for j in range(max(0, at - _MAX_LINE_DISTANCE), min(len(b), at + _MAX_LINE_DISTANCE))
     }
     partners, taken = dict[int, int](), set[int]()
     for i, j in sorted(likeness, key=lambda pair: (-likeness[pair], abs(pair[0] - pair[1]))):

@@ -1,5 +1,6 @@
 """The item that carries a change to the pipelines."""
 
+from functools import partial
 from typing import Any
 
 from ujin.errors import StoreError
@@ -7,6 +8,10 @@ from ujin.session.resources import Resources
 from ujin.sinks.routing import Outputs
 from ujin.store import NewSnapshot, TargetStore
 from ujin.store.baseline import Baseline
+from ujin.store.series import NewPoints
+from ujin.transforms.focus import WholeChange
+from ujin.transforms.numbers import points_of
+from ujin.utils.threads import compute
 
 
 class Change(dict[str, Any]):
@@ -22,23 +27,31 @@ class Change(dict[str, Any]):
         baseline: Baseline,
         outputs: Outputs,
         snapshot: NewSnapshot,
+        changed_at: float = 0.0,
     ) -> None:
+        """`changed_at` is the time of the target's change before this one."""
         super().__init__(event)
         self.target, self.baseline, self.outputs = target, baseline, outputs
-        self.snapshot = snapshot
+        self.snapshot, self.changed_at = snapshot, changed_at
         #: True once stored; False if another process stored its version first.
         self.stored: bool | StoreError = StoreError("ujin's ChangePipeline did not get the change")
 
     async def store(self, resources: Resources, *, quietly: bool = False) -> bool:
-        """Run the transforms, then commit the baseline, `dedupe`'s memory and the outbox rows.
+        """Run the transforms, then commit the baseline, their memories and the outbox rows.
 
         A change that is stored `quietly` is queued for no sink, but `dedupe` has still seen it.
         """
         database, outputs = resources.database, self.outputs
-        pending_events = await outputs.pack(dict(self), self.target, database, resources.options)
+        event, change = dict(self), WholeChange(self)
+        points = await compute(self._points, change)
+        pending_events = await outputs.pack(event, self.target, database, resources.options, change)
         pending_events = pending_events._replace(sinks=()) if quietly else pending_events
         result = (outputs.job_id, dict(self)) if outputs.job_id else None
-        commit = TargetStore(database).commit
+        commit = partial(TargetStore(database).commit, points=points)
         return await database.run(
             commit, self.target, self.baseline, True, pending_events, result, self.snapshot
         )
+
+    def _points(self, change: WholeChange) -> NewPoints:
+        points = points_of([part.difference for part in change.parts], change.payload)
+        return NewPoints(points, self["ts"], self.changed_at or self["ts"])

@@ -28,6 +28,7 @@ class Target:
         "breaker",
         "changed_at",
         "changes",
+        "conditions_checked",
         "delay",
         "doubtful_since",
         "error",
@@ -60,6 +61,8 @@ class Target:
         self.requested = False
         #: When a poll of it was last asked for, and when one last ended, by `time.monotonic`.
         self.queued_at = self.finished_at = 0.0
+        #: Whether its last payload is known to have the fields that its `when` transforms test.
+        self.conditions_checked = False
         self.restore(state, clock)
 
     def restore(self, state: TargetState, clock: Clock) -> None:

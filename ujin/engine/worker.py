@@ -16,13 +16,14 @@ from ujin.engine import events, notices
 from ujin.engine.change import Change
 from ujin.engine.target import OnChange, Target
 from ujin.engine.target_set import TargetSet
-from ujin.errors import Held, Skipped, StoreError, UjinError
+from ujin.errors import Broken, Held, Skipped, StoreError, UjinError
 from ujin.grading.dismissals import DISMISSED
 from ujin.poll.base import Pollable, PollResult, describe_change
 from ujin.poll.source import Source, Verdict
 from ujin.session import Session, current_session
 from ujin.store import NewSnapshot, PendingEvents
 from ujin.store.baseline import Baseline, BaselineVersion
+from ujin.transforms.chain import state_names
 from ujin.transforms.when import awaits_words
 from ujin.utils.threads import compute, is_our_cancellation, spawn
 from ujin.utils.values import plain, short_hash
@@ -74,13 +75,34 @@ class Worker:
             verdict = Verdict(self._failure(target, error), target.version)
         result, version, baseline = verdict
         result.latency_ms = result.latency_ms or round((time.monotonic() - began) * 1000, 1)
-        await self._notify(target, result)
+        failure = await self._check_conditions(target, result) if result.succeeded else None
+        await self._notify(target, failure or result)
         if baseline is None:
             # Keep a newer version that was taken over from another process during the poll.
             if version and version.number >= target.version_number:
                 target.version = version
-            return self._conclude(target, result)
-        return await asyncio.shield(spawn(self.finishing, self._finish(target, result, baseline)))
+            return self._conclude(target, failure or result)
+        finishing = self._finish(target, result, baseline, failure)
+        return await asyncio.shield(spawn(self.finishing, finishing))
+
+    async def _check_conditions(self, target: Target, result: PollResult) -> PollResult | None:
+        """Return a failure if a `when` tests a field that the source has never given.
+
+        The poll's baseline is stored all the same, so that the field's arrival is a change.
+        """
+        outputs, payload = target.job.outputs, result.payload
+        if not state_names(outputs.transforms) or (target.conditions_checked and payload is None):
+            return None
+        try:
+            if payload is None and (
+                stored := await self._db.run(self._targets.store.baseline, target.id, False)
+            ):
+                payload = stored.payload
+            problem = await outputs.problem(await compute(plain, payload), target.id, self._db)
+        except StoreError:  # saving logs the error, and the next poll checks again
+            return None
+        target.conditions_checked = problem is None
+        return PollResult.failure(Broken(problem, status=result.status)) if problem else None
 
     async def _notify(self, target: Target, result: PollResult) -> None:
         """Tell the sinks when a target has begun to fail, and when it has recovered."""
@@ -146,8 +168,10 @@ class Worker:
             prev = replace(prev, payload=stored.payload) if stored else prev
         return await compute(_judge, replace(result, outcome=None), prev, version)
 
-    async def _finish(self, target: Target, result: PollResult, baseline: Baseline) -> PollResult:
-        """Store a new baseline, in one transaction with its event or its items."""
+    async def _finish(
+        self, target: Target, result: PollResult, baseline: Baseline, failure: PollResult | None
+    ) -> PollResult:
+        """Store a new baseline with its event or its items, and record the poll, or `failure`."""
         store = self._targets.store
         announce = target.job.announces(result)
         try:
@@ -170,10 +194,10 @@ class Worker:
         except Exception as error:
             return self._conclude(target, self._failure(target, error))
         target.version = baseline.version
-        self._conclude(target, result)
+        self._conclude(target, failure or result)
         if announce and target.on_change:
             await self._call_back(target, target.on_change, result)
-        return result
+        return failure or result
 
     async def _call_back(self, target: Target, on_change: OnChange, result: PollResult) -> None:
         self._callbacks[target] = asyncio.current_task()
@@ -191,7 +215,9 @@ class Worker:
         self, target: Target, result: PollResult, baseline: Baseline, announce: bool
     ) -> bool:
         snapshot = await self._snapshot(target, result, baseline)
-        item = Change(snapshot.event, target.id, baseline, target.job.outputs, snapshot)
+        item = Change(
+            snapshot.event, target.id, baseline, target.job.outputs, snapshot, target.changed_at
+        )
         if not announce:
             return await item.store(self._session.resources, quietly=True)
         await self._session.publish(item)

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from ujin.sinks import markup
 from ujin.sinks.fitting import Layout, fit, utf16_length
-from ujin.sinks.message import compose
+from ujin.sinks.message import Message
 
 # These webhooks are recognised by path, since each has several hosts and may be behind a relay.
 _SLACK = re.compile(r"/services/T[A-Z0-9]+/B[A-Z0-9]+/\w+/?")
@@ -19,15 +19,15 @@ _WANTS_TEXT = re.compile(
 )
 
 
-def chat_message(url: str, event: dict[str, Any], name: str | None) -> dict[str, Any] | None:
-    """Return the JSON to send in place of the event to Slack or Discord, or None for other URLs."""
-    path = urlsplit(url).path
-    if _SLACK.fullmatch(path):
-        return {"text": _text(event, name, markup.SLACK_TEXT, 4000), "mrkdwn": False}
-    if _DISCORD.fullmatch(path):
-        content = _text(event, name, markup.MARKDOWN, 2000)
-        return {"content": content, "allowed_mentions": {"parse": []}}
-    return None
+def is_chat(url: str) -> bool:
+    return any(service.fullmatch(urlsplit(url).path) for service in (_SLACK, _DISCORD))
+
+
+def chat_message(url: str, message: Message) -> dict[str, Any]:
+    """Return the JSON to send in place of an event to Slack or Discord."""
+    if _SLACK.fullmatch(urlsplit(url).path):
+        return {"text": _text(message, markup.SLACK_TEXT, 4000), "mrkdwn": False}
+    return {"content": _text(message, markup.MARKDOWN, 2000), "allowed_mentions": {"parse": []}}
 
 
 def wants_chat_message(body: bytes) -> bool:
@@ -35,6 +35,6 @@ def wants_chat_message(body: bytes) -> bool:
     return bool(_WANTS_TEXT.search(body[:4096]))
 
 
-def _text(event: dict[str, Any], name: str | None, style: markup.Markup, limit: int) -> str:
+def _text(message: Message, style: markup.Markup, limit: int) -> str:
     layout = Layout(style, style, lambda title, body: utf16_length(f"{title}\n{body}") <= limit)
-    return "\n".join(filter(None, fit(compose(event, name), layout)))
+    return "\n".join(filter(None, fit(message, layout)))

@@ -127,7 +127,7 @@ class _Batch:
     def _encode(self, lines: Iterable[Iterable[Any]]) -> bytes:
         output = io.StringIO()
         writer = csv.writer(output, delimiter=self._config.delimiter)
-        writer.writerows(map(_cell, line) for line in lines)
+        writer.writerows(map(cell, line) for line in lines)
         return output.getvalue().encode(errors="replace")
 
     def _decode(self, start: bytes) -> str:
@@ -154,7 +154,7 @@ def _match(header: list[str], keys: Sequence[str]) -> list[str | None]:
         free: dict[str, list[str]] = {}
         for key in keys:
             if key not in placed:
-                heading = _cell(key).encode(errors="replace").decode()
+                heading = cell(key).encode(errors="replace").decode()
                 free.setdefault(normalize(heading), []).append(key)
         for column, name in enumerate(header):
             if matched[column] is None and free.get(normalize(name)):
@@ -162,7 +162,8 @@ def _match(header: list[str], keys: Sequence[str]) -> list[str | None]:
     return matched
 
 
-def _cell(value: Any) -> str:
+def cell(value: Any) -> str:
+    """Return a value as the text of a cell, which a spreadsheet will not run as a formula."""
     if not isinstance(value, str):
         return "" if value is None else json_line(value)
     return f"'{value}" if _FORMULA.match(value) else value

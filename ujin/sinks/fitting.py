@@ -14,6 +14,7 @@ from ujin.utils.values import encodable_text
 Line = list[Span]
 
 _LONGEST_TITLE = 250
+_RISKY = re.compile(r"[@<]|://|\]\(|^\(")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,14 @@ def utf16_length(text: str) -> int:
 
 def fit(message: Message, layout: Layout) -> tuple[str, str]:
     """Return a title and body that fit. Drop whole lines first, then the title, then the link."""
+    if message.diff_link:  # it is worth a few lines of a message, but not most of the first
+        title, text = _fit(message, layout, message.diff_link)
+        if len(text) - len(message.diff_link) - len(message.link or "") > 80 or "…" not in text:
+            return title, text
+    return _fit(message, layout, None)
+
+
+def _fit(message: Message, layout: Layout, diff_link: str | None) -> tuple[str, str]:
     markup, fits, lines = layout.body, layout.fits, _lines(message.body)
     link = encodable_text(message.link or "")
 
@@ -43,6 +52,7 @@ def fit(message: Message, layout: Layout) -> tuple[str, str]:
         if sum(span.text.count("```") for line in kept for span in line if span.trusted) % 2:
             texts.append("```")
         texts += [and_more(left_out)] if left_out else []
+        texts += [markup.link(diff_link)] if diff_link and linked else []
         return markup.newline.join([*texts, markup.link(link)] if link and linked else texts)
 
     title = _title(message.title, layout.title, layout.title_limit)
@@ -92,17 +102,34 @@ def _largest(limit: int, fits: Callable[[int], bool]) -> int:
 def _lines(spans: Sequence[Span]) -> list[Line]:
     lines: list[Line] = [[]]
     # Two values that a template puts side by side could form a mention, so they are joined first.
-    for trusted, group in groupby((span for span in spans if span.text), lambda span: span.trusted):
+    for look, group in groupby((span for span in spans if span.text), lambda span: span[1:]):
         text = encodable_text("".join(span.text for span in group))
         first, *others = re.split(r"\r\n|[\r\n]", text)
-        lines[-1].append(Span(first, trusted))
-        lines += ([Span(other, trusted)] for other in others)
+        lines[-1].append(Span(first, *look))
+        lines += ([Span(other, *look)] for other in others)
     filled = [n for n, line in enumerate(lines) if any(span.text.strip() for span in line)]
     return lines[filled[0] : filled[-1] + 1] if filled else [[]]
 
 
 def _write(line: Line, markup: Markup) -> str:
-    return "".join((markup.trusted if trusted else markup.escape)(text) for text, trusted in line)
+    # A mention or a link could form across a mark's edge, so a line with either is not marked.
+    if any(span.how != "same" for span in line) and not _can_mark(line, markup):
+        line = [Span("".join(span.text for span in line))]
+    return "".join(_written(span, markup) for span in line)
+
+
+def _can_mark(line: Line, markup: Markup) -> bool:
+    return markup.added != "{}" and not any(_RISKY.search(span.text) for span in line)
+
+
+def _written(span: Span, markup: Markup) -> str:
+    if span.trusted:
+        return markup.trusted(span.text)
+    if span.how == "same" or not (words := span.text.strip()):
+        return markup.escape(span.text)
+    before, _, after = span.text.partition(words)  # Markdown takes no space just inside a mark
+    mark = markup.added if span.how == "added" else markup.removed
+    return before + mark.format(markup.escape(words)) + after
 
 
 def _length(line: Line) -> int:
@@ -114,14 +141,14 @@ def _cut(line: Line, length: int) -> Line:
     if _length(line) <= length:
         return line
     kept = []
-    for text, trusted in line:
-        kept.append(Span(text[: max(length, 0)], trusted))
-        length -= len(text)
+    for span in line:
+        kept.append(span._replace(text=span.text[: max(length, 0)]))
+        length -= len(span.text)
     return [*kept, Span("…")]
 
 
 def _title(spans: Sequence[Span], markup: Markup, limit: int) -> str:
-    [line] = _lines([Span(re.sub(r"\s+", " ", text), trusted) for text, trusted in spans])
+    [line] = _lines([Span(re.sub(r"\s+", " ", text), trusted) for text, trusted, _ in spans])
 
     def start(length: int) -> str:
         return _write(_cut(line, length), markup).strip()

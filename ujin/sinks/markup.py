@@ -40,6 +40,9 @@ class Markup:
     #: Writes the literal text of the user's template.
     trusted: Callable[[str], str] = _unchanged
     newline: str = "\n"
+    #: The formats that mark words as removed and as added.
+    removed: str = "{}"
+    added: str = "{}"
 
     def escape(self, text: str) -> str:
         """Escape text, treating URLs apart since a backslash or zero-width space breaks them."""
@@ -106,20 +109,25 @@ HTML = Markup(
     lambda url: '<a href="{0}">{0}</a>'.format(html.escape(_defused_url(url))),
     trusted=_entities,
     newline="<br>",
+    removed="<s>{}</s>",
+    added="<b>{}</b>",
 )
 #: For chats, where a line break in the text is a line break on the screen.
-MARKDOWN = _markdown(lambda char: f"\\{char}")
-COMMONMARK = replace(MARKDOWN, newline="  \n")
+MARKDOWN = replace(_markdown(lambda char: f"\\{char}"), removed="~~{}~~", added="**{}**")
+#: CommonMark, like a Teams card, has no way to strike words out.
+COMMONMARK = replace(MARKDOWN, newline="  \n", removed="{}")
 #: Mattermost rewrites Slack's `<url|label>` before it reads any backslash.
-MATTERMOST = _markdown(lambda char: "&lt;" if char == "<" else f"\\{char}")
+MATTERMOST = replace(
+    _markdown(lambda char: "&lt;" if char == "<" else f"\\{char}"), removed="~~{}~~", added="**{}**"
+)
 #: A Teams card needs an empty line for a line break, and does not always link a bare URL.
-TEAMS = replace(MARKDOWN, link=_markdown_link, newline="\n\n")
+TEAMS = replace(MARKDOWN, link=_markdown_link, newline="\n\n", removed="{}")
 #: Python-Markdown, by which Apprise makes HTML, takes `\<b>` for a backslash and a tag.
-PYTHON_MARKDOWN = replace(_markdown(lambda char: f"&#{ord(char)};"), newline="  \n")
+PYTHON_MARKDOWN = replace(_markdown(lambda char: f"&#{ord(char)};"), newline="  \n", added="**{}**")
 #: Telegram's older Markdown would show a backslash before `]`. For the newer, Apprise adds one.
 TELEGRAM_MARKDOWN = _markdown(lambda char: char if char == "]" else f"\\{char}")
 #: For Slack, WhatsApp and others, where Apprise converts Markdown to the service's own markup.
-LOOKALIKES = _markdown(_lookalike)
+LOOKALIKES = replace(_markdown(_lookalike), added="**{}**")
 #: For text that goes to Slack directly, and so lacks the HTML entities that Apprise would add.
 SLACK_TEXT = Markup(
     lambda text: _entities(_no_mentions(text)),

@@ -4,14 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
-from ujin.diff.phrases import first_phrases, spell
-from ujin.diff.report import Diff, clip
+from ujin.diff.phrases import Phrase, first_phrases, plain_text, spell
+from ujin.diff.report import Diff, clip, tally
+from ujin.diff.words import How, Piece
 from ujin.store.outbox import is_notice
 
 _MAX_LINES = 12
 _MAX_NAMES = 12
+_DIFF_LISTS = ("added", "removed", "changed")
+_NEW_LINE = Piece("same", "\n")
 _ERROR_WIDTH = 400
 _RANDOM_ID = re.compile(r"[0-9a-f]{32}")
 _SEE_OUTBOX = "`ujin outbox` lists the alerts that have not arrived."
@@ -28,6 +31,8 @@ class Span(NamedTuple):
 
     text: str
     trusted: bool = False
+    #: Whether the words were removed or added, which some services can show.
+    how: How = "same"
 
 
 class Message(NamedTuple):
@@ -41,6 +46,8 @@ class Message(NamedTuple):
     more: int = 0
     #: The body of a template is sent as it is written, and gains the link only if it is cut.
     templated: bool = False
+    #: The address of the whole diff in the dashboard, which is left out if there is no room.
+    diff_link: str | None = None
 
 
 def notify_type(event: dict[str, Any]) -> str:
@@ -51,33 +58,61 @@ def notify_type(event: dict[str, Any]) -> str:
     return "success" if all(notice["event"] == "recovered" for notice in notices) else "failure"
 
 
-def compose(event: dict[str, Any], name: str | None = None) -> Message:
+def has_news(event: dict[str, Any]) -> bool:
+    """Return whether an event still has something to tell, after its transforms."""
+    matched = event.get("matched")
+    is_empty = isinstance(matched, dict) and not any(map(matched.get, _DIFF_LISTS))
+    return not is_empty
+
+
+def compose(
+    event: dict[str, Any], name: str | None = None, public_url: str | None = None
+) -> Message:
     """Return the message for a change or a notice. `name` is the job's name, if it has one."""
     if is_notice(event):
         return _digest(event["notices"]) if event["event"] == "notices" else _notice(event, name)
-    title, url, more = _title(event, name), event.get("url"), 0
+    title, url = _title(event, name), event.get("url")
     if isinstance(text := event.get("message"), str) and text.strip():
         return _message(title, [text], url)._replace(templated=True)
     if diff := event.get("matched") or event.get("diff"):
-        lines, more = _news(diff, event.get("payload"))
-    elif event.get("first"):
+        news, more = _news(diff, event.get("payload"), url or "?")
+        news += [[Piece("same", "That was so at the first poll.")]] * bool(event.get("first"))
+        body = [Span(f"{event['summary']}\n")] if event.get("summary") else []
+        body += (Span(text, how=how) for line in news for how, text in (*line, _NEW_LINE))
+        return Message([Span(title)], body, url, more, diff_link=_diff_link(event, public_url))
+    if event.get("first"):
         lines = [f"Now watching{_first_poll_ending(event.get('payload'))}"]
     else:  # a spider's item
         lines = [spell(event.get("payload"))]
-    return _message(title, [event.get("summary"), *lines], url, more)
+    return _message(title, [event.get("summary"), *lines], url)
 
 
-def _message(title: str, lines: Sequence[Any], url: str | None = None, more: int = 0) -> Message:
-    return Message([Span(title)], [Span("\n".join(map(str, filter(None, lines))))], url, more)
+def _message(title: str, lines: Sequence[Any], url: str | None = None) -> Message:
+    return Message([Span(title)], [Span("\n".join(map(str, filter(None, lines))))], url)
 
 
-def _news(diff: Diff, payload: Any) -> tuple[list[str], int]:
-    """Return the summary and the differences that add to it, and a count of those left out."""
-    summary = diff["summary"]
-    lines, more = first_phrases(diff, payload, _MAX_LINES)
-    if all(line.removeprefix("+ ").removeprefix("- ") in summary for line in lines):
+def _diff_link(event: dict[str, Any], public_url: str | None) -> str | None:
+    if not (public_url and event.get("diff") and event.get("job_id")):
+        return None
+    job = quote(str(event["job_id"]), safe="")
+    return f"{public_url.rstrip('/')}/ui/jobs/{job}?at={event.get('ts', 0):.3f}"
+
+
+def _news(diff: Diff, payload: Any, url: str) -> tuple[list[Phrase], int]:
+    """Return a line for each difference, after the summary if that helps, and count the rest."""
+    summary = [Piece("same", diff["summary"])]
+    lines, more = first_phrases(diff, payload, _MAX_LINES, url)
+    texts = [plain_text(line) for line in lines]
+    if any(change["field"] == "fingerprint" for change in diff["changed"]):
+        return [summary], 0  # a crawl's summary names the pages, and a hash tells nothing
+    if not all(text.startswith(("+ ", "- ")) for text in texts):  # it has edits, which go first
+        counts = (
+            "; ".join(tally(diff["added"], diff["removed"])) if diff["changed"] and more else ""
+        )
+        return [*lines, *[[Piece("same", counts)]] * bool(counts)], more
+    if all(text[2:] in diff["summary"] for text in texts):
         return [summary], more
-    return [summary, *(line for line in lines if line not in summary)], more
+    return [summary, *(line for line in lines if plain_text(line) not in diff["summary"])], more
 
 
 def _notice(notice: dict[str, Any], name: str | None) -> Message:

@@ -14,7 +14,7 @@ from ujin.config.secrets import secrets
 from ujin.sinks.base import DeliveryAttempt, Sink
 from ujin.sinks.fitting import fit
 from ujin.sinks.layouts import format_of, layout_of
-from ujin.sinks.message import Message, Span, compose, notify_type
+from ujin.sinks.message import Message, Span, compose, has_news, notify_type
 from ujin.store.outbox import is_notice
 from ujin.transforms.base import TransformContext
 from ujin.transforms.text import TemplateText, fill_template
@@ -76,10 +76,12 @@ class NotifySink(Sink[NotifyConfig]):
             yield self.from_config(self.config.model_dump() | {"urls": [url]})
 
     async def deliver(self, event: dict[str, Any], attempt: DeliveryAttempt) -> None:
-        await block(self._send, event, attempt.name, attempt.session.resources.options)
+        if has_news(event):
+            await block(self._send, event, attempt.name, attempt.session.resources.options)
 
     def _message(self, event: dict[str, Any], name: str | None, options: Options) -> Message:
-        message, config, context = compose(event, name), self.config, TransformContext(options)
+        message, config = compose(event, name, options.public_url), self.config
+        context = TransformContext(options)
         if is_notice(event):
             return message
         if config.title:
@@ -87,7 +89,7 @@ class NotifySink(Sink[NotifyConfig]):
         body = _fill(config.body or "", event, context)
         # As on a first poll, a template may find nothing, and Apprise sends no empty body.
         if any(span.text.strip() for span in body):
-            message = message._replace(body=body, more=0, templated=True)
+            message = message._replace(body=body, more=0, templated=True, diff_link=None)
         return message
 
     def _send(self, event: dict[str, Any], name: str | None, options: Options) -> None:

@@ -9,8 +9,10 @@ from typing import Any
 from ujin.config.environment import Options
 from ujin.config.secrets import secrets
 from ujin.session.resources import Resources
-from ujin.store import Database, History, PendingEvents, SinkRef
-from ujin.transforms.chain import Step, TransformFailed, memories, run_chain
+from ujin.store import Database, History, PendingEvents, SeriesStore, SinkRef
+from ujin.transforms.chain import Past, Step, TransformFailed, memories, run_chain, state_names
+from ujin.transforms.focus import WholeChange
+from ujin.utils.threads import compute
 from ujin.utils.values import short_hash
 
 logger = logging.getLogger(__name__)
@@ -44,23 +46,42 @@ class Outputs:
         return short_hash(sorted(sink.id for sink in self.sinks), *steps)[:12]
 
     async def pack(
-        self, event: dict[str, Any], target: str, database: Database, options: Options
+        self,
+        event: dict[str, Any],
+        target: str,
+        database: Database,
+        options: Options,
+        change: WholeChange | None = None,
     ) -> PendingEvents:
         """Run the transforms on an event, and return what to queue for the sinks."""
         if not self.transforms:
             return PendingEvents([event], self.sinks)
-        owner, remembered = self.job_id or target, {}
+        owner, past, change = self.job_id or target, Past(), change or WholeChange(event)
         if memories(self.transforms):
-            remembered = await database.run(History(database).remembered, owner)
+            past.remembered = await database.run(History(database).remembered, owner)
+        if state_names(self.transforms):
+            past.states = await database.run(SeriesStore(database).states, target)
+        if any(getattr(step.transform, "looks_back", 0) for step in self.transforms):
+            records = await compute(lambda: [part.difference.name for part in change.parts])
+            past.series = await database.run(SeriesStore(database).of_records, target, records)
         try:
-            events, seen = await run_chain(
-                self.transforms, event, remembered, options, self.variables
+            events, seen, states = await run_chain(
+                self.transforms, event, past, options, self.variables, change
             )
         except TransformFailed as error:
             reason = secrets.hide(str(error))
             logger.warning("the event for %s is parked: %s", event["job_id"], reason)
             return PendingEvents([event], [TRANSFORMS], parked=reason)
-        return PendingEvents(events, self.sinks, dedupe_owner=owner, seen=seen)
+        return PendingEvents(events, self.sinks, dedupe_owner=owner, seen=seen, states=states)
+
+    async def problem(self, payload: Any, target: str, database: Database) -> str | None:
+        """Say why a transform could never pass an event of a source that gives this payload."""
+        states = await database.run(SeriesStore(database).states, target)
+        for position, name in state_names(self.transforms).items():
+            check = self.transforms[position].transform.problem
+            if problem := await compute(check, payload, states.get(name, {})):
+                return str(problem)
+        return None
 
 
 class LoadedOutputs:

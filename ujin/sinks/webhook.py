@@ -13,7 +13,8 @@ from ujin.errors import PollError
 from ujin.fetch.post import is_temporary, json_request
 from ujin.handlers.guard import EgressRefused
 from ujin.sinks.base import DeliveryAttempt, Rejected, Sink, TryLater
-from ujin.sinks.chat import chat_message, wants_chat_message
+from ujin.sinks.chat import chat_message, is_chat, wants_chat_message
+from ujin.sinks.message import compose, has_news
 from ujin.sinks.refusals import http_reason, retry_after, secrets_in
 from ujin.utils.urls import login_header
 from ujin.utils.values import to_json
@@ -41,6 +42,8 @@ class WebhookSink(Sink[WebhookConfig]):
         return Backoff(self.config.backoff_secs, self.config.backoff_max_secs)
 
     async def deliver(self, event: dict[str, Any], attempt: DeliveryAttempt) -> None:
+        if is_chat(self.config.url) and not has_news(event):
+            return
         try:
             response = await attempt.session.download(self._request(event, attempt))
         except EgressRefused as refusal:
@@ -68,8 +71,11 @@ class WebhookSink(Sink[WebhookConfig]):
         return secrets_in(parts, [*values, config.hmac_secret or ""])
 
     def _request(self, event: dict[str, Any], attempt: DeliveryAttempt) -> Request:
-        config = self.config
-        body = to_json(chat_message(config.url, event, attempt.name) or event).encode()
+        config, sent = self.config, event
+        if is_chat(config.url):
+            public_url = attempt.session.resources.options.public_url
+            sent = chat_message(config.url, compose(event, attempt.name, public_url))
+        body = to_json(sent).encode()
         route = config.url, body, config.headers or {}, config.timeout_secs
         request = json_request(
             attempt.session, *route, method=config.method, verify_tls=config.verify_tls

@@ -11,6 +11,7 @@ from ujin.store.hosts import SiteStore
 from ujin.store.jobs import JobRecord, JobStore
 from ujin.store.lease import Lease
 from ujin.store.outbox import Outbox, OutboxEntry, PendingEvents, SinkRef
+from ujin.store.series import SeriesStore
 from ujin.store.snapshots import KEEP, NewSnapshot, Snapshots
 from ujin.store.strategies import StrategyFeedback
 from ujin.store.targets import TargetState, TargetStore
@@ -33,6 +34,7 @@ __all__ = [
     "OutboxEntry",
     "PendingEvents",
     "Run",
+    "SeriesStore",
     "SinkRef",
     "SiteStore",
     "Snapshots",

@@ -183,10 +183,13 @@ def _copy(db: sqlite3.Connection, original: str, target: str) -> None:
         " payload, pages, minor FROM snapshots WHERE target = ?",
         (target, original),
     )
-    db.execute(
-        "INSERT INTO dismissals SELECT ?, version, ts, rules FROM dismissals WHERE target = ?",
-        (target, original),
-    )
+    for table, columns in (
+        ("dismissals", "version, ts, rules"),
+        ("series", "record, field, currency, ts, value"),
+        ("conditions", "name, state"),
+    ):
+        query = f"INSERT INTO {table} SELECT ?, {columns} FROM {table} WHERE target = ?"
+        db.execute(query, (target, original))
     db.execute(
         "INSERT INTO seen (job, memory, name) SELECT ?, memory, name FROM seen WHERE job = ?"
         " ORDER BY number",

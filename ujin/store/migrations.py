@@ -379,6 +379,23 @@ MIGRATIONS: list[tuple[str, ...]] = [
             rules TEXT NOT NULL,        -- as JSON
             PRIMARY KEY (target, version)
         )""",
+        # A row for each new value of each number that a target watches.
+        """CREATE TABLE series (
+            target TEXT NOT NULL REFERENCES targets ON DELETE CASCADE,
+            record TEXT NOT NULL,
+            field TEXT NOT NULL,
+            currency TEXT NOT NULL,
+            ts REAL NOT NULL,
+            value REAL,                 -- NULL from when it had none
+            PRIMARY KEY (target, record, field, currency, ts)
+        ) WITHOUT ROWID""",
+        # What each `when` transform remembers, as JSON.
+        """CREATE TABLE conditions (
+            target TEXT NOT NULL REFERENCES targets ON DELETE CASCADE,
+            name TEXT NOT NULL,
+            state TEXT NOT NULL,
+            PRIMARY KEY (target, name)
+        )""",
     ),
 ]
 

@@ -18,6 +18,7 @@ from ujin.store.addresses import SinkRef as SinkRef
 from ujin.store.addresses import shown, successors
 from ujin.store.database import Database, as_dicts
 from ujin.store.history import packed, remember, unpacked
+from ujin.store.series import save_states
 
 #: The due time of a row that is to go at once, even if it is a notice that could wait for others.
 AT_ONCE = 0.0
@@ -65,11 +66,15 @@ class PendingEvents(NamedTuple):
     seen: Mapping[tuple[str, int], list[str]] | None = None
     #: The target's sinks that are not to get these events.
     skipped: Sequence[SinkRef] = ()
+    #: What the target's `when` transforms are to remember, if they have run.
+    states: Mapping[str, Any] | None = None
 
 
 def enqueue(db: sqlite3.Connection, target: str, pending: PendingEvents) -> None:
     """Queue each event for each of its sinks, within the caller's transaction."""
     remember(db, pending.dedupe_owner, pending.seen or {})
+    if pending.states:
+        save_states(db, target, pending.states)
     if not (pending.events and pending.sinks):
         return
     siblings = " ".join(sink.id for sink in (*pending.sinks, *pending.skipped))

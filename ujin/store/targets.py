@@ -14,6 +14,7 @@ from ujin.store.dismissals import load_dismissals
 from ujin.store.history import add_result
 from ujin.store.items import NewItems, add_items
 from ujin.store.outbox import PendingEvents, enqueue
+from ujin.store.series import NewPoints, add_points
 from ujin.store.snapshots import NewSnapshot, add_snapshot
 from ujin.utils.values import to_json
 
@@ -129,6 +130,7 @@ class TargetStore:
         snapshot: NewSnapshot | None = None,
         *,
         new_items: NewItems | None = None,
+        points: NewPoints | None = None,
     ) -> bool:
         """Store a baseline with its events, snapshot or items, all in one transaction.
 
@@ -164,6 +166,8 @@ class TargetStore:
                 add_snapshot(db, target, snapshot, blobs[::2])
             if new_items:
                 add_items(db, new_items)
+            if points:
+                add_points(db, target, points, version.number)
         return True
 
     def notify(self, target: str, sent: int, pending_events: PendingEvents) -> int:

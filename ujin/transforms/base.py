@@ -10,6 +10,8 @@ from ujin.config import Config, Text
 from ujin.config.environment import Options
 from ujin.config.kind import Kind
 from ujin.errors import Broken
+from ujin.transforms.conditions import PastSeries
+from ujin.transforms.focus import Part, WholeChange
 from ujin.utils.values import dig, put
 
 Event = dict[str, Any]
@@ -34,6 +36,20 @@ class TransformContext:
     seen: dict[str, None] = field(default_factory=dict)
     #: The value and the `${NAME}` of each variable that was masked in the source's pages.
     variables: Sequence[tuple[str, str]] = ()
+    #: What this step stored after the last change, and the past of the numbers that have moved.
+    state: dict[str, Any] = field(default_factory=dict)
+    series: PastSeries = field(default_factory=dict)
+    change: WholeChange = field(default_factory=lambda: WholeChange({}))
+    #: The parts of the change that the current event is about, or None while it is about all.
+    focus: Sequence[Part] | None = None
+
+    @property
+    def parts(self) -> Sequence[Part]:
+        return self.change.parts if self.focus is None else self.focus
+
+    @parts.setter
+    def parts(self, parts: Sequence[Part]) -> None:
+        self.focus = parts
 
     def timed(self, items: Iterable[T]) -> Iterator[T]:
         """Yield `items`, and raise `Broken` once the loop has used too much CPU time."""
@@ -55,6 +71,32 @@ class Transform(Kind[C], ABC):
     def memory(self) -> tuple[str, int] | None:
         """The name and size of the step's memory of earlier changes, or None if it has none."""
         return None
+
+    @property
+    def state_name(self) -> str | None:
+        """The name under which the step stores a state with each baseline, if it has one."""
+        return None
+
+    @property
+    def looks_back(self) -> float:
+        """How many seconds of each number's series the step needs."""
+        return 0.0
+
+    def next_state(self, context: TransformContext, told: Sequence[Part]) -> dict[str, Any]:
+        """Return the state to store, given the parts that have come through the whole chain."""
+        return {}
+
+    def problem(self, payload: Any, state: dict[str, Any]) -> str | None:
+        """Say why the step could never work on a source that gives this payload, if so."""
+        return None
+
+    def shape(self, item: Any) -> Any:
+        """Return what the step makes of one item that it keeps."""
+        return item
+
+    def keeps_removed(self, item: Any, context: TransformContext) -> bool:
+        """Return whether an event is still about the removal of this item after the step."""
+        return True
 
     @abstractmethod
     def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
@@ -79,11 +121,14 @@ class RecordTransform(Transform[P]):
     @abstractmethod
     def apply_to(self, record: dict[str, Any]) -> dict[str, Any]: ...
 
+    def shape(self, item: Any) -> Any:
+        return self.apply_to(item) if isinstance(item, dict) else item
+
     def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
         value = dig(event, self.config.path)
         if isinstance(value, list):
             context.check_size(len(value) * len(self.config_json))  # an upper bound on the growth
-            value = [self.apply_to(v) if isinstance(v, dict) else v for v in context.timed(value)]
+            value = [self.shape(item) for item in context.timed(value)]
         elif isinstance(value, dict):
             value = self.apply_to(value)
         yield event if value is None else put(event, self.config.path, value)

@@ -28,8 +28,8 @@ class _Choice(Transform[P]):
     @abstractmethod
     def passes(self, item: Any, context: TransformContext) -> bool: ...
 
-    def shape(self, item: Any) -> Any:
-        return item
+    def keeps_removed(self, item: Any, context: TransformContext) -> bool:
+        return not isinstance(item, dict) or not self.config.path or self.passes(item, context)
 
     def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
         path = self.config.path

@@ -62,6 +62,9 @@ class Flatten(Transform[FlattenConfig]):
     stored_name = "transform.flatten"
     Config = FlattenConfig
 
+    def keeps_removed(self, item: Any, context: TransformContext) -> bool:
+        return False  # each event is about one item that is there
+
     def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
         path, index = self.config.path, self.config.index
         if not isinstance(items := dig(event, path), list):

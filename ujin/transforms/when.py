@@ -1,214 +1,254 @@
-"""The `when` transform, which lets a change through only if its diff meets a condition."""
+"""The `when` transform, which lets a change through only if it meets a condition."""
 
-import logging
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from decimal import Decimal
-from typing import Annotated, Any, Self
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import Field, model_validator
 
-from ujin.config import Config, Json, Text, suggest
+from ujin.config import suggest
 from ujin.config.environment import Options
-from ujin.config.patterns import Pattern, matches
-from ujin.diff.phrases import records_in, summarise
+from ujin.diff.records import Difference, differences, leaves, text_in
 from ujin.diff.report import Diff, FieldChange
-from ujin.extract.prices import parse_amount
 from ujin.transforms.base import Event, Transform, TransformContext
 from ujin.transforms.chain import Step
-from ujin.utils.values import as_text, dig
+from ujin.transforms.conditions import Condition, Extremes, Judge, Side
+from ujin.transforms.focus import Part
+from ujin.transforms.numbers import FEW_LINES, Value, is_another_product, values_of
+from ujin.utils.values import dig
 
-logger = logging.getLogger(__name__)
-
-_STEP = re.compile(r"(\d+(?:\.\d+)?|\.\d+) ?(%?)")
 _WORD_KEYS = {"equals", "added_matches", "removed_matches"}
-_NUMBERS = re.compile(r"[-\u2212]?\d(?:[\d.,' ]*\d)?")
+_TESTS = [name for name in Condition.model_fields if name != "field"]
 
 
-def _step(text: str) -> str:
-    if not _STEP.fullmatch(text.strip()):
-        raise ValueError("should be an amount such as 5, or a share such as 10%")
-    return text.strip()
-
-
-_Step = Annotated[Text, AfterValidator(_step)]
-
-
-class WhenConfig(Config):
-    field: Text | None = None
-    below: float | None = None
-    above: float | None = None
-    equals: Json = None
-    dropped_by: _Step | None = None
-    rose_by: _Step | None = None
-    added_matches: Pattern | None = None
-    removed_matches: Pattern | None = None
+class WhenConfig(Condition):
+    all: tuple[Condition, ...] = Field((), max_length=20)
 
     @model_validator(mode="after")
     def _has_a_condition(self) -> Self:
-        if not self.model_fields_set - {"field"}:
-            names = ", ".join(name for name in type(self).model_fields if name != "field")
-            raise ValueError(f"give at least one of {names}")
+        if self.all and self.model_fields_set != {"all"}:
+            raise ValueError("'all' takes no other key beside it; put that condition in its list")
+        for condition in self.all or [self]:
+            if all(getattr(condition, name) is None for name in _TESTS):
+                raise ValueError(f"give at least one of {', '.join(_TESTS)}, or a list as 'all'")
         return self
 
 
 class When(Transform[WhenConfig]):
-    """Drops an event unless its diff meets a condition, and adds the part that did as `matched`."""
+    """Drops an event unless a record in it meets a condition, and keeps only those in `matched`."""
 
     stored_name = "transform.when"
     Config = WhenConfig
 
+    @property
+    def conditions(self) -> Sequence[Condition]:
+        return self.config.all or [self.config]
+
+    @property
+    def state_name(self) -> str:
+        # A new limit or step for the same fields goes on from the same highs and lows.
+        return " ".join(condition.field or "*" for condition in self.conditions)
+
+    @property
+    def looks_back(self) -> float:
+        return max(condition.lowest_in or 0 for condition in self.conditions)
+
     def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
+        extremes, now = Extremes(context.state.get("extremes", {})), event.get("ts") or 0.0
+        judge = Judge(extremes, context.series, now, context.options.regex_timeout_secs)
+        parts, text = context.parts, text_in(context.change.payload)
+        # Lines are no records, so two `when` in a row may each pass a line of their own.
+        if text is not None and any(part.has_matched for part in parts):
+            parts = context.change.parts
         if not isinstance(event.get("diff"), dict):
-            self._check_field(event)
-            return
-        matched = self._narrowed(event["diff"], context)
-        if matched["changed"] or matched["added"] or matched["removed"]:
-            matched["summary"] = summarise(matched, event.get("payload"))
-            yield event | {"matched": matched}
+            parts = self._at_first_poll(parts, text)
+        if self.config.all and text is not None:
+            met = self._lines_meeting_all(parts, text, judge)
+        else:
+            test = self._meeting_all if self.config.all else self._meeting_any
+            met = [found for part in context.timed(parts) if (found := test(part, judge))]
+        context.parts = met
+        return [event] if met else []
 
-    def _narrowed(self, diff: Diff, context: TransformContext) -> Diff:
-        config = self.config
-        changes = filter(None, map(self._for_field, context.timed(diff["changed"])))
-        changed = [c for c in changes if self._edit_counts(c["old"], c["new"], context)]
-        earlier = _earlier_lines(diff["removed"], diff["added"])
-        added, replaced = [], set[int]()
-        for position, item in context.timed(enumerate(diff["added"])):
-            value, before = self._value(item), earlier.get(position)
-            if self._crosses(None if before is None else diff["removed"][before], value):
-                added.append(item)
-                replaced |= set() if before is None else {before}
-            elif self._matches(config.added_matches, value, context):
-                added.append(item)
-        removed = [
-            item
-            for position, item in context.timed(enumerate(diff["removed"]))
-            if position in replaced
-            or self._matches(config.removed_matches, self._value(item), context)
+    def next_state(self, context: TransformContext, told: Sequence[Part]) -> dict[str, Any]:
+        extremes = Extremes(dict(context.state.get("extremes", {})))
+        alerted = {part.difference for part in told}
+        stepped = [condition for condition in self.conditions if condition.has_step]
+        for part in context.timed(context.change.parts) if stepped else ():
+            for value in _changed_values(part.difference, *stepped):
+                extremes.note(value)
+            for condition in stepped if part.difference in alerted else ():
+                for value in _values(part.difference, condition):
+                    extremes.reset(value)
+        given = {*context.state.get("given", ())}
+        records = [context.change.payload, *(part.difference.old for part in context.change.parts)]
+        for field in {c.field for c in self.conditions if c.field} - given:
+            given |= {field} if any(v is not None for v in _everywhere(records, field)) else set()
+        return {"extremes": extremes.stored, "given": sorted(given)}
+
+    def problem(self, payload: Any, state: dict[str, Any]) -> str | None:
+        """Say which field the source has never given, since that would be silence for good."""
+        if text_in(payload) is not None or not payload or not isinstance(payload, dict | list):
+            return None
+        for field in (c.field for c in self.conditions if c.field):
+            if field in state.get("given", ()):
+                continue
+            values = list(_everywhere([payload], field))
+            if not values and not _has_an_empty_list(payload):
+                names = {path.rpartition(".")[2] for path, _ in leaves(payload, depth=8)}
+                listed = ", ".join(sorted(name for name in names if not name.isdecimal())[:20])
+                hint = suggest(field.rpartition(".")[2], names) or f"; its fields are {listed}"
+                return f"`when` tests the field {field!r}, which no record has{hint}"
+            # Shops often remove the price of a product that is out of stock.
+            is_sold_out = False in _everywhere([payload], "in_stock")
+            if values and all(value is None for value in values) and not is_sold_out:
+                return f"`when` tests the field {field!r}, but the source gives no value for it"
+        return None
+
+    def _at_first_poll(self, parts: Sequence[Part], text: str | None) -> Sequence[Part]:
+        """Return what a first poll may tell of: a threshold that is met already, and no more."""
+        if not all(condition.has_threshold for condition in self.conditions):
+            return []
+        if text is None or len(parts) <= FEW_LINES:
+            return [replace(part, is_first=True) for part in parts]
+        # A whole page has many numbers, and only its prices can be meant.
+        priced = (p for p in parts if any(v.keys[1].currency for v in values_of(p.difference)))
+        return [replace(part, is_first=True) for part in priced]
+
+    def _meeting_any(self, part: Part, judge: Judge) -> Part | None:
+        condition = self.config
+        if part.is_first:
+            condition = condition.model_copy(update={"added_matches": None})
+        values = _changed_values(part.difference, condition)
+        met = [value for value in values if judge.comes_true(condition, value)]
+        if not met:
+            return None
+        if not isinstance(part.difference.latest, dict) and not part.difference.changes:
+            part = replace(part, sides=_sides_to_tell(condition, met[0], judge))
+        return _told(part, [(condition, value) for value in met], judge)
+
+    def _meeting_all(self, part: Part, judge: Judge) -> Part | None:
+        difference = part.difference
+        if difference.new is None or is_another_product(difference):
+            return None
+        tests = [(c, list(_values(difference, c))) for c in self.conditions]
+
+        def meets(side: Side) -> bool:
+            return all(any(judge.holds(c, value, side) for value in values) for c, values in tests)
+
+        pairs = [(condition, value) for condition, values in tests for value in values]
+        moved = [(c, value) for c, value in pairs if judge.comes_true(c, value)]
+        steps = any(judge.has_moved_enough(c, value) for c, value in moved)
+        if not (moved and meets("new")) or (
+            difference.old is not None and meets("old") and not steps
+        ):
+            return None
+        stepped = [(c, v) for c, v in pairs if judge.start_of_step(c, v) is not None]
+        return _told(part, [*moved, *(pair for pair in stepped if pair not in moved)], judge)
+
+    def _lines_meeting_all(self, parts: Sequence[Part], text: str, judge: Judge) -> list[Part]:
+        """Take a text for one record, which meets a condition if any of its lines does."""
+        edits = [next(values_of(part.difference)) for part in parts]
+        same = Counter(text.splitlines()) - Counter(value.new for value in edits)
+        values = [*edits, *(Value(Difference("", line, line), "", line, line) for line in same)]
+
+        def meets(side: Side) -> bool:
+            lines = [value for value in values if getattr(value, side) is not None]
+            return all(
+                (all if c.removed_matches else any)(judge.holds(c, value, side) for value in lines)
+                for c in self.conditions
+            )
+
+        steps = any(judge.has_moved_enough(c, value) for c in self.conditions for value in edits)
+        if not meets("new") or (meets("old") and not steps):
+            return []
+        return [
+            replace(part, has_matched=True)
+            for part, value in zip(parts, edits, strict=True)
+            if any(judge.comes_true(condition, value) for condition in self.conditions)
         ]
-        return Diff(summary="", added=added, removed=removed, changed=changed)
-
-    def _for_field(self, change: FieldChange) -> FieldChange | None:
-        """Narrow a change to `field`. `price` matches `items.3.price`, or a new object's price."""
-        field = self.config.field
-        if not field or f".{change['field']}".endswith(f".{field}"):
-            return change
-        within = field.removeprefix(f"{change['field']}.")
-        old, new = dig(change["old"], within), dig(change["new"], within)
-        path = f"{change['field']}.{within}".lstrip(".")
-        return None if old == new else FieldChange(key=change["key"], field=path, old=old, new=new)
-
-    def _value(self, item: Any) -> Any:
-        return _field_of(item, self.config.field) if isinstance(item, dict) else item
-
-    def _edit_counts(self, old: Any, new: Any, context: TransformContext) -> bool:
-        def only(pattern: str | None, one: Any, other: Any) -> bool:
-            in_one = self._matches(pattern, one, context)
-            return in_one and not self._matches(pattern, other, context)
-
-        return (
-            self._crosses(old, new)
-            or only(self.config.added_matches, new, old)
-            or only(self.config.removed_matches, old, new)
-        )
-
-    def _crosses(self, old: Any, new: Any) -> bool:
-        """Return whether a value crossed a threshold. With no `old`, being beyond it counts."""
-        config = self.config
-        wanted = config.equals
-        if wanted is not None and _equal(new, wanted) and not _equal(old, wanted):
-            return True
-        steps = config.dropped_by, config.rose_by
-        if all(limit is None for limit in (config.below, config.above, *steps)):
-            return False
-        before, after = _number(old), _number(new)
-        if after is None:
-            return False
-        for sign, limit, step in ((-1, config.below, steps[0]), (1, config.above, steps[1])):
-            if (edge := _number(limit)) is not None:
-                was_beyond = before is not None and sign * (before - edge) > 0
-                if sign * (after - edge) > 0 and not was_beyond:
-                    return True
-            if step and before is not None and 0 < sign * (after - before) >= _size(step, before):
-                return True
-        return False
-
-    def _matches(self, pattern: str | None, value: Any, context: TransformContext) -> bool:
-        if pattern is None or value is None:
-            return False
-        parts = value.values() if isinstance(value, dict) else [value]
-        seconds = context.options.regex_timeout_secs
-        return any(matches(pattern, as_text(part), seconds) for part in parts)
-
-    def _check_field(self, event: Event) -> None:
-        """Warn of an unknown field, since a misspelt name would keep the job silent for good."""
-        payload, field = event.get("payload"), self.config.field
-        names = set(_names(payload)) if field and isinstance(payload, list) else None
-        if field and names and field.rpartition(".")[2] not in names:
-            hint = suggest(field, names)
-            logger.warning("%s: when finds no field %r%s", event["job_id"], field, hint)
 
 
 def awaits_words(steps: Iterable[Step], diff: Diff, options: Options) -> bool:
     """Return whether a `when` among `steps` names words that a text's diff gains or loses."""
     added, removed = Counter(diff["added"]), Counter(diff["removed"])
     net = Diff(summary="", added=[*added - removed], removed=[*removed - added], changed=[])
-    for step in steps:
-        if isinstance(step.transform, When):
-            words = step.transform.config.model_dump(include=_WORD_KEYS, exclude_none=True)
-            if words and any(When.from_config(words).run({"diff": net}, TransformContext(options))):
-                return True
-    return False
+    judge = Judge(Extremes(), {}, 0.0, options.regex_timeout_secs)
+    whens = (step.transform for step in steps if isinstance(step.transform, When))
+    words = [c.model_dump(include=_WORD_KEYS) for when in whens for c in when.conditions]
+    return any(
+        judge.comes_true(Condition.model_construct(**keys), value)
+        for difference in (differences(net, None) if words else ())
+        for value in values_of(difference)
+        for keys in words
+    )
 
 
-def _names(value: Any) -> Iterator[str]:
-    for record in records_in(value):
-        for name, part in record.items():
-            yield name
-            yield from _names(part) if isinstance(part, dict | list) else ()
+def _changed_values(difference: Difference, *conditions: Condition) -> Iterator[Value]:
+    """Yield the values that a change has moved and that any of the conditions tests."""
+    for field in dict.fromkeys(condition.field for condition in conditions):
+        if not difference.changes:
+            yield from _values(difference, Condition(field=field))
+            continue
+        for value in values_of(difference):
+            if not field or f".{difference.prefix}{value.field}".endswith(f".{field}"):
+                yield value
+                continue
+            within = field.removeprefix(f"{value.field}.")  # a whole object came or went
+            old, new = dig(value.old, within), dig(value.new, within)
+            if old != new:
+                yield Value(difference, f"{value.field}.{within}".lstrip("."), old, new)
 
 
-def _field_of(record: dict[str, Any], field: str | None) -> Any:
-    return record[field] if field in record else dig(record, field)
+def _values(difference: Difference, condition: Condition) -> Iterator[Value]:
+    """Yield the values of a record that a condition tests, whether or not they have moved."""
+    old, new, field = difference.old, difference.new, condition.field
+    record = difference.latest
+    if not (field and isinstance(record, dict)):
+        yield from (
+            values_of(difference) if difference.changes else [Value(difference, "", old, new)]
+        )
+    elif field in record:
+        yield Value(difference, field, (old or {}).get(field), (new or {}).get(field))
+    else:
+        paths = [path for path, _ in leaves(record) if f".{path}".endswith(f".{field}")]
+        yield from (Value(difference, p, dig(old, p), dig(new, p)) for p in paths or [field])
 
 
-def _earlier_lines(removed: list[Any], added: list[Any]) -> dict[int, int]:
-    """Map the position of each added line to that of the removed line that it replaces."""
-    if not all(isinstance(line, str) for line in (*removed, *added)):
-        return {}
-    if len(removed) == len(added) == 1:
-        return {0: 0}
-    alike = defaultdict(list)
-    for position in reversed(range(len(removed))):
-        alike[_NUMBERS.sub("", removed[position])].append(position)
-    olds = (alike[_NUMBERS.sub("", line)] for line in added)
-    pairs = {position: same.pop() for position, same in enumerate(olds) if same}
-    edited = set(pairs.values())
-    # A line with no word, such as a bare price, is no edit if the line above it was replaced too.
-    return {
-        new: old
-        for new, old in pairs.items()
-        if re.search(r"[^\W\d]{4}", added[new])
-        or not (new and old and new - 1 not in pairs and old - 1 not in edited)
-    }
+def _sides_to_tell(condition: Condition, value: Value, judge: Judge) -> tuple[str, ...]:
+    """Return the sides of an edited line that met a condition. A number needs both."""
+    sides = {"added_matches": "new", "removed_matches": "old"}
+    if judge.comes_true(condition.model_copy(update=dict.fromkeys(sides)), value):
+        return "old", "new"
+    alone = {side: {key: getattr(condition, key)} for key, side in sides.items()}
+    return tuple(s for s in alone if judge.comes_true(Condition.model_construct(**alone[s]), value))
 
 
-def _number(value: Any) -> Decimal | None:
-    """Return a value as a Decimal, so that 20.00 → 18.00 is a drop of exactly 10%."""
-    if isinstance(value, str):
-        return parse_amount(value)
-    return Decimal(str(value)) if type(value) in (int, float) else None
+def _told(part: Part, met: Sequence[tuple[Condition, Value]], judge: Judge) -> Part:
+    """Return a part with only the edits that met a condition, each from where its step began."""
+    difference = part.difference
+    changes = {change["field"]: change for change in part.changes} if part.has_matched else {}
+    for condition, value in met if difference.changes else ():
+        old, field = value.old, difference.prefix + value.field
+        if (start := judge.start_of_step(condition, value)) not in (None, value.numbers[0]):
+            old = str(start) if isinstance(value.new, str) else float(start or 0)
+        change = FieldChange(key=difference.changes[0]["key"], field=field, old=old, new=value.new)
+        if (known := judge.watched_for(condition, value)) is not None:
+            change["lowest_in"] = {"seconds": condition.lowest_in or 0, "watched": known}
+        changes[field] = change
+    return replace(part, changes=tuple(changes.values()), has_matched=True)
 
 
-def _size(step: str, of: Decimal) -> Decimal:
-    amount = Decimal(step.rstrip("% "))
-    return amount * abs(of) / 100 if step.endswith("%") else amount
+def _everywhere(payloads: Iterable[Any], field: str) -> Iterator[Any]:
+    """Yield each value whose dotted path is `field`, or ends with it."""
+    for payload in payloads:
+        for path, value in leaves(payload, depth=8):
+            if f".{field}." in f".{path}.":
+                yield value
 
 
-def _equal(value: Any, wanted: Any) -> bool:
-    if isinstance(value, bool) and str(wanted).lower() in ("yes", "no"):
-        return value is (str(wanted).lower() == "yes")
-    if type(wanted) in (int, float):
-        return _number(value) == _number(wanted)
-    return value is not None and as_text(value).casefold() == as_text(wanted).casefold()
+def _has_an_empty_list(payload: Any) -> bool:
+    """Return whether a payload only wraps a list, which may have the field once it has items."""
+    is_record = isinstance(payload, dict) and payload.keys() & {"name", "title"}
+    return not is_record and any(value == [] for _, value in leaves(payload, depth=3))

@@ -16,7 +16,9 @@ from ujin.poll.source import Source
 from ujin.registry import SOURCES
 from ujin.store.baseline import Baseline
 from ujin.store.snapshots import Snapshot, Snapshots
-from ujin.transforms.chain import Step, TransformFailed, run_chain
+from ujin.transforms.chain import Past, Step, TransformFailed, run_chain
+from ujin.transforms.focus import WholeChange
+from ujin.transforms.numbers import SeriesKey, points_of
 from ujin.transforms.when import awaits_words
 
 Fate = Literal["first", "kept", "minor", "silenced", "failed", "unknown"]
@@ -97,12 +99,14 @@ async def replay(
 
 
 class _Replay:
-    """Holds the baseline and the `dedupe` memories of one replay."""
+    """Holds the baseline and the transforms' memories of one replay."""
 
     def __init__(self, rule: TargetRule, origin: str, options: Options) -> None:
         self._rule, self._origin, self._options = rule, origin, options
         self._baseline: Baseline | None = None
         self._remembered: dict[str, set[str]] = {}
+        self._series: dict[SeriesKey, list[tuple[float, float | None]]] = {}
+        self._past = Past(self._remembered, series=self._series)
 
     async def judge(self, stored: Snapshot) -> tuple[Fate, str]:
         """Return a version's fate, and its alert's text or the reason why it has no alert."""
@@ -119,14 +123,19 @@ class _Replay:
                 return "silenced", "by the compare keys"
             event |= {name: getattr(result, name) for name in _JUDGED}
         steps = [step for step in self._rule.transforms if step.kind_spec.kind != "summarize"]
-        events, seen = await run_chain(steps, event, self._remembered, self._options)
+        change = WholeChange(event)
+        events, seen, self._past.states = await run_chain(
+            steps, event, self._past, self._options, change=change
+        )
+        for point in points_of([part.difference for part in change.parts], change.payload):
+            self._series.setdefault(point.key, []).append((stored.ts, point.new))
         for (memory, _), names in seen.items():
             self._remembered.setdefault(memory, set()).update(names)
         if event["first"]:
             return ("unknown", "no version before it is there") if stored.diff else ("first", "")
-        if not events:
-            return "silenced", "by the transforms"
-        return "kept", (events[0].get("matched") or event["diff"])["summary"]
+        told = (one.get("matched") or event["diff"] for one in events)
+        summary = next(filter(None, (diff["summary"] for diff in told)), None)
+        return ("kept", summary) if summary else ("silenced", "by the transforms")
 
     def _minor(self, stored: Snapshot, result: PollResult) -> str | None:
         """Return why a version would be minor. What was learned from unstored polls still holds."""

@@ -46,8 +46,8 @@ def shown(diff: Diff, payload: Any, limit: int) -> DiffView:
     )
     texts = ([as_text(i)[:_LINE] for i in side if type(i) is not dict] for side in (removed, added))
     edits = [
-        (name, change["field"], _cell(change["old"]), _cell(change["new"]))
-        for change, name in zip(changed, labels(changed, payload), strict=True)
+        (name, field, _cell(change["old"]), _cell(change["new"]))
+        for change, (name, field) in zip(changed, labels(changed, payload), strict=True)
     ]
     total = len(diff["added"]) + len(diff["removed"]) + len(diff["changed"])
     lines = [[_trimmed(piece) for piece in line] for line in word_diff(*texts)]

@@ -37,6 +37,7 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
         view: Literal["changes", "spec", "delete"] = "changes",
         old: _Version = None,
         new: _Version = None,
+        at: float | None = None,
         field: str = "",
         page: PageNumber = 1,
     ) -> Response:
@@ -46,6 +47,8 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
             text = _as_yaml(catalog.get(id).shown or {})
             return render(request, view, **head, text=text, error=None)
         await catalog.poller.target_set.save()
+        if at is not None:  # a message links to its change by the change's time
+            old, new = await compute(history.versions_at, target.id, at)
         if new is not None:
             values = await compute(history.comparison, target.id, old, new)
             return render(request, "compare", **head, **values)
@@ -84,6 +87,12 @@ class _JobHistory:
 
     def reason(self, target: str, job: str, paused: bool) -> dict[str, Any]:
         return why.why(self._db, target, job, time.time(), paused=paused)
+
+    def versions_at(self, target: str, ts: float) -> tuple[int | None, int | None]:
+        """Return the versions before and after the change at a time, if that is still stored."""
+        times = self._snapshots.times(target)
+        new = next((version for version, at in times.items() if abs(at - ts) < 0.001), None)
+        return max((version for version in times if version < (new or 0)), default=None), new
 
     def timeline(self, target: str, job: str, field: str, page: int) -> dict[str, Any]:
         versions = self._snapshots.times(target)
