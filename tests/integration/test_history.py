@@ -85,7 +85,11 @@ def test_what_python_polls_has_a_history_too(site):
 
 
 def test_replay_tries_the_edited_rule_and_stores_nothing(site):
-    sweeps(site, {}, *(PAGE.format(*pair) for pair in [(20, 1), (20, 2), (19, 3), (10, 4)]))
+    sweeps(
+        site,
+        {"compare": "text"},
+        *(PAGE.format(*pair) for pair in [(20, 1), (20, 2), (19, 3), (10, 4)]),
+    )
     before, hits = cli("history", site(), "--json"), len(site.hits)
     assert "3 of 3 alert(s) kept" in cli("replay", site())
     when = [{"when": {"dropped_by": "10%"}}]

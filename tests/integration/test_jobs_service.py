@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, Reply, free_port, job, part, read_lines, ujin, until, write
+from tests.support import DATA, ROOT, Reply, free_port, job, part, read_lines, ujin, until, write
 from ujin.jobs.client import JobsClient, ServiceError
 
 pytestmark = pytest.mark.usefixtures("loopback")
@@ -247,19 +247,10 @@ def test_every_route_is_typed_in_the_openapi_document(serve, command):
     routes = {
         f"{method.upper()} {path}": paths[path][method] for path in paths for method in paths[path]
     }
-    names = "services", "scraping", "rendering", "crawling", "watchlists", "pages", "platforms"
-    pages = [(ROOT / "docs" / f"{name}.md").read_text() for name in names]
-    sections = {part.partition("\n")[0]: part for part in "".join(pages).split("\n## ")}
-    scraping = ["Routes and commands", "Crawl routes", "Page routes", "Social routes"]
-    shared = {"scrape-serve": scraping, "api": ["On both"]}
-    shared["jobs-serve"] = [
-        "On both",
-        "`ujin scrape-serve`",
-        "Watchlist routes",
-        *shared["scrape-serve"],
-    ]
-    manual = "".join(sections[name] for name in (f"`ujin {command}`", *shared.get(command, ())))
-    assert set(routes) == set(re.findall(r"`((?:GET|POST|PUT|PATCH|DELETE) /[^`?]*)", manual))
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    documented = set(re.findall(r"`((?:GET|POST|PUT|PATCH|DELETE) /[^`?]*)", manual))
+    pinned = re.findall(r"^route \S+ (.*)", (DATA / "surface.txt").read_text(), re.M)
+    assert (routes.keys() - documented, documented - set(pinned)) == (set(), set())
     for route in routes.values():
         content = route["responses"]["200"]["content"]
         assert content.keys() & {

@@ -20,7 +20,7 @@ def test_a_minor_change_is_on_record_and_sends_nothing(site):
     for site["/"] in page(), page(fee=15), page("Shop", 15):
         rows.append(sweep()["terms"])
     reason = "only a menu changed"
-    assert [(row["outcome"], row["minor"]) for row in rows[1:]] == [
+    assert [(row["outcome"], row.get("minor")) for row in rows[1:]] == [
         ("changed", None),
         ("unchanged", reason),
     ]
@@ -79,12 +79,12 @@ async def test_naming_text_or_auto_keeps_a_targets_baseline(site):
     assert firsts == [True, False, False]
 
 
-def test_preview_shows_what_counts_and_proposes_no_rule_for_what_is_minor(site):
+def test_preview_shows_what_counts_and_what_is_minor(site):
     site["/"] = lambda hit: page(f"Menu {len(site.hits)}")
     shown = ujin("preview", site(), "--wait", 0).stdout
     counts, _, minor = shown.partition("would be minor")
     assert ("The fee is 10" in counts, "Menu" in counts) == (True, False)
-    assert ("Menu 2  (a menu)" in minor, "and is minor" in minor, "proposed" in minor) == (
+    assert ("Menu 2  (a menu)" in minor, "and is minor" in minor, "need no rule" not in minor) == (
         True,
         True,
         False,

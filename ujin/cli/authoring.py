@@ -74,6 +74,7 @@ def _show(report: dict[str, Any], config: dict[str, Any]) -> None:
     if report["ignore_order"]:
         rules["ignore_order"] = True
     verdict = "Nothing differed between the fetches. " if report["stable"] else ""
+    verdict += "You need no rule against a minor change. " * bool(report["minor"] and rules)
     out.print(
         f"\n{verdict}As a target{', with the proposed rules' if rules else ''}:", style="bold"
     )

@@ -219,8 +219,9 @@ def run(main: Callable[[], Awaitable[None]], graceful: Callable[[], None] | None
 
 def _json_line(key: str, result: PollResult) -> str:
     row = {"key": key} | {
-        name: getattr(result, name) for name in (*_JSON_FIELDS, "payload", "diff", "minor")
+        name: getattr(result, name) for name in (*_JSON_FIELDS, "payload", "diff")
     }
+    row |= {"minor": result.minor} if result.minor else {}
     return json.dumps(plain(row))
 
 

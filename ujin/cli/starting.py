@@ -31,8 +31,8 @@ sinks:
   #     hmac_secret: ${HOOK_SECRET}
 
 targets:
-  # A page. A change in its content is an alert, and one in its menus or adverts is not.
-  - site:
+  # A page, compared by its visible text. As a `site`, its menus and adverts would not count.
+  - http:
       url: https://example.com/
       # selectors: [h1, .price]       # only these regions count
       # ignore: ['\\d+ visitors']      # and these matches do not

@@ -80,8 +80,7 @@ def _with_rules(source: SitePollable, rules: dict[str, Any]) -> Any:
 
 
 def _first_diff(source: SitePollable, pages: Sequence[Page], options: Options) -> Diff | None:
-    """Return the first difference from the first fetch that would be an alert."""
-    return next((r.diff for r in _differences(source, pages, options) if r.changed), None)
+    return next((result.diff for result in _differences(source, pages, options)), None)
 
 
 def _differences(
