@@ -62,7 +62,7 @@ def test_a_piped_diff_marks_words(site):
 def test_a_messages_link_opens_its_diff(site, other, serve, loopback):
     service = serve("jobs-serve", UJIN_PUBLIC_URL="https://ujin.test", UJIN_ALLOW_COMMANDS="1")
     other["*"], sink = "ok", part("notify", urls=f"json://{other.url[7:]}")
-    service.post("/jobs", job(part("site", url=site()), sink, id="a b", quiet_first=True))
+    service.post("/jobs?id=a%20b", job(part("site", url=site()), sink, quiet_first=True))
     for site["/"] in "<p>Fee: apple", "<p>Fee: banana", "<p>Fee: cherry":
         service.post("/jobs/a%20b/run")
     until(lambda: other.hits)

@@ -165,7 +165,7 @@ def test_the_routes(site, serve, loopback):
     assert [(e.id.replace("-", "")[9:], e.link) for e in feed.entries] == [
         (c["id"], site()) for c in changes
     ]
-    assert "+ &lt;script&gt;" in feed.entries[0].content[0].value
+    assert "→ &lt;script&gt;" in feed.entries[0].content[0].value
 
     assert "1 of 1 alert(s) kept" in cli("replay", id)
     write(
