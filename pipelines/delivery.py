@@ -24,6 +24,7 @@ class DeliveryPipeline:
         self._running: asyncio.Task[None] | None = None
         self._drained = False
         session.crawler.signals.connect(self.worker.begin_sweep, signals.sweep_started)
+        session.crawler.signals.connect(self.worker.begin_serving, signals.serving_started)
         session.crawler.signals.connect(self.worker.hurry, signals.clock_set_back)
         session.crawler.signals.connect(self.worker.wake, signals.events_queued)
         # Webhooks need the downloader, which is gone by the time of close_spider.

@@ -15,7 +15,7 @@ from ujin.poll.callback import CallbackSource
 from .base import structured
 from .polling import PollingSpider
 
-_SCHEDULE_KEYS = ("base", "min", "max", "grow", "shrink", "jitter", "cron")
+_SCHEDULE_KEYS = ("base", "min", "max", "grow", "shrink", "jitter", "cron", "active")
 _JOB_KEYS = (*_SCHEDULE_KEYS, "transforms", "sinks", "notify_failures", "grace")
 _FETCH_KEYS = ("headers", "cookies", "proxy", "timeout_secs", "verify_tls", "render")
 _SOURCE_KEYS = (*_FETCH_KEYS, "item_key", "ignore_fields", "allow_empty")
@@ -46,7 +46,10 @@ class PollSpider(PollingSpider):
         if not self.start_urls or isinstance(self.start_urls, str):
             raise ConfigError(f"{type(self).__name__} needs a list of URLs in start_urls")
         own = self._keys(*_JOB_KEYS)
-        if "cron" in own:  # without a cron line, `timezone` is the spider's own attribute
+        if own.keys() & {
+            "cron",
+            "active",
+        }:  # without those, `timezone` is the spider's own attribute
             own |= self._keys("timezone")
         config = self._keys(*_SOURCE_KEYS)
         if self.settings.getpriority("DOWNLOAD_TIMEOUT"):

@@ -96,8 +96,7 @@ class PollingSpider(BaseSpider):
     async def _sweep(self, poller: Poller, plan: Plan) -> None:
         """Poll each target once. As in `ujin sweep`, a poll that saw nothing fails the command."""
         await poller.load(plan)
-        every = poller.target_set.targets.values()
-        targets = list(poller.due() if self.run_arguments.due else every)
+        targets = poller.due() if self.run_arguments.due else poller.enabled()
         missed: list[bool] = []
         try:
             await poller.sweep(targets, lambda _, result: missed.append(result.missed))

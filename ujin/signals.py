@@ -3,6 +3,9 @@
 #: A sweep is about to poll its targets.
 sweep_started = object()
 
+#: A daemon is about to poll its targets as they come due.
+serving_started = object()
+
 #: A sweep or a run has stored its last result.
 polling_finished = object()
 

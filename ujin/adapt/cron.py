@@ -19,7 +19,7 @@ def next_tick(expression: str, timezone: str, after: float) -> float:
     return next((tick.timestamp() for tick in ticks if tick.timestamp() > after), float("inf"))
 
 
-def _expression(text: str) -> str:
+def checked_cron(text: str) -> str:
     if len(fields := text.split()) != 5:
         raise ValueError("should have five fields: minute, hour, day of month, month and weekday")
     fields[4] = fields[4].upper().replace("-SUN", "-7")
@@ -41,5 +41,5 @@ def _timezone(name: str) -> str:
     return name
 
 
-Cron = Annotated[Text, AfterValidator(_expression)]
+Cron = Annotated[Text, AfterValidator(checked_cron)]
 Timezone = Annotated[str, AfterValidator(_timezone)]

@@ -12,10 +12,14 @@ from ujin.adapt.backoff import Backoff
 from ujin.adapt.cadence import AdaptiveInterval, Cadence
 from ujin.adapt.cron import EVERY_MINUTE, Cron, Timezone, next_tick
 from ujin.adapt.jitter import Jitter
+from ujin.adapt.windows import ActiveWindows, next_active
 from ujin.config import Config, Duration
 from ujin.errors import ConfigError
 
 Mode = Literal["adaptive", "cron", "once"]
+
+#: The keys that only an adaptive schedule uses.
+ADAPTIVE_KEYS = ("base", "min", "max", "grow", "shrink", "jitter", "active")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,13 +35,21 @@ class Schedule:
     mode: Mode = "adaptive"
     cron: str = EVERY_MINUTE
     timezone: str = "UTC"
+    #: The weekly windows in which an adaptive schedule polls. With none, it always does.
+    active: tuple[str, ...] = ()
 
     def dump(self) -> str:
         return _dumped(self)
 
     @classmethod
     def load(cls, dumped: str) -> "Schedule":
-        return cls(**json.loads(dumped))
+        keys = json.loads(dumped)
+        return cls(**keys | {"active": tuple(keys.get("active", ()))})
+
+    def next_active(self, after: float) -> float:
+        """Return the first time from `after` on that lies in an active window."""
+        is_limited = self.active and self.mode == "adaptive" and after < math.inf
+        return next_active(self.active, self.timezone, after) if is_limited else after
 
     def next_fixed(self, now: float) -> float:
         """Return the first run after `now` for the `cron` and `once` modes."""
@@ -73,6 +85,7 @@ class ScheduleConfig(Config):
     mode: Mode | None = None
     cron: Cron | None = None
     timezone: Timezone | None = None
+    active: ActiveWindows | None = None
 
     def over(self, defaults: Schedule) -> Schedule:
         """Apply these keys to `defaults`, widening a default bound to fit what is written."""
@@ -83,6 +96,10 @@ class ScheduleConfig(Config):
         maximum = self.max or max([defaults.maximum, *written])
         if minimum > maximum:
             raise ConfigError(f"'min' ({minimum:g} s) is longer than 'max' ({maximum:g} s)")
+        mode = self.mode or ("cron" if self.cron else defaults.mode)
+        if mode == "cron" and (ignored := self._adaptive_keys()):
+            cure = "remove one of them" if self.cron else "add `mode: adaptive`"
+            raise ConfigError(f"a cron schedule would ignore {', '.join(ignored)}; {cure}")
         return Schedule(
             self.base or defaults.base,
             minimum,
@@ -90,7 +107,20 @@ class ScheduleConfig(Config):
             self.grow or defaults.grow,
             self.shrink or defaults.shrink,
             self.jitter or defaults.jitter,
-            self.mode or ("cron" if self.cron else defaults.mode),
+            mode,
             self.cron or defaults.cron,
             self.timezone or defaults.timezone,
+            defaults.active if self.active is None else self.active,
         )
+
+    def _adaptive_keys(self) -> list[str]:
+        usual = Schedule()
+        # A service shows a cron job with all four of these, and must take that job back.
+        if (self.base, self.min, self.max, self.jitter) == (
+            usual.base,
+            usual.minimum,
+            usual.maximum,
+            usual.jitter,
+        ):
+            return [repr(name) for name in ("grow", "shrink", "active") if getattr(self, name)]
+        return [repr(name) for name in ADAPTIVE_KEYS if getattr(self, name)]

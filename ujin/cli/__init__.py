@@ -25,6 +25,7 @@ from ujin.cli import (
     serving,
     starting,
     upkeep,
+    watches,
 )
 from ujin.errors import UjinError
 
@@ -43,6 +44,7 @@ for command in (
     polling.serve,
     polling.watch,
     authoring.preview,
+    watches.changes,
     history.history,
     history.diff,
     history.why,
@@ -72,6 +74,7 @@ for command in (
 app.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})(
     crawling.search
 )
+app.command("list")(watches.list_)
 app.command("import")(authoring.import_)
 app.add_typer(feeds.app, name="feeds")
 app.add_typer(fleet.app, name="fleet")

@@ -107,7 +107,7 @@ def sweep(poller: Poller, plan: Plan, *, due: bool, as_json: bool, verbose: bool
         poller.listeners.append(show)
         async with poller.open():
             await poller.load(plan)
-            targets = poller.due() if due else list(poller.target_set.targets.values())
+            targets = poller.due() if due else poller.enabled()
             try:
                 with progress:
                     progress.add_task("", total=len(targets))

@@ -29,7 +29,7 @@ plan_app = typer.Typer(no_args_is_help=True)
 
 
 def jobs_serve(
-    file: Annotated[Path | None, path_argument("[FILE]", "A job file.")] = None,
+    file: Annotated[Path | None, path_argument("[FILE]", "A job file, or a targets file.")] = None,
     workflows: Annotated[
         Path | None,
         typer.Option(
@@ -58,12 +58,13 @@ def jobs_serve(
     \b
     Examples:
       ujin jobs-serve jobs.yaml
+      ujin jobs-serve targets.yaml      # with the state that `ujin sweep` has for it
       ujin jobs-serve --workflows ./workflows --plan ingest-plan.yaml
       UJIN_API_KEY=... ujin jobs-serve --host 0.0.0.0
     """
     from ujin.cli import running, services
     from ujin.jobs.files import JobFiles
-    from ujin.jobs.targets import Pace
+    from ujin.jobs.targets import Pace, default_db, is_targets_file
 
     running.need_extra("scrape", "jobs-serve")
     from ujin.web.jobs import jobs_app
@@ -74,8 +75,10 @@ def jobs_serve(
     limits = {"rate": rate, "burst": max(rate, 1), "concurrency": concurrency}
     pace = Pace.parse(limits | {"respect_robots": respect_robots})
     plan = plan or options.ingest_plan
-    files = JobFiles(options, pace, file=file, workflows=options.workflows_dir, plan=plan)
-    db = db or options.jobs_db
+    file, targets = (None, file) if file and is_targets_file(file, options) else (file, None)
+    folder = options.workflows_dir
+    files = JobFiles(options, pace, file=file, workflows=folder, plan=plan, targets=targets)
+    db = db or (default_db(targets) if targets else options.jobs_db)
     services.service(
         lambda catalog: jobs_app(catalog, files), files, db, host, port, verbose=verbose
     )

@@ -14,6 +14,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    TypeAdapter,
     ValidationError,
     ValidationInfo,
 )
@@ -115,6 +116,14 @@ def section(model: type[Config]) -> BeforeValidator:
 def absolute(path: str | os.PathLike[str]) -> Path:
     """Return an absolute path with `~` expanded. Unlike pathlib, accept a file named `~notes`."""
     return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+
+
+def seconds_in(value: object, name: str) -> float:
+    """Read a duration such as "7d" that is no config key. The error calls it by `name`."""
+    try:
+        return TypeAdapter[float](Duration).validate_python(value)
+    except ValidationError:
+        raise ConfigError(f"{name} should be a duration such as 90s, 15m, 2h or 7d") from None
 
 
 def _seconds(value: Any) -> Any:

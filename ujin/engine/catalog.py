@@ -17,7 +17,7 @@ from ujin.handlers.callers import CallerRules
 from ujin.jobs.files import Files, JobFiles
 from ujin.jobs.masks import unmasked
 from ujin.jobs.parse import Defaults
-from ujin.jobs.spec import Definition, define
+from ujin.jobs.spec import Definition, define, without_ignored_keys
 from ujin.poll.base import PollResult
 from ujin.store import JobRecord, JobStore, Lease
 from ujin.store.owners import JOBS, Owners
@@ -87,9 +87,10 @@ class Catalog:
         """Record what the files list, so that `ujin prune` knows what they have dropped."""
         if isinstance(self.files, JobFiles):
             await self._db.run(self._owners.note_job_files, await block(_listings, self.files))
-        elif self.files.paths:
-            rows = {self._targets.targets[name].id for name in self._from_files}
-            await self._db.run(self._owners.note_rows, self._owner(True), rows)
+        if path := self.files.targets:
+            listed = (name for name, one in self._from_files.items() if one.targets_file)
+            rows = {self._targets.targets[name].id for name in listed}
+            await self._db.run(self._owners.note_rows, self._db.name_of(path), rows)
 
     async def follow(self) -> None:
         """Load edited files, and what other processes store, until cancelled."""
@@ -134,6 +135,11 @@ class Catalog:
             await self._targets.refresh(foreign)
         return [known[self.get(name).job.key] for name in names or self.definitions]
 
+    async def matching(self, tag: str | None, *, failing: bool = False) -> list[Target]:
+        """Return the targets that have a tag, if one is given, and that fail, if that is asked."""
+        targets = [t for t in await self.targets() if tag is None or tag in t.job.tags]
+        return [t for t in targets if not failing or (t.misses and self.is_enabled(t.key))]
+
     async def create(self, spec: Mapping[str, Any]) -> str:
         """Store a caller's job. One that has the id of a stored job replaces it."""
         if self._with_history and not spec.get("id"):
@@ -174,7 +180,7 @@ class Catalog:
 
     async def sweep(self) -> dict[str, PollResult]:
         results: dict[Target, PollResult] = {}
-        targets = await self.targets()
+        targets = [target for target in await self.targets() if self.is_enabled(target.key)]
         await self.poller.sweep(targets, results.__setitem__, _DELIVERY_WAIT_SECS)
         return {target.key: results[target] for target in targets}
 
@@ -248,7 +254,7 @@ class Catalog:
         if (known := self._stored.get(name)) and known.spec == record.spec:
             return known
         try:
-            return self._define(record.spec, record.operator, False)
+            return self._define(without_ignored_keys(record.spec), record.operator, False)
         except ConfigError as error:
             return secrets.hide(str(error))
 
@@ -261,22 +267,17 @@ class Catalog:
             self._targets.drop([name])
             self.definitions.pop(name, None)
             self._paused.discard(name)
-        for from_files in (False, True):
-            group = {
-                n: new for n, new in wanted.items() if new and (n in self._from_files) == from_files
-            }
+        for path in dict.fromkeys([None, self.files.targets]):
+            group = {name: new for name, new in wanted.items() if new and new.targets_file == path}
             if jobs := [new.job for n, new in group.items() if new is not self.definitions.get(n)]:
-                await self._targets.update(jobs, self._owner(from_files))
+                # The targets of a file keep the state that they have under `ujin serve`.
+                await self._targets.update(
+                    jobs, self._db.name_of(path) if path else self._store.realm
+                )
             self.definitions |= group
             self._schedule(group)
         self.revision += bool(self._stale)
         self._stale.clear()
-
-    def _owner(self, from_files: bool) -> str:
-        # The targets of a file keep the state that they have under `ujin serve`.
-        if from_files and not self._with_history:
-            return self._db.name_of(self.files.paths[0])
-        return self._store.realm
 
     def _holds_lease(self, name: str) -> bool:
         return self._leases[name in self._from_files].held

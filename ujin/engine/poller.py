@@ -17,7 +17,7 @@ from ujin.engine.due import DueQueue
 from ujin.engine.target import Target
 from ujin.engine.target_set import TargetSet
 from ujin.engine.worker import Listener, Worker, current_target
-from ujin.errors import StoreError
+from ujin.errors import Skipped, StoreError
 from ujin.jobs.model import Job
 from ujin.jobs.targets import Pace, Plan
 from ujin.poll.base import PollResult
@@ -148,6 +148,12 @@ class Poller:
         # A host may be held part-way through, so the targets that were left out go first.
         targets = sorted(targets, key=lambda target: target.polled_at)
         for target in targets:
+            if (now := self.clock()) < target.job.schedule.next_active(now):
+                skipped = asyncio.get_running_loop().create_future()
+                skipped.set_result(PollResult.failure(Skipped("it is outside its active hours")))
+                self._record(target, skipped.result())
+                finished(target, skipped)
+                continue
             target.requested = True
             self._dispatcher.submit(target).add_done_callback(partial(finished, target))
         for _ in targets:
@@ -166,7 +172,10 @@ class Poller:
 
     def due(self) -> list[Target]:
         now = self.clock()
-        return [target for target in self.target_set.targets.values() if target.next_due <= now]
+        return [target for target in self.enabled() if target.next_due <= now]
+
+    def enabled(self) -> list[Target]:
+        return [target for target in self.target_set.targets.values() if target.job.enabled]
 
     async def run(self, stop: asyncio.Event, max_ticks: int | None = None) -> None:
         """Poll each target when it is due. A tick is a moment at which some target is due."""
@@ -174,6 +183,7 @@ class Poller:
             raise RuntimeError("this engine is already running")
         due_times = self._due_times = DueQueue(self.target_set)
         self._unfinished = True
+        await self._session.send(signals.serving_started)
         stopping = asyncio.create_task(stop.wait())
         stopping.add_done_callback(due_times.wake)
         pending, ticks, now = self._dispatcher.pending, 0, self.clock()

@@ -56,7 +56,7 @@ class Target:
         self.job, self.id, self._store = job, state.id, store
         self.on_change: OnChange | None = None
         #: Whether it is polled when it is due: not while paused, or while another process does.
-        self.scheduled = True
+        self.scheduled = job.enabled
         #: Whether a caller waits for its next poll, which then runs even if it is not scheduled.
         self.requested = False
         #: When a poll of it was last asked for, and when one last ended, by `time.monotonic`.
@@ -77,7 +77,9 @@ class Target:
         self.interval = self.job.schedule.interval()
         self.interval.restore(unpack_pace(state.pace))
         self.delay = state.delay or self.interval.current
-        self.next_due = _due(self.job.schedule, state, clock())
+        self.next_due = self.job.schedule.next_active(_due(self.job.schedule, state, clock()))
+        if self.job.schedule.active and self.next_due < clock():  # a window has closed since
+            self.next_due = self.job.schedule.next_active(clock())
         self.breaker = CircuitBreaker(clock=clock, failures=state.failures)
         self.breaker.open_until = min(state.open_until, clock() + self.breaker.cooldown)
 
@@ -133,6 +135,7 @@ class Target:
             self.doubtful_since = (self.doubtful_since or now) if result.doubtful else 0.0
         if result.missed and self.job.schedule.mode != "once":
             self._retry_sooner(result, now)
+        self.next_due = self.job.schedule.next_active(self.next_due)
 
     def _retry_sooner(self, result: PollResult, now: float) -> None:
         """Shorten the wait after a miss, where it would delay a change or a notice."""
@@ -176,7 +179,7 @@ class Target:
         if self.job.schedule.mode == "cron":
             self.next_due = self.job.schedule.next_fixed(now)
         elif self.next_due < math.inf:
-            self.next_due = now
+            self.next_due = self.job.schedule.next_active(now)
         self.breaker.open_until = 0.0
 
     def set_back(self, seconds: float) -> None:

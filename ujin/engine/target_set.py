@@ -11,7 +11,7 @@ from ujin.engine.target import Target
 from ujin.errors import ConfigError, StoreError
 from ujin.jobs.model import Job
 from ujin.sinks.routing import Outputs
-from ujin.store import Database, History, Outbox, Run, TargetState, TargetStore
+from ujin.store import Database, History, Outbox, Run, TargetState, TargetStore, Watches
 from ujin.store.owners import Owners
 
 logger = logging.getLogger(__name__)
@@ -113,7 +113,13 @@ class TargetSet:
         sinks = {target.id: target.job.outputs.sinks for target in targets}
         incomplete = {sink for job in jobs for sink in job.outputs.incomplete}
         Outbox(self._db).readdress(sinks, incomplete)
+        self._describe(targets)
         return targets
+
+    def _describe(self, targets: Sequence[Target]) -> None:
+        """Store what listings and digests need to know of the targets."""
+        Watches(self._db).describe({target.id: target.job.about for target in targets})
+        Outbox(self._db).plan_digests({sink for t in targets for sink in t.job.outputs.sinks})
 
     def _target(self, job: Job, state: TargetState) -> Target:
         known = self._by_id.get(state.id)

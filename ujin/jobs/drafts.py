@@ -7,12 +7,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ujin.adapt.schedule import ADAPTIVE_KEYS
 from ujin.config import unknown_key
 from ujin.config.environment import Options
 from ujin.config.interpolation import Unexpanded
 from ujin.errors import ConfigError
 from ujin.jobs.includes import Includes, merge
 from ujin.jobs.parse import part
+from ujin.jobs.spec import is_cron
 from ujin.utils.values import as_text, plain, short_hash
 
 _MATRIX = ("matrix", "for_each")
@@ -143,6 +145,10 @@ def _with_defaults(defaults: dict[str, Any], entry: Any) -> Any:
         defaults, entry = (
             {**job, "source": _long_form(job["source"])} for job in (defaults, entry)
         )
+    own = entry.get("schedule") if isinstance(entry, dict) else None
+    if isinstance(own, dict) and is_cron(own) and isinstance(defaults.get("schedule"), dict):
+        usable = {k: v for k, v in defaults["schedule"].items() if k not in ADAPTIVE_KEYS}
+        defaults = {**defaults, "schedule": usable}
     return merge(defaults, entry)
 
 

@@ -10,7 +10,7 @@ from ujin.config.secrets import secrets
 from ujin.errors import ConfigError
 from ujin.jobs.drafts import Draft, JobFile, JobFileFailure
 from ujin.jobs.parse import Defaults
-from ujin.jobs.spec import Definition, define
+from ujin.jobs.spec import Definition, define, definition_of
 from ujin.jobs.targets import Pace, load_targets
 
 
@@ -22,6 +22,9 @@ class LoadReport:
 
 class Files(ABC):
     """The files from which a `Catalog` reads jobs."""
+
+    #: The targets file among them, if there is one.
+    targets: Path | None = None
 
     def __init__(self, options: Options, pace: Pace | None = None) -> None:
         self.options, self.pace = options, pace or Pace()
@@ -41,19 +44,22 @@ class TargetsFile(Files):
 
     def __init__(self, path: Path | None, options: Options) -> None:
         super().__init__(options)
-        self._path = path
+        self.targets = path
 
     @property
     def paths(self) -> list[Path]:
-        return [self._path] if self._path else []
+        return [self.targets] if self.targets else []
 
     def read(self, defaults: Defaults) -> dict[str, Definition]:
-        if self._path is None:
+        if self.targets is None:
             return {}
-        self.reloader.watch(self._path)
-        plan = load_targets(self._path, self.options, defaults)
+        self.reloader.watch(self.targets)
+        plan = load_targets(self.targets, self.options, defaults)
         self.pace = plan.pace
-        return {job.key: Definition(job) for job in plan.jobs}
+        return {
+            job.key: Definition(job, enabled=job.enabled, targets_file=self.targets)
+            for job in plan.jobs
+        }
 
 
 class JobFiles(Files):
@@ -67,14 +73,18 @@ class JobFiles(Files):
         file: Path | None = None,
         workflows: Path | None = None,
         plan: Path | None = None,
+        targets: Path | None = None,
     ) -> None:
+        """`targets` is a targets file, whose `rate` and other limits then hold for all the jobs."""
         super().__init__(options, pace)
-        self.file, self.workflows, self.plan = file, workflows, plan
+        self.file, self.workflows, self.plan, self.targets = file, workflows, plan, targets
         self.reports: dict[str, LoadReport] = {}
         self._by_file: dict[Path, dict[str, Definition]] = {}
 
     @property
     def paths(self) -> list[Path]:
+        if self.targets:  # so that it takes turns with `ujin serve` on the same file
+            return [self.targets]
         return [path for path in (self.file, self.workflows, self.plan) if path]
 
     def read(self, defaults: Defaults) -> dict[str, Definition]:
@@ -99,8 +109,25 @@ class JobFiles(Files):
                     defined_in[name] = path
                 definitions |= by_file[path]
             report.loaded = list(defined_in)
+        if self.targets:
+            by_file[self.targets] = self._read_targets(self.targets, defaults, reports["file"])
+            definitions |= by_file[self.targets]
         self.reports, self._by_file = reports, by_file
         return definitions
+
+    def _read_targets(
+        self, path: Path, defaults: Defaults, report: LoadReport
+    ) -> dict[str, Definition]:
+        self.reloader.watch(path)
+        try:
+            plan = load_targets(path, self.options, defaults)
+        except ConfigError as error:
+            if path not in self._by_file:
+                raise
+            report.failed.append(JobFileFailure(path.stem, str(error)))
+            return self._by_file[path]
+        self.pace = plan.pace
+        return {job.key: definition_of(job, path) for job in plan.jobs}
 
     def failures(self) -> list[JobFileFailure]:
         return [failure for report in self.reports.values() for failure in report.failed]

@@ -4,9 +4,12 @@ import json
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
 
 from ujin.adapt.schedule import Schedule
+from ujin.config import Text, listed
 from ujin.config.interpolation import Expanded
 from ujin.config.kind import KindSpec
 from ujin.config.secrets import secrets
@@ -21,6 +24,12 @@ from ujin.utils.urls import host_of
 from ujin.utils.values import short_hash
 
 GRACE_SECS = 900.0
+
+Tags = Annotated[
+    tuple[Annotated[Text, Field(pattern=r"^\S(?:[^\x00-\x1f]{0,98}\S)?$")], ...],
+    BeforeValidator(listed),
+    Field(max_length=50),
+]
 
 _NO_OUTPUTS = Outputs()
 _URL_KEYS = ("url", "list_url")
@@ -48,6 +57,9 @@ class Job:
     grace: float = GRACE_SECS
     #: The most snapshots that are kept.
     keep: int = KEEP
+    tags: tuple[str, ...] = ()
+    #: False if it is not polled until it is resumed or edited.
+    enabled: bool = True
     #: Whether its events repeat `job_id` as `key`.
     keyed_events: bool = False
     #: Whether the operator wrote it, and not a caller.
@@ -101,6 +113,13 @@ class Job:
     def is_paced(self) -> bool:
         """Whether its requests are known to go through ujin, which keeps them off a held host."""
         return isinstance(self.source, KindSpec | Source)
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """What listings show of it that its row would not otherwise have."""
+        name = self.outputs.name if self.outputs.name != self.key else None
+        about = {"name": name, "tags": self.tags, "disabled": not self.enabled}
+        return {key: value for key, value in about.items() if value}
 
     def announces(self, result: PollResult) -> bool:
         return result.changed and not (result.first and self.quiet_first)

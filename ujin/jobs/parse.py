@@ -11,7 +11,7 @@ from ujin.config import Caller, Config, DurationOrZero, Text, listed, unknown_ke
 from ujin.config.interpolation import is_incomplete
 from ujin.config.kind import KindSpec
 from ujin.errors import ConfigError
-from ujin.jobs.model import GRACE_SECS, Job
+from ujin.jobs.model import GRACE_SECS, Job, Tags
 from ujin.poll.base import Pollable
 from ujin.registry import PLUGIN, SINKS, SOURCES, TRANSFORMS, BuildContext, KindRegistry
 from ujin.sinks.routing import Outputs
@@ -29,6 +29,8 @@ class TargetKeys(ScheduleConfig):
     notify_failures: NonNegativeInt | None = None
     grace: DurationOrZero | None = None
     keep: NonNegativeInt | None = None
+    tags: Tags | None = None
+    enabled: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Defaults:
     notify_failures: int | None = None
     grace: float = GRACE_SECS
     keep: int = KEEP
+    tags: tuple[str, ...] = ()
+    enabled: bool = True
     context: BuildContext = field(default_factory=BuildContext)
     #: The restrictions on an API caller's job, or None for the operator's own.
     caller: Caller | None = None
@@ -56,10 +60,13 @@ def parse_target(kind: object, config: Mapping[str, Any], defaults: Defaults) ->
 def split_target(kind: object, config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Split a target into the source's keys and the job's. The source gets a key that both have."""
     source_class, job_keys = SOURCES.get(kind), TargetKeys.model_fields
-    # A plugin may have a `keep` or a `grace` of its own.
-    source_keys = set(source_class.Config.model_fields) if source_class else {"keep", "grace"}
+    # A plugin may have one of these keys of its own.
+    plugins_keys = {"keep", "grace", "tags", "enabled", "active"}
+    source_keys = set(source_class.Config.model_fields) if source_class else plugins_keys
     own = {k: v for k, v in config.items() if k in job_keys and k not in source_keys}
     rest = {name: value for name, value in config.items() if name not in own}
+    if not source_class:  # whatever a plugin makes of them, they also mean what they do elsewhere
+        own |= {name: config[name] for name in config.keys() & {"tags", "enabled"}}
     for name in rest.keys() - source_keys if source_class else ():
         raise unknown_key(name, [*source_keys, *job_keys])
     return rest, own
@@ -87,14 +94,7 @@ def rename(source: Pollable, key: str) -> None:
 def make_job(
     source: Pollable, own: Mapping[str, Any], defaults: Defaults, kind_spec: KindSpec | None = None
 ) -> Job:
-    if own:  # most targets in a long file have none, and share the default objects
-        keys = TargetKeys.parse(own)
-        flags = keys.model_dump(
-            include={"quiet_first", "notify_failures", "grace", "keep"}, exclude_none=True
-        )
-        outputs = parse_outputs(keys.transforms, keys.sinks, defaults)
-        schedule = keys.over(defaults.schedule)
-        defaults = replace(defaults, schedule=schedule, outputs=outputs, **flags)
+    defaults = with_keys(own, defaults)
     is_quiet = defaults.notify_failures == 0
     return Job.of(
         source,
@@ -105,8 +105,21 @@ def make_job(
         notify_failures=defaults.notify_failures,
         grace=defaults.grace,
         keep=defaults.keep,
+        tags=defaults.tags,
+        enabled=defaults.enabled,
         operator=defaults.caller is None,
     )
+
+
+def with_keys(own: Mapping[str, Any], defaults: Defaults) -> Defaults:
+    """Return `defaults` with these `TargetKeys` applied."""
+    if not own:  # most targets in a long file have none, and share the default objects
+        return defaults
+    keys = TargetKeys.parse(own)
+    plain = {"quiet_first", "notify_failures", "grace", "keep", "tags", "enabled"}
+    outputs = parse_outputs(keys.transforms, keys.sinks, defaults)
+    flags = keys.model_dump(include=plain, exclude_none=True)
+    return replace(defaults, schedule=keys.over(defaults.schedule), outputs=outputs, **flags)
 
 
 def parse_outputs(transforms: Any, sinks: Any, defaults: Defaults) -> Outputs:

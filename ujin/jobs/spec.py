@@ -1,17 +1,20 @@
 """Builds a job from its long form, which job files and API callers use."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, NonNegativeInt
 
-from ujin.adapt.schedule import Schedule, ScheduleConfig
+from ujin.adapt.schedule import ADAPTIVE_KEYS, Schedule, ScheduleConfig
 from ujin.config import Config, DurationOrZero, Text
-from ujin.config.secrets import Secrets, hide_in_urls
+from ujin.config.kind import KindSpec
+from ujin.config.secrets import Secrets, hide_in_urls, secrets
 from ujin.errors import ConfigError
 from ujin.jobs.masks import masked
-from ujin.jobs.model import Job
+from ujin.jobs.model import Job, Tags
 from ujin.jobs.parse import Defaults, build_source, long_form, make_job, part, rename, split_target
 from ujin.sinks.routing import Outputs
 from ujin.utils.values import plain, short_hash
@@ -38,6 +41,7 @@ class JobKeys(Config):
     notify_failures: NonNegativeInt | None = None
     grace: DurationOrZero | None = None
     keep: NonNegativeInt | None = None
+    tags: Tags | None = None
     #: Accepted and ignored, so that a job as a service shows it can be pasted into a file.
     created_at: Any = None
 
@@ -52,6 +56,40 @@ class Definition:
     #: The spec that the job was built from, and that spec with its secrets masked.
     spec: Mapping[str, Any] | None = None
     shown: Mapping[str, Any] | None = None
+    #: The targets file that it comes from, whose rows `ujin serve` and `ujin sweep` use too.
+    targets_file: Path | None = None
+
+
+def definition_of(job: Job, targets_file: Path) -> Definition:
+    """Present a target of a targets file as a job, with runs and results as any job has."""
+
+    def part_of(kind: str, config: str) -> dict[str, Any]:
+        return {"kind": kind, "config": json.loads(secrets.hide(config))}
+
+    outputs = replace(job.outputs, job_id=job.key, remembers_by_row=True)
+    source = job.source if isinstance(job.source, KindSpec) else KindSpec("plugin", "{}")
+    parts = {
+        "source": part_of(*source),
+        "transforms": [part_of(*step.kind_spec) for step in outputs.transforms],
+        "sinks": [part_of(sink.kind, sink.config) for sink in outputs.sinks],
+    }
+    shown = {"id": job.key, "name": job.key, "enabled": job.enabled} | masked(parts)
+    shown |= {"schedule": _schedule(job.schedule), "tags": job.tags, "quiet_first": job.quiet_first}
+    return Definition(
+        replace(job, outputs=outputs), job.key, job.enabled, None, shown, targets_file
+    )
+
+
+def without_ignored_keys(spec: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Drop the keys that a stored job's cron schedule ignores, which were once accepted."""
+    schedule = spec.get("schedule")
+    if not (isinstance(schedule, Mapping) and is_cron(schedule)):
+        return spec
+    return {**spec, "schedule": {k: v for k, v in schedule.items() if k not in ADAPTIVE_KEYS}}
+
+
+def is_cron(schedule: Mapping[str, Any]) -> bool:
+    return bool((schedule.get("mode") or (schedule.get("cron") and "cron")) == "cron")
 
 
 def define(
@@ -83,11 +121,11 @@ def define(
     except ConfigError as error:
         raise ConfigError(f"schedule: {error}") from None
     flags = keys.model_dump(include={"quiet_first", "notify_failures"})
-    flags |= keys.model_dump(include={"grace", "keep"}, exclude_none=True)
+    flags |= keys.model_dump(include={"grace", "keep", "tags"}, exclude_none=True)
     hide = Secrets(variables).hide
     title = hide(keys.name) if variables and keys.name else keys.name or name
     outputs = Outputs(job_id=name if with_history else None, name=title)
-    defaults = replace(defaults, schedule=schedule, outputs=outputs)
+    defaults = replace(defaults, schedule=schedule, outputs=outputs, enabled=keys.enabled)
     job = make_job(
         source, {"transforms": keys.transforms, "sinks": keys.sinks} | flags, defaults, kind_spec
     ).with_variables(config)
@@ -116,7 +154,10 @@ def _public(key: str) -> str:
 
 
 def _schedule(schedule: Schedule) -> dict[str, Any]:
-    return {
+    if schedule.mode == "cron":  # it may have inherited values that it has no use for
+        schedule = Schedule(mode="cron", cron=schedule.cron, timezone=schedule.timezone)
+    windows = {"active": schedule.active} if schedule.active else {}
+    return windows | {
         "mode": schedule.mode,
         "base": schedule.base,
         "min": schedule.minimum,

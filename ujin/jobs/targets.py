@@ -1,15 +1,17 @@
 """Loads a targets file (targets.yaml) into a `Plan` of jobs."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from ujin.adapt.schedule import Schedule, ScheduleConfig
+from ujin.adapt.schedule import Schedule
 from ujin.config import Config, DurationOrZero
 from ujin.config.environment import Options
 from ujin.config.secrets import Secrets, secrets
@@ -17,6 +19,7 @@ from ujin.config.yamlfile import parse_config, read_config, stamp
 from ujin.errors import ConfigError
 from ujin.jobs.model import GRACE_SECS, Job
 from ujin.jobs.parse import Defaults, parse_outputs, parse_target
+from ujin.jobs.tags import SharedSettings
 from ujin.store import KEEP
 from ujin.utils.values import short_hash
 
@@ -36,6 +39,7 @@ class TopLevel(Pace):
     """The top-level keys of a targets file."""
 
     defaults: Any = None
+    tags: Any = None
     sinks: Any = ()
     targets: Any = ()
     quiet_first: bool = False
@@ -59,6 +63,18 @@ class Plan:
 
 def default_db(targets: Path) -> Path:
     return targets.with_suffix(".db") if targets.suffix != ".db" else Path(f"{targets}.db")
+
+
+def is_targets_file(path: Path, options: Options) -> bool:
+    """Return whether a file lists targets, and not jobs. One that cannot be read does not."""
+    try:
+        text = read_config(path, options, "file")
+    except ConfigError:
+        return False
+    if text.lstrip().startswith("{"):  # JSON, where the key need not start a line
+        with suppress(ConfigError):
+            return "targets" in parse_config(text, path, options)
+    return re.search(r"""^["']?targets["']?\s*:""", text, re.MULTILINE) is not None
 
 
 def load_targets(path: Path, options: Options, defaults: Defaults | None = None) -> Plan:
@@ -90,25 +106,22 @@ def _plan(document: Any, options: Options, defaults: Defaults) -> Plan:
         raise ConfigError("'targets' should be a list: begin each target with '- '")
     if len(top.targets) > options.max_jobs:
         raise ConfigError(f"there are more than {options.max_jobs} targets (UJIN_MAX_JOBS)")
-    try:
-        schedule = ScheduleConfig.parse(top.defaults or {}).over(Schedule())
-    except ConfigError as error:
-        raise ConfigError(f"defaults: {error}") from None
     defaults = replace(
         defaults,
-        schedule=schedule,
+        schedule=Schedule(),
         outputs=parse_outputs((), top.sinks, defaults),
         quiet_first=defaults.quiet_first or top.quiet_first,
         notify_failures=top.notify_failures,
         grace=top.grace,
         keep=top.keep,
     )
-    jobs = [_job(n, entry, defaults) for n, entry in enumerate(top.targets, 1) if entry is not None]
+    shared = SharedSettings.parse(top.defaults, top.tags, defaults)
+    jobs = [_job(n, entry, shared) for n, entry in enumerate(top.targets, 1) if entry is not None]
     pace = Pace.parse({name: getattr(top, name) for name in Pace.model_fields})
     return Plan(distinct(jobs), pace)
 
 
-def _job(number: int, entry: Any, defaults: Defaults) -> Job:
+def _job(number: int, entry: Any, shared: SharedSettings) -> Job:
     place = f"target {number}" + (f" (line {entry.line})" if hasattr(entry, "line") else "")
     if not isinstance(entry, Mapping) or len(entry) != 1:
         raise ConfigError(
@@ -119,7 +132,7 @@ def _job(number: int, entry: Any, defaults: Defaults) -> Job:
     try:
         if not isinstance(config, Mapping | None):
             raise ConfigError(f"the config should be a mapping, as in `- {kind}: {{url: …}}`")
-        job = parse_target(kind, config or {}, defaults)
+        job = parse_target(kind, *shared.apply(kind, config or {}))
     except ConfigError as error:
         raise ConfigError(f"{place}: {error}") from None
     if variables := getattr(entry, "variables", None):

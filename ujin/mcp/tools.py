@@ -7,12 +7,10 @@ from mcp.server.mcpserver import Context
 from pydantic import Field
 
 from ujin.client import ServiceError
-from ujin.config import unknown_key
 from ujin.errors import ConfigError
 from ujin.jobs.parse import long_form
 from ujin.mcp.client import Routes
 from ujin.scrape.query import Mode, RenderChoice
-from ujin.web.models import NewJob
 
 Url = Annotated[str, Field(description="An absolute http(s) URL.")]
 JobId = Annotated[str, Field(description="An id from list_jobs or create_job.")]
@@ -29,7 +27,6 @@ UNPAGED = {"get_capabilities", "screenshot", "pool_scale"}
 UNPAGED |= {"create_job", "get_job", "run_job", "pause_job", "resume_job"}
 #: The tools that are not read-only.
 CHANGING = ("create_job", "run_job", "pause_job", "resume_job", "pool_scale", "crawl_site")
-_JOB_KEYS = {"id", "created_at", *NewJob.model_fields}
 
 
 class Tools:
@@ -194,9 +191,6 @@ class Tools:
         Optional: "transforms": [{"kind": "when", "config": {"field": "price", "dropped_by":
         "10%"}}] and "sinks": [{"kind": "webhook", "config": {"url": "https://…"}}].
         """
-        # The route would pass over a misspelt key, and the job would then run unfiltered.
-        for name in spec.keys() - _JOB_KEYS:
-            raise unknown_key(name, _JOB_KEYS)
         if "source" not in spec:
             raise ConfigError("the spec needs a 'source': {kind, config}")
         body = {"name": spec.get("id") or "unnamed"} | spec | long_form(spec)
@@ -204,9 +198,19 @@ class Tools:
         job = await self._call("GET", _job_path(created["id"]))
         return {name: value for name, value in job.items() if name != "spec"}
 
-    async def list_jobs(self) -> Any:
-        """Every job, with its state, its counts of polls and changes, and its last error."""
-        return await self._call("GET", "/jobs")
+    async def list_jobs(self, tag: str | None = None, failing: bool = False) -> Any:
+        """Every job, or those with a tag, or those that are failing. Each has its state, its tags,
+        its counts of polls and changes, and its last error."""
+        return await self._call("GET", "/jobs", query={"tag": tag, "failing": failing})
+
+    async def list_changes(
+        self, since: str = "7d", tag: str | None = None, limit: Limit = 20
+    ) -> Any:
+        """What has changed across all jobs, or those with a tag, newest first. `since` is a
+        duration, such as 24h. Use it to answer "what is new?"."""
+        return await self._call(
+            "GET", "/changes", query={"since": since, "tag": tag, "limit": limit}
+        )
 
     async def get_job(self, job_id: JobId) -> Any:
         """One job's state, and its spec with the secrets masked."""

@@ -60,9 +60,14 @@ class DeliveryWorker:
         self._batchers: defaultdict[str, NoticeBatcher] = defaultdict(NoticeBatcher)
         self._sweep_ends = 0.0
         self._next_report = 0.0
+        self._is_serving = False
 
     def wake(self) -> None:
         self._woken.set()
+
+    def begin_serving(self) -> None:
+        """Send each digest when it is due. A sweep sends them at its end, with its own changes."""
+        self._is_serving = True
 
     async def run(self) -> None:
         """Deliver until cancelled."""
@@ -103,6 +108,8 @@ class DeliveryWorker:
     async def drain(self) -> None:
         """Return once every due entry and every delayed notice has been tried."""
         try:
+            with suppress(StoreError):  # the digests stay as they are, for the next run
+                await self._db.run(self._outbox.queue_digests, time.time())
             # Try the last changes first, so that a notice of their refusal joins the same message.
             await self._start_rounds()
             if self._rounds:
@@ -157,6 +164,9 @@ class DeliveryWorker:
             if time.monotonic() >= self._next_report:
                 with suppress(StoreError):  # a full disk must not stop what can still be sent
                     await self._report()
+            if self._is_serving:
+                with suppress(StoreError):
+                    await self._db.run(self._outbox.queue_digests, time.time())
             if not self._lease.take():
                 return _CHECK_SECS
             if not self._leading:

@@ -44,14 +44,17 @@ def fit(message: Message, layout: Layout) -> tuple[str, str]:
 
 def _fit(message: Message, layout: Layout, diff_link: str | None) -> tuple[str, str]:
     markup, fits, lines = layout.body, layout.fits, _lines(message.body)
-    link = encodable_text(message.link or "")
+    link, footer = encodable_text(message.link or ""), encodable_text(message.footer or "")
+    if footer and not fits("", markup.escape(footer * 2)):  # it may take half of the room
+        footer = footer.partition(":")[0]
 
     def body(kept: list[Line], left_out: int, *, linked: bool = True) -> str:
-        texts = [_write(line, markup) for line in kept]
+        texts = [_write(line, markup) for line in kept] if kept != [[]] or not footer else []
         # Close a template's code block if the cut fell within it, or the link would be inside.
         if sum(span.text.count("```") for line in kept for span in line if span.trusted) % 2:
             texts.append("```")
         texts += [and_more(left_out)] if left_out else []
+        texts += [markup.escape(footer)] if footer and linked else []
         texts += [markup.link(diff_link)] if diff_link and linked else []
         return markup.newline.join([*texts, markup.link(link)] if link and linked else texts)
 

@@ -13,7 +13,6 @@ from ujin.store.outbox import is_notice
 
 _MAX_LINES = 12
 _MAX_NAMES = 12
-_DIFF_LISTS = ("added", "removed", "changed")
 _NEW_LINE = Piece("same", "\n")
 _ERROR_WIDTH = 400
 _RANDOM_ID = re.compile(r"[0-9a-f]{32}")
@@ -48,6 +47,8 @@ class Message(NamedTuple):
     templated: bool = False
     #: The address of the whole diff in the dashboard, which is left out if there is no room.
     diff_link: str | None = None
+    #: A last line, which is kept when the body is cut.
+    footer: str | None = None
 
 
 def notify_type(event: dict[str, Any]) -> str:
@@ -58,20 +59,13 @@ def notify_type(event: dict[str, Any]) -> str:
     return "success" if all(notice["event"] == "recovered" for notice in notices) else "failure"
 
 
-def has_news(event: dict[str, Any]) -> bool:
-    """Return whether an event still has something to tell, after its transforms."""
-    matched = event.get("matched")
-    is_empty = isinstance(matched, dict) and not any(map(matched.get, _DIFF_LISTS))
-    return not is_empty
-
-
 def compose(
     event: dict[str, Any], name: str | None = None, public_url: str | None = None
 ) -> Message:
     """Return the message for a change or a notice. `name` is the job's name, if it has one."""
     if is_notice(event):
         return _digest(event["notices"]) if event["event"] == "notices" else _notice(event, name)
-    title, url = _title(event, name), event.get("url")
+    title, url = watch_name(event, name), event.get("url")
     if isinstance(text := event.get("message"), str) and text.strip():
         return _message(title, [text], url)._replace(templated=True)
     if diff := event.get("matched") or event.get("diff"):
@@ -120,7 +114,7 @@ def _notice(notice: dict[str, Any], name: str | None) -> Message:
     lines = ["It is being watched again." if kind == "recovered" else _cause(notice)]
     if kind == "undelivered":
         lines.append(_SEE_OUTBOX)
-    return _message(f"{_title(notice, name)} {_STATES[kind][0]}", lines, notice.get("url"))
+    return _message(f"{watch_name(notice, name)} {_STATES[kind][0]}", lines, notice.get("url"))
 
 
 def _cause(notice: dict[str, Any]) -> str:
@@ -169,14 +163,14 @@ def _shared_cause(notice: dict[str, Any]) -> str:
 def _group_line(group: list[dict[str, Any]]) -> str:
     causes = set(map(_cause, group))
     cause = causes.pop() if len(causes) == 1 else _shared_cause(group[0])
-    names = ", ".join(_title(notice, notice.get("name")) for notice in group[:_MAX_NAMES])
+    names = ", ".join(watch_name(notice, notice.get("name")) for notice in group[:_MAX_NAMES])
     if len(group) == 1:
         return f"{cause} — {names} {group[0].get('url') or ''}".rstrip()
     rest = f" and {len(group) - _MAX_NAMES} more" if len(group) > _MAX_NAMES else ""
     return f"{cause} — {len(group)} watches: {names}{rest}"
 
 
-def _title(event: dict[str, Any], name: str | None) -> str:
+def watch_name(event: dict[str, Any], name: str | None) -> str:
     """Return the job's name. A generated name is replaced by the host and path of the URL."""
     name, url = str(name or event.get("job_id") or "ujin"), event.get("url")
     if url and ("://" in name or _RANDOM_ID.fullmatch(name)):

@@ -3,25 +3,29 @@
 import logging
 from collections.abc import Iterator
 from string import Formatter
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ujin.adapt.backoff import Backoff
-from ujin.config import Config, Program, listed
+from ujin.adapt.cron import Cron, Timezone, checked_cron
+from ujin.config import Config, Duration, Program, listed, seconds_in
 from ujin.config.environment import Options
 from ujin.config.secrets import secrets
+from ujin.errors import ConfigError
 from ujin.sinks.base import DeliveryAttempt, Sink
+from ujin.sinks.digest import compose_digest
 from ujin.sinks.fitting import fit
 from ujin.sinks.layouts import format_of, layout_of
-from ujin.sinks.message import Message, Span, compose, has_news, notify_type
-from ujin.store.outbox import is_notice
+from ujin.sinks.message import Message, Span, compose, notify_type
+from ujin.store.outbox import has_news, is_notice
 from ujin.transforms.base import TransformContext
 from ujin.transforms.text import TemplateText, fill_template
 from ujin.utils.extras import need
 from ujin.utils.threads import block
 
 _TIMEOUT_SECS = 60
+_HEALTH_LINES = {"daily": "0 8 * * *", "weekly": "0 8 * * mon"}
 
 
 def _client(url: str) -> Any:
@@ -48,6 +52,21 @@ def _checked_url(url: str) -> str:
     return url
 
 
+def _period_or_cron(given: Any) -> Any:
+    """Check a cron line here, so that its own error is not lost beside a duration's."""
+    is_cron = isinstance(given, str) and ("*" in given or len(given.split()) >= 5)
+    try:
+        return checked_cron(given) if is_cron else seconds_in(given, "it")
+    except ConfigError:
+        raise ValueError(
+            'should be a duration such as 1h, or a cron line such as "0 8 * * *"'
+        ) from None
+
+
+def _health_line(given: Any) -> Any:
+    return _HEALTH_LINES.get(given, given) if isinstance(given, str) else given
+
+
 class NotifyConfig(Config):
     # Apprise bypasses the egress guard, so an API caller needs the same permission as for a
     # command.
@@ -58,6 +77,15 @@ class NotifyConfig(Config):
     ]
     title: TemplateText | None = None
     body: TemplateText | None = None
+    digest: Annotated[Duration | Cron, BeforeValidator(_period_or_cron)] | None = None
+    health: Annotated[Cron, BeforeValidator(_health_line)] | None = None
+    timezone: Timezone = "UTC"
+
+    @model_validator(mode="after")
+    def _has_no_template_for_a_digest(self) -> Self:
+        if self.digest and (self.title or self.body):
+            raise ValueError("a digest tells of many changes, so it takes no title or body")
+        return self
 
 
 class NotifySink(Sink[NotifyConfig]):
@@ -80,6 +108,8 @@ class NotifySink(Sink[NotifyConfig]):
             await block(self._send, event, attempt.name, attempt.session.resources.options)
 
     def _message(self, event: dict[str, Any], name: str | None, options: Options) -> Message:
+        if event.get("event") == "digest" and "payload" not in event:
+            return compose_digest(event)
         message, config = compose(event, name, options.public_url), self.config
         context = TransformContext(options)
         if is_notice(event):

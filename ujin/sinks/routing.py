@@ -33,6 +33,8 @@ class Outputs:
     incomplete: frozenset[str] = frozenset()
     #: The job's id, if it keeps a history. Its `dedupe` memory then survives a change of source.
     job_id: str | None = None
+    #: True for a target of a targets file, whose `dedupe` memory is the same with or without that.
+    remembers_by_row: bool = False
     #: The job's name, for messages.
     name: str | None = None
     #: Whether notices are off, as they are with `notify_failures: 0`.
@@ -56,7 +58,8 @@ class Outputs:
         """Run the transforms on an event, and return what to queue for the sinks."""
         if not self.transforms:
             return PendingEvents([event], self.sinks)
-        owner, past, change = self.job_id or target, Past(), change or WholeChange(event)
+        owner = target if self.remembers_by_row else self.job_id or target
+        past, change = Past(), change or WholeChange(event)
         if memories(self.transforms):
             past.remembered = await database.run(History(database).remembered, owner)
         if state_names(self.transforms):

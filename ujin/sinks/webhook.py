@@ -14,8 +14,9 @@ from ujin.fetch.post import is_temporary, json_request
 from ujin.handlers.guard import EgressRefused
 from ujin.sinks.base import DeliveryAttempt, Rejected, Sink, TryLater
 from ujin.sinks.chat import chat_message, is_chat, wants_chat_message
-from ujin.sinks.message import compose, has_news
+from ujin.sinks.message import compose
 from ujin.sinks.refusals import http_reason, retry_after, secrets_in
+from ujin.store.outbox import has_news
 from ujin.utils.urls import login_header
 from ujin.utils.values import to_json
 

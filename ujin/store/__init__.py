@@ -15,6 +15,7 @@ from ujin.store.series import SeriesStore
 from ujin.store.snapshots import KEEP, NewSnapshot, Snapshots
 from ujin.store.strategies import StrategyFeedback
 from ujin.store.targets import TargetState, TargetStore
+from ujin.store.watches import Watches
 
 __all__ = [
     "KEEP",
@@ -42,4 +43,5 @@ __all__ = [
     "StrategyFeedback",
     "TargetState",
     "TargetStore",
+    "Watches",
 ]

@@ -180,7 +180,7 @@ def _copy(db: sqlite3.Connection, original: str, target: str) -> None:
     )
     db.execute(
         "INSERT INTO snapshots SELECT ?, version, id, ts, fingerprint, diff, origin, source,"
-        " payload, pages, minor FROM snapshots WHERE target = ?",
+        " payload, pages, minor, first FROM snapshots WHERE target = ?",
         (target, original),
     )
     for table, columns in (

@@ -396,6 +396,29 @@ MIGRATIONS: list[tuple[str, ...]] = [
             state TEXT NOT NULL,
             PRIMARY KEY (target, name)
         )""",
+        # Its name, its tags and whether it is disabled, as JSON, if it has any of those.
+        "ALTER TABLE targets ADD COLUMN about TEXT",
+        "ALTER TABLE targets ADD COLUMN minor_changes INTEGER NOT NULL DEFAULT 0",
+        # Whether it is of a first poll. Format 3 shows that only in the compressed diff.
+        "ALTER TABLE snapshots ADD COLUMN first INTEGER NOT NULL DEFAULT 0",
+        "UPDATE snapshots SET first = length(diff) < 16",
+        "CREATE INDEX snapshots_by_time ON snapshots (ts)",
+        # The sinks that get digests or health messages, and the changes that wait for each.
+        """CREATE TABLE digests (
+            id TEXT PRIMARY KEY,        -- these four are as in sinks
+            kind TEXT NOT NULL,
+            config TEXT NOT NULL,
+            operator INTEGER NOT NULL,
+            due REAL,                   -- NULL while nothing waits
+            health_due REAL NOT NULL,
+            minor_changes INTEGER NOT NULL  -- of its targets, as of its last message
+        )""",
+        """CREATE TABLE digest_changes (
+            sink TEXT NOT NULL REFERENCES digests ON DELETE CASCADE,
+            target TEXT NOT NULL,
+            body BLOB NOT NULL,         -- the net change, as compressed JSON
+            PRIMARY KEY (sink, target)
+        )""",
     ),
 ]
 

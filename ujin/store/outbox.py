@@ -12,13 +12,16 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Collection, Mapping, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 from ujin.store.addresses import SinkRef as SinkRef
 from ujin.store.addresses import shown, successors
 from ujin.store.database import Database, as_dicts
+from ujin.store.digests import gather, next_due, plan_of, register, take_due
 from ujin.store.history import packed, remember, unpacked
 from ujin.store.series import save_states
+from ujin.store.watches import watches_in
 
 #: The due time of a row that is to go at once, even if it is a notice that could wait for others.
 AT_ONCE = 0.0
@@ -33,6 +36,12 @@ _NOTICES = ("failing", "recovered", "undelivered", "notices")
 def is_notice(event: dict[str, Any]) -> bool:
     """Tell a notice from a change, which has a payload and may have an "event" key of its own."""
     return event.get("event") in _NOTICES and "payload" not in event
+
+
+def has_news(event: dict[str, Any]) -> bool:
+    """Return whether an event still has something to tell people, after its transforms."""
+    matched = event.get("matched")
+    return not isinstance(matched, dict) or any(map(matched.get, ("added", "removed", "changed")))
 
 
 class OutboxEntry(NamedTuple):
@@ -75,6 +84,12 @@ def enqueue(db: sqlite3.Connection, target: str, pending: PendingEvents) -> None
     remember(db, pending.dedupe_owner, pending.seen or {})
     if pending.states:
         save_states(db, target, pending.states)
+    gathering = [sink for sink in pending.sinks if (plan := plan_of(sink)) and plan.digest]
+    if gathering and not (pending.events and pending.events[0].get("event") == "digest"):
+        for sink, event in product(gathering, filter(has_news, pending.events)):
+            gather(db, target, sink, event)
+        others = [sink for sink in pending.sinks if sink not in gathering]
+        pending = pending._replace(sinks=others, skipped=[*pending.skipped, *gathering])
     if not (pending.events and pending.sinks):
         return
     siblings = " ".join(sink.id for sink in (*pending.sinks, *pending.skipped))
@@ -109,6 +124,23 @@ class Outbox:
                 " FROM sinks"
             )
             return {sink: due for sink, due in rows if due is not None}
+
+    def plan_digests(self, sinks: Collection[SinkRef]) -> None:
+        """Note which of these sinks get digests or health messages."""
+        if planned := [sink for sink in sinks if plan_of(sink)]:
+            with self._db.writing() as db:
+                register(db, planned, time.time())
+
+    def queue_digests(self, now: float) -> bool:
+        """Queue each digest and health message that is due, and return whether there was any."""
+        with self._db.reading() as db:
+            if next_due(db) > now:
+                return False
+        with self._db.writing() as db:
+            due = take_due(db, now, lambda sink: watches_in(db, sink=sink))
+            for sink, event in due:
+                enqueue(db, "digest", PendingEvents([event], [sink]))
+        return bool(due)
 
     def due(self, sink: str, now: float, limit: int) -> list[OutboxEntry]:
         """Return a sink's due entries, one for each lane, starting with the most overdue."""

@@ -144,12 +144,14 @@ def add_snapshot(
     (version,) = db.execute(
         "SELECT coalesce(max(version), 0) + 1 FROM snapshots WHERE target = ?", [target]
     ).fetchone()
+    if snapshot.minor:
+        db.execute("UPDATE targets SET minor_changes = minor_changes + 1 WHERE id = ?", [target])
     if snapshot.keep:
         head = version, event["id"], event["ts"], event["fingerprint"], packed(event["diff"])
         db.execute(
-            "INSERT INTO snapshots SELECT id, ?, ?, ?, ?, ?, origin, ?, ?, ?, ? FROM targets"
+            "INSERT INTO snapshots SELECT id, ?, ?, ?, ?, ?, origin, ?, ?, ?, ?, ? FROM targets"
             " WHERE id = ?",
-            (*head, json.dumps(snapshot.source), *blobs, snapshot.minor, target),
+            (*head, json.dumps(snapshot.source), *blobs, snapshot.minor, not event["diff"], target),
         )
     for is_minor, keep in ((False, snapshot.keep), (True, min(snapshot.keep, _KEEP_MINOR))):
         db.execute(

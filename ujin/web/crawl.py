@@ -22,7 +22,7 @@ from ujin.web.monitoring import Limit, Offset
 _Long = Annotated[str, Field(max_length=2**20)]
 
 
-class _CrawlRequest(models.Request):
+class _CrawlRequest(models.OthersRequest):
     url_level: NonNegativeInt | None = None
     max_pages: PositiveInt | None = Field(None, description="Default: 100.")
     max_depth: NonNegativeInt | None = Field(None, description="Default: 3.")
@@ -156,7 +156,7 @@ class CrawlStatus(BaseModel):
     backends: dict[str, Backend]
 
 
-class Cookie(models.Request):
+class Cookie(models.OthersRequest):
     name: str
     value: str
     domain: str | None = None
@@ -164,7 +164,7 @@ class Cookie(models.Request):
     expires: float | None = Field(None, description="In seconds since 1970.")
 
 
-class NewCookies(models.Request):
+class NewCookies(models.OthersRequest):
     cookies: list[Cookie]
 
 

@@ -94,19 +94,19 @@ def history_routes(catalog: Catalog) -> APIRouter:
         reason = partial(why.why, database, target.id, id, time.time(), paused=paused)
         return Json(await database.run(reason))
 
-    @router.get("/feed.atom", response_class=_Atom, name="job_feed")
+    @router.get("/feed.atom", response_class=AtomResponse, name="job_feed")
     async def feed(id: str, request: Request, limit: Limit = 50) -> Any:
         """Get the job's changes as an Atom feed."""
         [target] = await catalog.targets(id)
         entries = await database.run(partial(snapshots.changes, target.id, limit, minor=False))
         url = target.job.url and hide_in_urls(target.job.url)
         head = catalog.get(id).name, url, str(request.url.replace(query=""))
-        return _Atom(await compute(atom.atom, *head, catalog.created_at(id) or 0, entries))
+        return AtomResponse(await compute(atom.atom, *head, catalog.created_at(id) or 0, entries))
 
     return router
 
 
-class _Atom(Response):
+class AtomResponse(Response):
     media_type = atom.MEDIA_TYPE
 
 

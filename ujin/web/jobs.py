@@ -20,6 +20,7 @@ from ujin.web.history import history_routes, preview_route
 from ujin.web.monitoring import ALSO_TEXT, OutboxHealth, WantsPrometheus, add_outbox, prometheus
 from ujin.web.scrape import add_scraping
 from ujin.web.ui import add_dashboard
+from ujin.web.watches import Tag, watch_routes
 from ujin.web.watchlists import watchlist_routes
 
 
@@ -39,6 +40,7 @@ def jobs_app(catalog: Catalog, files: JobFiles) -> FastAPI:
     # An id may have slashes, so the longer paths have to be tried first.
     app.include_router(history_routes(catalog))
     app.include_router(_job_routes(catalog))
+    app.include_router(watch_routes(catalog))
     app.include_router(preview_route(catalog.resources))
     add_versioned(app, watchlist_routes(catalog))
     add_scraping(app, catalog.resources)
@@ -58,6 +60,7 @@ def summary(catalog: Catalog, target: Target) -> dict[str, Any]:
     return target.stats() | {
         "id": target.key,
         "name": catalog.get(target.key).name,
+        "tags": target.job.tags,
         "state": next(state for state, holds in states.items() if holds),
         "enabled": enabled,
         "schedule": target.job.schedule.mode,
@@ -133,8 +136,9 @@ def _job_routes(catalog: Catalog) -> APIRouter:
         return {"id": await catalog.create(_spec(job) | {"id": id})}
 
     @router.get("", response_model=list[models.Summary])
-    async def list_jobs() -> Any:
-        return [summary(catalog, target) for target in await catalog.targets()]
+    async def list_jobs(tag: Tag = None, failing: bool = False) -> Any:
+        """List the jobs, or only those with a tag, or those that are failing."""
+        return [summary(catalog, target) for target in await catalog.matching(tag, failing=failing)]
 
     @router.post("/{id:path}/run", response_model=models.RunOutcome)
     async def run_job(id: str) -> Any:

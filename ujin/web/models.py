@@ -1,13 +1,14 @@
 """The request and response models of the jobs and poller services."""
 
 import json
-from typing import Annotated, Any, Literal
+from difflib import get_close_matches
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
 
 from ujin.adapt.jitter import Jitter
 from ujin.adapt.schedule import Mode
-from ujin.config import Duration, DurationOrZero
+from ujin.config import Duration, DurationOrZero, unknown_key
 from ujin.poll.view import Compare
 
 Circuit = Literal["closed", "open", "half_open"]
@@ -32,8 +33,25 @@ def storable(config: dict[str, Any]) -> dict[str, Any]:
     return config
 
 
-class Request(BaseModel):  # the base of request bodies, which ignores unknown fields
+class Request(BaseModel):  # the base of request bodies; a docstring would show in every schema
     model_config = ConfigDict(allow_inf_nan=False, str_max_length=10_000)
+
+    #: The clients of other tools send fields that ujin has no use for. The routes that serve them
+    #: refuse an unknown field only if it looks like a slip for a known one.
+    takes_others: ClassVar[bool] = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_unknown_key(cls, given: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for name in given.keys() - {*known, *cls.model_fields} if isinstance(given, dict) else ():
+            if not cls.takes_others or get_close_matches(str(name)[:100], known, 1, 0.85):
+                raise ValueError(str(unknown_key(str(name)[:100], known)))
+        return given
+
+
+class OthersRequest(Request):
+    takes_others = True
 
 
 class Part(Request):
@@ -60,10 +78,14 @@ class ScheduleKeys(_Pace):
     shrink: float | None = None
     cron: str | None = None
     timezone: str | None = None
+    active: list[str] | str | None = Field(None, description='As in "mon-fri 09:00-17:00".')
 
 
 class NewJob(Request):
     name: str
+    tags: list[str] | None = None
+    id: str | None = Field(None, exclude=True, description="Ignored; the address has the id.")
+    created_at: float | None = Field(None, exclude=True, description="Ignored.")
     enabled: bool | None = Field(None, description="Default: true; in an update, as it was.")
     source: Part
     transforms: list[Part] = []
@@ -110,6 +132,7 @@ class TargetInfo(PollCounts):
 class Summary(PollCounts):
     id: str
     name: str
+    tags: list[str]
     state: Literal["idle", "running", "paused", "error", "done"]
     enabled: bool
     schedule: Mode
@@ -241,6 +264,18 @@ class ChangeInfo(BaseModel):
     first: bool
     minor: str | None = Field(description="Why it raised no alert, if it is minor.")
     diff: DiffInfo | None
+
+
+class WatchChange(BaseModel):
+    key: str
+    name: str
+    tags: list[str]
+    url: str | None
+    version: int
+    id: str = Field(description="That of its event.")
+    ts: float
+    minor: str | None
+    diff: DiffInfo
 
 
 class MinorChange(BaseModel):

@@ -15,6 +15,7 @@ from ujin.utils.threads import compute
 from ujin.web import models
 from ujin.web.app import Json, add_stream, make_app
 from ujin.web.monitoring import ALSO_TEXT, OutboxHealth, WantsPrometheus, add_outbox, prometheus
+from ujin.web.watches import Tag, watch_routes
 
 
 def poller_app(catalog: Catalog) -> FastAPI:
@@ -41,8 +42,9 @@ def poller_app(catalog: Catalog) -> FastAPI:
         return await prometheus(targets, database) if as_text else stats(targets)
 
     @app.get("/targets", response_model=list[models.TargetInfo])
-    async def list_targets() -> Any:
-        return [{"key": target.key} | target.stats() for target in await catalog.targets()]
+    async def list_targets(tag: Tag = None, failing: bool = False) -> Any:
+        targets = await catalog.matching(tag, failing=failing)
+        return [{"key": target.key} | target.stats() for target in targets]
 
     @app.post("/targets", response_model=models.Key)
     async def add_target(target: models.NewTarget) -> Any:
@@ -79,5 +81,6 @@ def poller_app(catalog: Catalog) -> FastAPI:
             body = await compute(decode, page.body, page.content_type)
         return Json({"key": key} | target.last_success(baseline) | {"body": body})
 
+    app.include_router(watch_routes(catalog))
     add_outbox(app, database)
     return app

@@ -22,7 +22,7 @@ from ujin.web.app import Json
 _SANDBOXED = {"Content-Security-Policy": "sandbox", "X-Content-Type-Options": "nosniff"}
 
 
-class Named(models.Request):
+class Named(models.OthersRequest):
     url: str | None = None
     name: str | None = None
     crawler_name: str | None = Field(None, description="Another spelling of `name`.")

@@ -26,7 +26,7 @@ from ujin.web.rendering import rendering_routes
 from ujin.web.social import search_route, social_routes
 
 
-class ScrapeRequest(models.Request):
+class ScrapeRequest(models.OthersRequest):
     url: str = ""
     urls: list[str] | None = Field(None, description="Several, with `mode`. It beats `url`.")
     mode: Mode = "links"
@@ -39,15 +39,15 @@ class ScrapeRequest(models.Request):
     cursor: str | None = None
 
 
-class Batch(models.Request):
+class Batch(models.OthersRequest):
     requests: list[ScrapeRequest]
 
 
-class Address(models.Request):
+class Address(models.OthersRequest):
     url: str
 
 
-class Homepage(models.Request):
+class Homepage(models.OthersRequest):
     homepage: str
 
 

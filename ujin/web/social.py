@@ -24,12 +24,12 @@ from ujin.web.app import Json
 T = TypeVar("T")
 
 
-class Searched(models.Request):
+class Searched(models.OthersRequest):
     username: str
     count: int = Field(10, ge=1, le=20)
 
 
-class User(models.Request):
+class User(models.OthersRequest):
     username: str
     count: int = Field(20, ge=1, le=100)
 
@@ -38,12 +38,12 @@ class XUser(User):
     allow_brave: bool = True
 
 
-class Account(models.Request):
+class Account(models.OthersRequest):
     account: str = Field(description="user@host")
     count: int = Field(20, ge=1, le=40)
 
 
-class Region(models.Request):
+class Region(models.OthersRequest):
     region: str = "united-states"
     count: int = Field(20, ge=1, le=100)
 
@@ -91,7 +91,7 @@ class Clusters(BaseModel):
     clusters: list[Cluster]
 
 
-class Search(models.Request):
+class Search(models.OthersRequest):
     query: str = Field(max_length=400)
     engine: Literal["brave", "4chan"] = "brave"
     result_count: int = Field(10, ge=1, le=1000)

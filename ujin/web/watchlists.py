@@ -25,7 +25,7 @@ _Object = Annotated[dict[str, Any], AfterValidator(models.storable)]
 _MEDIA_TYPES = {"md": "text/markdown", "html": "text/html"}
 
 
-class SourceEdit(models.Request):
+class SourceEdit(models.OthersRequest):
     name: _Name | None = None
     url: str | None = None
     source_type: Literal["rss", "site"] | None = None
@@ -47,7 +47,7 @@ class SourceInfo(NewSource):
     error: str | None = Field(description="That of its last poll.")
 
 
-class JobEdit(models.Request):
+class JobEdit(models.OthersRequest):
     name: _Name = "watchlist"
     scope: _Object | None = Field(None, description="`sources` and `tags`. Default: every source.")
     schedule_expr: str | None = Field(None, description="Cron. Without it, it runs when asked.")
@@ -111,7 +111,7 @@ class Item(Candidate):
     created_at: float
 
 
-class ItemEdit(models.Request):
+class ItemEdit(models.OthersRequest):
     status: _Status | None = None
     reviewed: bool | None = None
     queued_for_briefing: bool | None = None
@@ -128,7 +128,7 @@ class ItemQuery(ItemEdit):
     offset: int = Field(0, ge=0, le=10**9)
 
 
-class NewOutput(models.Request):
+class NewOutput(models.OthersRequest):
     run_id: int | None = None
     item_ids: list[int] | None = Field(None, description="Default: the run's queued items.")
     format: Literal["md", "markdown", "html"] = "md"

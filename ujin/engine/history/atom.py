@@ -23,18 +23,18 @@ _MAX_LINES = 100
 def atom(
     title: str, url: str | None, own_url: str, created_at: float, changes: Sequence[dict[str, Any]]
 ) -> bytes:
-    """Return the feed of `changes`, given newest first. Its id depends only on its path."""
+    """Return the feed of `changes`, given newest first. Its id depends only on its address."""
 
-    def link() -> list[Any]:
+    def link(url: str | None) -> list[Any]:
         return [_E.link(href=_text(url))] if url else []
 
     entries = (
         _E.entry(
             _E.id(uuid.UUID(change["id"]).urn),
-            _E.title(_text(change["diff"]["summary"] if change["diff"] else "Now watching")),
+            _E.title(_text(_title(change))),
             _E.updated(spelled(change["ts"])),
             _E.content(_content(change), type="html"),
-            *link(),
+            *link(change.get("url") or url),
         )
         for change in changes
     )
@@ -44,10 +44,15 @@ def atom(
         _E.updated(spelled(changes[0]["ts"] if changes else created_at)),
         _E.author(_E.name("ujin")),
         _E.link(href=_text(own_url), rel="self"),
-        *link(),
+        *link(url),
         *entries,
     )
     return etree.tostring(feed, encoding="utf-8", xml_declaration=True)
+
+
+def _title(change: dict[str, Any]) -> str:
+    summary: str = change["diff"]["summary"] if change["diff"] else "Now watching"
+    return f"{change['name']}: {summary}" if "name" in change else summary
 
 
 def _content(change: dict[str, Any]) -> str:

@@ -11,7 +11,7 @@ from ujin.handlers.callers import CallerRules
 from ujin.jobs.files import JobFiles
 from ujin.jobs.model import Job
 from ujin.jobs.parse import Defaults
-from ujin.jobs.spec import define
+from ujin.jobs.spec import define, without_ignored_keys
 from ujin.jobs.targets import load_targets
 from ujin.poll.source import Source
 from ujin.sinks.routing import Outputs
@@ -55,7 +55,7 @@ def outputs_of(
     if record and record.spec:
         # A caller's sinks must not gain the operator's rights.
         caller = None if record.operator else CallerRules(options, database.path, look_up=False)
-        return define(record.spec, Defaults(caller=caller)).job.outputs
+        return define(without_ignored_keys(record.spec), Defaults(caller=caller)).job.outputs
     if (job := _job(database, target, options, file)[0]) is None:
         raise NotFound(f"the sinks of {target.key} are not known; name its file with --file")
     return job.outputs
@@ -68,7 +68,7 @@ def _job(
     owner = target.owner or ""
     record = JobStore(database, owner).get(target.key)
     if record and record.spec and not file:
-        return define(record.spec, Defaults()).job, "that of the stored job"
+        return define(without_ignored_keys(record.spec), Defaults()).job, "that of the stored job"
     if owner == ":jobs":
         folder = file if file and file.is_dir() else options.workflows_dir
         one = None if file == folder else file

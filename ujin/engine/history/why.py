@@ -86,7 +86,8 @@ def _reasons(state: TargetState, schedule: Schedule | None, now: float) -> list[
         return ["Nothing was fetched at its last turn, so it waits for the next."]
     if schedule is None:  # not polled since an upgrade
         return [f"Its learned interval is {duration(state.delay)}."]
-    return _learned(state, schedule)
+    hours = [f"It is polled only within {', '.join(schedule.active)}, in {schedule.timezone}."]
+    return _learned(state, schedule) + hours * bool(schedule.active)
 
 
 def _learned(state: TargetState, schedule: Schedule) -> list[str]:
