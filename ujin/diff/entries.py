@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from w3lib.url import url_query_cleaner
 
+from ujin.diff.tokens import without_tokens
 from ujin.utils.values import fingerprint
 
 #: Of the entries that have left a feed, this many more are remembered than it has ever listed at
@@ -33,11 +34,24 @@ class EntryIdentity(NamedTuple):
     title: str
     date: str
     summary: str
+    #: The GUID and the link without the tokens in them, if they have any.
+    stem: str = ""
 
     @classmethod
     def of(cls, guid: str, link: str, title: str, date: str, summary: str) -> "EntryIdentity":
-        fields = _address(guid), _address(link), title, date, summary
+        addresses = [_address(guid), _address(link)]
+        stems = [without_tokens(address) for address in addresses]
+        fields = *addresses, title, date, summary, "" if stems == addresses else " ".join(stems)
         return cls(*(fingerprint(field)[:12] if field else "" for field in fields))
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The hashes of the entry's own fields, without the stem, which is made from them."""
+        return self[:5]
+
+    @property
+    def content(self) -> tuple[str, ...]:
+        return self.title, self.date, self.summary
 
 
 def sift(
@@ -51,9 +65,9 @@ def sift(
     if seen and seen[-1].guid == _LONGEST:
         longest, seen = int(seen[-1].link), seen[:-1]
     longest = max(longest, len(positions))
-    known = set(seen)
-    fresh = [entry for entry in positions if entry not in known]
-    gone = dict.fromkeys(entry for entry in seen if entry not in positions)
+    known, listed = {entry.fields for entry in seen}, {entry.fields for entry in positions}
+    fresh = [entry for entry in positions if entry.fields not in known]
+    gone = dict.fromkeys(entry for entry in seen if entry.fields not in listed)
     feed = _FeedIndex(list(positions), seen)
     for key, agrees in feed.tests():
         candidates: defaultdict[Hashable, list[EntryIdentity]] = defaultdict(list)
@@ -81,15 +95,20 @@ class _FeedIndex:
         self._all_redated = {e.date for e in entries}.isdisjoint(e.date for e in seen)
         self._shared_guids = _repeated([e.guid for e in entries], [e.guid for e in seen])
         self._shared_links = _repeated([e.link for e in entries], [e.link for e in seen])
+        self._shared_stems = _repeated([e.stem for e in entries], [e.stem for e in seen])
+        self._contents = Counter(e.content for e in entries)
+        self._readdressed = _is_readdressed(entries, seen)
 
     def tests(self) -> list[tuple[Callable[[EntryIdentity], Hashable], Callable[..., bool]]]:
         """Return pairs of a key that must be equal and a further check, the surest pair first."""
         return [
             (lambda e: e.guid, self._edited_under_its_guid),
-            (lambda e: (e.link, e.title, e.date, e.summary), lambda _, new: any(new[1:])),
+            (lambda e: (e.link, e.title, e.date, e.summary), lambda _, new: any(new.fields[1:])),
             (lambda e: e.link, self._edited_under_its_link),
             (lambda e: (e.link, e.title, e.date), self._reworded),
             (lambda e: (e.link, e.title, e.summary), self._restamped),
+            (lambda e: e.stem, self._has_new_token),
+            (lambda e: e.content, self._has_moved),
         ]
 
     def _has_guid(self, entry: EntryIdentity) -> bool:
@@ -119,6 +138,28 @@ class _FeedIndex:
         """Return whether only the date is new, as in feeds that use the time of the request."""
         restamps = self._all_redated and not self._lone
         return restamps and bool(new.title or new.summary) and not self._has_guid(new)
+
+    def _has_new_token(self, old: EntryIdentity, new: EntryIdentity) -> bool:
+        """Return whether the rest agrees too, since what looks like a token may be an id."""
+        if new.stem in self._shared_stems:
+            return False
+        if _agree(old.date, new.date):
+            return old.title == new.title or _agree(old.summary, new.summary)
+        restamps = self._all_redated and not self._lone
+        same_words = (old.title, old.summary) == (new.title, new.summary)
+        return (old.date == new.date or restamps) and same_words and bool(new.title or new.summary)
+
+    def _has_moved(self, old: EntryIdentity, new: EntryIdentity) -> bool:
+        """Return whether an entry that is the same but for its address has moved with its feed."""
+        is_distinct = self._contents[new.content] == 1 and bool(new.title or new.summary)
+        return self._readdressed and bool(new.date) and is_distinct
+
+
+def _is_readdressed(entries: list[EntryIdentity], seen: Sequence[EntryIdentity]) -> bool:
+    """Return whether most known entries have a new address, as with a token of any form."""
+    contents, addresses = {e.content for e in seen}, {(e.guid, e.link) for e in seen}
+    moved = [(e.guid, e.link) not in addresses for e in entries if e.content in contents]
+    return sum(moved) > len(moved) / 2
 
 
 def _repeated(*groups: list[str]) -> set[str]:

@@ -1,15 +1,17 @@
 """Reads dates, and gives them as ISO 8601 in UTC. A time with no zone is taken to be in UTC.
 
 dateparser makes a date of almost anything, such as "2 hours ago" or "03/04/2025", and takes 2 ms
-to do so. It is therefore given only text that spells out a day, a month and a year beyond doubt.
-The two standard formats go to the standard library, which reads them a hundred times as fast.
+to do so. So it supplies only the names of months and zones, for text that spells out a day, a
+month and a year beyond doubt.
 """
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from email.utils import parsedate_to_datetime
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+from ujin.extract.spellings import in_iso_order
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
@@ -23,13 +25,10 @@ _DATE = (
     rf"(?:(?:,? (?:at )?|T){_TIME}(?: ?{_ZONE})?)?)"
 )
 _DATE_IN_TEXT = re.compile(_DATE, re.IGNORECASE)
-_DATE_ALONE = re.compile(rf"(?:[a-z]{{3,9}}[., ]+)?{_DATE}(?: \(.*\))?", re.IGNORECASE)
-# The date of an HTTP header or an RSS feed, and the variant of it that Twitter writes.
-_RFC_5322 = re.compile(
-    r"\w{3}, \d\d? \w{3} \d{4} [\d:]{8} (?:GMT|[-+]\d{4})|\w{3} \w{3} \d\d [\d:]{8} [-+]\d{4} \d{4}"
-)
 _YEAR_OR_MONTH = re.compile(r"\d{4}(?:-\d\d?)?")
-_ZONE_GAP = re.compile(r" (?=[-+]\d\d:?\d\d$)| ?(?:UTC|GMT)$")
+_WRITTEN_OFFSET = re.compile(r"(?:UTC?|GMT|Z)?(?: ?([-+])(\d\d?):?(\d\d)?)?", re.IGNORECASE)
+#: These names mean a region's time, whether that is standard or summer time.
+_REGIONS = {"ET": "US/Eastern", "CT": "US/Central", "MT": "US/Mountain", "PT": "US/Pacific"}
 
 
 def find_date(text: str | None, date_format: str | None = None) -> str | None:
@@ -48,15 +47,20 @@ def find_date(text: str | None, date_format: str | None = None) -> str | None:
     return utc(text) or (utc(match["date"]) if match else None)
 
 
-def utc(text: str | None) -> str | None:
-    """Return the date that the whole of `text` is, or None if it is not a date beyond doubt."""
+def utc(text: str | None, language: str = "", *, needs_day: bool = False) -> str | None:
+    """Return the date that the whole of `text` is, or None if it is not a date beyond doubt.
+
+    A year or a month alone, as a sitemap may give, means its first day unless `needs_day` is set.
+    """
     if not text or len(text := text.strip()) > 80:
         return None
+    if _YEAR_OR_MONTH.fullmatch(text):
+        return None if needs_day else utc(f"{text[:4]}-{text[5:] or 1}-1")
     try:
         try:
             moment = datetime.fromisoformat(text)
         except ValueError:
-            moment = _parse(" ".join(text.split()))
+            moment = _parse(" ".join(text.split()), language)
         return spelled(moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC))
     except (ValueError, OverflowError):
         return None
@@ -69,30 +73,33 @@ def spelled(moment: datetime | float) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _parse(text: str) -> datetime:
+def _parse(text: str, language: str) -> datetime:
     """Read a date that is not plain ISO 8601, or raise ValueError."""
-    if _RFC_5322.fullmatch(text):
-        return parsedate_to_datetime(text)
-    if _YEAR_OR_MONTH.fullmatch(text):  # a sitemap may give either, and means its first day
-        return datetime(int(text[:4]), int(text[5:] or 1), 1, tzinfo=UTC)
-    with suppress(ValueError):
-        return datetime.fromisoformat(_ZONE_GAP.sub("", text).replace("/", "-"))
-    if match := _DATE_ALONE.fullmatch(text):
-        import dateparser
+    moment, name = in_iso_order(text, language)
+    if (zone := _zone(name)) is None:
+        raise ValueError(f"{name!r} is not a time zone")
+    return datetime.fromisoformat(moment).replace(tzinfo=zone)
 
-        moment: datetime | None = dateparser.parse(
-            match["date"],
-            languages=["en"],
-            settings={
-                "PARSERS": ["absolute-time"],
-                "STRICT_PARSING": True,
-                "DATE_ORDER": "YMD" if match["date"][:4].isdigit() else "DMY",
-                "STRICT_DATE_ORDER": "all",
-                "TIMEZONE": "UTC",
-                # Of the three zones that are called IST, dateparser would take Israel's.
-                "TIMEZONE_ABBREVIATIONS": {"IST": timedelta(hours=5, minutes=30)},
-            },
-        )
-        if moment:
-            return moment
-    raise ValueError(f"{text!r} is not a date")
+
+@lru_cache(maxsize=256)
+def _zone(name: str) -> tzinfo | None:
+    if match := _WRITTEN_OFFSET.fullmatch(name):
+        offset = timedelta(hours=int(match[2] or 0), minutes=int(match[3] or 0))
+        return timezone(-offset if match[1] == "-" else offset)
+    if "/" in (region := _REGIONS.get(name.upper(), name)):
+        with suppress(KeyError, OSError):
+            return ZoneInfo(region)
+    if not (name.isalpha() and 2 < len(name) < 6):
+        return None
+    import dateparser
+
+    moment: datetime | None = dateparser.parse(
+        f"2001-01-01 00:00 {name.upper()}",
+        languages=["en"],
+        settings={
+            "PARSERS": ["absolute-time"],
+            # Of the three zones that are called IST, dateparser would take Israel's.
+            "TIMEZONE_ABBREVIATIONS": {"IST": timedelta(hours=5, minutes=30)},
+        },
+    )
+    return moment.tzinfo if moment else None

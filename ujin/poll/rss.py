@@ -40,13 +40,14 @@ class RssPollable(WebSource[WebConfig]):
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         entries = parse_feed(pages[0].body, pages[0].url, pages[0].content_type)
         identities = [
-            EntryIdentity.of(e.guid, e.url, e.title, e.published, e.summary) for e in entries
+            EntryIdentity.of(e.guid, e.url, e.title, e.published or e.written_date, e.summary)
+            for e in entries
         ]
         items = [
             self.item(entry, identity) for entry, identity in zip(entries, identities, strict=True)
         ]
         payload = {"urls": _urls(items), "new_urls": [], "items": items, "new_items": []}
-        return Reading(fingerprint(sorted(identities)), payload, identities)
+        return Reading(fingerprint(sorted(i.fields for i in identities)), payload, identities)
 
     def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
         seen = [EntryIdentity(*identity) for identity in past.baseline.memory] if past else []
@@ -64,7 +65,7 @@ class RssPollable(WebSource[WebConfig]):
 
     def item(self, entry: FeedEntry, identity: EntryIdentity) -> dict[str, Any]:
         return {
-            "id": entry.guid or entry.url or fingerprint(identity)[:32],
+            "id": entry.guid or entry.url or fingerprint(identity.fields)[:32],
             "url": entry.url or None,
             "title": entry.title,
             "summary": entry.summary,

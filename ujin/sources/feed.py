@@ -12,6 +12,7 @@ from ujin.extract.dates import utc
 from ujin.extract.decode import decode
 from ujin.extract.jsonld import names_in
 from ujin.extract.text import absolute, html_to_text
+from ujin.sources.entry_fields import with_own_fields
 from ujin.utils.values import parse_json
 
 _UNSAFE_SCHEMES = ("javascript:", "data:", "vbscript:")
@@ -32,6 +33,8 @@ class FeedEntry:
     language: str = field(default="", compare=False)
     thumbnail: str = field(default="", compare=False)
     tags: tuple[str, ...] = field(default=(), compare=False)
+    #: The date as the feed writes it, which tells entries apart even if it cannot be read.
+    written_date: str = field(default="", compare=False)
 
 
 def parse_feed(body: bytes, base_url: str = "", content_type: str = "") -> list[FeedEntry]:
@@ -39,7 +42,9 @@ def parse_feed(body: bytes, base_url: str = "", content_type: str = "") -> list[
     text = decode(body, content_type).lstrip()
     if text.startswith("{"):
         return _json_entries(parse_json(text), base_url)
-    return [_xml_entry(entry, base_url) for entry in _parsed(text).entries]
+    parsed = _parsed(with_own_fields(text))
+    language = parsed.feed.get("language") or ""
+    return [_xml_entry(entry, base_url, language) for entry in parsed.entries]
 
 
 def feed_head(body: bytes, base_url: str = "", content_type: str = "") -> FeedEntry:
@@ -77,7 +82,7 @@ def _closed(text: str) -> bool:
     return any(tag in text[-2000:] for tag in ("</rss>", "</feed>", "RDF>"))
 
 
-def _xml_entry(entry: Any, base_url: str) -> FeedEntry:
+def _xml_entry(entry: Any, base_url: str, language: str = "") -> FeedEntry:
     # Use a plain dict, since feedparser's own answers for a missing key with a related one.
     fields = dict(entry)
     link = fields.get("link", "")
@@ -85,7 +90,9 @@ def _xml_entry(entry: Any, base_url: str) -> FeedEntry:
         link = ""  # a GUID that only failed to say isPermaLink="false"
     enclosure = next((e["href"] for e in entry.get("enclosures", ()) if e.get("href")), "")
     summary = fields.get("summary_detail") or next(iter(fields.get("content", ())), None)
-    moment = fields.get("published_parsed") or fields.get("updated_parsed")
+    # feedparser's own reading of a date ignores most zones, and fills in what is missing.
+    dates = [date for name in ("published", "updated") if (date := fields.get(name))]
+    moments = (utc(date, language, needs_day=True) for date in dates)
     images = [image.get("url") for image in fields.get("media_thumbnail", ())]
     images += [fields.get("image", {}).get("href"), fields.get("logo"), fields.get("icon")]
     return FeedEntry(
@@ -93,7 +100,8 @@ def _xml_entry(entry: Any, base_url: str) -> FeedEntry:
         url=_link(link or enclosure, base_url),
         title=_text(fields.get("title_detail")),
         summary=_text(summary),
-        published="{:04}-{:02}-{:02}T{:02}:{:02}:{:02}Z".format(*moment) if moment else "",
+        published=next(filter(None, moments), ""),
+        written_date=next(iter(dates), ""),
         language=fields.get("language") or "",
         thumbnail=_link(next(filter(None, images), ""), base_url),
         tags=tuple(tag["term"] for tag in fields.get("tags", ()) if tag.get("term")),
@@ -119,13 +127,15 @@ def _json_entry(item: dict[str, Any], base_url: str) -> FeedEntry:
     attachments = item.get("attachments")
     first = attachments[0] if isinstance(attachments, list) and attachments else None
     enclosure = _first(first, "url") if isinstance(first, dict) else ""
+    date = _first(item, "date_published", "date_modified")
     return FeedEntry(
         guid=_first(item, "id"),
         url=_link(_first(item, "url", "external_url") or enclosure, base_url),
         title=_first(item, "title"),
         summary=_first(item, "summary", "content_text")
         or html_to_text(_first(item, "content_html")),
-        published=utc(_first(item, "date_published", "date_modified")) or "",
+        published=utc(date, needs_day=True) or "",
+        written_date=date,
         language=_first(item, "language"),
         thumbnail=_link(_first(item, "image", "banner_image"), base_url),
         tags=tuple(names_in(item.get("tags"))),
