@@ -2,6 +2,7 @@
 
 import json
 import re
+from codecs import BOM_UTF8
 from typing import Literal
 
 from w3lib.encoding import html_encoding, html_to_unicode, read_bom
@@ -9,6 +10,7 @@ from w3lib.encoding import html_encoding, html_to_unicode, read_bom
 Format = Literal["html", "xml", "json", "pdf", "text", "binary"]
 
 _HTML_START = re.compile(r"\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)\b", re.IGNORECASE)
+_PDF_SEARCH_BYTES = 64 * 1024
 _BINARY_TYPES = ("image/", "audio/", "video/", "font/", "application/zip", "application/gzip")
 # w3lib settles a close guess by the top-level domain of a URL, which it does not fetch. With no
 # Western domain, it reads the "£5" of an undeclared cp1252 page as the "Ł5" of cp1250.
@@ -32,10 +34,25 @@ def decode_file(body: bytes, content_type: str = "") -> str:
     return decode(body, content_type)
 
 
+def pdf_start(body: bytes, media: str = "application/pdf") -> int | None:
+    """Return the offset of a PDF's header, or None if the body is no PDF.
+
+    A script that serves a PDF may first print a blank line, a BOM or a warning. But a page may
+    quote the header and an archive may hold it, so other bytes need the label or the ending too.
+    """
+    is_labelled = media.endswith("pdf")
+    if (start := body.find(b"%PDF-", 0, _PDF_SEARCH_BYTES if is_labelled else 1024)) < 0:
+        return None
+    if not body[:start].replace(BOM_UTF8, b"").strip(b"\0\t\n\f\r "):
+        return start
+    has_ending = body[-64:].rstrip(b"\0\t\n\f\r ").endswith(b"%%EOF")
+    return start if is_labelled or has_ending else None
+
+
 def sniff(body: bytes, content_type: str = "") -> Format:
     """Return the format of a body. Its first bytes overrule a label that is often wrong."""
     media = content_type.partition(";")[0].strip().lower()
-    if body.startswith(b"%PDF-"):
+    if pdf_start(body, media) is not None:
         return "pdf"
     wide = "utf-16" in content_type.lower() or read_bom(body)[0] not in (None, "utf-8")
     labelled_text = media.startswith("text/") or media.endswith(("xml", "json"))

@@ -10,6 +10,8 @@ from typing import Any
 import brotli
 
 from ujin.extract.decode import Format, decode, sniff
+from ujin.extract.streaming import MARKO_SCRIPT, has_placeholder
+from ujin.extract.tree import parse_html
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -20,6 +22,7 @@ else:
 DAMAGED = (zlib.error, zstd.ZstdError, brotli.error)
 
 _CHUNK_BYTES = 64 * 1024
+_STREAM_MARKS = (b"<!--$?-->", b"<!--pl-", MARKO_SCRIPT)
 _HTML_END = re.compile(r"</(?:html|body)\s*>", re.IGNORECASE)
 _DOCTYPE = re.compile(r"\s*<!doctype html", re.IGNORECASE)
 _XML_ROOT = re.compile(r"<([A-Za-z_][\w:.-]*)[^<>]*?(/?)>")
@@ -63,12 +66,27 @@ def stops_midway(body: bytes, content_type: str = "") -> bool:
         return text.lstrip().startswith(("{", "["))
     if body_format != "html":
         return True
+    if awaits_late_part(body, content_type):
+        return True
     if not _DOCTYPE.match(text):
         return False
     depth = Counter[str]()
     for slash, tag in _MUST_CLOSE.findall(text):
         depth[tag.lower()] += -1 if slash else 1
     return text.rfind("<") > text.rfind(">") or any(count > 0 for count in depth.values())
+
+
+def awaits_late_part(body: bytes, content_type: str = "") -> bool:
+    """Return whether a streamed page ends before each placeholder's content has come in full.
+
+    Such a page may already have its `</html>`, or have been given a length by a proxy.
+    """
+    if not any(mark in body for mark in _STREAM_MARKS) or sniff(body, content_type) != "html":
+        return False
+    text = decode(body, content_type)
+    # Each part is followed by a script, so what comes after the last one may be cut anywhere.
+    whole = max(text.rfind(tag) + len(tag) for tag in ("</script>", "</template>", "</html>"))
+    return has_placeholder(parse_html(text[:whole]))
 
 
 def ends_early(stream: bytes, encoding: str, limit: int) -> bool:

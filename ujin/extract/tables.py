@@ -7,12 +7,15 @@ from typing import Any
 
 from ujin.errors import Broken
 from ujin.extract.document import Document, Source
+from ujin.extract.table_heads import Row, split_heads
 from ujin.extract.text import hides, text_of
 from ujin.extract.tree import Element
 
 MOST_CELLS = 1_000_000
 
 _NUMBER = re.compile(r"\s*\+?(\d{1,9})", re.ASCII)
+_NO_DISPLAY = re.compile(r"display\s*:\s*none", re.IGNORECASE)
+_HIDING_CLASSES = frozenset(["hidden", "hide", "d-none", "is-hidden"])
 _NESTED = frozenset(["table"])
 
 
@@ -40,20 +43,18 @@ class _Reader:
         # A footer may be written before the body, and is shown after it.
         own = sorted(_own(table, "tr", "td", "th"), key=_is_in_footer)
         sections = groupby(own, key=lambda part: part.getparent())
-        lines = [line for _, parts in sections for line in self._lines(list(_rows(parts)))]
-        lines = [(cells, has_heads) for cells, has_heads in lines if any(cells)]
-        heads = lines.pop(0)[0] if lines and lines[0][1] else []
-        width = max(map(len, [heads, *(cells for cells, _ in lines)]))
+        rows = [row for _, parts in sections for row in self._rows(list(_cells_by_row(parts)))]
+        title, heads, lines = split_heads([row for row in rows if any(row.texts)])
+        width = max(map(len, [heads, *lines]))
         headers = _names(heads + [""] * (width - len(heads)))
-        self._count(sum(width - len(cells) for cells, _ in lines))
-        rows = [
-            dict(zip(headers, cells + [""] * (width - len(cells)), strict=True))
-            for cells, _ in lines
+        self._count(sum(width - len(line) for line in lines))
+        records = [
+            dict(zip(headers, line + [""] * (width - len(line)), strict=True)) for line in lines
         ]
-        caption = next(map(_text, table.iterchildren("caption")), "")
-        return {"caption": caption or None, "headers": headers, "rows": rows}
+        caption = next(map(_text, table.iterchildren("caption")), "") or title
+        return {"caption": caption or None, "headers": headers, "rows": records}
 
-    def _lines(self, rows: list[list[Element]]) -> Iterator[tuple[list[str], bool]]:
+    def _rows(self, rows: list[list[Element]]) -> Iterator[Row]:
         # For each column, this holds the text of a rowspan and the row at which the span ends.
         above: dict[int, tuple[str, int]] = {}
         for number, cells in enumerate(rows):
@@ -73,7 +74,7 @@ class _Reader:
                         above[place] = text, end
             width = max(line, default=-1) + 1
             self._count(max(0, width - own))
-            yield [line.get(place, "") for place in range(width)], any(c.tag == "th" for c in cells)
+            yield Row([line.get(place, "") for place in range(width)], cells)
 
     def _count(self, cells: int) -> None:
         self._made += cells
@@ -81,7 +82,7 @@ class _Reader:
             raise Broken(f"its table spans make over {self._limit} cells (UJIN_MAX_TABLE_CELLS)")
 
 
-def _rows(parts: Iterable[Element]) -> Iterator[list[Element]]:
+def _cells_by_row(parts: Iterable[Element]) -> Iterator[list[Element]]:
     """Yield each row's cells. Cells outside any `<tr>` form a row, as they do in a browser."""
     for is_row, group in groupby(parts, key=lambda part: part.tag == "tr"):
         elements = list(group)
@@ -92,10 +93,20 @@ def _own(parent: Element, *tags: str) -> Iterator[Element]:
     """Yield the elements with `tags`, within sections and stray wrappers but not nested tables."""
     for child in parent.iterchildren("*"):
         if child.tag in tags:
-            if child.tag != "tr" or not hides(child):
+            if not (hides(child) if child.tag == "tr" else _takes_no_column(child)):
                 yield child
-        elif child.tag not in ("table", "template", "tr"):
+        # A head that is hidden, as on a narrow screen, still names the columns.
+        elif child.tag == "thead" or not (child.tag in ("table", "template", "tr") or hides(child)):
             yield from _own(child, *tags)
+
+
+def _takes_no_column(cell: Element) -> bool:
+    """Return whether a cell is left out of its row. One that is only invisible keeps its place."""
+    if hides(cell):
+        return "hidden" in cell.attrib or _NO_DISPLAY.search(cell.get("style", "")) is not None
+    names = cell.get("class", "")
+    # A class such as `md:table-cell` shows the cell again on a wide screen.
+    return not _HIDING_CLASSES.isdisjoint(names.split()) and "table-cell" not in names
 
 
 def _is_in_footer(part: Element) -> bool:
@@ -103,7 +114,7 @@ def _is_in_footer(part: Element) -> bool:
 
 
 def _text(cell: Element) -> str:
-    return text_of(cell, _NESTED).replace("\n", " ")
+    return "" if hides(cell) else text_of(cell, _NESTED).replace("\n", " ")
 
 
 def _span(cell: Element, name: str) -> int:

@@ -175,14 +175,10 @@ def base_url(root: Element, url: str) -> str:
 
 
 def main_content(root: Element) -> Element:
-    """Return the page's only `<main>` or `<article>`, or `root` if there is no single one."""
-    for path in ("//main", "//*[@role='main']", "//article[not(ancestor::article)]"):
-        # An empty element is a script's mount point, and watching it would never show a change.
-        matches: list[Element] = root.xpath(path)
-        regions = [match for match in matches if not is_hidden(match) and visible_lines(match)]
-        if len(regions) == 1:
-            return regions[0]
-    return root
+    """Return the page's only `<main>` or `<article>` if it holds the content, or else `root`."""
+    from ujin.extract.container import holds_content, lone_containers  # which imports this module
+
+    return next((found for found in lone_containers(root) if holds_content(found, root)), root)
 
 
 def furniture(root: Element) -> list[Element]:

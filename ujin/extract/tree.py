@@ -9,15 +9,19 @@ from cssselect import SelectorError
 from lxml import etree, html
 from parsel.csstranslator import GenericTranslator, HTMLTranslator
 
-Element = etree._Element
+from ujin.extract.embedded import FRAME_DOCUMENT, WRAPPER, inline_frames, inline_shadow_roots
+from ujin.extract.nodes import Element as Element
+from ujin.extract.nodes import detach
+from ujin.extract.nodes import printable as printable
+from ujin.extract.streaming import may_be_streamed, place_late_parts
 
 #: Marks a selector as XPath, whatever it starts with.
 XPATH = "xpath:"
 
+_MAX_FRAME_DEPTH = 5
 _HEAD = frozenset(["base", "link", "meta", "noscript", "script", "style", "template", "title"])
 _BREAKING = ("div", "p", "li", "tr", "section", "article", "blockquote")
 _NAME = re.compile(r"[a-z][\w-]*", re.ASCII)
-_UNSETTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _CLASSES = etree.ElementDefaultClassLookup(element=html.HtmlElement, comment=html.HtmlComment)
 _TEXT_BEFORE = etree.XPath("string(preceding-sibling::node()[1])")
 _NAMESPACES = {"re": "http://exslt.org/regular-expressions"}
@@ -66,13 +70,30 @@ class _ShallowBuilder:
         return self._builder.close()
 
 
-def printable(text: str) -> str:
-    """Replace the control characters that lxml will parse, but refuses to have assigned."""
-    return _UNSETTABLE.sub(" ", text)
-
-
 def parse_html(text: str) -> Element:
-    markup, parser = _bytes(text) or b"<html/>", _html_parser()
+    """Return the tree that a browser would show, with late and embedded parts in their places."""
+    root = _assembled(text, _MAX_FRAME_DEPTH)
+    _mark_raised_digits(root)
+    return root
+
+
+def _assembled(text: str, frame_depth: int) -> Element:
+    markup = _bytes(text) or b"<html/>"
+    root = _parsed(markup)
+    # One walk shows that most pages need nothing more.
+    found = list(root.iter("template", "iframe", "frame"))
+    templates = [element for element in found if element.tag == "template"]
+    if may_be_streamed(templates, markup):
+        place_late_parts(root)
+    if templates:
+        inline_shadow_roots(root)
+    if frame_depth and any(FRAME_DOCUMENT in element.attrib for element in found):
+        inline_frames(root, lambda document: _assembled(document, frame_depth - 1))
+    return root
+
+
+def _parsed(markup: bytes) -> Element:
+    parser = _html_parser()
     root = etree.fromstring(markup, parser)
     # Past 256 levels, or 10 MB in one text, libxml2 gives up and drops the rest of the page.
     if parser.error_log.filter_from_fatals():
@@ -89,7 +110,6 @@ def parse_html(text: str) -> Element:
         rest.tag = "div"
         etree.strip_tags(rest, "body")
         (root if body is None else body).append(rest)
-    _mark_raised_digits(root)
     return root
 
 
@@ -149,7 +169,10 @@ def checked_selector(selector: str) -> str:
 def _as_xpath(selector: str, xml: bool) -> str:
     if selector.lstrip("( ").startswith(("/", XPATH)):
         return selector.removeprefix(XPATH)
-    return (GenericTranslator() if xml else HTMLTranslator()).css_to_xpath(selector)
+    path = (GenericTranslator() if xml else HTMLTranslator()).css_to_xpath(selector)
+    # To `:nth-child` and `+`, a shadow root or a frame's document is no sibling.
+    own = f"[not(self::{WRAPPER})]"
+    return f"({path.replace('-sibling::*', f'-sibling::*{own}')}){own}"
 
 
 def owner(match: Any) -> Element | None:
@@ -167,11 +190,7 @@ def remove(match: Any) -> None:
     if parent is None:
         return
     if not isinstance(match, str):
-        if (previous := match.getprevious()) is not None:
-            previous.tail = printable((previous.tail or "") + (match.tail or ""))
-        else:
-            parent.text = printable((parent.text or "") + (match.tail or ""))
-        parent.remove(match)
+        detach(match)
     elif name := getattr(match, "attrname", None):
         parent.attrib.pop(name, None)
     elif getattr(match, "is_tail", False):

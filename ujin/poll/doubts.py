@@ -14,7 +14,7 @@ from typing import Any
 from ujin.diff.report import clip
 from ujin.errors import Broken, Doubtful, PollError, Unfinished
 from ujin.extract.decode import decode, sniff
-from ujin.extract.endings import is_closed, stops_midway
+from ujin.extract.endings import awaits_late_part, is_closed, stops_midway
 from ujin.extract.text import content_lines, main_content
 from ujin.extract.tree import parse_html
 from ujin.extract.urls import page_key
@@ -97,6 +97,8 @@ class Content:
 def check_ending(old: Sequence[Page], new: Sequence[Page], *, cautious: bool) -> None:
     """Raise if a reply of unknown length lacks the ending that the baseline's had."""
     for before, page in zip(old, new, strict=False):
+        if cautious and _is_unfinished_stream(page) and not _is_unfinished_stream(before):
+            raise Unfinished("the page is streamed, and some of its content never came")
         if page.has_length or not page.body or is_closed(page.body, page.content_type):
             continue
         if before.content_type == page.content_type and is_closed(before.body, before.content_type):
@@ -105,6 +107,10 @@ def check_ending(old: Sequence[Page], new: Sequence[Page], *, cautious: bool) ->
                 raise PollError(reason)
             if cautious:  # the site may just have begun to omit its end tags
                 raise Unfinished(reason)
+
+
+def _is_unfinished_stream(page: Page) -> bool:
+    return awaits_late_part(page.body, page.content_type)
 
 
 def check_redirect(url: str | None, old: Content, new: Content) -> None:
