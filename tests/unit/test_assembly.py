@@ -60,7 +60,7 @@ NESTED = (
 )
 def test_late_parts_replace_their_fallbacks(markup):
     assert lines(markup) == [*"abcdz"]
-    assert not awaits_late_part(markup.encode(), "text/html")
+    assert not awaits_late_part(f"{markup}</html>".encode(), "text/html")
 
 
 def test_a_part_that_no_script_places_stays_hidden():

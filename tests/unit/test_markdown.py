@@ -49,7 +49,7 @@ HIGHLIGHTED = {
     + each("<div class='line number{n}'><code>{line}</code></div>", "\n").replace("  ", "\xa0\xa0"),
     "Gist": "<table data-tagsearch-lang=Python>"
     + each(
-        "<tr>\n<td class='blob-num' data-line-number={n}></td>\n<td class=blob-code>{line}</td></tr>"
+        "<tr>\n<td class=blob-num data-line-number={n}></td>\n<td class=blob-code>{line}</td></tr>"
     ),
     "highlight.js": "<pre><code class='hljs python'><table class=hljs-ln>"
     + each("<tr><td class=hljs-ln-numbers><div></div></td><td class=hljs-ln-code>{line}</td></tr>"),

@@ -18,10 +18,11 @@ from ujin.errors import Broken, Doubtful, PollError
 from ujin.extract.urls import page_key
 from ujin.extract.walls import blocked_by, find_wall
 from ujin.poll.doubts import has_collapsed
-from ujin.poll.source import Comparison, Reading, StoredReading
+from ujin.poll.source import Comparison, Reading, StoredReading, Verdict
+from ujin.poll.upgrade import is_read_differently, predates_embedded_content
 from ujin.poll.web import WebConfig, WebSource
 from ujin.session import Session
-from ujin.store.baseline import Page, Validators
+from ujin.store.baseline import Baseline, Page, Validators
 from ujin.utils.threads import compute
 
 logger = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ class CrawlPollable(WebSource[CrawlConfig]):
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
         keys = self.config.model_dump(exclude={"url", "key"})
         spec = CrawlSpec.parse(keys | {"urls": [self.config.url], "mode": "ephemeral"})
-        records, gone, unread, errors = [], [], [], []
+        records, gone, unread, errors, reread = [], [], [], [], []
         walled, sizes = dict[str, str](), dict[str, int]()
         async with opened(session, spec, modes=()) as crawl, aclosing(run_crawl(crawl)) as results:
             async for crawled in results:
@@ -65,6 +66,10 @@ class CrawlPollable(WebSource[CrawlConfig]):
                 if crawled.result:
                     outline = crawled.fields["outline"]
                     sizes[page_key(crawled.result["url"])] = outline["size"]
+                    if outline["overrules_container"] or (
+                        crawled.page and await compute(is_read_differently, crawled.page)
+                    ):
+                        reread.append(crawled.result["url"])
                     records.append(
                         {"url": crawled.result["url"]}
                         | {k: outline[k] for k in ("title", "fingerprint")}
@@ -83,6 +88,7 @@ class CrawlPollable(WebSource[CrawlConfig]):
         if not records:
             raise PollError(errors[0]) if errors else Broken("the crawl found no page")
         body: dict[str, Any] = {"records": records, "gone": sorted(gone), "unread": sorted(unread)}
+        body["read_differently"] = sorted(reread)
         body |= {"walled": walled, "sizes": sizes, "is_whole": is_whole and not errors}
         return [Page(json.dumps(body).encode(), status=200, gaps=tuple(errors[:100]))]
 
@@ -112,6 +118,21 @@ class CrawlPollable(WebSource[CrawlConfig]):
         kept = {page_key(record["url"]) for record in now["records"]}
         now["sizes"] = {k: size for k, size in (sizes | now["sizes"]).items() if k in kept}
         return [replace(new[0], body=json.dumps(now).encode(), gaps=())]
+
+    def decide(
+        self, old: Baseline | None, pages: Sequence[Page], *args: Any, **keys: Any
+    ) -> Verdict:
+        """After an upgrade, accept the new hash of each known page that is now read differently."""
+        if old and old.pages and predates_embedded_content(old.version):
+            before, now = (json.loads(both[0].body) for both in (old.pages, pages))
+            records = {page_key(record["url"]): record for record in before["records"]}
+            known, reread = {*records, *before["unread"]}, set(now["read_differently"])
+            for record in now["records"]:
+                if record["url"] in reread and (key := page_key(record["url"])) in known:
+                    records[key] = record
+            body = json.dumps(before | {"records": list(records.values())}).encode()
+            old = replace(old, pages=(replace(old.pages[0], body=body),))
+        return super().decide(old, pages, *args, **keys)
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         records = json.loads(pages[0].body)["records"]

@@ -83,7 +83,8 @@ def _code_text(block: Element) -> str:
     block = next(block.iter("pre"), block)
     has_breaks = "\n" in "".join(block.itertext()).strip() or block.find(".//br") is not None
     lines = {e for e in block.iterdescendants("*") if _is_line(e, has_breaks)}
-    parts, starts, gutter = ["\n"], {}, None
+    parts, gutter = ["\n"], None
+    starts: dict[Element, int] = {}
     walker = etree.iterwalk(block, events=("start", "end"))
     for event, node in walker:
         is_at_start = parts[-1].endswith("\n")
@@ -122,9 +123,8 @@ def _language(code: Element, block: Element) -> str:
         classes = element.get("class", "")
         names = [element.get(f"data-{name}") for name in ("lang", "language", "tagsearch-lang")]
         names += _LANGUAGE_CLASS.findall(classes)
-        if (element.tag != "div" or "highlighter " in classes) and (
-            match := _INNER_LANGUAGE_CLASS.search(classes)
-        ):
+        is_highlighter = element.tag != "div" or "highlighter " in classes
+        if is_highlighter and (match := _INNER_LANGUAGE_CLASS.search(classes)):
             names += match.groups()
         for name in names:
             if name and _LANGUAGE.fullmatch(name) and name.lower() not in _NO_LANGUAGE:

@@ -78,10 +78,8 @@ def _shows_text(element: Element) -> bool:
 def _furniture_around(container: Element) -> set[Element | str]:
     """Return the parts outside a container that are plainly no content."""
     found: set[Element | str] = set()
-    path = [container, *container.iterancestors()]
-    waiting = [
-        child for parent in path[1:] for child in parent.iterchildren("*") if child not in path
-    ]
+    path = {container, *container.iterancestors()}
+    waiting = [e for up in container.iterancestors() for e in up.iterchildren("*") if e not in path]
     while waiting:
         element = waiting.pop()
         names = f"{element.get('id', '')} {element.get('class', '')}"

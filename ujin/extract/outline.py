@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ujin.extract.container import lone_containers
 from ujin.extract.document import Document
 from ujin.extract.noise import content_of, noise
 from ujin.extract.text import text_of
@@ -32,6 +33,7 @@ def outline(page: Document) -> dict[str, Any]:
         "title": next(filter(None, (" ".join(text_of(title).split()) for title in titles)), None),
         "fingerprint": fingerprint(text),
         "size": len(text),
+        "overrules_container": next(lone_containers(page.root), region) is not region,
         "links": [
             [url, words, nofollow or follows_none] for url, (words, nofollow) in links.items()
         ],

@@ -31,22 +31,22 @@ _ORDERS = (
     rf"(?P<first>\d\d?)[-/](?P<second>\d\d?)[-/]{_YEAR}",
 )
 _TIME = (
-    rf"(?:(?P<half>[AP]\.?M\.?|午[前後]|[上下]午|오[전후]) ?)?(?P<clock>{_CLOCK}|\d\d?(?= ?[AP]\.?M\b))"
+    rf"(?:(?P<half>[AP]\.?M\.?|午[前後]|[上下]午|오[전후]) ?)?"
+    rf"(?P<clock>{_CLOCK}|\d\d?(?= ?[AP]\.?M\b))"
     r"(?: ?(?P<half>[AP]\.?M\b\.?))?(?: ?(?:Uhr|uur|hs?)\b\.?)?"
     r"(?: ?(?P<zone>[-+][\d:]+)(?: [A-Z]{3,5})?| ?(?P<zone>[A-Z][-+\w/:]*(?: [-+][\d:]+)?))?"
 )
-_LINK = r"(?:,| ?[-–|@]| (?:at|um|à|às|a las|alle|om|kl\.?|klo|o|v|в|о))?"
+_BEFORE_TIME = r"(?:,| ?[-–|@]| (?:at|um|à|às|a las|alle|om|kl\.?|klo|o|v|в|о))?"  # noqa: RUF001
 _WRITTEN = regex.compile(
     rf"(?:(?P<weekday>[\p{{L}}-]{{1,15}})\.?(?:, ?| )(?:den |le |the )?)??(?:{'|'.join(_ORDERS)})"
-    rf"(?: ?(?:г|р|r|года)\b)?\.?(?: ?\(\p{{L}}{{1,3}}\))?(?:(?:{_LINK} ?|T)(?<!\d){_TIME})?"
+    rf"(?: ?(?:г|р|r|года)\b)?\.?(?: ?\(\p{{L}}{{1,3}}\))?"  # noqa: RUF001
+    rf"(?:(?:{_BEFORE_TIME} ?|T)(?<!\d){_TIME})?"
     r"(?: \(.*\))?",
     regex.IGNORECASE,
 )
 # C's `asctime` and the `date` command put the year last, and some feeds put the time first.
 _YEAR_LAST = re.compile(rf"(.*? \d\d?) ({_CLOCK}(?: \S+)?) (\d{{4}})")
-_TIME_FIRST = re.compile(
-    rf"({_CLOCK}(?: ?[AP]M)?(?: [A-Z]{{1,4}}T| UTC)?),? (?:- |on )?(.*\d{{4}})"
-)
+_TIME_FIRST = re.compile(rf"({_CLOCK}(?: ?[AP]M)?(?: [A-Z]{{2,5}})?),? (?:- |on )?(.*\d{{4}})")
 
 
 def in_iso_order(text: str, language: str = "") -> tuple[str, str]:

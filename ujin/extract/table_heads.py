@@ -8,10 +8,9 @@ from ujin.extract.text import text_of
 from ujin.extract.tree import Element
 
 _MAX_HEAD_ROWS = 5
+_COLONS = ":\N{FULLWIDTH COLON}"
 _BOLD = re.compile(r"font-weight\s*:\s*(?:bold|[6-9]00)", re.IGNORECASE)
-_HEAD_CLASS = re.compile(
-    r"(?:^|[\s_-])(?:table|t|col|column)?head(?:er|ing)?s?(?:row)?(?:$|[\s_-])"
-)
+_HEAD_CLASS = re.compile(r"(?:^|[\s_-])(?:table|t|col)?head(?:er|ing)?s?(?:row)?(?:$|[\s_-])")
 #: An amount, a percentage, a date or a time: anything with a digit and no letter.
 _NUMERIC = re.compile(r"[\W_]*\d[\W\d_]*")
 _NO_VALUE = re.compile(r"[\W_]*|n/?a|none|tb[acd]|free|unknown|closed|sold out", re.IGNORECASE)
@@ -58,7 +57,7 @@ def split_heads(rows: list[Row]) -> Layout:
 
 def _pairs(rows: list[Row]) -> list[tuple[str, str]]:
     """Return the keys and values of a table in which each value has its label beside it."""
-    pairs = []
+    pairs: list[tuple[str, str]] = []
     for row in (row for row in rows if not row.is_banner):
         texts = row.texts[:2] if len(row.cells) == 2 else row.texts
         if len(row.cells) != len(texts) or len(texts) % 2 or _is_in_head(row):
@@ -67,12 +66,12 @@ def _pairs(rows: list[Row]) -> list[tuple[str, str]]:
             return []
         for index in range(0, len(texts), 2):
             (label, value), (key, text) = row.cells[index : index + 2], texts[index : index + 2]
-            is_label = _is_heading(label) or key.endswith((":", "："))
+            is_label = _is_heading(label) or key[-1:] in _COLONS
             if (key or text) and (not key or not is_label or value.tag == "th"):
                 return []
             if not pairs and label.tag == "td" and _is_heading(value):
                 return []  # two bold cells are a head
-            pairs += [(key.rstrip(":： "), text)] if key else []
+            pairs += [(key.rstrip(_COLONS).rstrip(), text)] if key else []
     # A row of one cell is a value with no label, unless it names a section.
     notes = [row.texts[0] for row in rows if row.is_banner and not _is_heading(row.cells[0])]
     return pairs and pairs + [("", note) for note in notes]

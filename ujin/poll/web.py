@@ -13,10 +13,11 @@ from ujin.extract.document import Document
 from ujin.extract.shell import is_shell
 from ujin.fetch import Fetcher, UrlConfig
 from ujin.handlers.render import Render
-from ujin.poll.source import RuleId, Source, SourceConfig
+from ujin.poll.source import Recall, RuleId, Source, SourceConfig, Verdict
+from ujin.poll.upgrade import discount_embedded_content, predates_embedded_content
 from ujin.session import Session
 from ujin.session.rules import Rule
-from ujin.store.baseline import Page, Validators
+from ujin.store.baseline import BaselineVersion, Page, Validators
 from ujin.utils.values import short_hash
 
 
@@ -78,6 +79,26 @@ class WebSource(Source[W]):
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
         fetcher = self.fetcher(session)
         return [await fetcher.get(self.request(), validators, render=self.rendering(session))]
+
+    @property
+    def rereads_pages(self) -> bool:
+        """Whether the value can be extracted again from the pages of the baseline."""
+        return True
+
+    async def examine(
+        self,
+        session: Session,
+        version: BaselineVersion | None,
+        recall: Recall,
+        *,
+        cautious: bool = False,
+    ) -> Verdict:
+        verdict = await super().examine(session, version, recall, cautious=cautious)
+        if verdict.result.changed and version and predates_embedded_content(version):
+            return await discount_embedded_content(
+                self, session, verdict, await recall(), rereads=self.rereads_pages
+            )
+        return verdict
 
     def rendering(self, session: Session) -> Render | None:
         """Return the options for rendering the URL, or None for a plain download."""

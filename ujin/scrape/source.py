@@ -52,6 +52,10 @@ class ScrapePollable(WebSource[ScrapeSourceConfig]):
     def conditional(self) -> bool:
         return not self.config.force_refresh and self.config.mode != "combined"
 
+    @property
+    def rereads_pages(self) -> bool:
+        return self.config.mode != "combined"
+
     def validators(self, pages: Sequence[Page]) -> Validators | None:
         """Return empty validators at least, to tell the next poll that this one read the page."""
         url = pages[0].url

@@ -63,7 +63,8 @@ class _Element:
 def with_own_fields(text: str) -> str:
     """Return a feed without the elements that feedparser would mistake for its entries' fields."""
     elements = _elements(text)
-    edits, index = [], 0
+    edits: list[tuple[_Element, str]] = []
+    index = 0
     while index < len(elements):
         entry, first = elements[index], index + 1
         index = first
@@ -71,7 +72,8 @@ def with_own_fields(text: str) -> str:
             while index < len(elements) and elements[index].start < entry.end:
                 index += 1
             edits += _edits(elements[first:index], text)
-    parts, position = [], 0
+    parts: list[str] = []
+    position = 0
     for element, replacement in sorted(edits, key=lambda edit: edit[0].start):
         if element.start >= position:
             parts += text[position : element.start], replacement

@@ -53,9 +53,10 @@ class Traffic:
         self.document: Navigation | None = None
         self.pending: Navigation | None = None
         self.last_activity = time.monotonic()
-        #: The URLs of the same-site scripts and data requests that failed.
+        #: The URLs of the same-site scripts, frames and data requests that failed.
         self._failed: set[str] = set()
         self._open: dict[str, str] = {}
+        self._own_frames: set[str] = set()
         self._site_requests: dict[str, str] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._initial_cookies: set[StoredCookie] = set()
@@ -106,17 +107,35 @@ class Traffic:
 
     def _sent(self, event: Message) -> None:
         kind, url = event.get("type"), event["request"]["url"]
-        # Skip frames and workers, whose requests may end in another DevTools session.
-        if event.get("frameId") != self._frame or not event["loaderId"]:
+        frame = event.get("frameId")
+        if kind == "Document" and frame != self._frame:
+            self._note_frame(event)
+        # Skip other origins' frames, and workers. Their requests may end in another session.
+        if (frame != self._frame and frame not in self._own_frames) or not event["loaderId"]:
             return
-        if kind == "Document" and url.startswith("http"):
-            self.pending = Navigation(event["requestId"], url)
-        if kind in _DATA_TYPES[1:] and _site(urlsplit(url).hostname or "") == self._site:
+        if kind == "Document" and frame == self._frame:
+            if url.startswith("http"):
+                self.pending = Navigation(event["requestId"], url)
+        elif kind in _DATA_TYPES and _site(urlsplit(url).hostname or "") == self._site:
             self._site_requests[event["requestId"]] = url
         if kind in (*_DATA_TYPES, *_ASSET_TYPES):
             self._open[event["requestId"]], self.last_activity = str(kind), time.monotonic()
 
+    def _note_frame(self, event: Message) -> None:
+        """Record whether a frame is about to show a document of the page's own origin."""
+        origin = urlsplit(self.document.url)[:2] if self.document else None
+        if urlsplit(event["request"]["url"])[:2] == origin:
+            self._own_frames.add(event["frameId"])
+        else:  # this may be a redirect, which keeps the id of its request
+            self._own_frames.discard(event["frameId"])
+            self._open.pop(event["requestId"], None)
+            self._site_requests.pop(event["requestId"], None)
+
     def _received(self, event: Message) -> None:
+        if event.get("type") == "Document" and event.get("frameId") != self._frame:
+            # A sandboxed frame's request ends in another session, so the page is asked from here.
+            self._open.pop(event["requestId"], None)
+            self.last_activity = time.monotonic()
         if url := self._site_requests.get(event["requestId"]):
             status = event["response"]["status"]
             self._record_result(url, failed=status >= 500 or status == 429)

@@ -14,7 +14,7 @@ from scrapy.exceptions import DownloadCancelledError, DownloadFailedError
 
 from ujin.errors import Broken, PollError
 from ujin.handlers.base import too_large
-from ujin.handlers.browser import scripts
+from ujin.handlers.browser import markup, scripts
 from ujin.handlers.browser.devtools import Devtools, Message, Traffic
 from ujin.handlers.proxy import CheckingProxy
 from ujin.handlers.render import RenderFailed
@@ -108,7 +108,7 @@ class BrowserPage(ABC):
             return False
         if self.traffic.document.error and self.traffic.document.status == 200:
             return True  # a truncated page may never finish loading
-        return bool(await self._evaluate(scripts.IS_PARSED))
+        return bool(await self.evaluate(scripts.IS_PARSED))
 
     def check(self) -> None:
         """Raise the error of the last navigation, if any. An HTTP error status does not count."""
@@ -141,7 +141,7 @@ class BrowserPage(ABC):
             ):
                 return False
             arguments = f"{_QUIET_SECS * 1000}, {(soft_deadline - now) * 1000}"
-            return not await self._evaluate(f"window[Symbol.for('ujin.busy')]?.({arguments})")
+            return not await self.evaluate(f"window[Symbol.for('ujin.busy')]?.({arguments})")
 
         await self.until(is_settled, hard_deadline - started_at)
         await self.until(self._is_parsed, None)  # a script may have started a navigation
@@ -172,8 +172,8 @@ class BrowserPage(ABC):
         result: list[Any] = []
 
         async def attempt() -> bool:
-            result[:] = await self._evaluate(
-                f"[location.href, {scripts.WITHIN_LIMIT}({scripts.CONTENT}, {max_chars or 1e9})]"
+            result[:] = await self.evaluate(
+                f"[location.href, {scripts.WITHIN_LIMIT}({markup.CONTENT}, {max_chars or 1e9})]"
             )
             return True
 
@@ -186,7 +186,7 @@ class BrowserPage(ABC):
         return (await self.read(self._job.plan.limit))[1]
 
     async def final_url(self) -> str:
-        return self._real_url(await self._evaluate("location.href"))
+        return self._real_url(await self.evaluate("location.href"))
 
     def _real_url(self, url: str) -> str:
         """Return `url`, or the URL that failed if `url` is that of Chromium's error page."""
@@ -199,14 +199,15 @@ class BrowserPage(ABC):
         """
         is_function, max_chars = bool(_FUNCTION.match(script)), max_chars or self._job.plan.limit
         arguments = json.dumps([script, is_function, max_chars or 1e9])
-        value, exception = await self._evaluate(
+        value, exception = await self.evaluate(
             f"({scripts.RUN})(...{arguments}, {scripts.WITHIN_LIMIT})"
         )
         if exception:
             raise PageError(exception.partition("\n")[0])
         return value and parse_json(value)
 
-    async def _evaluate(self, expression: str) -> Any:
+    async def evaluate(self, expression: str) -> Any:
+        """Return the value of one of ujin's own expressions. A user's goes through `eval_js`."""
         params = {"expression": expression, "returnByValue": True, "awaitPromise": True}
         reply = await self._devtools.send("Runtime.evaluate", params)
         if "exceptionDetails" in reply:
@@ -262,14 +263,14 @@ class BrowserPage(ABC):
         await self._on_matches(selector, scroll)
 
     async def scroll_to_bottom(self) -> None:
-        await self._evaluate("scrollTo({top: 1e9, behavior: 'instant'})")
+        await self.evaluate("scrollTo({top: 1e9, behavior: 'instant'})")
 
     async def harvest(self, selector: str) -> list[dict[str, str | None]]:
         """Return `{text, href}` for each match."""
         return list(await self._on_matches(selector, scripts.HARVEST))
 
     async def mark_hidden(self) -> None:
-        await self._evaluate(scripts.MARK_HIDDEN)
+        await self.evaluate(scripts.MARK_HIDDEN)
 
     async def screenshot(self, format: str = "png", quality: int = 100) -> bytes:
         """Return an image of the viewport."""

@@ -4,8 +4,16 @@
 WATCH = """(() => {
   const due = new Map(), now = performance.now.bind(performance);
   let changed = now();
-  new MutationObserver(() => changed = now()).observe(
-    document, {subtree: true, childList: true, characterData: true});
+  const observer = new MutationObserver(() => changed = now());
+  const observe = root => observer.observe(
+    root, {subtree: true, childList: true, characterData: true});
+  observe(document);
+  Element.prototype.attachShadow = new Proxy(Element.prototype.attachShadow, {
+    apply(attach, host, args) {
+      const root = Reflect.apply(attach, host, args);
+      observe(root);
+      return root;
+    }});
   for (const name of ["setTimeout", "setInterval"]) window[name] = new Proxy(window[name], {
     apply(set, self, args) {
       const id = Reflect.apply(set, window, args), delay = Number(args[1]) || 0;
@@ -16,23 +24,29 @@ WATCH = """(() => {
     apply(clear, self, args) { due.delete(args[0]); return Reflect.apply(clear, window, args); }});
   Object.defineProperty(window, Symbol.for("ujin.busy"), {value: (quiet, left) => {
     for (const [id, at] of due) if (at < now() - quiet) due.delete(id);
-    return now() - changed < quiet || [...due.values()].some(at => at < now() + left);
+    const frames = [...document.querySelectorAll("iframe, frame")].map(f => f.contentDocument);
+    return now() - changed < quiet || [...due.values()].some(at => at < now() + left)
+      || frames.some(inner => inner?.readyState == "loading"
+        || inner?.defaultView?.[Symbol.for("ujin.busy")]?.(quiet, left));
   }});
 })()"""
 SHOWN = "(e => e.getClientRects().length > 0 && getComputedStyle(e).visibility == 'visible')"
 ENABLED = "(e => !e.matches(':disabled, [disabled], [aria-disabled=true], .disabled'))"
-CONTENT = """(document.doctype ? new XMLSerializer().serializeToString(document.doctype) : "")
-  + (document.documentElement?.outerHTML ?? "")"""
 HARVEST = """found => found.map(e => {
   const link = e.closest("a[href]") ?? e.querySelector("a[href]");
   const text = (e.innerText ?? e.textContent).replace(/\\s+/g, " ").trim();
   const href = typeof link?.href == "string" ? link.href : null;
   return {text: text.slice(0, 500).toWellFormed(), href};
 })"""
-MARK_HIDDEN = """[...document.querySelectorAll("body *")].filter(e => {
-  const style = getComputedStyle(e);
-  return style.display == "none" || style.visibility == "hidden";
-}).forEach(e => e.setAttribute("hidden", ""))"""
+MARK_HIDDEN = """(function mark(root) {
+  const all = [...root.querySelectorAll("*")];
+  const hidden = all.filter(e => {
+    const style = getComputedStyle(e);
+    return style.display == "none" || style.visibility == "hidden";
+  });
+  for (const inner of all.map(e => e.shadowRoot ?? e.contentDocument?.body)) if (inner) mark(inner);
+  hidden.forEach(e => e.setAttribute("hidden", ""));
+})(document.body ?? document)"""
 IS_REACHABLE = """found => {
   const e = found[%d];
   e.scrollIntoView({block: "center", behavior: "instant"});

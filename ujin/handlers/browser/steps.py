@@ -12,6 +12,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from ujin.config import Config, Text
 from ujin.handlers.browser.page import ELEMENT_MS, BrowserPage
+from ujin.handlers.browser.rows import RowCollector, count_recycled
 from ujin.registry import ACTIONS, BuildContext
 from ujin.utils.threads import block
 from ujin.utils.values import plain
@@ -65,9 +66,12 @@ class Wait(RecipeStep):
 
 
 class Scroll(RecipeStep):
-    async def run(self, context: StepContext) -> None:
-        await context.page.scroll_to_bottom()
-        await context.page.settle()
+    async def run(self, context: StepContext) -> Details:
+        async with RowCollector(context.page, _STEP_SECS - 5) as rows:
+            await context.page.scroll_to_bottom()
+            await context.page.settle()
+            stopped = await rows.fetch_skipped()
+        return {"stopped": stopped} if stopped else None
 
 
 class WaitForSelector(RecipeStep):
@@ -202,15 +206,22 @@ class ScrollToBottom(_Loop):
 
     async def run(self, context: StepContext) -> Details:
         page = context.page
+        rows = RowCollector(page, self.timeout_ms / 1000)
 
-        async def scroll() -> None:
+        async def scroll() -> str | None:
+            await rows.start_round()
             # Scroll up for one frame first, or a page already at its end gets no scroll event.
             await page.eval_js(f"scrollBy({{top: -innerHeight, behavior: 'instant'}}); {_FRAME}")
             if self.results:  # the list may scroll within the page
                 await page.scroll_into_view(self.results, last=True)
             await page.scroll_to_bottom()
+            return await rows.fetch_skipped()
 
-        return await self.repeat(page, scroll, self.max_scrolls, "max_scrolls")
+        async with rows:
+            return await self.repeat(page, scroll, self.max_scrolls, "max_scrolls")
+
+    async def _count(self, page: BrowserPage) -> int:
+        return await super()._count(page) + await count_recycled(page)
 
 
 class PluginStep(RecipeStep):
