@@ -144,8 +144,8 @@ async def test_a_long_list_ends_at_a_count_and_a_filter_drops_the_rows(poll, sit
 
 def as_released(result):
     """Return a result whose baseline has a rule id of the form that version 0.2 stored."""
-    [(version, *rest)] = result.memory.values()
-    result.memory = dict.fromkeys(result.memory, [version._replace(rule="0.2"), *rest])
+    [stored] = result.memory.values()
+    stored[0] = stored[0]._replace(rule="0.2")
     return result
 
 

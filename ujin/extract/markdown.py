@@ -19,7 +19,7 @@ _CODE_TAGS = ("pre", "code", "kbd", "samp", "tt")
 # Only what Markdown could take for markup is escaped, so `2 * 3`, `a_b` and `[1]` stay as they are.
 # The converter itself escapes what is markup only at the start of a line.
 _MARKUP = re.compile(
-    r"`|(?<! )[*]|[*](?! )|~(?=~|$)|(?<![^~])~|(?<![^\W_])_|_(?![^\W_])|<(?![\s\d=])|<(?=\S+@)"
+    r"`|(?<! )[*]|[*](?! )|~(?=~|$)|(?<![^~])~|(?<![^\W_])_|_(?![^\W_])|<(?![\s\d=])|<(?=\S{1,64}@)"
     r"|&(?=#?\w*(?:;|$))|\\(?![^\W_])|\[(?=[^\[\]]*(?:$|\[|\](?:[(\[:]|$)))|\](?=[(:])|!$"
 )
 # The converter's own escapes are all or nothing, and it would escape ours again. So it is given

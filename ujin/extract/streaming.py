@@ -12,6 +12,7 @@ part itself follows at the end, hidden, with a script that swaps the two.
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from lxml import etree
 
@@ -19,6 +20,8 @@ from ujin.extract.nodes import Element, detach, is_within, replace_with_content
 
 MARKO_SCRIPT = b"function $af("
 
+#: The most placeholders that are filled, and the most siblings that one fallback may have.
+_MAX_NODES = 2000
 _REACT_ID = re.compile(r"(.{0,100})[BP]:([0-9a-f]+)")
 # $RR is $RC for a part that has style sheets. $RX gives a part up, for the browser to render.
 _REACT_CALL = re.compile(r"""\$R([CRSX])\(["']([^"']{1,120})["'](?:, ?["']([^"']{0,120})["'])?""")
@@ -65,7 +68,7 @@ def has_placeholder(root: Element) -> bool:
 
 def _placeholders(region: Element) -> Iterator[tuple[str, Element]]:
     elements = region.iterdescendants("template", "span", "noscript")
-    return ((element.get("id", ""), element) for element in elements if _is_placeholder(element))
+    return ((e.get("id", ""), e) for e in islice(filter(_is_placeholder, elements), _MAX_NODES))
 
 
 def _is_placeholder(element: Element) -> bool:
@@ -117,7 +120,7 @@ def _fallback(placeholder: Element) -> list[Element]:
     name, nodes, depth = placeholder.get("id", ""), [], 0
     if not (name.startswith("pl-") or "B:" in name):
         return []
-    for node in placeholder.itersiblings():
+    for node in islice(placeholder.itersiblings(), _MAX_NODES):
         nodes.append(node)
         mark = node.text if isinstance(node, etree._Comment) else None
         depth += (mark in _OPENS) - (mark in _CLOSES)

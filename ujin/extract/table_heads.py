@@ -38,7 +38,7 @@ def split_heads(rows: list[Row]) -> Layout:
     """Divide a table's rows into its title, its keys and the values of its records."""
     title = ""
     if len(rows) > 1 and rows[0].is_banner:
-        is_over_head = len(rows) > 2 and _count_head_rows(rows[1:]) > 0
+        is_over_head = len(rows) > 2 and not rows[1].is_banner and _count_head_rows(rows[1:]) > 0
         if is_over_head or (_is_heading(rows[0].cells[0]) and _pairs(rows)):
             title, rows = rows[0].texts[0], rows[1:]
     if pairs := _pairs(rows):
@@ -93,6 +93,8 @@ def _count_head_rows(rows: list[Row]) -> int:
 
 def _is_marked_head(row: Row) -> bool:
     filled = [cell for cell in row.cells if text_of(cell)]
+    if len(filled) == 1 and filled[0].tag == "td":  # one bold cell is a label or a title
+        return _is_in_head(row)
     return bool(filled) and (_is_in_head(row) or all(map(_is_heading, filled)))
 
 

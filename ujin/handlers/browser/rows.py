@@ -87,7 +87,7 @@ _INSTALL = Template("""void ($rows ??= (() => {
     observer.observe(root, {subtree: true, childList: true, characterData: true});
     for (const element of root.querySelectorAll("*")) {
       if (element.shadowRoot) look(element.shadowRoot);
-      if (element.childElementCount < 3 || element.scrollHeight < 100) continue;
+      if (element.childElementCount < 3 || element.scrollHeight < 200) continue;
       let list = lists.get(element);
       if (!list) {
         // Some pages make the list itself anew each time.
@@ -166,7 +166,9 @@ _INSTALL = Template("""void ($rows ??= (() => {
       }
       const {list, end, lastKey} = walk, {scroller} = list, last = list.live.at(-1);
       const from = scroller.scrollTop, screen = scroller.clientHeight;
-      if (!isAtEnd(scroller) && !(from >= end && list.live.some(row => row.key == lastKey))) {
+      // A jump lands a little short of the end if the rows are taller than their estimate.
+      if (list.live.some(row => row.key == lastKey)) walk.stop ??= Math.max(from, end) + 2 * screen;
+      if (!isAtEnd(scroller) && from < (walk.stop ?? Infinity)) {
         scrollTo(scroller, Math.max(from + screen * 0.8, last.unshifted - screen * 0.1));
         await drawn(list);
       }
