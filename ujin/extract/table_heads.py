@@ -28,13 +28,13 @@ class Row(NamedTuple):
         return len(self.cells) == 1 < len(self.texts) and len(set(self.texts)) == 1
 
 
-class Layout(NamedTuple):
+class TableParts(NamedTuple):
     title: str
     heads: list[str]
     lines: list[list[str]]
 
 
-def split_heads(rows: list[Row]) -> Layout:
+def split_heads(rows: list[Row]) -> TableParts:
     """Divide a table's rows into its title, its keys and the values of its records."""
     title = ""
     if len(rows) > 1 and rows[0].is_banner:
@@ -42,7 +42,7 @@ def split_heads(rows: list[Row]) -> Layout:
         if is_over_head or (_is_heading(rows[0].cells[0]) and _pairs(rows)):
             title, rows = rows[0].texts[0], rows[1:]
     if pairs := _pairs(rows):
-        return Layout(title, [key for key, _ in pairs], [[value for _, value in pairs]])
+        return TableParts(title, [key for key, _ in pairs], [[value for _, value in pairs]])
     count = _count_head_rows(rows)
     head = [row.texts for row in rows[:count] if row is rows[0] or not _has_controls(row)]
     columns = (
@@ -52,7 +52,7 @@ def split_heads(rows: list[Row]) -> Layout:
     heads = [" ".join(text for text, _ in groupby(column)) for column in columns]
     # A long table may repeat its head.
     body = (row for row in rows[count:] if not (row.texts in head and _is_marked_head(row)))
-    return Layout(title, heads, [row.texts for row in body])
+    return TableParts(title, heads, [row.texts for row in body])
 
 
 def _pairs(rows: list[Row]) -> list[tuple[str, str]]:
