@@ -12,7 +12,7 @@ from ujin.diff import canonical, diff_records
 from ujin.errors import ConfigError
 from ujin.extract.dates import find_date
 from ujin.extract.document import Document
-from ujin.extract.offer import availability, read_offer
+from ujin.extract.offer import read_offer
 from ujin.extract.prices import parse_amount, price_in
 from ujin.extract.tree import parse_html
 
@@ -136,21 +136,6 @@ def test_a_record_diff_turns_the_old_into_the_new(old, new):
 )
 def test_the_price_of_a_sale_is_the_new_one(markup):
     assert str(price_in(parse_html(f"<p>{markup}").find(".//p")).amount) == "14.99"
-
-
-@pytest.mark.parametrize(
-    ("text", "stock"),
-    [
-        *(
-            (text, False)
-            for text in ("Not yet available", "0 left", "Back in stock soon", "No stock available")
-        ),
-        *((text, True) for text in ("In stock / ships today", "10 in stock", "In stock, no fees")),
-        ("Colour", None),
-    ],
-)
-def test_words_for_stock(text, stock):
-    assert availability(text) is stock
 
 
 def test_a_product_is_not_the_one_that_it_recommends_and_a_zero_is_no_price():

@@ -11,6 +11,7 @@ from ujin.config import Config, Text, listed
 from ujin.extract.dates import find_date
 from ujin.extract.document import Document
 from ujin.extract.images import real_address
+from ujin.extract.numerals import number_text
 from ujin.extract.prices import parse_amount, price_in
 from ujin.extract.text import is_hidden, text_of
 from ujin.extract.tree import XPATH, Element, checked_selector, select
@@ -68,7 +69,9 @@ class FieldRule(Config):
             case "price":
                 return as_number(price.amount) if (price := price_in(match)) else None
             case "number":
-                return None if (amount := parse_amount(words(match))) is None else as_number(amount)
+                text = match if isinstance(match, str) else number_text(match, price=False)
+                amount = parse_amount(words(text or match))
+                return None if amount is None else as_number(amount)
             case "date":
                 return find_date(written_date(match), date_format)
             case "url":

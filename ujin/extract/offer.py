@@ -8,20 +8,12 @@ from ujin.extract.document import Document
 from ujin.extract.fields import as_number
 from ujin.extract.jsonld import names_in, objects_in, types_of
 from ujin.extract.prices import offered_price
+from ujin.extract.stock import availability
 from ujin.extract.structured import extract_structured
 
 Offer = dict[str, Any]
 
 _PRODUCTS = {"Product", "ProductGroup", "IndividualProduct", "ProductModel", "Book", "Car"}
-# These match the values of schema.org and OpenGraph, and shops' own words, reduced to letters.
-_OUT = re.compile(
-    r"outofstock|soldout|unavailable|nolonger|discontinued|reserved|pre(?:order|sale)|backorder"
-    r"|pending|soon|notify|whenavailable|^(?:oos|false)$"
-)
-_NONE = re.compile(r"\b(?:no|not|0)\b", re.IGNORECASE)
-_IN = re.compile(
-    r"instock|availab|onlineonly|instoreonly|madetoorder|addto|buy|left$|^(?:true|yes)$"
-)
 
 
 def read_offer(page: Document) -> Offer:
@@ -36,13 +28,6 @@ def read_offer(page: Document) -> Offer:
         merged = {name: offer[name] if value is None else value for name, value in merged.items()}
     # Shops give a price of zero to a product that is out of stock.
     return merged | ({"price": None} if not merged["price"] and merged["in_stock"] is False else {})
-
-
-def availability(text: object) -> bool | None:
-    words = re.sub(r"^\S*schema\.org/", "", str(text or "")).partition("/")[0]
-    letters = re.sub(r"[^a-z]", "", words.lower())
-    is_out = _OUT.search(letters) or _NONE.search(re.split("[.,;(]", words)[0])
-    return False if is_out else True if _IN.search(letters) else None
 
 
 def _offers(page: Document, names: str) -> Iterator[Offer]:

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from ujin.extract.jsonld import names_in, objects_in
+from ujin.extract.numerals import number_text
 from ujin.extract.text import text_of
 from ujin.extract.tree import Element
 
@@ -39,6 +40,7 @@ _CURRENCY = re.compile(rf"(?<![A-Za-z])(?:{_MARKS})(?![A-Za-z])")
 _NUMBER = re.compile(r"(?:(?<![\w/])[.,])?\d++(?: \d{3}(?!\d))*+(?:[.,^]\d++)*+(?! ?%)")
 _IN_HUNDREDTHS = re.compile(r"(?<![\d.,])(\d\d?) ?(¢|p\b)")
 _SEPARATORS = str.maketrans({"\u066b": ".", "\u066c": ",", "'": "", "\u2019": ""})
+_RAISED = re.compile(r"[⁰¹²³⁴-⁹]+")
 _MAX_CHARS = 300
 _STRUCK = ("del", "s", "strike")
 _OLD_LOOK = re.compile(
@@ -65,7 +67,8 @@ def parse_price(text: str, currency: str | None = None) -> Price | None:
     """Return the first price in `text`. The shop's `currency` applies if the text names none."""
     from price_parser.parser import parse_number
 
-    text = " ".join(unicodedata.normalize("NFKC", text[:_MAX_CHARS]).translate(_SEPARATORS).split())
+    text = unicodedata.normalize("NFKC", _RAISED.sub(_cents_or_footnote, text[:_MAX_CHARS]))
+    text = " ".join(text.translate(_SEPARATORS).split())
     text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
     text = re.sub(r"(?<=\d) ?€ ?(\d\d)(?![\d.,]| ?[%€])", r"^\1 €", text)  # 19€99
     text = re.sub(r"(?i)^.*\bwas\b.*\bnow\b", "", text)
@@ -92,6 +95,14 @@ def parse_price(text: str, currency: str | None = None) -> Price | None:
     return None if amount is None else Price(amount, code)
 
 
+def _cents_or_footnote(raised: re.Match[str]) -> str:
+    """Mark two raised digits after a number as its cents, and drop any other raised digits."""
+    before = raised.string[: raised.start()]
+    if len(raised[0]) != 2 or not re.search(r"\d[.,]?$", before):
+        return " "
+    return f"^{raised[0]}" if before[-1].isdecimal() else raised[0]
+
+
 def price_in(match: Any, usual: str | None = None) -> Price | None:
     """Return the price in an element or a text, passing over a sale's struck-out old price."""
     if isinstance(match, str):
@@ -99,7 +110,8 @@ def price_in(match: Any, usual: str | None = None) -> Price | None:
     if _is_struck(match) or next(match.iterancestors(*_STRUCK), None) is not None:
         return None
     former = {e for e in match.iterdescendants("*") if _is_struck(e) or _is_said_to_be_old(e)}
-    texts = text_of(match, former), text_of(match, _STRUCK), match.get("content", "")
+    struck = set(match.iterdescendants(*_STRUCK))
+    texts = number_text(match, former), number_text(match, struck), match.get("content", "")
     return next(filter(None, (parse_price(text, usual) for text in texts)), None)
 
 
@@ -133,7 +145,7 @@ def parse_amount(text: str) -> Decimal | None:
     text = text[:_MAX_CHARS].replace("%", " ")
     if re.fullmatch(r"-?\d{1,15}(\.\d{1,20})?[eE][-+]?\d\d?", text.strip(), re.ASCII):
         return Decimal(text)
-    digits = re.search(r"[.,]?\d[\d.,]*", text)
+    digits = re.search(r"[.,]?\d[\d.,]*(?:\^\d\d(?!\d))?", text)
     if digits is None or (price := parse_price(text)) is None:
         return None
     is_plain = re.fullmatch(r"\d{1,15}\.\d{1,15}\.?", digits[0]) and not _CURRENCY.search(text)

@@ -9,8 +9,9 @@ from ujin.diff.data import diff_record, json_fingerprint
 from ujin.errors import Broken
 from ujin.extract.document import Document
 from ujin.extract.fields import FieldRule, Fields
-from ujin.extract.offer import availability, read_offer
+from ujin.extract.offer import read_offer
 from ujin.extract.prices import price_in
+from ujin.extract.stock import availability
 from ujin.fetch.escalation import page_rendering
 from ujin.handlers.render import Render
 from ujin.poll.source import Reading
