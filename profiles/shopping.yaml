@@ -70,7 +70,7 @@ sold_out:
   id: stok habis
   vi: hết hàng
   th: สินค้าหมด, ไม่มีสินค้า
-  ja: 在庫なし, 在庫切れ, 売り切れ, 品切れ, 完売, 販売終了
+  ja: 在庫なし, 在庫切れ, 売り切れ, 品切れ, 完売, 販売終了, お取り扱いできません
   zh: 缺货, 缺貨, 无货, 無貨, 没有货, 沒有貨, 售罄, 售完, 已下架, 補貨中
   ko: 품절, 일시품절, 매진, 재고 없음, 판매 종료, 판매종료
 
@@ -146,8 +146,8 @@ negation:
 
 # What follows is not so today, as in "tell me when it is in stock".
 condition:
-  en: when, once, if, until, before, as soon as, may, might
-  de: wenn, sobald, falls, bevor
+  en: when, once, if, whether, until, before, as soon as, may, might
+  de: wenn, wann, ob, sobald, falls, bevor
   fr: quand, lorsqu*, dès qu*, en cas de
   es: cuando, hasta, antes de que
   it: quando, appena, fino a*
@@ -203,5 +203,161 @@ buy:
   vi: thêm vào giỏ, mua ngay
   th: เพิ่มลงตะกร้า, ซื้อเลย
   ja: カートに入れる, カートに追加, かごに追加, 購入する, 今すぐ買う
-  zh: 加入购物车, 加入購物車, 放入購物車, 立即购买, 立即購買, 直接購買, 立即搶購, 我要購買
+  zh: 加入购物车, 加入購物車, 放入購物車, 立即购买, 立即購買, 馬上購買, 直接購買, 立即搶購, 我要購買
   ko: 구매하기, 바로구매, 바로 구매, 장바구니 담기
+
+# Before an amount, these say that it is the price no longer, or never was.
+former_price:
+  en: >-
+    was, rrp, msrp, list price, old price, original price, originally, previous price, previously,
+    retail price, recommended price, suggested price, compare at, compared at, lowest price in,
+    m.r.p, mrp
+  de: uvp, statt, vorher, bisher, ursprünglich*, unverb*, alter preis, niedrigster preis
+  fr: au lieu de, ancien prix, prix conseillé, prix barré, prix de référence, prix initial
+  es: antes, precio anterior, precio recomendado, precio original, pvpr, pvr
+  it: prezzo consigliato, prezzo di listino, prezzo precedente, invece di, anziché
+  pt: preço anterior, preço original
+  nl: adviesprijs
+  sv: ord. pris, tidigare pris, førpris
+  pl: cena katalogowa, najniższa cena, poprzednia cena
+  cs: původní cena, původně, pôvodná cena, běžná cena, bežná cena
+  ro: prp, preț vechi
+  ru: старая цена, стара ціна, стара цена
+  ja: 定価, 参考価格, 希望小売価格
+  zh: 原價, 原价, 建議售價, 市價, 市场价, 定價
+  ko: 정가, 정상가, 소비자가
+
+# Before an amount, these say that it is the price unless there is a sale.
+regular_price:
+  en: regular price, regular, reg, normal price
+  de: normaler preis, regulärer preis
+  fr: prix habituel, prix normal
+  es: precio habitual, precio normal
+  it: prezzo normale
+  nl: normale prijs
+  pl: cena regularna
+  ja: 通常価格
+
+# Before an amount, these say that it is what the product costs now.
+current_price:
+  en: price, now, only, sale
+  de: preis, jetzt, nur
+  fr: prix
+  es: precio, ahora
+  it: prezzo
+  pt: preço
+  nl: prijs
+  sv: pris
+  fi: hinta
+  et: hind
+  lt: kaina
+  pl: cena
+  ro: preț
+  tr: fiyat*
+  el: τιμή
+  ru: цена, ціна
+  ja: 価格
+  zh: 價, 价
+  ko: 판매가, 할인가
+
+# Before an amount, these say that it is of something else: a saving, a fee, a limit or a part.
+other_amount:
+  en: >-
+    save, saving*, discount, shipping, delivery, postage, over, above, spend, up to, coupon, voucher,
+    gift, get, earn, payments of, instalment*, installment*, monthly, per month, deposit, warranty,
+    protection, insurance, fee*, unit price, price per, member*, club, subtotal, total, cart, basket,
+    approx*, worth, trade in, subscri*, used, refurbished
+  de: >-
+    sparen, ersparnis, rabatt, versand*, lieferung, gutschein, monatlich*, raten, pfand, grundpreis,
+    bestellwert, warenkorb, gebraucht, garantie
+  fr: économi*, remise, livraison, frais, dont, dès, mensualit*, panier, soit, occasion
+  es: ahorr*, descuento, envío*, cuotas, cupón
+  it: risparmi*, sconto, spedizione, consegna, rate da, carrello
+  pt: economize, desconto, frete, portes, parcelas
+  nl: bespaar, korting, verzend*, bezorg*
+  sv: spara, frakt, fragt
+  pl: oszczędz*, dostawa, wysyłka, rata, raty, koszyk
+  cs: ušetří*, ušetríte, sleva, zľava, doprav*, splátk*, košík
+  sl: prihran*, poštnina, dostava
+  ro: livrare, transport, reducere
+  tr: kargo, taksit*
+  ru: скидка, экономия, выгода, доставка, кредит, рассрочк*, корзин*, знижка
+  ja: 送料, 割引, ポイント, 月々
+  zh: 運費, 运费, 每期, 滿, 满, 折抵, 加購, 優惠券, 优惠券, 省
+  ko: 배송비, 쿠폰, 적립, 최대
+
+# Directly after an amount, these say the same.
+other_amount_after:
+  en: >-
+    off, discount, shipping, delivery, postage, cashback, coupon, voucher, gift, credit, deposit,
+    a month, monthly, or more, for members
+  de: rabatt, versand*, gutschein, monatlich, mtl, im monat, pfand, sparen
+  fr: de réduction, de remise, d'achat*, offert*, d'éco*, de frais
+  es: de descuento, de envío, al mes
+  it: di sconto, di spedizione, al mese
+  pl: taniej, miesięcznie
+  ru: в месяц, скидка
+  ja: 以上, 引き, off
+  zh: 以上, 折價券, 免運
+  ko: 이상, 적립*, 할인
+
+# After an amount and a slash or a word for "per", these make it a unit price or an instalment.
+per:
+  en: per
+  de: pro, je
+  fr: par, le, au
+  es: por, el
+  it: al
+  pl: za
+  ru: за
+unit:
+  en: >-
+    kg, g, l, ml, cl, oz, fl, lb, ounce, count, litre, liter, kilo*, gram*, wash, sheet, mo, mth,
+    month, week, wk
+  de: monat
+  fr: mois
+  es: mes, litro
+  it: mese
+  nl: maand, mnd
+  sv: mån*, md
+  et: kuu*
+  pl: mies*
+  ro: lună
+  ru: кг, л, г, мл, мес*
+  ja: 月, 期
+
+tax:
+  en: vat, tax, gst
+  de: mwst, ust, netto, brutto
+  fr: ht, ttc, tva
+  es: iva
+  nl: btw
+  sv: moms, mva, alv
+  cs: dph
+  sl: ddv, pdv
+  hu: áfa
+  tr: kdv
+  ru: ндс, пдв, ддс
+  ja: 税込, 税抜
+
+# The heading of a part that shows other products.
+other_products:
+  en: >-
+    related, similar, you may also, you might also, also like, also bought, also viewed,
+    bought together, recommended, recently viewed, accessories, more from, customers who,
+    best sellers, bestsellers, sponsored, goes well with, complete the look, alternatives
+  de: ähnliche, kauften auch, zusammen gekauft, zubehör, könnte … gefallen, zuletzt angesehen, empfehlungen
+  fr: similaires, aimerez aussi, accessoires, produits associés
+  es: relacionados, similares, también te, accesorios
+  it: correlati, simili, potrebbe* … piacer*, accessori
+  pt: semelhantes, também pode
+  nl: gerelateerde, vergelijkbare, anderen bekeken
+  sv: liknande, relaterade, lignende
+  pl: podobne, polecane, akcesoria
+  cs: související, súvisiace, příslušenství, príslušenstvo
+  ro: similare, recomandate
+  tr: benzer
+  ru: похожие, с этим товаром, рекомендуем, аксессуары, схожі
+  ja: 関連商品, おすすめ
+  zh: 推薦, 推荐, 相關商品, 相关商品, 猜你喜欢
+  ko: 추천, 관련 상품, 함께 본

@@ -168,7 +168,17 @@ async def test_a_product_is_its_cheapest_offer_in_stock(site):
         kettle((17.49, "SoldOut")),
         "<h1>Kettle</h1><p>" + "A fine kettle. " * 9,
     )
-    assert first.payload == {"title": "Kettle", "price": 19.99, "currency": "EUR", "in_stock": True}
+    assert first.payload == {
+        "title": "Kettle",
+        "name": "Kettle",
+        "price": 19.99,
+        "currency": "EUR",
+        "in_stock": True,
+        "sku": None,
+        "variants": [],
+        "url": site(),
+        "sources": dict.fromkeys(["title", "price", "in_stock"], "json-ld"),
+    }
     assert outcomes([shuffled, bare]) == ["unchanged", "broken"]
     assert cheaper.diff["summary"] == "Kettle: price 19.99 → 17.49"
     assert sold.diff["changed"] == [
@@ -199,12 +209,8 @@ async def test_a_product_is_its_cheapest_offer_in_stock(site):
 )
 async def test_a_product_from_microdata_opengraph_or_fields(site, page, fields):
     [result] = await watch(site, ProductPollable(site(), fields=fields), page)
-    assert result.payload == {
-        "title": "Kettle",
-        "price": 1249.5,
-        "currency": "EUR",
-        "in_stock": False,
-    }
+    wanted = {"title": "Kettle", "price": 1249.5, "currency": "EUR", "in_stock": False}
+    assert {name: result.payload[name] for name in wanted} == wanted
 
 
 @pytest.mark.parametrize("limit", ["UJIN_MAX_SITEMAP_BYTES", "UJIN_MAX_SITEMAP_ENTRIES"])

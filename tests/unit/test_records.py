@@ -141,8 +141,8 @@ def test_the_price_of_a_sale_is_the_new_one(markup):
 def test_a_product_is_not_the_one_that_it_recommends_and_a_zero_is_no_price():
     other = jsonld({"@type": "Product", "name": "Descaler", "offers": {"price": 3.5}})
     own = "<meta property=og:title content=Kettle><meta property=og:price:amount content=20><h1>Kettle</h1>"
-    assert read_offer(Document(own + other))["price"] == 20
-    assert read_offer(Document(kettle(("0.00", "OutOfStock"))))["price"] is None
+    assert read_offer(Document(own + other)).values["price"] == 20
+    assert read_offer(Document(kettle(("0.00", "OutOfStock")))).values["price"] is None
 
 
 @pytest.mark.parametrize(

@@ -27,9 +27,10 @@ def change(target: Target, result: PollResult, version: BaselineVersion) -> dict
 def notice(target: Target, result: PollResult) -> dict[str, Any]:
     """Return the event that says that a target is failing, or that it has recovered."""
     head = _head(target, "notice", target.notices) | {"ts": result.ts}
-    if result.succeeded:
+    if result.succeeded and not result.missed:
         return {"event": "recovered"} | head
-    return {"event": "failing"} | head | {"outcome": result.outcome, "error": result.error}
+    outcome = "error" if result.incomplete else result.outcome
+    return {"event": "failing"} | head | {"outcome": outcome, "error": result.error}
 
 
 def _head(target: Target, *version: object) -> dict[str, Any]:

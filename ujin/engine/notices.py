@@ -21,7 +21,7 @@ def is_due(target: Target, result: PollResult, now: float) -> bool:
     """Return whether `result`, which the target has not recorded yet, calls for a notice."""
     job = target.job
     if target.failure_announced:
-        return result.succeeded
+        return result.succeeded and not result.missed
     if not (result.missed and job.notice_sinks):
         return False
     if job.notify_failures:

@@ -122,7 +122,7 @@ class Target:
     def record(self, result: PollResult, now: float, rng: Random) -> None:
         """Count a poll, and set the time of the next."""
         self._count(result, now, rng)
-        if result.succeeded:
+        if result.succeeded and not result.missed:
             self.misses, self.failing_since = 0, 0.0
         elif result.missed:
             self.misses, self.failing_since = self.misses + 1, self.failing_since or now

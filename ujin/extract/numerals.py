@@ -5,15 +5,14 @@ have an element of their own follow a `^`, as in "24^95", and footnote marks are
 """
 
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container, Iterator
 
 from lxml import etree
 
 from ujin.extract.text import UNSEEN, hides
 from ujin.extract.tree import Element
 
-#: The tags that do not part the text before them from their own.
-INLINE = frozenset(
+_INLINE = frozenset(
     """a abbr b bdi bdo big data del em font i ins label mark nobr output s small span strike
     strong sub sup u""".split()  # noqa: SIM905
 )
@@ -21,6 +20,8 @@ INLINE = frozenset(
 # These private characters stand for the edge of an element, and for the start of one whose tag or
 # class says that it holds cents.
 _EDGE, _CENTS = "\ue000", "\ue001"
+#: The run that stands for the edge of a block.
+BREAK = f" {_EDGE}"
 _GAP = f"[ {_EDGE}{_CENTS}]"
 _CENTS_CLASS = re.compile(r"(?<!per)cent(?!er|re)|decimal|fraction|penn[yi]|pence|\bsup", re.I)
 _FOOTNOTE_CLASS = re.compile(r"foot-?note|\bfn|\bnote|\bref(?:erence)?\b|disclaimer", re.I)
@@ -34,12 +35,18 @@ _SIGN = re.compile(r"[$£¥\u20a0-\u20bf]")
 
 
 def number_text(element: Element, without: Container[object] = (), *, price: bool = True) -> str:
-    """Return the visible text of `element` on one line, leaving out the elements in `without`.
+    """Return the visible text of `element` on one line, leaving out the elements in `without`."""
+    runs = marked_runs(element, without.__contains__)
+    return join_digits("".join(text for _, text in runs), price=price)
+
+
+def join_digits(marked: str, *, price: bool = True) -> str:
+    """Turn the text of some `marked_runs` into plain text. No digit is added, lost or moved.
 
     Two digits in an element of their own are the cents of a `price`. In another number they are so
     only if their tag, their class or a currency sign suggests it.
     """
-    text = _SPLIT_AT_POINT.sub(_join_at_point, " ".join(_marked_text(element, without).split()))
+    text = _SPLIT_AT_POINT.sub(_join_at_point, " ".join(marked.split()))
     is_price = price or _SIGN.search(text) is not None
 
     def join(split: re.Match[str]) -> str:
@@ -58,21 +65,27 @@ def _join_at_point(split: re.Match[str]) -> str:
     return split[0] if split[2] and not split[2].strip() else split[1]
 
 
-def _marked_text(root: Element, without: Container[object]) -> str:
-    parts: list[str] = []
+def marked_runs(root: Element, skip: Callable[[Element], bool]) -> Iterator[tuple[Element, str]]:
+    """Yield each visible text and each edge of an element, with the element that it belongs to."""
     walker = etree.iterwalk(root, events=("start", "end", "comment", "pi"))
     for event, element in walker:
         if event in ("start", "end"):
-            parts.append(_EDGE if element.tag in INLINE else f" {_EDGE}")
+            yield element, _EDGE if element.tag in _INLINE else BREAK
         if event != "start":
-            parts.append("" if element is root else element.tail or "")
-        elif element is not root and (element in without or _is_left_out(element)):
+            if element is not root and element.tail and (parent := element.getparent()) is not None:
+                yield parent, element.tail
+        elif element is not root and (_is_left_out(element) or skip(element)):
             walker.skip_subtree()
         else:
             if element.tag in ("sup", "small") or _CENTS_CLASS.search(element.get("class", "")):
-                parts.append(_CENTS)
-            parts.append((element.text or "").removeprefix("^"))
-    return "".join(parts)
+                yield element, _CENTS
+            if element.text:
+                yield element, element.text.removeprefix("^")
+
+
+def is_blank(run: str) -> bool:
+    """Return whether one of the `marked_runs` has nothing to read."""
+    return run in (_EDGE, _CENTS, BREAK) or run.isspace() or not run
 
 
 def _is_left_out(element: Element) -> bool:

@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from ujin.extract.jsonld import names_in, objects_in
+from ujin.extract.jsonld import names_in, objects_in, types_of
 from ujin.extract.numerals import number_text
 from ujin.extract.text import text_of
 from ujin.extract.tree import Element
@@ -16,7 +17,9 @@ _SIGNS = {
     "NZ$": "NZD", "HK$": "HKD", "MX$": "MXN", "NT$": "TWD", "R$": "BRL", "S$": "SGD",
     "€": "EUR", "£": "GBP", "₹": "INR", "₩": "KRW", "₽": "RUB", "₺": "TRY", "₴": "UAH",
     "₪": "ILS", "₫": "VND", "₱": "PHP", "₦": "NGN", "฿": "THB", "zł": "PLN", "Kč": "CZK",
-    "Ft": "HUF", "lei": "RON", "円": "JPY", "元": "CNY", "원": "KRW",
+    "Ft": "HUF", "lei": "RON", "円": "JPY", "원": "KRW",
+    "₸": "KZT", "тг": "KZT", "грн": "UAH", "лв": "BGN", "Lei": "RON", "LEI": "RON",
+    "Euro": "EUR", "euros": "EUR", "euro": "EUR", "Eur": "EUR",
     "Rp": "IDR", "RM": "MYR", "TL": "TRY", "S/": "PEN",
     "\u062f.\u0625": "AED", "\u0631.\u0633": "SAR", "\u0440\u0443\u0431": "RUB",
 }  # fmt: skip
@@ -24,6 +27,8 @@ _SIGNS = {
 _SHARED = {
     "$": ("USD", "CAD", "AUD", "NZD", "MXN", "SGD", "HKD", "ARS", "CLP", "COP", "TWD"),
     "¥": ("JPY", "CNY"),
+    "元": ("CNY", "TWD", "HKD"),
+    "\u0440.": ("RUB", "BYN"),
     "kr": ("SEK", "NOK", "DKK", "ISK"),
     "Rs": ("INR", "PKR", "LKR", "NPR"),
 }
@@ -35,7 +40,9 @@ _CODES = {
     *("AED", "BGN", "CHF", "EGP", "KES", "MAD", "PEN", "QAR", "SAR", "ZAR"),
 }
 _MARKS = "|".join(map(re.escape, [*sorted(_CODES), *_SIGNS, *_SHARED]))
-_CURRENCY = re.compile(rf"(?<![A-Za-z])(?:{_MARKS})(?![A-Za-z])")
+_CURRENCY = re.compile(rf"(?<![A-Za-z\u0400-\u04ff])(?:{_MARKS})(?![A-Za-z])")
+_MARK_BEFORE = re.compile(rf"(?:(?:US|CA|AU|NZ|HK|NT|C) \$|{_CURRENCY.pattern})\.? ?$")
+_MARK_AFTER = re.compile(rf"(?:[.,:] ?[-\u2013\u2014]{{1,2}})?(?:(?! \W\d) )?({_CURRENCY.pattern})")
 # Spaces group thousands only before any other separator: "5,99 500 g" is not one number.
 _NUMBER = re.compile(r"(?:(?<![\w/])[.,])?\d++(?: \d{3}(?!\d))*+(?:[.,^]\d++)*+(?! ?%)")
 _IN_HUNDREDTHS = re.compile(r"(?<![\d.,])(\d\d?) ?(¢|p\b)")
@@ -67,10 +74,7 @@ def parse_price(text: str, currency: str | None = None) -> Price | None:
     """Return the first price in `text`. The shop's `currency` applies if the text names none."""
     from price_parser.parser import parse_number
 
-    text = unicodedata.normalize("NFKC", _RAISED.sub(_cents_or_footnote, text[:_MAX_CHARS]))
-    text = " ".join(text.translate(_SEPARATORS).split())
-    text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
-    text = re.sub(r"(?<=\d) ?€ ?(\d\d)(?![\d.,]| ?[%€])", r"^\1 €", text)  # 19€99
+    text = plain_digits(text[:_MAX_CHARS])
     text = re.sub(r"(?i)^.*\bwas\b.*\bnow\b", "", text)
     text = _SAVING.sub("", text)
     if not _CURRENCY.search(text):
@@ -95,6 +99,26 @@ def parse_price(text: str, currency: str | None = None) -> Price | None:
     return None if amount is None else Price(amount, code)
 
 
+def plain_digits(text: str) -> str:
+    """Return a text with its digits, separators and raised cents each spelt in one way."""
+    text = unicodedata.normalize("NFKC", _RAISED.sub(_cents_or_footnote, text))
+    text = " ".join(text.translate(_SEPARATORS).split())
+    text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
+    return re.sub(r"(?<=\d) ?€ ?(\d\d)(?![\d.,]| ?[%€])", r"^\1 €", text)  # 19€99
+
+
+def find_prices(text: str, usual: str | None) -> Iterator[tuple[Price, int, int]]:
+    """Yield each number in `plain_digits` text, with its start and end and any currency by it."""
+    end = 0
+    for number in _NUMBER.finditer(text):
+        before = _MARK_BEFORE.search(text, end, number.start())
+        after = None if before else _MARK_AFTER.match(text, number.end())
+        start, end = (before or number).start(), (after or number).end()
+        mark = before[0].replace(" ", "") if before else after[1] if after else ""
+        if price := parse_price(f"{number[0]} {mark}", usual if mark else None):
+            yield price, start, end
+
+
 def _cents_or_footnote(raised: re.Match[str]) -> str:
     """Mark two raised digits after a number as its cents, and drop any other raised digits."""
     before = raised.string[: raised.start()]
@@ -107,15 +131,16 @@ def price_in(match: Any, usual: str | None = None) -> Price | None:
     """Return the price in an element or a text, passing over a sale's struck-out old price."""
     if isinstance(match, str):
         return parse_price(match, usual)
-    if _is_struck(match) or next(match.iterancestors(*_STRUCK), None) is not None:
+    if is_struck(match) or next(match.iterancestors(*_STRUCK), None) is not None:
         return None
-    former = {e for e in match.iterdescendants("*") if _is_struck(e) or _is_said_to_be_old(e)}
+    former = {e for e in match.iterdescendants("*") if is_struck(e) or _is_said_to_be_old(e)}
     struck = set(match.iterdescendants(*_STRUCK))
     texts = number_text(match, former), number_text(match, struck), match.get("content", "")
     return next(filter(None, (parse_price(text, usual) for text in texts)), None)
 
 
-def _is_struck(element: Element) -> bool:
+def is_struck(element: Element) -> bool:
+    """Return whether an element's tag, class or style marks it as an old price."""
     looks = f"{element.get('class', '')} {element.get('style', '')}"
     return element.tag in _STRUCK or _OLD_LOOK.search(looks) is not None
 
@@ -128,9 +153,8 @@ def _is_said_to_be_old(element: Element) -> bool:
 
 def offered_price(offer: dict[str, Any], usual: str | None) -> Price | None:
     """Return the price of a schema.org Offer. `usual` is the shop's currency."""
-    specified = objects_in(offer.get("priceSpecification"))
-    # A specification with a `priceType` is a list price or a pre-sale price, so it comes last.
-    for source in (offer, *sorted(specified, key=lambda source: "priceType" in source)):
+    specified = (s for s in objects_in(offer.get("priceSpecification")) if _is_for_anyone(s))
+    for source in sorted([offer, *specified], key=_price_rank):
         text = str(source.get("price") or source.get("lowPrice") or "")
         stated = names_in(source.get("priceCurrency") or offer.get("priceCurrency"))
         # schema.org says that a full stop is the decimal point, so 1.249 is not in doubt.
@@ -138,6 +162,23 @@ def offered_price(offer: dict[str, Any], usual: str | None) -> Price | None:
         if price := Price(Decimal(text), usual) if is_plain else parse_price(text, usual):
             return price._replace(currency=stated[0].upper()) if stated else price
     return None
+
+
+def _price_rank(source: dict[str, Any]) -> int:
+    """Put a sale price first, and last a list price or a price for each unit of weight."""
+    kind = "".join(names_in(source.get("priceType"), "@id")).lower()
+    if kind.endswith("saleprice") and "validThrough" not in source:  # a dated sale may be over
+        return 0
+    if kind and not kind.endswith("saleprice"):
+        return 3
+    return 2 if "referenceQuantity" in source else 1
+
+
+def _is_for_anyone(specification: dict[str, Any]) -> bool:
+    """Return whether a price is of the whole product, and needs no membership."""
+    conditions = ("validForMemberTier", "priceComponentType", "billingDuration")
+    is_fee = any(kind.endswith("ChargeSpecification") for kind in types_of(specification))
+    return not (is_fee or any(map(specification.get, conditions)))
 
 
 def parse_amount(text: str) -> Decimal | None:

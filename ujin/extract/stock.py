@@ -30,6 +30,8 @@ class StockStatement(NamedTuple):
     implied: bool
     position: int
     in_stock: bool
+    #: The section of profiles/shopping.yaml that its phrase is in.
+    meaning: str
 
 
 def availability(text: object) -> bool | None:
@@ -57,7 +59,8 @@ def _statements(text: str) -> Iterator[StockStatement]:
         for phrase in phrases:
             if (in_stock := _verdict(folded, phrase)) is not None:
                 elsewhere = says("elsewhere", clause) and "online" not in folded
-                yield StockStatement(elsewhere, _is_implied(phrase), position, in_stock)
+                implied = _is_implied(phrase)
+                yield StockStatement(elsewhere, implied, position, in_stock, phrase.meaning)
                 break
 
 

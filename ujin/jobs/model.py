@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ujin.adapt.schedule import Schedule
+from ujin.config import listed
 from ujin.config.interpolation import Expanded
 from ujin.config.kind import KindSpec
 from ujin.config.secrets import secrets
@@ -126,6 +127,8 @@ class Job:
         }
         for name in config.keys() & {"url", "list_url", "query"}:
             config[name] = secrets.hide(config[name])
+        if kind == "product" and "urls" in config:
+            config["urls"] = [secrets.hide(url) for url in config["urls"]]
         return (kind, config | ({"argv": ["true"]} if kind == "command" else {})) if kind else None
 
     def with_variables(self, config: Mapping[str, Any]) -> "Job":
@@ -135,12 +138,17 @@ class Job:
         identified by its URL as written, so it keeps its state when a token is replaced.
         """
         urls = {name: url for name in _URL_KEYS if isinstance(url := config.get(name), Expanded)}
-        if not urls or not isinstance(self.source, KindSpec):
+        several = given if isinstance(given := listed(config.get("urls")), list) else []
+        expanded = [url for url in (*urls.values(), *several) if isinstance(url, Expanded)]
+        if not expanded or not isinstance(self.source, KindSpec):
             return self
-        variables = tuple(pair for url in urls.values() for pair in url.variables)
+        variables = tuple(pair for url in expanded for pair in url.variables)
+        written: dict[str, Any] = {name: url.template for name, url in urls.items()}
+        if several:
+            written["urls"] = tuple(getattr(url, "template", url) for url in several)
         source = self.pollable()
         assert isinstance(source, Source)
-        source.config = source.config.model_copy(update={n: u.template for n, u in urls.items()})
+        source.config = source.config.model_copy(update=written)
         claim = self.claim._replace(template=short_hash(self.source.kind, *source.origin()))
         return replace(self, claim=claim, outputs=replace(self.outputs, variables=variables))
 

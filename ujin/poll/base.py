@@ -38,6 +38,8 @@ class PollResult:
     doubtful: bool = field(default=False, repr=False)
     #: Whether the poll was skipped because the host asked us to wait or the circuit is open.
     held: bool = field(default=False, repr=False)
+    #: Whether the poll succeeded without some of its pages, which `error` names.
+    incomplete: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.outcome is None:
@@ -51,7 +53,7 @@ class PollResult:
     @property
     def missed(self) -> bool:
         """Whether the poll failed or was held back, so that a change may have gone unseen."""
-        return not self.ok or self.held
+        return not self.ok or self.held or self.incomplete
 
     @classmethod
     def failure(

@@ -103,7 +103,10 @@ def _page_preview(page: Page) -> PagePreview:
     if sniff(page.body, page.content_type) == "html":
         document = Document(decode(page.body, page.content_type), page.url)
         page_preview.title = extract_metadata(document).get("title") or ""
-        if (offer := read_offer(document))["price"] is not None:
+        reading = read_offer(document)
+        offer, is_declared = reading.values, reading.sources.get("price") != "page"
+        # Any page may show a sum of money, but a shop's also has markup or a stock.
+        if offer["price"] is not None and (is_declared or offer["in_stock"] is not None):
             facts = offer["title"], f"{offer['price']:.2f} {offer['currency'] or ''}"
             page_preview.choices["product"] = ", ".join(filter(None, facts))
         for feed in declared_feeds(document, head_only=False)[:_MAX_FEEDS]:
