@@ -77,6 +77,17 @@ def test_an_upgrade_raises_no_alert():
     assert decide(now_in_doubt, priced(15)).diff["summary"] == "Steel kettle: price 20 → 15"
 
 
+async def test_a_page_that_only_the_new_version_can_read_is_no_alert(site):
+    told = []
+    async with make_engine() as engine:
+        target = engine.add(ProductPollable(site()), on_change=lambda _, r: told.append(r.diff))
+        target.error = "the page has no price in JSON-LD, microdata or OpenGraph; say where it is"
+        for price in (20, 18):
+            site["/"] = priced(price)
+            await engine.poll_once(target)
+    assert [diff["summary"] for diff in told] == ["Steel kettle: price 20 → 18"]
+
+
 async def test_a_shop_that_fails_keeps_its_offer_and_does_not_hide_the_others(site, other):
     one, two = (url.split("/")[2] for url in (site(), other()))
     limited = Reply(status=429, headers={"Retry-After": "600"})

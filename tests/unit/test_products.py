@@ -141,6 +141,7 @@ def test_the_page_corrects_its_markup(shown, declared, price, source):
         (f"<span class='badge badge-sold-out'>Sold out</span>{BUY}", True),
         (f"<ul class=sizes><li>S<li>M - sold out</ul>{BUY}", True),
         (f"<p>Not available for pickup</p>{BUY}", True),
+        ("<table><tr><td>Ann's<td>£26<td>Sold out<tr><td>Bob's<td>£27</table>", None),
         ("<a href=/why>Why buy from us</a>", None),
     ],
 )

@@ -27,6 +27,9 @@ from ujin.utils.values import plain, short_hash
 
 logger = logging.getLogger(__name__)
 
+# Version 0.2 failed with this on a product's page that is now read. The page itself is no news.
+_NO_MARKUP = "the page has no price in JSON-LD"
+
 Listener = Callable[[Target, PollResult], None]
 
 #: The target whose poll the current task is part of.
@@ -137,7 +140,8 @@ class Worker:
     async def _finish(self, target: Target, result: PollResult, baseline: Baseline) -> PollResult:
         """Store a new baseline, in one transaction with its event or its items."""
         store = self._targets.store
-        announce = target.job.announces(result)
+        is_upgrade = result.first and (target.error or "").startswith(_NO_MARKUP)
+        announce = target.job.announces(result) and not is_upgrade
         try:
             if target not in self._targets:  # an edited target gets a poll of its own
                 raise Skipped("it was edited or removed during the poll")

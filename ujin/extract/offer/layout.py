@@ -157,7 +157,9 @@ class PageLayout:
         numbers = set[int]()
         for heading in self.page.root.iter(*_HEADINGS):
             is_own = heading in self._around_titles or heading not in self._spans
-            if not is_own and says("other_products", self.text(heading)):
+            if is_own or self.position(heading) in numbers:
+                continue
+            if says("other_products", self.text(heading)):
                 larger = (e for e in heading.iterancestors() if self.size(e) > self.size(heading))
                 start, end = self._spans[heading][0], self._spans[next(larger, heading)][1]
                 if not any(start <= self.position(title) <= end for title in self.titles):
@@ -232,7 +234,8 @@ def _lines(root: Element) -> Iterator[PageLine]:
 
 def _is_split_price(element: Element | None) -> bool:
     """Return whether an element has blocks for the sign, the whole part and the cents alone."""
-    if element is None or not 2 <= len(element) <= 4 or any(map(len, element)):
+    children = [] if element is None else list(islice(element, 5))  # lxml counts them one by one
+    if element is None or not 2 <= len(children) <= 4 or any(map(len, children)):
         return False
     parts = [text for part in element.itertext() if (text := part.strip())]
     is_short = all(len(part) <= 12 and _PRICE_PART.fullmatch(part) for part in parts)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from lxml import etree
 
 from ujin.extract.offer.layout import PageLayout, is_unseen, label_of, lineage
+from ujin.extract.prices import find_prices
 from ujin.extract.stock import stock_statement
 from ujin.extract.text import is_shown
 from ujin.extract.tree import Element
@@ -144,6 +145,18 @@ def _is_beside_the_point(layout: PageLayout, element: Element, can_buy: bool) ->
         return True
     if any(e.tag == "a" and not e.get("href", "#").startswith("#") for e in branch):
         return True
+    if any(_is_one_of_several_offers(layout, e) for e in branch if e.tag in ("tr", "li")):
+        return True
     names = " ".join(map(label_of, branch[:4]))
     is_aside = can_buy and (_NOT_A_STATEMENT.search(names) or _DORMANT.search(names))
     return bool(is_aside) or layout.is_of_another_product(element)
+
+
+def _is_one_of_several_offers(layout: PageLayout, row: Element) -> bool:
+    """Return whether a row and its neighbour each have a price, as in a list of sellers."""
+
+    def has_price(element: Element | None) -> bool:
+        text = "" if element is None else layout.text(element)
+        return any(price.currency for price, *_ in find_prices(text, None))
+
+    return has_price(row) and (has_price(row.getprevious()) or has_price(row.getnext()))
