@@ -26,6 +26,8 @@ def main(folder):
     for name, labels in json.loads((folder / "truth.json").read_text()).items():
         html = decode((folder / f"{name}.html").read_bytes(), "text/html; charset=utf-8")
         values = read_offer(Document(html)).values
+        if values["price"] is None and values["in_stock"] is not False:  # the poll is broken
+            values["in_stock"] = None
         prices.append((values["price"], {float(text) for text in labels.get("price", [])}))
         stocks.append((values["in_stock"], {text == "InStock" for text in labels["availability"]}))
     sold_out = [answer for answer, truth in stocks if truth == {False}]
