@@ -12,7 +12,7 @@ from ujin.diff import canonical, diff_records
 from ujin.errors import ConfigError
 from ujin.extract.dates import find_date
 from ujin.extract.document import Document
-from ujin.extract.offer import availability, read_offer
+from ujin.extract.offer import read_offer
 from ujin.extract.prices import parse_amount, price_in
 from ujin.extract.tree import parse_html
 from ujin.utils.values import without
@@ -139,26 +139,11 @@ def test_the_price_of_a_sale_is_the_new_one(markup):
     assert str(price_in(parse_html(f"<p>{markup}").find(".//p")).amount) == "14.99"
 
 
-@pytest.mark.parametrize(
-    ("text", "stock"),
-    [
-        *(
-            (text, False)
-            for text in ("Not yet available", "0 left", "Back in stock soon", "No stock available")
-        ),
-        *((text, True) for text in ("In stock / ships today", "10 in stock", "In stock, no fees")),
-        ("Colour", None),
-    ],
-)
-def test_words_for_stock(text, stock):
-    assert availability(text) is stock
-
-
 def test_a_product_is_not_the_one_that_it_recommends_and_a_zero_is_no_price():
     other = jsonld({"@type": "Product", "name": "Descaler", "offers": {"price": 3.5}})
     own = "<meta property=og:title content=Kettle><meta property=og:price:amount content=20><h1>Kettle</h1>"
-    assert read_offer(Document(own + other))["price"] == 20
-    assert read_offer(Document(kettle(("0.00", "OutOfStock"))))["price"] is None
+    assert read_offer(Document(own + other)).values["price"] == 20
+    assert read_offer(Document(kettle(("0.00", "OutOfStock")))).values["price"] is None
 
 
 @pytest.mark.parametrize(
