@@ -13,8 +13,9 @@ from ujin.errors import ConfigError
 from ujin.jobs.parse import Defaults, parse_outputs
 from ujin.sinks import markup
 from ujin.sinks.fitting import Layout, fit
-from ujin.sinks.message import compose, has_news
+from ujin.sinks.message import compose
 from ujin.store import Database, SeriesStore
+from ujin.store.outbox import has_news
 from ujin.store.series import NewPoints, add_points
 from ujin.transforms.chain import Past, run_chain
 from ujin.transforms.focus import WholeChange

@@ -102,9 +102,10 @@ class ProductPollable(WebSource[ProductConfig]):
         options: Options,
         rule_id: RuleId | None = None,
         cautious: bool = False,
+        poll: int | None = None,
     ) -> Verdict:
         if not self.config.urls:
-            return super().decide(old, pages, pages_digest, options, rule_id, cautious)
+            return super().decide(old, pages, pages_digest, options, rule_id, cautious, poll)
         pages, failures = offers.with_last_good(old.pages if old else (), pages, self._product)
         # With no digest, the next poll is decided too, and so reports the same failure again.
         verdict = super().decide(old, pages, "" if failures else pages_digest, options, rule_id)

@@ -92,8 +92,9 @@ class WebSource(Source[W]):
         recall: Recall,
         *,
         cautious: bool = False,
+        poll: int | None = None,
     ) -> Verdict:
-        verdict = await super().examine(session, version, recall, cautious=cautious)
+        verdict = await super().examine(session, version, recall, cautious=cautious, poll=poll)
         if verdict.result.changed and version and predates_embedded_content(version):
             return await discount_embedded_content(
                 self, session, verdict, await recall(), rereads=self.rereads_pages

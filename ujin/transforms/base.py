@@ -11,7 +11,7 @@ from ujin.config.environment import Options
 from ujin.config.kind import Kind
 from ujin.errors import Broken
 from ujin.transforms.conditions import PastSeries
-from ujin.transforms.focus import Part, WholeChange
+from ujin.transforms.focus import ChangePart, WholeChange
 from ujin.utils.values import dig, put
 
 Event = dict[str, Any]
@@ -41,14 +41,14 @@ class TransformContext:
     series: PastSeries = field(default_factory=dict)
     change: WholeChange = field(default_factory=lambda: WholeChange({}))
     #: The parts of the change that the current event is about, or None while it is about all.
-    focus: Sequence[Part] | None = None
+    focus: Sequence[ChangePart] | None = None
 
     @property
-    def parts(self) -> Sequence[Part]:
+    def parts(self) -> Sequence[ChangePart]:
         return self.change.parts if self.focus is None else self.focus
 
     @parts.setter
-    def parts(self, parts: Sequence[Part]) -> None:
+    def parts(self, parts: Sequence[ChangePart]) -> None:
         self.focus = parts
 
     def timed(self, items: Iterable[T]) -> Iterator[T]:
@@ -82,7 +82,7 @@ class Transform(Kind[C], ABC):
         """How many seconds of each number's series the step needs."""
         return 0.0
 
-    def next_state(self, context: TransformContext, told: Sequence[Part]) -> dict[str, Any]:
+    def next_state(self, context: TransformContext, told: Sequence[ChangePart]) -> dict[str, Any]:
         """Return the state to store, given the parts that have come through the whole chain."""
         return {}
 

@@ -14,7 +14,7 @@ from ujin.diff.records import records_in
 from ujin.errors import UjinError, describe
 from ujin.transforms.base import Event, Transform, TransformContext
 from ujin.transforms.conditions import PastSeries
-from ujin.transforms.focus import Part, Sieve, WholeChange, as_diff
+from ujin.transforms.focus import ChangePart, Sieve, WholeChange, as_diff
 from ujin.utils.threads import compute, is_our_cancellation, transform
 from ujin.utils.values import SizeEstimator, dig, fingerprint, plain
 
@@ -77,7 +77,7 @@ class _Carried(NamedTuple):
     """An event on its way, with the parts of the change that it is about, or None for all."""
 
     event: Event
-    focus: Sequence[Part] | None = None
+    focus: Sequence[ChangePart] | None = None
 
 
 async def run_chain(
@@ -127,7 +127,7 @@ def _as_failure_of(position: int, step: Step) -> Iterator[None]:
 
 def _run(
     step: Transform[Any], one: _Carried, context: TransformContext
-) -> tuple[Iterable[Event], Sequence[Part] | None]:
+) -> tuple[Iterable[Event], Sequence[ChangePart] | None]:
     context.focus = one.focus
     return step.run(one.event, context), context.focus
 
@@ -152,7 +152,7 @@ async def _apply(plugin: Any, event: Event) -> list[Event]:
 def _collect(
     step: Step,
     parents: list[_Carried],
-    results: Iterable[tuple[Iterable[Event], Sequence[Part] | None]],
+    results: Iterable[tuple[Iterable[Event], Sequence[ChangePart] | None]],
     context: TransformContext,
 ) -> list[_Carried]:
     """Gather a step's results, giving each an id that is unique and the same on every rerun."""
@@ -174,7 +174,7 @@ def _collect(
 
 def _focuses(
     step: Step, parent: _Carried, children: list[Event], context: TransformContext
-) -> Iterator[Sequence[Part] | None]:
+) -> Iterator[Sequence[ChangePart] | None]:
     """Yield the parts that each child is about: its parent's, less those that the step dropped."""
     own = step.transform if isinstance(step.transform, Transform) else None
     path, sieve = own and getattr(own.config, "path", None), None

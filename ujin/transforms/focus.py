@@ -19,7 +19,7 @@ Reshape = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
-class Part:
+class ChangePart:
     """One record or line of a change, and what is to be told of it."""
 
     difference: Difference
@@ -35,7 +35,7 @@ class Part:
     sides: tuple[str, ...] = ("old", "new")
 
     @classmethod
-    def of(cls, difference: Difference) -> "Part":
+    def of(cls, difference: Difference) -> "ChangePart":
         return cls(difference, difference.changes)
 
     def shown(self, record: Any) -> Any:
@@ -64,12 +64,12 @@ class WholeChange:
         self.diff, self.payload = event.get("diff"), event.get("payload")
 
     @cached_property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[ChangePart]:
         diff: Any = self.diff if isinstance(self.diff, dict) else None
-        return list(map(Part.of, differences(diff, self.payload)))
+        return list(map(ChangePart.of, differences(diff, self.payload)))
 
 
-def as_diff(parts: Iterable[Part], payload: Any) -> Diff:
+def as_diff(parts: Iterable[ChangePart], payload: Any) -> Diff:
     diff = Diff(summary="", added=[], removed=[], changed=[])
     for part in parts:
         old, new = part.difference.old, part.difference.new
@@ -86,7 +86,7 @@ class Sieve:
     """Tells which parts one step has kept, from the items that it was given and those it gave."""
 
     def __init__(
-        self, parts: Sequence[Part], given: Iterable[Any], reshape: Reshape | None
+        self, parts: Sequence[ChangePart], given: Iterable[Any], reshape: Reshape | None
     ) -> None:
         self._parts, self._reshape = parts, reshape
         items = list(given)
@@ -99,7 +99,7 @@ class Sieve:
         self._affected = {position for group in self._positions.values() for position in group}
         self._others = [n for n in range(len(parts)) if n not in self._affected]
 
-    def kept(self, items: Iterable[Any], keeps: Callable[[Any], bool]) -> Sequence[Part]:
+    def kept(self, items: Iterable[Any], keeps: Callable[[Any], bool]) -> Sequence[ChangePart]:
         """Return the parts that are left among `items`. `keeps` judges the removed records."""
         forms = set(map(to_json, items))
         if not forms <= self._shaped:  # the step made new things of them, as `aggregate` does
@@ -111,7 +111,7 @@ class Sieve:
                 left.add(position)
         return [self._reshaped(position) for position in sorted(left)]
 
-    def _forms(self, part: Part) -> Iterator[str]:
+    def _forms(self, part: ChangePart) -> Iterator[str]:
         """Yield what a part is among the step's results: itself, or a value such as its URL."""
         if (record := part.difference.new) is None:
             return
@@ -121,7 +121,7 @@ class Sieve:
         elif isinstance(shown, dict) and to_json(shown.get("url") or 0) in self._given:
             yield to_json(shown["url"])
 
-    def _reshaped(self, position: int) -> Part:
+    def _reshaped(self, position: int) -> ChangePart:
         part = self._parts[position]
         applies = position in self._affected or part.difference.new is None
         return (

@@ -14,7 +14,7 @@ from ujin.diff.report import Diff, FieldChange
 from ujin.transforms.base import Event, Transform, TransformContext
 from ujin.transforms.chain import Step
 from ujin.transforms.conditions import Condition, Extremes, Judge, Side
-from ujin.transforms.focus import Part
+from ujin.transforms.focus import ChangePart
 from ujin.transforms.numbers import FEW_LINES, Value, is_another_product, values_of
 from ujin.utils.values import dig
 
@@ -71,7 +71,7 @@ class When(Transform[WhenConfig]):
         context.parts = met
         return [event] if met else []
 
-    def next_state(self, context: TransformContext, told: Sequence[Part]) -> dict[str, Any]:
+    def next_state(self, context: TransformContext, told: Sequence[ChangePart]) -> dict[str, Any]:
         extremes = Extremes(dict(context.state.get("extremes", {})))
         alerted = {part.difference for part in told}
         stepped = [condition for condition in self.conditions if condition.has_step]
@@ -106,7 +106,7 @@ class When(Transform[WhenConfig]):
                 return f"`when` tests the field {field!r}, but the source gives no value for it"
         return None
 
-    def _at_first_poll(self, parts: Sequence[Part], text: str | None) -> Sequence[Part]:
+    def _at_first_poll(self, parts: Sequence[ChangePart], text: str | None) -> Sequence[ChangePart]:
         """Return what a first poll may tell of: a threshold that is met already, and no more."""
         if not all(condition.has_threshold for condition in self.conditions):
             return []
@@ -116,7 +116,7 @@ class When(Transform[WhenConfig]):
         priced = (p for p in parts if any(v.keys[1].currency for v in values_of(p.difference)))
         return [replace(part, is_first=True) for part in priced]
 
-    def _meeting_any(self, part: Part, judge: Judge) -> Part | None:
+    def _meeting_any(self, part: ChangePart, judge: Judge) -> ChangePart | None:
         condition = self.config
         if part.is_first:
             condition = condition.model_copy(update={"added_matches": None})
@@ -128,7 +128,7 @@ class When(Transform[WhenConfig]):
             part = replace(part, sides=_sides_to_tell(condition, met[0], judge))
         return _told(part, [(condition, value) for value in met], judge)
 
-    def _meeting_all(self, part: Part, judge: Judge) -> Part | None:
+    def _meeting_all(self, part: ChangePart, judge: Judge) -> ChangePart | None:
         difference = part.difference
         if difference.new is None or is_another_product(difference):
             return None
@@ -147,7 +147,9 @@ class When(Transform[WhenConfig]):
         stepped = [(c, v) for c, v in pairs if judge.start_of_step(c, v) is not None]
         return _told(part, [*moved, *(pair for pair in stepped if pair not in moved)], judge)
 
-    def _lines_meeting_all(self, parts: Sequence[Part], text: str, judge: Judge) -> list[Part]:
+    def _lines_meeting_all(
+        self, parts: Sequence[ChangePart], text: str, judge: Judge
+    ) -> list[ChangePart]:
         """Take a text for one record, which meets a condition if any of its lines does."""
         edits = [next(values_of(part.difference)) for part in parts]
         same = Counter(text.splitlines()) - Counter(value.new for value in edits)
@@ -225,7 +227,7 @@ def _sides_to_tell(condition: Condition, value: Value, judge: Judge) -> tuple[st
     return tuple(s for s in alone if judge.comes_true(Condition.model_construct(**alone[s]), value))
 
 
-def _told(part: Part, met: Sequence[tuple[Condition, Value]], judge: Judge) -> Part:
+def _told(part: ChangePart, met: Sequence[tuple[Condition, Value]], judge: Judge) -> ChangePart:
     """Return a part with only the edits that met a condition, each from where its step began."""
     difference = part.difference
     changes = {change["field"]: change for change in part.changes} if part.has_matched else {}
