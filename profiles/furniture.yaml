@@ -26,6 +26,20 @@ parts:
 notices: [alert, status, incident, outage, maintenance, warning, emergency, notice, recall, closure,
   note, tip, caution, danger, callout, admonition, important]
 
+# Words in a class or an id that only the mode `article` goes by. To `compare: auto` these are content.
+roles:
+  unseen: [sr-only, visually-hidden, visuallyhidden, screen-reader, screenreader, a11y-hidden,
+    hidden-accessible, tooltip-content, tooltip-text, tip-content]
+  button: [btn, button, actions, add-to]
+  caption: [figcaption, wp-caption, image-caption, photo-caption, image-credit, photo-credit]
+  disclaimer: [disclaimer, disclaimers]
+  filters: [filter, filters, facet, facets, refinement, refinements, sort, sorting, sortby]
+  comments: [comments, comment, commentlist, disqus, respond]
+  reviews: [reviews, review, testimonials, yotpo, jdgm, okendo, bazaarvoice, stamped, loox, trustpilot]
+  author: [author, username, user-name, poster, creator, user, byline, nickname]
+  date: [date, time, timestamp, postdate, relativetime]
+  signature: [signature, signatures, signaturecontainer]
+
 # The rest are regexes, which are searched for in a line of text and ignore case and spaces.
 
 # A line that reports a disruption is content, even in the site's header.

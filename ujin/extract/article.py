@@ -3,18 +3,19 @@
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from cssselect import SelectorError
 from lxml import etree
 
 from ujin.extract.blocks import repeated_blocks
+from ujin.extract.content import main_text
+from ujin.extract.content.page_type import STORY_TYPE
 from ujin.extract.dates import utc
 from ujin.extract.document import Document, Source
 from ujin.extract.jsonld import names_in, types_of
 from ujin.extract.metadata import extract_metadata
-from ujin.extract.text import content_lines, html_to_text, is_shown, main_content, text_of, tidy
-from ujin.extract.tree import Element, select
+from ujin.extract.text import html_to_text, main_content, text_of
+from ujin.extract.tree import select
 
 if TYPE_CHECKING:
     from ujin.extract.profile import ExtractionRules
@@ -25,15 +26,8 @@ Parts = dict[str, str | None]
 #: The key under which an article holds the page's text until the `llm` strategy has read it.
 FOR_MODEL = "for_model"
 
-_ARTICLE = re.compile(r"Article$|^BlogPosting$|^Report$")
-_THREAD_TYPES = frozenset(["DiscussionForumPosting", "QAPage", "SocialMediaPosting"])
 # The sign with which documentation links each heading to itself.
 _PERMALINK = re.compile(r" ?[¶\uf0c1]$", re.MULTILINE)
-_FORUM = re.compile(r"discourse|phpbb|xenforo|vbulletin|mybb|flarum|nodebb|vanilla", re.IGNORECASE)
-_THREAD_URL = re.compile(
-    r"//(?:forums?|community|discuss\w*)\.|/(?:forums?|threads?|questions|comments|discussions?|t)/"
-    r"|/(?:viewtopic|showthread)\.php"
-)
 
 
 def extract_article(html: Source, base_url: str = "") -> dict[str, Any] | None:
@@ -51,7 +45,7 @@ def article(
         "regex": lambda: _from_patterns(page, rule, seconds) if rule else {},
         "llm": lambda: {FOR_MODEL: text_of(page.root)},
         "cluster": lambda: _from_blocks(page, rule) if rule else {},
-        "trafilatura": lambda: {"text": _main_text(page)},
+        "trafilatura": lambda: {"text": main_text(page)},
     }
     parts: Parts = {}
     order = (rule and rule.strategy_order) or ("schema", "regex", "trafilatura")
@@ -100,54 +94,8 @@ def _byline(page: Document) -> str | None:
     return next((re.sub(r"(?i)^by:? ", "", line) for line in lines if 3 < len(line) < 80), None)
 
 
-def is_declared_article(page: Document) -> bool:
-    kinds = {kind for item in page.jsonld for kind in types_of(item)}
-    says_so = page.meta("og:type") == "article" or page.meta("article:published_time")
-    return bool(says_so or any(map(_ARTICLE.search, kinds)))
-
-
-def _is_thread(page: Document) -> bool:
-    kinds = {kind for item in page.jsonld for kind in types_of(item)}
-    parts = urlsplit(page.url)
-    by_url = _THREAD_URL.search(f"//{parts.netloc}{parts.path}")
-    return bool(kinds & _THREAD_TYPES or by_url or _FORUM.search(page.meta("generator") or ""))
-
-
-def _main_text(page: Document) -> str:
-    from trafilatura import bare_extraction
-
-    # Under a story, comments are not the content. In a thread they are.
-    is_thread = _is_thread(page)
-    is_story = is_declared_article(page) and not is_thread
-    result: Any = bare_extraction(page.root, include_comments=is_thread)  # type: ignore[arg-type]
-    parts = [result.text, result.comments if is_thread else None] if result else []
-    text = "\n".join(filter(None, parts)).strip()
-    if is_story and text:
-        return text
-    # trafilatura looks for prose, so it may keep one card of a listing, or no fact of a product.
-    region = main_content(page.root)
-    whole = "\n".join(content_lines(region))
-    if not text or (region is not page.root and len(text) < len(whole) / 2):
-        return whole
-    return "\n".join([text, *_missed_posts(region, text)]) if is_thread else text
-
-
-def _missed_posts(region: Element, text: str) -> list[str]:
-    """Return the replies' sentences that `text` lacks, without the names and buttons near them."""
-    known, names = set(tidy(text.splitlines())), "concat(@class, ' ', @id)"
-    tests = " or ".join(f"contains({names}, '{word}')" for word in ("comment", "repl", "answer"))
-    posts = dict.fromkeys(region.xpath(f".//*[not(self::body)][{tests}]"))
-    outermost = (post for post in posts if posts.keys().isdisjoint(post.iterancestors()))
-    lines = (line for post in outermost if is_shown(post) for line in content_lines(post))
-    return [
-        line
-        for line in dict.fromkeys(lines)
-        if len(line) >= 30 and line not in known and line not in text
-    ]
-
-
 def _from_jsonld(page: Document) -> Parts:
-    stories = [i for i in page.jsonld if any(map(_ARTICLE.search, types_of(i)))]
+    stories = [i for i in page.jsonld if any(map(STORY_TYPE.search, types_of(i)))]
     item = next((i for i in page.jsonld if i.get("articleBody")), stories[0] if stories else {})
     body = item.get("articleBody")
     body = "\n".join(names_in(body)) if isinstance(body, list) else body

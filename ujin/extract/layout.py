@@ -164,11 +164,11 @@ class _Layout:
             if _OFF_SCREEN.search(element.get("style", "")):
                 return _HIDDEN
         declared = _BY_ROLE.get(element.get("role", "")) or _BY_TAG.get(tag)
-        named = _named_part(f"{element.get('class', '')} {tag if '-' in tag else ''}")
+        named = named_part(f"{element.get('class', '')} {tag if '-' in tag else ''}")
         if not named and (name := element.get("id")):
             # Many ids are made from headings, as `#advertising` is.
             is_section = _starts_with_heading(element) and not self._is_overlay(element)
-            named = None if is_section else _named_part(name)
+            named = None if is_section else named_part(name)
         part = named if named == _NOTICE and declared == SIDEBAR else declared or named
         if part == _BANNER and self._unlinked[element] == self._size[element] < _LONG:
             return _NOTICE
@@ -296,19 +296,20 @@ def _starts_with_heading(element: Element) -> bool:
 
 
 @lru_cache(maxsize=8192)
-def _named_part(names: str) -> str | None:
+def named_part(names: str) -> str | None:
     """Return the part of a page that a list of classes names, if it names one."""
-    found = None
+    parts = [part for term in terms_in(names) if (part := _parts_by_word().get(term))]
+    return COOKIES if COOKIES in parts else next(iter(parts), None)
+
+
+def terms_in(names: str) -> Iterable[str]:
+    """Yield the words, and the pairs of words, by which a list of classes says what a part is."""
     for name in names.split():
         # Utility classes such as `top-[var(--header-height)]` only mention a part.
         is_utility = "[" in name or ":" in name
         words = [] if is_utility else [w.lower() for w in _WORDS.findall(_HASH.sub("", name))]
         if _QUALIFIERS.isdisjoint(words):
-            for term in (*map("-".join, pairwise(words)), *words):
-                if (part := _parts_by_word().get(term)) == COOKIES:
-                    return part
-                found = found or part
-    return found
+            yield from (*map("-".join, pairwise(words)), *words)
 
 
 @cache

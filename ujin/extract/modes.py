@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from ujin.extract.article import article, is_declared_article
+from ujin.extract.article import article
 from ujin.extract.contacts import extract_contacts
+from ujin.extract.content.page_type import is_declared_article
 from ujin.extract.document import Document, Source
 from ujin.extract.images import extract_images
 from ujin.extract.links import headlines
