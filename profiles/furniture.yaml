@@ -29,7 +29,7 @@ notices: [alert, status, incident, outage, maintenance, warning, emergency, noti
 # Words in a class or an id that only the mode `article` goes by. To `compare: auto` these are content.
 roles:
   unseen: [sr-only, visually-hidden, visuallyhidden, screen-reader, screenreader, a11y-hidden,
-    hidden-accessible, tooltip-content, tooltip-text, tip-content]
+    hidden-accessible, sr-text, visible-sr, tooltip-content, tooltip-text, tip-content]
   button: [btn, button, actions, add-to]
   caption: [figcaption, wp-caption, image-caption, photo-caption, image-credit, photo-credit]
   disclaimer: [disclaimer, disclaimers]

@@ -109,22 +109,24 @@ def _repeats(blocks: list[Block]) -> Iterator[Block]:
     A copy starts with a paragraph or a title that was read before, and lasts while the same lines
     follow. So a price or a "Sold out" that two cards share is kept for both.
     """
-    counts, first_at = Counter(block.text for block in blocks), dict[str, int]()
-    original = None
+    texts, first_at = [block.text for block in blocks], dict[str, int]()
+    counts, next_in_copy = Counter(texts), None
     for position, block in enumerate(blocks):
         first = first_at.setdefault(block.text, position)
-        if (first == position and counts[block.text] <= 3) or lies_in(block, "pre", "tr", "dd"):
-            original = None
-        elif original is not None and blocks[original + 1].text == block.text:
-            original += 1
+        expected, next_in_copy = next_in_copy, None
+        if counts[block.text] == 1 or lies_in(block, "pre", "tr", "dd"):
+            continue
+        # Two models of one product may have the same title, but then their cards differ.
+        goes_on_alike = texts[first : first + 2] == texts[position : position + 2]
+        is_same_card = goes_on_alike and _is_card_title(block)
+        if expected is not None and texts[expected] == block.text:
+            next_in_copy = expected + 1
+            yield block
+        elif first < position and (block.unlinked >= _LABEL or is_same_card):
+            next_in_copy = first + 1
             yield block
         elif block.is_link and counts[block.text] > 3 and not _is_offer(block):
             yield block
-        elif first < position and (block.size >= _LABEL or _is_card_title(block)):
-            original = first
-            yield block
-        else:
-            original = None
 
 
 def _is_card_title(block: Block) -> bool:
@@ -141,10 +143,11 @@ def _narrowed(blocks: list[Block]) -> list[Block]:
     parts, least_size, least_unlinked = parts_of(blocks), size(blocks) * 0.8, unlinked(blocks) * 0.9
     for element, lines in parts.items():
         parent = element.getparent()
-        is_outermost = parent is not None and len(lines) < len(parts[parent])
-        if is_outermost and len(lines) < len(blocks) and size(lines) >= least_size:
-            siblings = [e for e in element.getparent() if e is not element and e in parts]
-            if unlinked(lines) >= least_unlinked and not any(_continues(e, element) for e in siblings):
+        if parent is None or len(lines) >= min(len(blocks), len(parts[parent])):
+            continue
+        if size(lines) >= least_size and unlinked(lines) >= least_unlinked:
+            siblings = (child for child in parent if child is not element and child in parts)
+            if not any(_continues(sibling, element) for sibling in siblings):
                 blocks = lines
     return blocks
 

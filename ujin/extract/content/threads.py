@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ujin.extract.content.parts import lies_in, lineage, parts_of, size, without
+from ujin.extract.content.parts import lies_in, lineage, parts_of, size, unlinked, without
 from ujin.extract.content.roles import names_of, roles_of
 from ujin.extract.layout import COOKIES, SIDEBAR, Block, named_part
 from ujin.extract.tree import Element
@@ -12,6 +12,7 @@ Parts = dict[Element, list[Block]]
 
 #: A line with this many bytes outside links is a sentence, and not a member's rank or a button.
 _SENTENCE = 50
+_MOST_RUNS = 5
 _INLINE = frozenset(["p", "li", "span", "a"])
 
 
@@ -20,9 +21,11 @@ def thread_blocks(blocks: list[Block]) -> list[Block]:
     everything = parts_of(blocks)
     around = (lines for part, lines in everything.items() if _is_no_post(part, lines, blocks))
     parts = parts_of(without(blocks, (line for lines in around for line in lines)))
-    bodies = _bodies(parts)
-    headers = list(_headers(bodies, everything))
-    if not bodies or len(headers) < len(bodies) / 2:
+    for bodies in _runs(parts)[:_MOST_RUNS]:
+        headers = list(_headers(bodies, everything))
+        if len(headers) >= len(bodies) / 2:
+            break
+    else:
         return []
     said = [line for body in bodies for line in parts[body]]
     wanted = set(map(id, [*headers, *without(said, _echoes(said))]))
@@ -43,7 +46,8 @@ def _echoes(lines: list[Block]) -> Iterator[Block]:
     counts = Counter(line.text for line in lines)
     own = {line.text for line in lines if not lies_in(line, "blockquote")}
     for line in lines:
-        if lies_in(line, "blockquote") and (line.text in own or (line.is_link and counts[line.text] > 1)):
+        is_repeated = line.text in own or (line.is_link and counts[line.text] > 1)
+        if is_repeated and lies_in(line, "blockquote"):
             yield line
 
 
@@ -56,23 +60,21 @@ def _is_sentence(block: Block) -> bool:
     return block.unlinked >= _SENTENCE and block.furniture in (None, SIDEBAR)
 
 
-def _bodies(parts: Parts) -> list[Element]:
-    """Return the elements of the one class that holds most of the sentences, and little else."""
-    said = {part: sum(b.unlinked for b in lines if _is_sentence(b)) for part, lines in parts.items()}
+def _runs(parts: Parts) -> list[list[Element]]:
+    """Return the runs of like elements that hold much of what is said. The purest comes first."""
+    said = {part: unlinked(filter(_is_sentence, lines)) for part, lines in parts.items()}
     alike = defaultdict(list)
     for part in parts:
         for name in () if part.tag in _INLINE else part.get("class", "").split():
             alike[part.tag, name].append(part)
-    best, best_score, total = list[Element](), 0.0, max(said.values(), default=0)
+    scores, least = {}, 0.4 * max(said.values(), default=0)
     for members in alike.values():
         group = set(members)
-        outermost = [part for part in members if group.isdisjoint(part.iterancestors())]
-        amounts = [said[part] for part in outermost if said[part]]
-        if len(amounts) > 1 and (amount := sum(amounts)) >= 0.4 * total:
-            score = amount * (amount / sum(size(parts[part]) for part in outermost)) ** 2
-            if score > best_score:
-                best, best_score = outermost, score
-    return best
+        run = tuple(part for part in members if group.isdisjoint(part.iterancestors()))
+        amounts = [said[part] for part in run if said[part]]
+        if len(amounts) > 1 and (amount := sum(amounts)) >= least:
+            scores[run] = amount * (amount / sum(size(parts[part]) for part in run)) ** 2
+    return [list(run) for run in sorted(scores, key=scores.__getitem__, reverse=True)]
 
 
 def _headers(bodies: list[Element], parts: Parts) -> Iterator[Block]:
