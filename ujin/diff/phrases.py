@@ -9,7 +9,7 @@ from typing import Any
 
 from ujin.diff.data import label
 from ujin.diff.money import is_price_field, money, percent
-from ujin.diff.records import Difference, differences
+from ujin.diff.records import Difference, differences, is_product, variants_in
 from ujin.diff.report import Diff, FieldChange, arrow, clip, tally
 from ujin.diff.words import Piece, in_context, word_diff
 from ujin.extract.prices import parse_price
@@ -20,7 +20,15 @@ Phrase = list[Piece]
 
 _WIDTH, _PAIRED = 200, 300
 _NAMED = ("name", "title", "url", "link", "id", "guid")
-_NOT_SHOWN = ("summary", "content", "description", "published", "published_raw", "variants")
+_NOT_SHOWN = (
+    "summary",
+    "content",
+    "description",
+    "published",
+    "published_raw",
+    "variants",
+    "stale",
+)
 
 
 def phrases(diff: Diff, payload: Any, limit: int) -> list[str]:
@@ -41,7 +49,8 @@ def first_phrases(
     an edited record that has another URL ends with that.
     """
     added, removed = diff["added"], diff["removed"]
-    changed = diff["changed"][: limit - min(len(added) + len(removed), limit // 2)]
+    worth_telling = _without_echoes(diff["changed"], payload)
+    changed = worth_telling[: limit - min(len(added) + len(removed), limit // 2)]
     edited = differences(Diff(summary="", added=[], removed=[], changed=changed), payload)
     lines = [[Piece("same", line)] for record in edited for line in _edits(record, page)]
     left = limit - len(changed)
@@ -56,7 +65,15 @@ def first_phrases(
         lines += ([Piece("same", f"+ {spell(item)}")] for item in come)
         lines += ([Piece("same", f"- {spell(item)}")] for item in gone)
         shown = len(gone) + len(come)
-    return lines, len(diff["changed"]) + len(added) + len(removed) - len(changed) - shown
+    return lines, len(worth_telling) + len(added) + len(removed) - len(changed) - shown
+
+
+def _without_echoes(changes: list[FieldChange], payload: Any) -> list[FieldChange]:
+    """Leave out each variant's change of price that is just that of its product."""
+    if not (variants := variants_in(payload)):
+        return changes
+    own = [_sides(c) for c in changes if c["field"] == "price" and c["key"] not in variants]
+    return [c for c in changes if not (c["key"] in variants and _sides(c) in own)]
 
 
 def _fair_share(lines: list[Phrase], limit: int) -> list[Phrase]:
@@ -120,7 +137,9 @@ def _name(record: Difference) -> str:
     """Name an edited record, since a key that is a URL or a number says little."""
     key = record.changes[0]["key"]
     is_root = key is None and not record.prefix
-    return "" if is_root else label(record.new, record.prefix[:-1] if key is None else key)
+    name = "" if is_root else label(record.new, record.prefix[:-1] if key is None else key)
+    shop = record.new.get("shop") if is_product(record.new) else None
+    return f"{name} at {shop}" if shop and shop != name else name
 
 
 def _field(record: dict[str, Any], key: str, value: Any) -> str:
@@ -141,10 +160,10 @@ def _edits(record: Difference, page: str | None) -> Iterator[str]:
             continue
         name = _name(record)
         if field == "in_stock" and isinstance(change["new"], bool):
-            name, news = _with_variant(name, holder), _stock(record, holder, change)
+            name, news = _with_path(name, holder), _stock(record, holder, change)
         elif moved := _price_change(record, path, change):
             name, news = (
-                _with_variant(name, holder) if _is_obvious(record.new, path) else name,
+                _with_path(name, holder) if _is_obvious(record.new, path) else name,
                 moved,
             )
         else:
@@ -157,8 +176,8 @@ def _sides(change: FieldChange) -> tuple[Any, Any]:
     return change["old"], change["new"]
 
 
-def _with_variant(name: str, path: str) -> str:
-    return ", ".join(filter(None, [name, path.removeprefix("variants.")]))
+def _with_path(name: str, path: str) -> str:
+    return ", ".join(filter(None, [name, path]))
 
 
 def _stock(record: Difference, path: str, change: FieldChange) -> str:

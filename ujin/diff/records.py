@@ -13,6 +13,7 @@ from ujin.utils.values import dig, put
 _IDENTIFYING = ("id", "uuid", "guid", "_id", "key", "name", "title", "sku", "url", "link", "slug")
 _NUMBERS = re.compile(r"[-\u2212]?\d(?:[\d.,' ]*\d)?")
 _MAX_DEPTH = 4
+_SHARED_WITH_VARIANTS = ("currency", "url", "shop", "sources")
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +79,29 @@ def records_in(payload: Any) -> Iterator[dict[str, Any]]:
             yield from (item for item in items if isinstance(item, dict))
 
 
+def variants_in(payload: Any) -> dict[str, dict[str, Any]]:
+    """Return each variant of a `product` payload by its key in a diff, as a record that is whole.
+
+    It has the product's name before its own, and the product's price if it has none.
+    """
+    found = {}
+    for product in payload if isinstance(payload, list) else [payload]:
+        if not (is_product(product) and isinstance(product.get("variants"), list)):
+            continue
+        shared = {name: product[name] for name in _SHARED_WITH_VARIANTS if name in product}
+        for variant in (one for one in product["variants"] if isinstance(one, dict)):
+            key = f"{product['shop']}: {variant['name']}" if "shop" in product else variant["name"]
+            name = ", ".join(filter(None, [product.get("title"), variant["name"]]))
+            price = product.get("price") if variant.get("price") is None else variant["price"]
+            found[key] = variant | shared | {"name": name, "price": price}
+    return found
+
+
+def is_product(record: Any) -> bool:
+    """Return whether a record is a payload of the `product` kind, or one of its offers."""
+    return isinstance(record, dict) and record.keys() >= {"in_stock", "currency", "sources"}
+
+
 def leaves(value: Any, path: str = "", depth: int = _MAX_DEPTH) -> Iterator[tuple[str, Any]]:
     """Yield the dotted path and the value of each field of a record, at any depth."""
     if isinstance(value, dict | list) and value and depth:
@@ -117,6 +141,8 @@ def _identifying_field(records: Sequence[Any]) -> str | None:
 
 
 def _name(record: dict[str, Any], field: str | None) -> str:
+    if is_product(record) and "shop" in record:  # several shops may give it the same name
+        return str(record["shop"]) + ("" if "title" in record else f": {record['name']}")
     known = (record.get(name) for name in (field or "", *_IDENTIFYING))
     worded = (v for v in record.values() if isinstance(v, str) and not _NUMBERS.search(v))
     name = next((value for value in known if isinstance(value, str | int)), None)
@@ -130,6 +156,7 @@ def _edited(
     for change in changes:
         groups[change["key"], _prefix(change, payload)].append(change)
     holders = _holders({key for key, _ in groups} - {None}, payload)
+    holders |= {key: [variant] for key, variant in variants_in(payload).items()}
     for (key, prefix), group in groups.items():
         paths = [change["field"].removeprefix(prefix) for change in group]
         candidates = [dig(payload, prefix[:-1])] if key is None else holders[key] or [payload]

@@ -20,7 +20,14 @@ from ujin.fetch import Fetcher
 from ujin.fetch.escalation import page_rendering
 from ujin.handlers.render import Render
 from ujin.poll import offers
-from ujin.poll.product_diff import Record, diff_offers, diff_product, is_empty
+from ujin.poll.product_diff import (
+    ADDRESS,
+    Record,
+    diff_offers,
+    diff_product,
+    is_empty,
+    without_address,
+)
 from ujin.poll.source import Comparison, Reading, RuleId, StoredReading, Verdict
 from ujin.poll.web import WebConfig, WebSource, document_of, hinting_at_scripts
 from ujin.session import Session
@@ -116,12 +123,13 @@ class ProductPollable(WebSource[ProductConfig]):
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         if not self.config.urls:
             payload, compared = self._product(pages[0])
-            return Reading(json_fingerprint(compared), payload, compared)
+            return Reading(json_fingerprint(without_address(compared)), payload, compared)
         records, by_shop = [], {}
         for page in pages:
             payload, by_shop[page.request] = self._product(page)
             records.append({"shop": page.request} | payload | {"stale": page.status is None})
-        return Reading(json_fingerprint(by_shop), records, by_shop)
+        settled = {shop: without_address(compared) for shop, compared in by_shop.items()}
+        return Reading(json_fingerprint(settled), records, by_shop)
 
     def _product(self, page: Page) -> tuple[Record, Record]:
         """Return a page's payload, and the part of it in which a difference is a change."""
@@ -139,7 +147,7 @@ class ProductPollable(WebSource[ProductConfig]):
         payload = values | {name: note for name, note in notes.items() if name not in own}
         # Whoever names one size in the URL does not want to hear of the others.
         is_one = reading.is_one_variant and "variants" not in own
-        return payload, values | ({"variants": None} if is_one else {})
+        return payload, {ADDRESS: notes["url"]} | values | ({"variants": None} if is_one else {})
 
     def _check_missing_price(self, reading: ProductReading) -> None:
         if reading.values["in_stock"] is False:  # shops often remove the price then

@@ -9,6 +9,10 @@ from ujin.diff.report import clip
 
 Record = dict[str, Any]
 
+#: Where a reading keeps its page's URL. A new URL is a change only with a new title or SKU: the
+#: page then shows another product, and otherwise it has only moved.
+ADDRESS = ":url"
+
 # These count only if both readings have them, since a page may lose the markup that gave its SKU.
 _OPTIONAL = ("sku", "variants")
 
@@ -16,10 +20,18 @@ _OPTIONAL = ("sku", "variants")
 def diff_product(old: Record, new: Record) -> Diff:
     """Compare two readings. A variant is a record of its own, whose key is its name."""
     old, new = _comparable(old, new)
+    addresses = old.pop(ADDRESS, None), new.pop(ADDRESS, None)
+    if renamed := sum(old.get(name) != new.get(name) for name in ("title", "sku")):
+        old, new = {"url": addresses[0]} | old, {"url": addresses[1]} | new
     if not _has_variants(old, new):
         return diff_record(old, new)
     variants = diff_json(old.pop("variants"), new.pop("variants"), item_key="name")
-    return _joined([diff_record(old, new), variants])
+    is_another = renamed + (old.get("url") != new.get("url")) >= 2
+    return _joined([diff_record(old, new), *[variants] * (not is_another)])
+
+
+def without_address(record: Record) -> Record:
+    return {name: value for name, value in record.items() if name != ADDRESS}
 
 
 def diff_offers(old: Mapping[str, Record], new: Mapping[str, Record]) -> Diff:
@@ -48,8 +60,9 @@ def _comparable(old: Record, new: Record) -> tuple[Record, Record]:
 
 
 def _has_variants(*records: Record) -> bool:
-    """Return whether `variants` is a list, which it is unless `fields` replaced it."""
-    return all(isinstance(record.get("variants"), list) for record in records)
+    """Return whether `variants` is a list of records, which it is unless `fields` replaced it."""
+    lists = [record.get("variants") for record in records]
+    return all(isinstance(one, list) and all(isinstance(v, dict) for v in one) for one in lists)
 
 
 def _at(shop: str, diff: Diff, product: Record) -> Diff:

@@ -83,7 +83,7 @@ def is_another_product(difference: Difference) -> bool:
     old, new = difference.old, difference.new
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return False
-    fields = ("url", "sku", "name" if "name" in new else "title")
+    fields = ("url", "sku", "title" if "title" in new else "name")
     return sum(bool(old.get(f) and new.get(f)) and old[f] != new[f] for f in fields) >= 2
 
 
