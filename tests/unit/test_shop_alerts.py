@@ -5,7 +5,7 @@ import pytest
 from tests.unit.test_conditions import text
 from tests.unit.test_products import URL, offer, product, shelf
 from tests.unit.test_records import jsonld
-from ujin import ProductPollable
+from ujin import ListPollable, ProductPollable
 from ujin.config.environment import Options
 from ujin.jobs.parse import Defaults, parse_outputs
 from ujin.store.baseline import Page
@@ -30,11 +30,11 @@ def at_shops(*pages):
     ]
 
 
-async def messages(when, *polls):
+async def messages(when, *polls, source=None):
     """The lines of the message for each poll after the first, without the link to the page."""
     has_shops = isinstance(polls[0], list)
     urls = [f"http://{shop}/k" for shop in SHOPS]
-    source = ProductPollable(urls=urls) if has_shops else ProductPollable(URL)
+    source = source or (ProductPollable(urls=urls) if has_shops else ProductPollable(URL))
     steps = parse_outputs([{"when": when}] if when else (), (), Defaults()).transforms
     baseline, past, told = None, Past(series={}), []
     for n, pages in enumerate(polls):
@@ -96,3 +96,17 @@ async def test_a_redirect_to_another_product_is_no_drop(sizes):
 
 async def test_a_page_that_has_only_moved_is_no_change():
     assert await messages(None, page(), page(url=f"{URL}?session=2")) == [[]]
+
+
+async def test_a_list_s_price_has_its_currency_and_another_currency_is_no_drop():
+    def shelf_of(price):
+        html = f"<ul><li><b>Kettle</b><i>{price}</i><li><b>Pot</b><i>{price[0]}5</i></ul>"
+        return Page(html.encode(), url=URL, content_type="text/html", status=200)
+
+    fields = {"name": "b", "price": {"selector": "i", "type": "price"}}
+    source = ListPollable(url=URL, item_selector="li", fields=fields)
+    polls = map(shelf_of, ("€20", "€15", "£12"))
+    assert await messages(DROP, *polls, source=source) == [
+        ["Kettle: €20.00 → €15.00 (\u221225%)"],
+        [],
+    ]

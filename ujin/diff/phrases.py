@@ -195,16 +195,18 @@ def _price_change(record: Difference, path: str, change: FieldChange) -> str | N
     old, new = _sides(change)
     if isinstance(old, str) and isinstance(new, str) and is_price_field(path):
         return f"{path} {arrow(old, new)}{_share_of_texts(old, new)}{_lowest(change)}"
-    if not all(side is None or _is_amount(record.new, path, side) for side in (old, new)):
+    is_amount = all(side is None or _is_amount(record.new, path, side) for side in (old, new))
+    if not (is_amount or "currency" in change):
         return None
-    codes = _currency(record.old, path) or _currency(record.new, path), _currency(record.new, path)
+    code = _currency(record.new, path) or change.get("currency")
+    codes = _currency(record.old, path) or code, code
     before, after = (
         "none" if side is None else money(side, code, path)
         for side, code in zip((old, new), codes, strict=True)
     )
     is_comparable = None not in (old, new) and codes[0] == codes[1]
     share = percent(Decimal(str(old)), Decimal(str(new))) if is_comparable else ""
-    field = "" if _is_obvious(record.new, path) else f"{path} "
+    field = "" if _is_obvious({"currency": code}, path) else f"{path} "
     return f"{field}{before} → {after}{share}{_lowest(change)}"
 
 

@@ -13,6 +13,8 @@ class FieldChange(TypedDict):
     field: str
     old: Any
     new: Any
+    #: The currency of a price, if the record itself does not have it.
+    currency: NotRequired[str]
     #: Only in `matched`: the period in which `new` is the lowest, and how much of it was watched.
     lowest_in: NotRequired[dict[str, float]]
 

@@ -1,5 +1,6 @@
 """Reads the items of a list page, by rules that say where each item and its parts are."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Self
 
@@ -19,6 +20,7 @@ from ujin.extract.fields import (
     words,
     written_date,
 )
+from ujin.extract.prices import price_in
 from ujin.extract.text import text_of
 from ujin.extract.tree import XPATH, Element
 
@@ -115,6 +117,8 @@ class Listing:
         self._containers = self.pages = 0
         #: Whether the last page that pagination led to had no item.
         self.ends_blank = False
+        #: For each field of the type `price`, the currencies that its values name.
+        self.currencies = defaultdict[str, set[str]](set)
         self._fields_seen: set[str] = set()
         self._visited: set[str] = set()
 
@@ -171,9 +175,12 @@ class Listing:
         date_format = next(filter(None, (rules.date_format for rules in sets)), None)
         if not (fields := _fields(sets)):
             return _article(element, page, sets, date_format)
-        item = {
-            n: rule.value(rule.matches(element), page, date_format) for n, rule in fields.items()
-        }
+        item = {}
+        for name, rule in fields.items():
+            matches = rule.matches(element)
+            item[name] = rule.value(matches, page, date_format)
+            if rule.type == "price" and (price := next(filter(None, map(price_in, matches)), None)):
+                self.currencies[name] |= {price.currency} if price.currency else set()
         filled = {name for name, value in item.items() if value is not None}
         self._fields_seen |= filled
         return item if filled else None  # such as the head of a table

@@ -1,7 +1,8 @@
 """The `list` kind: the items of one page, or of a paginated series, as records."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ujin.config import Text
@@ -9,6 +10,7 @@ from ujin.config.environment import Options
 from ujin.config.secrets import without_credentials
 from ujin.diff import Diff, diff_records
 from ujin.diff.data import json_fingerprint
+from ujin.diff.report import FieldChange
 from ujin.diff.window import within_limit
 from ujin.extract.listing import Item, Listing, ScrapeRules
 from ujin.extract.noise import RELATIVE_TIME
@@ -36,6 +38,8 @@ class _Value(NamedTuple):
     cut_short: bool = False
     #: The records beyond the limit, on the pages that were read.
     beyond: Sequence[Item] = ()
+    #: The currency of each price field, if all its values have the same.
+    currencies: Mapping[str, str] = MappingProxyType({})
 
 
 class ListPollable(WebSource[ListConfig]):
@@ -84,7 +88,10 @@ class ListPollable(WebSource[ListConfig]):
         if pagination and "max_pages" not in pagination.model_fields_set:
             self.warn("only its first page is read, since pagination has no max_pages")
         records, beyond = map(self._records, (items, listing.all_items[len(items) :]))
-        value = _Value(records, counts, bool(next_url), beyond)
+        currencies = {
+            name: min(all_) for name, all_ in listing.currencies.items() if len(all_) == 1
+        }
+        value = _Value(records, counts, bool(next_url), beyond, currencies)
         return Reading(json_fingerprint(records), items, value)
 
     def _records(self, items: list[Item]) -> list[Item]:
@@ -111,13 +118,25 @@ class ListPollable(WebSource[ListConfig]):
             window = within_limit(old, now, limit, self._key, set(past.baseline.memory or ()))
             if json_fingerprint(window.old) == json_fingerprint(window.new):
                 return Comparison(changed=False, memory=window.unannounced)
-            return Comparison(
-                True, None, diff_records(window.old, window.new, self._key), window.unannounced
+            diff = self.diff(
+                past.reading.value._replace(records=window.old),
+                new.value._replace(records=window.new),
             )
+            return Comparison(True, None, diff, window.unannounced)
         return super().compare(past, new)
 
     def diff(self, old: _Value | None, new: _Value) -> Diff:
-        return diff_records(old.records if old else [], new.records, self._key)
+        diff = diff_records(old.records if old else [], new.records, self._key)
+        for change in [*diff["changed"]]:
+            if old and (currency := new.currencies.get(change["field"])):
+                change["currency"] = currency
+                before = old.currencies.get(change["field"], currency)
+                if before != currency and "currency" not in (self.config.fields or ()):
+                    switch = FieldChange(
+                        key=change["key"], field="currency", old=before, new=currency
+                    )
+                    diff["changed"].append(switch)
+        return diff
 
     @property
     def _key(self) -> str | None:
