@@ -34,7 +34,7 @@ targets:
         site["/"] = page
         ujin("sweep", write("targets.yaml", rule))
     assert [hit.json()["message"] for hit in other.hits] == [
-        f"Kettle: price 19.99 → 17.49 (−13%)\n{site()}"
+        f"Kettle: €19.99 → €17.49 (−13%)\n{site()}"
     ]
 
 

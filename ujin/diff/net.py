@@ -1,6 +1,6 @@
 """Adds two diffs up to the net change, in which whatever was undone again does not show."""
 
-from typing import Any
+from typing import Any, Literal
 
 from ujin.diff.report import Diff, FieldChange, tally
 from ujin.diff.text import summary_of, surplus
@@ -12,13 +12,19 @@ def net_diff(first: Diff, second: Diff) -> Diff:
     added = list(first["added"])
     changes = {_place(change): change for change in first["changed"]}
     for change in second["changed"]:
-        position = next((n for n, item in enumerate(added) if _is_edit_of(change, item)), None)
+        position = _position(change, "old", added)
         if position is not None:  # a record that is new simply has its latest values
             added[position] = put(added[position], change["field"], change["new"])
         else:
             earlier = changes.get(place := _place(change), change)
             changes[place] = change | {"old": earlier["old"]}
-    come, gone = [*added, *second["added"]], [*first["removed"], *second["removed"]]
+    removed = list(second["removed"])
+    for place, change in [*changes.items()]:
+        position = _position(change, "new", removed)
+        if position is not None:  # and one that has gone has the values that were last told
+            removed[position] = put(removed[position], change["field"], change["old"])
+            del changes[place]
+    come, gone = [*added, *second["added"]], [*first["removed"], *removed]
     forms = [to_json(item) for item in come], [to_json(item) for item in gone]
     net = Diff(
         summary="",
@@ -41,8 +47,10 @@ def _place(change: FieldChange) -> str:
     return to_json([change["key"], change["field"]])
 
 
-def _is_edit_of(change: FieldChange, item: Any) -> bool:
-    is_keyed = isinstance(item, dict) and change["key"] is not None
-    return (
-        is_keyed and change["key"] in item.values() and dig(item, change["field"]) == change["old"]
-    )
+def _position(change: FieldChange, side: Literal["old", "new"], items: list[Any]) -> int | None:
+    """Return the position of the record that a change is of, as it is on one side of it."""
+    for position, item in enumerate(items if change["key"] is not None else ()):
+        is_named = isinstance(item, dict) and change["key"] in item.values()
+        if is_named and dig(item, change["field"]) == change[side]:
+            return position
+    return None
