@@ -49,7 +49,7 @@ def test_the_readmes_commands_and_files(site, other, spawn, monkeypatch):
     shop(site, "17.49")
     shown = re.search(r"```text\n.*?  (Kettle.*?)  \(", README)[1]
     assert shown in ujin("sweep", "targets.yaml").stdout
-    assert [shown in hit.json()["message"] for hit in other.hits] == [True]
+    assert ["Kettle: €19.99 → €17.49" in hit.json()["message"] for hit in other.hits] == [True]
 
 
 def test_the_readmes_python(site, spawn):

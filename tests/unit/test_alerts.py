@@ -127,7 +127,7 @@ def test_its_urls_are_checked_masked_and_not_for_callers():
         NotifySink.from_config({"urls": "nosuch://the-token"})
     assert "the-token" not in str(error.value)
     sink = part("notify", urls=["json://127.0.0.1/t"])
-    with pytest.raises(ConfigError, match="UJIN_ALLOW_COMMANDS"):
+    with pytest.raises(ConfigError, match="UJIN_TRUSTED_HOSTS"):
         NotifySink.from_config(sink["config"], CallerRules(Options(), None, look_up=False))
     spec = {"source": part("rss", url="http://127.0.0.1/"), "transforms": [], "sinks": [sink]}
     assert masked(spec)["sinks"] == [part("notify", urls=["json://***"])]

@@ -23,6 +23,18 @@ OptionalPath = Annotated[Path | None, BeforeValidator(lambda path: path or None)
 _OTHER_NAMES = {"EGRESS_ALLOWLIST": ("UJIN_ALLOWED_TARGET_HOSTS", "SCRAPPY_ALLOWED_TARGET_HOSTS")}
 
 
+def _named_urls(given: Any) -> Any:
+    if not isinstance(given, str):
+        return tuple(given.items()) if isinstance(given, Mapping) else given
+    pairs = [entry.partition("=")[::2] for entry in given.split()]
+    if not all(name and "://" not in name and "://" in url for name, url in pairs):
+        raise ValueError("should look like: phone=ntfy://my-topic chat=discord://id/token")
+    return pairs
+
+
+NamedUrls = Annotated[tuple[tuple[str, str], ...], BeforeValidator(_named_urls)]
+
+
 def lookup(name: str, settings: Mapping[Any, Any] | None) -> Any:
     """Return a setting, or else the environment variable, under any of its accepted names."""
     spellings = (name, name.replace("UJIN_", "SCRAPPY_"), *_OTHER_NAMES.get(name, ()))
@@ -94,6 +106,8 @@ class Options(FetchOptions):
     insecure: bool = Field(False, alias="UJIN_INSECURE")
     #: Where people reach the dashboard, for the links in messages.
     public_url: Url | None = Field(None, alias="UJIN_PUBLIC_URL")
+    #: The Apprise URL of each destination that the operator has named.
+    destinations: NamedUrls = Field((), alias="UJIN_DESTINATIONS", repr=False)
     allowed_hosts: Hosts = Field((), alias="UJIN_ALLOWED_HOSTS")
     allowed_ips: Hosts = Field((), alias="UJIN_ALLOWED_IPS")
     trusted_proxy_cidrs: Hosts = Field((), alias="UJIN_TRUSTED_PROXY_CIDRS")

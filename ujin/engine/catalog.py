@@ -19,6 +19,7 @@ from ujin.jobs.masks import unmasked
 from ujin.jobs.parse import Defaults
 from ujin.jobs.spec import Definition, define, without_ignored_keys
 from ujin.poll.base import PollResult
+from ujin.sinks.destinations import unknown_destinations
 from ujin.store import JobRecord, JobStore, Lease
 from ujin.store.owners import JOBS, Owners
 from ujin.utils.threads import block
@@ -75,6 +76,9 @@ class Catalog:
             self._stale |= dict.fromkeys([*from_files, *self._from_files])
             self._from_files = from_files
             self.poller.set_pace(self.files.pace)
+            outputs = [definition.job.outputs for definition in from_files.values()]
+            for problem in await unknown_destinations(outputs, self.resources):
+                logger.error("%s; its alerts wait until there is", problem)
             if isinstance(self.files, JobFiles):
                 for failure in self.files.failures():
                     logger.error("the job %s: %s", *failure)
@@ -198,6 +202,8 @@ class Catalog:
         name, limit = definition.job.key, self.resources.options.max_jobs
         if definition.job.keep > (max_keep := self.resources.options.max_caller_snapshots):
             raise ConfigError(f"keep may be at most {max_keep} (UJIN_MAX_CALLER_SNAPSHOTS)")
+        for problem in await unknown_destinations([definition.job.outputs], self.resources):
+            raise ConfigError(problem)
         async with self._lock:
             if name in self._from_files or old is not None:  # it may be gone by now
                 self._editable(name)

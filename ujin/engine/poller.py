@@ -17,12 +17,13 @@ from ujin.engine.due import DueQueue
 from ujin.engine.target import Target
 from ujin.engine.target_set import TargetSet
 from ujin.engine.worker import Listener, Worker, current_target
-from ujin.errors import Skipped, StoreError
+from ujin.errors import ConfigError, Skipped, StoreError
 from ujin.jobs.model import Job
 from ujin.jobs.targets import Pace, Plan
 from ujin.poll.base import PollResult
 from ujin.session import Session, embedded
 from ujin.session.resources import Resources
+from ujin.sinks.destinations import unknown_destinations
 from ujin.sinks.routing import LoadedOutputs
 from ujin.store import Run
 
@@ -78,6 +79,8 @@ class Poller:
     async def load(self, plan: Plan) -> None:
         """Replace the jobs and the pace with those of `plan`."""
         owner = self.resources.database.name_of(plan.path) if plan.path else None
+        for problem in await unknown_destinations((j.outputs for j in plan.jobs), self.resources):
+            raise ConfigError(problem)
         await self.target_set.replace(plan.jobs, owner)
         self.set_pace(plan.pace)
         if self._due_times:

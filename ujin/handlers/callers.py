@@ -40,9 +40,13 @@ class CallerRules:
             if clearance := self._guard.check_proxy(host_of(url), operator=False):
                 self._check_addresses(url, clearance)
 
-    def check_command(self) -> None:
-        if not self._options.allow_commands:
-            raise ValueError("callers may not run commands, unless UJIN_ALLOW_COMMANDS=1")
+    @property
+    def may_run_commands(self) -> bool:
+        return self._options.allow_commands
+
+    def check_command(self, deed: str = "run commands") -> None:
+        if not self.may_run_commands:
+            raise ValueError(f"callers may not {deed}, unless UJIN_ALLOW_COMMANDS=1")
 
     def check_engine(self, engine: str | None) -> None:
         """Check a browser engine by name, or the default engine if `engine` is None."""

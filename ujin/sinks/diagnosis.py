@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import requests
 
 from ujin.fetch.post import is_temporary
+from ujin.sinks import apprise_guard
 from ujin.sinks.base import Rejected, TryLater
 from ujin.sinks.refusals import excerpt, http_reason, json_object, retry_after, secrets_in
 
@@ -115,11 +116,13 @@ class _RateLimited(requests.RequestException):
 
 
 def _watch_requests() -> None:
-    """Wrap `requests`, as Apprise has no hook for replies. Only `watching` blocks are affected."""
+    """Wrap `requests`, as Apprise has no hook for replies. Only ujin's messages are affected."""
     send = requests.Session.send
 
     @wraps(send)
     def watched(session: Any, request: Any, **options: Any) -> requests.Response:
+        proxy = requests.utils.select_proxy(request.url, options.get("proxies"))
+        apprise_guard.on_request(request.url, proxied=bool(proxy))
         reply = send(session, request, **options)
         if diagnosis := _current.get():
             diagnosis.on_reply(reply, streamed=bool(options.get("stream")))

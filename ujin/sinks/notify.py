@@ -1,23 +1,27 @@
 """The `notify` sink: a message for people, by any of the services that Apprise knows."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from string import Formatter
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from ujin.adapt.backoff import Backoff
 from ujin.adapt.cron import Cron, Timezone, checked_cron
-from ujin.config import Config, Duration, Program, listed, seconds_in
+from ujin.config import Config, Duration, Text, listed, seconds_in
 from ujin.config.environment import Options
 from ujin.config.secrets import secrets
 from ujin.errors import ConfigError
-from ujin.sinks.base import DeliveryAttempt, Sink
+from ujin.handlers.callers import CallerRules
+from ujin.sinks.base import DeliveryAttempt, Rejected, Sink
+from ujin.sinks.destinations import urls_of
 from ujin.sinks.digest import compose_digest
 from ujin.sinks.fitting import fit
 from ujin.sinks.layouts import format_of, layout_of
 from ujin.sinks.message import Message, Span, compose, notify_type
+from ujin.store.destinations import Destinations
 from ujin.store.outbox import has_news, is_notice
 from ujin.transforms.base import TransformContext
 from ujin.transforms.text import TemplateText, fill_template
@@ -41,12 +45,16 @@ def _client(url: str) -> Any:
     return client
 
 
-def _checked_url(url: str) -> str:
+def _checked_url(url: str, info: ValidationInfo) -> str:
     need("web", "it", "apprise")
     scheme, _, rest = (url := url.strip()).partition("://")
     if not rest or not scheme.isalnum():
         raise ValueError("should be an Apprise URL, such as ntfy://my-topic")
     secrets.add(url)
+    if info.context and not info.context.may_run_commands:
+        from ujin.sinks.apprise_guard import check_url
+
+        check_url(url, info.context)
     if not _client(url):
         raise ValueError(f"Apprise cannot use this {scheme}:// URL; see its docs for the form")
     return url
@@ -68,13 +76,11 @@ def _health_line(given: Any) -> Any:
 
 
 class NotifyConfig(Config):
-    # Apprise bypasses the egress guard, so an API caller needs the same permission as for a
-    # command.
     urls: Annotated[
-        tuple[Annotated[Program, AfterValidator(_checked_url)], ...],
-        BeforeValidator(listed),
-        Field(min_length=1),
-    ]
+        tuple[Annotated[Text, AfterValidator(_checked_url)], ...], BeforeValidator(listed)
+    ] = ()
+    #: The name of a destination, which is looked up for each message.
+    to: Annotated[Text, Field(min_length=1, max_length=100)] | None = None
     title: TemplateText | None = None
     body: TemplateText | None = None
     digest: Annotated[Duration | Cron, BeforeValidator(_period_or_cron)] | None = None
@@ -82,7 +88,11 @@ class NotifyConfig(Config):
     timezone: Timezone = "UTC"
 
     @model_validator(mode="after")
-    def _has_no_template_for_a_digest(self) -> Self:
+    def _is_consistent(self) -> Self:
+        if not (self.urls or self.to):
+            raise ValueError("missing required config key 'urls' (or 'to')")
+        if self.urls and self.to:
+            raise ValueError("give either 'urls' or 'to', not both")
         if self.digest and (self.title or self.body):
             raise ValueError("a digest tells of many changes, so it takes no title or body")
         return self
@@ -100,12 +110,22 @@ class NotifySink(Sink[NotifyConfig]):
         return Backoff(1.0, 600.0)  # mail servers ban clients that retry a bad password often
 
     def lanes(self) -> Iterator[Sink[NotifyConfig]]:
+        if self.config.to:
+            yield self
         for url in self.config.urls:
             yield self.from_config(self.config.model_dump() | {"urls": [url]})
 
     async def deliver(self, event: dict[str, Any], attempt: DeliveryAttempt) -> None:
-        if has_news(event):
-            await block(self._send, event, attempt.name, attempt.session.resources.options)
+        if not has_news(event):
+            return
+        resources, is_operators = attempt.session.resources, attempt.session.operator
+        urls: Sequence[str] = self.config.urls
+        if self.config.to:
+            stored = await resources.database.run(Destinations(resources.database).all)
+            urls, is_operators = urls_of(self.config.to, stored, resources.options)
+        message = await block(self._message, event, attempt.name, resources.options)
+        for url in urls:
+            await block(_send, message, notify_type(event), url, resources.options, is_operators)
 
     def _message(self, event: dict[str, Any], name: str | None, options: Options) -> Message:
         if event.get("event") == "digest" and "payload" not in event:
@@ -122,29 +142,36 @@ class NotifySink(Sink[NotifyConfig]):
             message = message._replace(body=body, more=0, templated=True, diff_link=None)
         return message
 
-    def _send(self, event: dict[str, Any], name: str | None, options: Options) -> None:
-        from ujin.sinks.diagnosis import Diagnosis  # imports packages of the web extra
 
-        message = self._message(event, name, options)
-        for url in self.config.urls:
-            client, diagnosis = _client(url), Diagnosis(url)
-            service = client[0]
-            title, body = fit(message, layout_of(service))
-            with (
-                diagnosis.watching(),
-                client.notify(
-                    body,
-                    title,
-                    notify_type(event),
-                    body_format=format_of(service),
-                    timeout=_TIMEOUT_SECS,
-                    log_callback=diagnosis.on_log,
-                    log_level=logging.DEBUG,
-                ) as result,
-            ):
-                if not result:
-                    timed_out = bool(result.timeout_count)
-                    raise diagnosis.error(str(service.service_name), timed_out=timed_out)
+def _send(message: Message, kind: str, url: str, options: Options, is_operators: bool) -> None:
+    from ujin.sinks import apprise_guard  # these import packages of the web extra
+    from ujin.sinks.diagnosis import Diagnosis
+
+    with ExitStack() as stack:
+        if not (is_operators or options.allow_commands):
+            try:  # it may have been stored while callers could do more
+                apprise_guard.check_url(url, CallerRules(options, None, look_up=False))
+            except ValueError as refusal:
+                raise Rejected(str(refusal)) from None
+            stack.enter_context(apprise_guard.guarding(options))
+        secrets.add(url)
+        if not (client := _client(url)):
+            raise Rejected(f"Apprise cannot use this {url.partition(':')[0]}:// URL")
+        service, diagnosis = client[0], Diagnosis(url)
+        title, body = fit(message, layout_of(service))
+        stack.enter_context(diagnosis.watching())
+        with client.notify(
+            body,
+            title,
+            kind,
+            body_format=format_of(service),
+            timeout=_TIMEOUT_SECS,
+            log_callback=diagnosis.on_log,
+            log_level=logging.DEBUG,
+        ) as result:
+            if not result:
+                timed_out = bool(result.timeout_count)
+                raise diagnosis.error(str(service.service_name), timed_out=timed_out)
 
 
 def _fill(template: str, event: dict[str, Any], context: TransformContext) -> list[Span]:

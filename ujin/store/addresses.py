@@ -26,11 +26,19 @@ class SinkRef(NamedTuple):
     operator: bool = True
 
 
+@lru_cache(maxsize=256)
+def destination_of(kind: str, config: str) -> str | None:
+    """Return the name of the destination that a sink sends to, if it has one."""
+    return _parse_config(config).get("to") if kind == "notify" else None
+
+
 def shown(config: str, *, host_only: bool = False) -> str | None:
     """Return a sink's URL or file with secrets masked. `host_only` masks even a short path."""
     keys = _parse_config(config)
     if urls := _strings(keys.get("urls")):  # any part of an Apprise URL may be a token
         return f"{url[1]}://{MASK}" if (url := _URL.match(urls[0])) else MASK
+    if isinstance(name := keys.get("to"), str) and "url" not in keys:
+        return name
     if host_only and (url := _URL.match(str(keys.get("url")))):
         return f"{url[1]}://{url[2]}/{MASK}"
     place = keys.get("url") or keys.get("path")
@@ -96,7 +104,7 @@ def _hosts(sink: SinkRef) -> object:
     """Return a value that is equal for two sinks only if they use the same hosts and ports."""
     keys = _parse_config(sink.config)
     if sink.kind == "notify":
-        return [_apprise_host(url) for url in _strings(keys.get("urls"))]
+        return keys.get("to"), [_apprise_host(url) for url in _strings(keys.get("urls"))]
     hosts = {url[2].lower() for text in _strings(keys) if (url := _URL.match(text))}
     return hosts, keys.get("host"), keys.get("port")
 

@@ -10,24 +10,19 @@ import time
 from collections.abc import Callable, Collection
 from typing import Any
 
-from ujin.adapt.digest import DigestPlan
 from ujin.diff.net import net_diff
 from ujin.store.addresses import SinkRef
+from ujin.store.destinations import plan_of
 from ujin.store.history import packed, unpacked
 
 #: Of one watch's events that a `template` has worded, a digest keeps this many.
 _MAX_MESSAGES = 5
 
 
-def plan_of(sink: SinkRef) -> DigestPlan | None:
-    """Return when a sink wants its digests and health messages, or None if it wants neither."""
-    return DigestPlan.of(sink.config) if sink.kind == "notify" else None
-
-
 def register(db: sqlite3.Connection, sinks: Collection[SinkRef], now: float) -> None:
     """Note the sinks that have a plan, so that any process can send their messages when due."""
     for sink in sinks:
-        if plan := plan_of(sink):
+        if plan := plan_of(db, sink):
             db.execute(
                 "INSERT OR IGNORE INTO digests"
                 " (id, kind, config, operator, health_due, minor_changes)"
@@ -39,7 +34,7 @@ def register(db: sqlite3.Connection, sinks: Collection[SinkRef], now: float) -> 
 
 def gather(db: sqlite3.Connection, target: str, sink: SinkRef, event: dict[str, Any]) -> None:
     """Add an event to what a target has waiting for a sink's next digest."""
-    plan, now = plan_of(sink), time.time()
+    plan, now = plan_of(db, sink), time.time()
     assert plan
     register(db, [sink], now)
     db.execute("UPDATE digests SET due = ? WHERE id = ? AND due ISNULL", (plan.due(now), sink.id))
@@ -72,7 +67,7 @@ def take_due(
     events = []
     for *ref, due, health_due, minor_before in rows:
         sink = SinkRef(ref[0], ref[1], ref[2], bool(ref[3]))
-        plan, watches = plan_of(sink), watches_of(sink.id)
+        plan, watches = plan_of(db, sink), watches_of(sink.id)
         # A health message takes the waiting changes along, or it would say that there are none.
         query = "DELETE FROM digest_changes WHERE sink = ? RETURNING body"
         changes = [unpacked(body) for (body,) in db.execute(query, [sink.id]).fetchall()]

@@ -403,6 +403,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "ALTER TABLE snapshots ADD COLUMN first INTEGER NOT NULL DEFAULT 0",
         "UPDATE snapshots SET first = length(diff) < 16",
         "CREATE INDEX snapshots_by_time ON snapshots (ts)",
+        "CREATE TABLE destinations (name TEXT PRIMARY KEY, config TEXT NOT NULL)",
         # The sinks that get digests or health messages, and the changes that wait for each.
         """CREATE TABLE digests (
             id TEXT PRIMARY KEY,        -- these four are as in sinks

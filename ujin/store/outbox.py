@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 from ujin.store.addresses import SinkRef as SinkRef
 from ujin.store.addresses import shown, successors
 from ujin.store.database import Database, as_dicts
-from ujin.store.digests import gather, next_due, plan_of, register, take_due
+from ujin.store.destinations import plan_of
+from ujin.store.digests import gather, next_due, register, take_due
 from ujin.store.history import packed, remember, unpacked
 from ujin.store.series import save_states
 from ujin.store.watches import watches_in
@@ -84,7 +85,7 @@ def enqueue(db: sqlite3.Connection, target: str, pending: PendingEvents) -> None
     remember(db, pending.dedupe_owner, pending.seen or {})
     if pending.states:
         save_states(db, target, pending.states)
-    gathering = [sink for sink in pending.sinks if (plan := plan_of(sink)) and plan.digest]
+    gathering = [sink for sink in pending.sinks if (plan := plan_of(db, sink)) and plan.digest]
     if gathering and not (pending.events and pending.events[0].get("event") == "digest"):
         for sink, event in product(gathering, filter(has_news, pending.events)):
             gather(db, target, sink, event)
@@ -127,7 +128,9 @@ class Outbox:
 
     def plan_digests(self, sinks: Collection[SinkRef]) -> None:
         """Note which of these sinks get digests or health messages."""
-        if planned := [sink for sink in sinks if plan_of(sink)]:
+        with self._db.reading() as db:
+            planned = [sink for sink in sinks if plan_of(db, sink)]
+        if planned:
             with self._db.writing() as db:
                 register(db, planned, time.time())
 

@@ -9,7 +9,7 @@ from fastapi.responses import RedirectResponse
 from ujin.engine.catalog import Catalog
 from ujin.store.sessions import SessionStore
 from ujin.web.signin import UI_REDIRECTS
-from ujin.web.ui import access, articles, job, overview, system, watch
+from ujin.web.ui import access, articles, destinations, job, overview, system, watch
 from ujin.web.ui.pages import PageRoute
 
 
@@ -26,7 +26,7 @@ def add_dashboard(app: FastAPI, catalog: Catalog) -> None:
 
     app.state.lifespans.append(ending_old_sessions)
     router = APIRouter(prefix="/ui", route_class=PageRoute)
-    for part in (overview, watch, job, articles, system):
+    for part in (overview, watch, job, articles, destinations, system):
         part.add_routes(router, catalog)
     access.add_routes(router, key, sessions)
     app.include_router(router, include_in_schema=False)

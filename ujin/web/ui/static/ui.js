@@ -18,6 +18,7 @@ function localise(root) {
     time.title = date.toLocaleString();
     if ("local" in time.dataset) time.textContent = dates.format(date);
   }
+  for (const input of root.querySelectorAll("input[data-zone]")) input.value ||= dates.resolvedOptions().timeZone;
   for (const option of root.querySelectorAll("option[data-local]")) {
     option.textContent += ` · ${dates.format(new Date(option.dataset.local))}`;
   }
