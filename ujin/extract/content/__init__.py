@@ -11,28 +11,28 @@ from ujin.extract.content.selection import main_blocks
 from ujin.extract.content.threads import thread_blocks
 from ujin.extract.document import Document
 from ujin.extract.layout import Block, blocks_of
+from ujin.extract.text import text_of
 
-#: A text with more lines than this is a manual or an index, on which trafilatura takes many seconds.
-_LONGEST_STORY = 1000
+#: A longer text is a manual or an index, on which trafilatura would take many seconds.
+_MOST_STORY_LINES = 1000
 
-INFO={}
+
 def main_text(page: Document) -> str:
+    """Return a page's main text, with a line for each block. Only a blank page has none."""
     kind, blocks = page_type(page), blocks_of(readable_copy(page.root))
-    posts = thread_blocks(blocks) if kind == "thread" else []
-    chosen = posts or main_blocks(blocks, kind)
-    INFO.update(kind=kind,blocks=blocks,kept=chosen,how='posts' if posts else 'layout')
-    if kind == "story" and len(chosen) <= _LONGEST_STORY:
+    chosen = (thread_blocks(blocks) if kind == "thread" else []) or main_blocks(blocks, kind)
+    if kind == "story" and len(chosen) <= _MOST_STORY_LINES:
         story = _story(page)
         if _is_whole(story, chosen):
-            INFO['how']='tf'
             return story
-    return "\n".join(block.text for block in chosen).replace(INDENT, " ")
+    return "\n".join(block.text for block in chosen).replace(INDENT, " ") or text_of(page.root)
 
 
 def _story(page: Document) -> str:
-    """Return trafilatura's text, without its fallbacks. It is best at finding where a story ends."""
+    """Return the text by trafilatura, which is best at finding where a story begins and ends."""
     from trafilatura import bare_extraction
 
+    # `fast` skips its fallbacks, since the lines chosen from the layout are a better one.
     result: Any = bare_extraction(page.root, include_comments=False, fast=True)  # type: ignore[arg-type]
     return str(result.text).strip() if result and result.text else ""
 
