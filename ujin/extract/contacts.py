@@ -9,7 +9,6 @@ from lxml import etree
 
 from ujin.extract.document import Document, Source
 from ujin.extract.text import is_shown, text_of
-from ujin.extract.tree import owner
 
 _SOCIAL = re.compile(
     r"https?://(?:[\w-]+\.)?(?:(?:facebook|github|gitlab|instagram|linkedin|medium|patreon"
@@ -29,6 +28,7 @@ _EMAIL = re.compile(
 )
 _FILE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".css", ".js")
 _DIGITS = re.compile(r"[0-9][-\s().\u2013/0-9]{5,20}[0-9]")
+_CODE = frozenset(["script", "style", etree.Comment, etree.ProcessingInstruction])
 _PHONE = re.compile(
     r"(?<![\w+/.-])(?:(?P<international>\+ ?\(?[1-9][-(). /0-9]{5,22}[0-9])"
     r"|(?:1[-. ])?(?:\([2-9]\d\d\) ?|[2-9]\d\d[-.])\d{3}[-. ]\d{4})(?![\w-])"
@@ -37,7 +37,6 @@ _PHONE = re.compile(
     r"[.:\s]{1,4}(?P<labelled>\(?[0-9][-(). /0-9]{5,18}[0-9])(?!\w)",
     re.IGNORECASE,
 )
-_TEXTS = etree.XPath("//text()[string-length() > 6 or contains(., '@')][not(parent::script)]")
 
 
 def extract_contacts(html: Source, base_url: str = "") -> dict[str, list[str]]:
@@ -69,17 +68,28 @@ def extract_contacts(html: Source, base_url: str = "") -> dict[str, list[str]]:
 def _likely_texts(page: Document) -> Iterator[str]:
     """Yield the visible text near each `@` or run of digits. Reading all text costs a parse."""
     seen = set[etree._Element]()
-    for node in _TEXTS(page.root):
-        if not ("@" in node or _DIGITS.search(node)) or (element := owner(node)) is None:
-            continue
-        if is_shown(element):
+    for text, element in _hits(page.root):
+        if element is not None and is_shown(element):
             # A label, or the other half of an address, may be in the element beside it.
             around = next(filter(_is_small, [*islice(element.iterancestors(), 1), element]), None)
             if around is None:
-                yield node
+                yield text
             elif around not in seen:
                 seen.add(around)
                 yield text_of(around)
+
+
+def _hits(root: etree._Element) -> Iterator[tuple[str, etree._Element | None]]:
+    """Yield each text with an `@` or a run of digits, and its element. This beats XPath."""
+    for node in root.iter():
+        if node.tag not in _CODE and (text := node.text) and _is_hit(text):
+            yield text, node
+        if (text := node.tail) and _is_hit(text):
+            yield text, node.getparent()
+
+
+def _is_hit(text: str) -> bool:
+    return not text.isspace() and ("@" in text or _DIGITS.search(text) is not None)
 
 
 def _is_small(element: etree._Element) -> bool:

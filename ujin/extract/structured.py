@@ -1,6 +1,7 @@
 """The `structured` mode, which reads JSON-LD, OpenGraph and microdata."""
 
 from copy import deepcopy
+from functools import cache
 from typing import Any
 
 from ujin.extract.document import Document, Source
@@ -16,11 +17,20 @@ def extract_structured(html: Source, base_url: str = "") -> dict[str, Any]:
     return {
         "jsonld": deepcopy(page.jsonld),
         "opengraph": {k: v for k, v in metas if k.startswith(_PREFIXES) or k in _PLAIN},
-        "microdata": _microdata(page) if page.root.xpath("boolean(//@itemscope)") else [],
+        "microdata": _microdata(page),
     }
 
 
 def _microdata(page: Document) -> list[dict[str, Any]]:
+    if not (scopes := [mark.getparent() for mark in page.root.xpath("//@itemscope")]):
+        return []
+    extractor = _extractor_class()()
+    extractor._xp_item = lambda _: scopes  # or extruct would search the page for them twice more
+    return [_reshaped(item) for item in extractor.extract_items(page.root, page.base)]
+
+
+@cache
+def _extractor_class() -> Any:
     from extruct.w3cmicrodata import MicrodataExtractor
 
     class Extractor(MicrodataExtractor):  # type: ignore[misc]
@@ -33,7 +43,7 @@ def _microdata(page: Document) -> list[dict[str, Any]]:
         def _extract_textContent(self, node: Any) -> str:
             return text_of(node)  # extruct's version copies and cleans the node, at twice the cost
 
-    return [_reshaped(item) for item in Extractor().extract_items(page.root, page.base)]
+    return Extractor
 
 
 def _reshaped(value: Any) -> Any:

@@ -6,6 +6,7 @@ with it. `multiprocessing` would import the user's script again, and cannot kill
 
 import asyncio
 import atexit
+import fcntl
 import logging
 import os
 import pickle
@@ -13,7 +14,6 @@ import resource
 import signal
 import subprocess
 import sys
-import threading
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -34,6 +34,8 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 _START = "import sys; sys.path[:] = sys.argv[1:]; from ujin.runtime.workers import _serve; _serve()"
 # A process that has grown this large is replaced, since parsers seldom give memory back.
 _RECYCLE_BYTES = 600 * 1024 * 1024
+# By default glibc hands a page's memory back after each task, and faults it in again for the next.
+_MALLOC = {"MALLOC_TRIM_THRESHOLD_": str(16 * 2**20), "MALLOC_MMAP_THRESHOLD_": str(4 * 2**20)}
 
 
 class Limits(NamedTuple):
@@ -49,9 +51,10 @@ class Workers:
     """A pool of subprocesses that run functions sent to them by pickle over a pipe."""
 
     def __init__(self, count: int) -> None:
-        # Each thread waits on a process of its own, which starts when it is first needed.
+        # Each busy thread waits on one process, which starts when it is first needed.
         self._threads = ThreadPoolExecutor(count, "ujin-extract")
-        self._local = threading.local()
+        #: The process that ran last is taken first, since the CPU's caches still hold its code.
+        self._idle: list[subprocess.Popen[bytes]] = []
         self._processes: set[subprocess.Popen[bytes]] = set()
         atexit.register(self._end_all)
 
@@ -62,31 +65,36 @@ class Workers:
         return result
 
     def _call(self, limits: Limits, work: Callable[..., Any], args: tuple[object, ...]) -> Any:
-        process = self._process()
+        request, process = pickle.dumps((limits, work, args)), self._process()
         requests, replies = cast(IO[bytes], process.stdin), cast(IO[bytes], process.stdout)
         try:
-            pickle.dump((limits, work, args), requests)
+            requests.write(request)
             requests.flush()
             result, is_large = pickle.load(replies)
         except (OSError, EOFError, pickle.UnpicklingError):
             raise Broken(_cause(self._end(process), limits)) from None
         if is_large:
             self._end(process)
+        else:
+            self._idle.append(process)
         if isinstance(result, UjinError):
             raise result
         return result
 
     def _process(self) -> "subprocess.Popen[bytes]":
-        process: subprocess.Popen[bytes] | None = getattr(self._local, "process", None)
-        if process is None or process.poll() is not None:
-            if process:
+        with suppress(IndexError):
+            while (process := self._idle.pop()).poll() is not None:
                 self._end(process)
-            process = self._local.process = subprocess.Popen(
-                [sys.executable, "-c", _START, *sys.path],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-            )
-            self._processes.add(process)
+            return process
+        process = subprocess.Popen(
+            [sys.executable, "-c", _START, *sys.path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=_MALLOC | os.environ,
+        )
+        with suppress(AttributeError, OSError):  # on Linux, a whole page then fits in one write
+            fcntl.fcntl(cast(IO[bytes], process.stdin), fcntl.F_SETPIPE_SZ, 2**20)
+        self._processes.add(process)
         return process
 
     def _end(self, process: "subprocess.Popen[bytes]") -> int:

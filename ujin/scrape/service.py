@@ -175,7 +175,8 @@ class ScrapeService:
         # The rule is part of the key, since it adds headers and cookies, and says how to read.
         rule = fetcher.rule and fetcher.rule.signature
         variant = query.url, query.multi, query.render, query.actions, query.enrich, rule
-        keys = {mode: short_hash(mode, __version__, operator, *variant) for mode in query.modes}
+        stem = short_hash(__version__, operator, *variant)
+        keys = {mode: f"{stem} {mode}" for mode in query.modes}
         previous = {
             m: e
             for m, key in keys.items()
