@@ -46,7 +46,7 @@ lint: .venv/.dev
 	$(BIN)/mypy --strict ujin spiders middlewares pipelines
 
 ## TRACES=file adds the replay of recorded change times. PAGES=folder gives real pages to extract.
-## SHOPS=folder gives labelled product pages.
+## SHOPS=folder gives labelled product pages, and TYPES=folder labelled pages of several types.
 bench: .venv/.dev programs .venv/urlwatch
 	$(BIN)/python -m benchmarks.sweep
 	$(BIN)/python -m benchmarks.peers .venv/urlwatch/bin/python
@@ -57,6 +57,7 @@ bench: .venv/.dev programs .venv/urlwatch
 	$(BIN)/python -m benchmarks.dashboard
 	$(BIN)/python -m benchmarks.extraction $(if $(PAGES),"$(PAGES)")
 	$(if $(PAGES),$(if $(wildcard $(PAGES)/truth.json),$(BIN)/python -m benchmarks.content "$(PAGES)"))
+	$(if $(TYPES),$(BIN)/python -m benchmarks.content "$(TYPES)" --types)
 	$(if $(SHOPS),$(BIN)/python -m benchmarks.shops "$(SHOPS)")
 	$(BIN)/python -m benchmarks.crawling
 	$(BIN)/python -m benchmarks.rendering

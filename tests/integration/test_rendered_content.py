@@ -1,6 +1,8 @@
 """What a rendered page holds beyond its `outerHTML`: shadow roots, frames and recycled rows."""
 
 import time
+from base64 import b64decode, b64encode
+from dataclasses import replace
 
 import pytest
 import pytest_asyncio
@@ -13,6 +15,7 @@ from ujin.handlers.browser import markup, rows
 from ujin.scrape.source import ScrapePollable
 from ujin.session import current_session, embedded
 from ujin.session.resources import Resources
+from ujin.store.baseline import pack, unpack
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -180,3 +183,18 @@ async def test_an_upgraded_crawl_accepts_only_the_pages_that_it_reads_differentl
     assert (await poll(CrawlPollable(site()), old)).outcome == "unchanged"
     site["/"] = home.format(2)
     assert (await poll(CrawlPollable(site()), old)).diff["summary"].startswith("1 edited")
+
+
+@pytest.mark.parametrize("mode", ["article", "auto"])
+async def test_an_upgrade_that_finds_another_main_text_is_no_change(poll, site, mode):
+    site["/"] = page = "<main><p>The kettle holds 1.7 litres, and boils them in three minutes flat."
+    source = ScrapePollable(site(), mode=mode, render="http")
+    old = as_released(await poll(source))
+    [stored] = old.memory.values()
+    reply, result = unpack(b64decode(stored[2]))
+    stale = result.body.replace(b"The kettle", b"Menu. The kettle")
+    stale = stale.replace(b'"fingerprint": "', b'"fingerprint": "0')
+    stored[2] = b64encode(pack([reply, replace(result, body=stale)])).decode()
+    assert (await poll(source, old)).outcome == "unchanged"
+    site["/"] = page.replace("1.7", "1.5")
+    assert (await poll(source, old)).outcome == "changed"

@@ -237,3 +237,9 @@ async def test_a_worker_that_fails_costs_only_its_own_page(work, args, seconds, 
         return_exceptions=True,
     )
     assert (type(failure), message in str(failure), after) == (Broken, True, 2)
+
+
+async def test_tasks_in_a_row_share_one_warm_worker():
+    workers, limits = Workers(2), Limits(60, 2**28)
+    await asyncio.gather(*(workers.run(limits, time.sleep, 0.05) for _ in range(2)))
+    assert len({await workers.run(limits, os.getpid) for _ in range(6)}) == 1
