@@ -21,7 +21,7 @@ CARD = (
 POST = (
     "<div class=post><div class=side><div class=username>user{0}</div><div>Posts: 12{0}</div></div>"
     "<div><time>May {0}</time></div><div class=text>{1}</div>"
-    "<div class=signature>Whoever boils water twice will never have to wait for tea, says {0}.</div>"
+    "<div class=signature>Whoever boils water twice never has to wait for tea, says {0}.</div>"
     "<a href=/report>Report</a></div>"
 )
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
@@ -108,11 +108,16 @@ def _place(element: Element | None, known: dict[Element, _Place]) -> _Place:
         known[element] = _Place(
             outer.furniture or tag in _FURNITURE or role in _ROLES or is_masthead or hides(element),
             # A wrapper around the main content is often named for the sidebar beside it.
-            not main and (outer.suspect or _FURNITURE_CLASS.search(names) is not None),
+            not main and (outer.suspect or _names_furniture(names)),
             outer.main or main,
             outer.article or tag == "article",
         )
     return known[element]
+
+
+@lru_cache(maxsize=8192)
+def _names_furniture(names: str) -> bool:
+    return _FURNITURE_CLASS.search(names) is not None
 
 
 def _has_menu(header: Element) -> bool:
