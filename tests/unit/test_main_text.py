@@ -121,6 +121,12 @@ def test_a_manual_keeps_its_code_its_tables_and_sections_named_like_furniture(mo
     assert lines_of(f"<main>{paragraphs(long)}</main>", IS_STORY) == long
 
 
+def test_a_short_introduction_stays_with_the_long_part_that_follows_it():
+    long = [PROSE.format(n) for n in range(40)]
+    body = f"<main><p>Read on.</p><div><b>Part 1</b><div>{paragraphs(long)}</div></div></main>"
+    assert lines_of(body) == ["Read on.", "Part 1", *long]
+
+
 @pytest.mark.parametrize("kept", [STORY[:1], [STORY[0], STORY[3], STORY[7]]], ids=["scrap", "gaps"])
 def test_a_story_that_trafilatura_reads_badly_is_read_by_its_layout(monkeypatch, kept):
     monkeypatch.setattr("ujin.extract.content._story", lambda _: "\n".join(kept))

@@ -6,7 +6,6 @@ with it. `multiprocessing` would import the user's script again, and cannot kill
 
 import asyncio
 import atexit
-import fcntl
 import logging
 import os
 import pickle
@@ -65,10 +64,10 @@ class Workers:
         return result
 
     def _call(self, limits: Limits, work: Callable[..., Any], args: tuple[object, ...]) -> Any:
-        request, process = pickle.dumps((limits, work, args)), self._process()
+        process = self._process()
         requests, replies = cast(IO[bytes], process.stdin), cast(IO[bytes], process.stdout)
         try:
-            requests.write(request)
+            pickle.dump((limits, work, args), requests)
             requests.flush()
             result, is_large = pickle.load(replies)
         except (OSError, EOFError, pickle.UnpicklingError):
@@ -92,8 +91,6 @@ class Workers:
             stdout=subprocess.PIPE,
             env=_MALLOC | os.environ,
         )
-        with suppress(AttributeError, OSError):  # on Linux, a whole page then fits in one write
-            fcntl.fcntl(cast(IO[bytes], process.stdin), fcntl.F_SETPIPE_SZ, 2**20)
         self._processes.add(process)
         return process
 

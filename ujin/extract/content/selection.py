@@ -23,7 +23,7 @@ from ujin.extract.tree import Element
 
 #: A label or a button has fewer bytes than this, and a card's title at least `_TITLE`.
 _LABEL, _TITLE = 60, 15
-_RUNNING_TEXT = frozenset(["p", "pre", "h2", "h3", "table"])
+_RUNNING_TEXT = frozenset(["p", "pre", "h2", "h3", "table", "dt"])
 
 
 def main_blocks(blocks: list[Block], kind: PageType) -> list[Block]:
@@ -140,15 +140,14 @@ def _from_title(blocks: list[Block]) -> list[Block]:
 
 def _narrowed(blocks: list[Block]) -> list[Block]:
     """Return the lines of the smallest element that has nearly all the text, and stands alone."""
-    parts, least_size, least_unlinked = parts_of(blocks), size(blocks) * 0.8, unlinked(blocks) * 0.9
-    for element, lines in parts.items():
-        parent = element.getparent()
-        if parent is None or len(lines) >= min(len(blocks), len(parts[parent])):
-            continue
-        if size(lines) >= least_size and unlinked(lines) >= least_unlinked:
-            siblings = (child for child in parent if child is not element and child in parts)
-            if not any(_continues(sibling, element) for sibling in siblings):
-                blocks = lines
+    parts, least, least_unlinked = parts_of(blocks), size(blocks) * 0.8, unlinked(blocks) * 0.9
+    large = [e for e, lines in parts.items() if len(lines) < len(blocks) and size(lines) >= least]
+    for element in sorted(large, key=lambda element: len(lineage(element))):
+        siblings = (*element.itersiblings(), *element.itersiblings(preceding=True))
+        is_one_of_several = any(_continues(e, element) for e in siblings if e in parts)
+        if is_one_of_several or unlinked(parts[element]) < least_unlinked:
+            break
+        blocks = parts[element]
     return blocks
 
 
