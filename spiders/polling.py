@@ -53,7 +53,7 @@ class PollingSpider(BaseSpider):
         """Set `stop` when a daemon has a reason of its own to stop."""
 
     def defaults(self) -> Defaults:
-        return Defaults(quiet_first=self.run_arguments.quiet_first)
+        return Defaults(quiet_first=self.run_arguments.quiet_first, settings=self.settings)
 
     def prepare(self, arguments: dict[str, Any]) -> Path | str | None:
         ours = RunArguments.model_fields

@@ -16,11 +16,11 @@ from ujin.config.environment import USER_AGENT
 from ujin.crawl.spec import CrawlOptions, CrawlSpec
 from ujin.extract.products import ShopProfile
 from ujin.fetch import FetchConfig
+from ujin.fetch.llm import Model
 from ujin.handlers.browser.steps import STEPS
 from ujin.jobs.parse import TargetKeys
 from ujin.jobs.spec import JobKeys
 from ujin.jobs.targets import TopLevel
-from ujin.scrape.llm import Model
 from ujin.session.rules import Rule
 from ujin.web.scrape import ScrapeRequest
 

@@ -109,13 +109,14 @@ def _packed(file: Path, check: bool) -> dict[str, str]:
     from ujin.cli import running
     from ujin.config.yamlfile import read_config
     from ujin.fleet.shard import packed
+    from ujin.jobs.parse import Defaults
     from ujin.jobs.targets import parse_targets
 
     options = running.start()
     text = read_config(file, options, "targets file")
     try:
         if check:
-            parse_targets(text, file, options)
+            parse_targets(text, file, options, Defaults(will_poll=False))
     except ConfigError as error:
         hint = " (if only the nodes have its variables, give --no-check)" * ("${" in text)
         raise ConfigError(f"{error}{hint}") from None

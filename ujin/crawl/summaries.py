@@ -7,7 +7,7 @@ from ujin.config import Text
 from ujin.config.kind import Kind
 from ujin.crawl.spec import SummaryConfig
 from ujin.diff.phrases import phrases
-from ujin.scrape.llm import Model, ModelFailed
+from ujin.fetch.llm import Model, ModelFailed
 from ujin.session import Session, any_session
 from ujin.transforms.base import Event
 from ujin.utils.values import as_text, dig
@@ -33,7 +33,7 @@ class Summariser:
         if len(self._faults) >= _PATIENCE:
             return None, f"no summary, after {_PATIENCE} failures in a row: {self._faults[-1]}"
         try:
-            summary = await Model.named(self._session, asking.api_name).ask(
+            summary = await Model.named(self._session.resources.settings, asking.api_name).ask(
                 self._session,
                 asking.custom_prompt or task,
                 text,

@@ -47,9 +47,10 @@ class Change(dict[str, Any]):
         pending_events = await outputs.pack(event, self.target, database, resources.options, change)
         pending_events = pending_events._replace(sinks=()) if quietly else pending_events
         result = (outputs.job_id, dict(self)) if outputs.job_id else None
+        snapshot = self.snapshot._replace(minor=pending_events.declined)
         commit = partial(TargetStore(database).commit, points=points)
         return await database.run(
-            commit, self.target, self.baseline, True, pending_events, result, self.snapshot
+            commit, self.target, self.baseline, True, pending_events, result, snapshot
         )
 
     def _points(self, change: WholeChange) -> NewPoints:

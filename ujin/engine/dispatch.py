@@ -114,8 +114,19 @@ class Dispatcher:
 
     async def _poll(self, queue: _HostTargets, target: Target) -> None:
         future = self.pending[target]
+        has_slot = True
+
+        def free_slot() -> None:
+            nonlocal has_slot
+            if has_slot:
+                has_slot = False
+                self._active -= 1
+                queue.active -= 1
+                self._enqueue_if_ready(queue)
+                self._slot_freed.set()
+
         try:
-            future.set_result(await self._worker.poll(target))
+            future.set_result(await self._worker.poll(target, free_slot))
         except Exception as error:  # a listener has failed, which the waiting caller reports
             future.set_exception(error)
         finally:
@@ -124,7 +135,4 @@ class Dispatcher:
             target.finished_at = time.monotonic()
             if not future.cancelled():
                 self._on_done(target)
-            self._active -= 1
-            queue.active -= 1
-            self._enqueue_if_ready(queue)
-            self._slot_freed.set()
+            free_slot()

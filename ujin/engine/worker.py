@@ -70,7 +70,8 @@ class Worker:
             return Held.held(target.job.host, wait)
         return None
 
-    async def poll(self, target: Target) -> PollResult:
+    async def poll(self, target: Target, free_slot: Callable[[], None]) -> PollResult:
+        """Poll a target. `free_slot` lets the host's next target start before this poll ends."""
         began = time.monotonic()
         try:
             verdict = await self._examine(target)
@@ -85,6 +86,8 @@ class Worker:
             if version and version.number >= target.version_number:
                 target.version = version
             return self._conclude(target, failure or result)
+        if result.changed and not result.first and target.job.outputs.waits_for_model:
+            free_slot()
         finishing = self._finish(target, result, baseline, failure)
         return await asyncio.shield(spawn(self.finishing, finishing))
 

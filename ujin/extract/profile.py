@@ -55,7 +55,7 @@ class LlmSettings(Config):
     #: Further instructions for the model.
     prompt: Text | None = None
     system_prompt: Text | None = None
-    temperature: float = Field(0, ge=0, le=2)
+    temperature: float | None = Field(None, ge=0, le=2)
 
 
 class ClusterSettings(Config):

@@ -1,6 +1,6 @@
 """Builds `Job` objects from the sources, transforms and sinks that a config describes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from ujin.config import Caller, Config, DurationOrZero, Text, listed, unknown_ke
 from ujin.config.interpolation import is_incomplete
 from ujin.config.kind import KindSpec
 from ujin.errors import ConfigError
+from ujin.fetch.llm import Model, ModelFailed
 from ujin.jobs.model import GRACE_SECS, Job, Tags
 from ujin.poll.base import Pollable
 from ujin.registry import PLUGIN, SINKS, SOURCES, TRANSFORMS, BuildContext, KindRegistry
@@ -48,6 +49,10 @@ class Defaults:
     context: BuildContext = field(default_factory=BuildContext)
     #: The restrictions on an API caller's job, or None for the operator's own.
     caller: Caller | None = None
+    #: A Scrapy project's settings, which may set up a model.
+    settings: Mapping[Any, Any] | None = None
+    #: False if the jobs are only read and never polled, so that they need no model.
+    will_poll: bool = True
 
 
 def parse_target(kind: object, config: Mapping[str, Any], defaults: Defaults) -> Job:
@@ -128,6 +133,8 @@ def parse_outputs(transforms: Any, sinks: Any, defaults: Defaults) -> Outputs:
     if not transforms and not sinks:
         return base
     steps = [Step(*built) for built in _build(TRANSFORMS, transforms, defaults)]
+    if defaults.will_poll:
+        _check_models(steps, defaults.settings)
     refs, incomplete = dict[SinkRef, Any](), set(base.incomplete)
     for entry in parts(SINKS.role, sinks):
         [built] = _build(SINKS, [entry], defaults)
@@ -143,6 +150,15 @@ def parse_outputs(transforms: Any, sinks: Any, defaults: Defaults) -> Outputs:
         emitters={**emitters, **base.emitters},
         incomplete=frozenset(incomplete),
     )
+
+
+def _check_models(steps: Iterable[Step], settings: Mapping[Any, Any] | None) -> None:
+    """Refuse a question that no model is set up to answer."""
+    for question in filter(None, (step.question for step in steps)):
+        try:
+            Model.named(settings, question.api_name)
+        except ModelFailed as error:
+            raise ConfigError(f"when transform: 'asks' needs a model, but {error}") from None
 
 
 def _lanes(kind_spec: KindSpec, sink: Any) -> list[tuple[KindSpec, Any]]:

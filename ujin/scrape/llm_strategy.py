@@ -7,7 +7,7 @@ from ujin.extract.article import FOR_MODEL
 from ujin.extract.dates import utc
 from ujin.extract.profile import LlmSettings
 from ujin.extract.reply import Extract
-from ujin.scrape.llm import Model, ModelFailed
+from ujin.fetch.llm import Model, ModelFailed
 from ujin.session import Session
 from ujin.utils.values import encodable
 
@@ -24,7 +24,7 @@ async def apply_llm_strategy(session: Session, extract: Extract, settings: LlmSe
     if (text := fields.get("article", {}).pop(FOR_MODEL, None)) is None:
         return extract
     try:
-        model = Model.named(session, settings.api_name)
+        model = Model.named(session.resources.settings, settings.api_name)
         if len(text) > model.max_chars:
             raise ModelFailed(f"the page is over the model's {model.max_chars} characters")
         task = f"{_TASK} {settings.prompt or ''}".strip()

@@ -66,19 +66,21 @@ def compose(
     if is_notice(event):
         return _digest(event["notices"]) if event["event"] == "notices" else _notice(event, name)
     title, url = watch_name(event, name), event.get("url")
+    reason = str(event.get("reason") or "")
     if isinstance(text := event.get("message"), str) and text.strip():
-        return _message(title, [text], url)._replace(templated=True)
+        lines = [text, None if reason in text else reason]
+        return _message(title, lines, url)._replace(templated=True)
     if diff := event.get("matched") or event.get("diff"):
         news, more = _news(diff, event.get("payload"), url or "?")
         news += [[Piece("same", "That was so at the first poll.")]] * bool(event.get("first"))
-        body = [Span(f"{event['summary']}\n")] if event.get("summary") else []
+        body = [Span(f"{line}\n") for line in (reason, event.get("summary")) if line]
         body += (Span(text, how=how) for line in news for how, text in (*line, _NEW_LINE))
         return Message([Span(title)], body, url, more, diff_link=_diff_link(event, public_url))
     if event.get("first"):
         lines = [f"Now watching{_first_poll_ending(event.get('payload'))}"]
     else:  # a spider's item
         lines = [spell(event.get("payload"))]
-    return _message(title, [event.get("summary"), *lines], url)
+    return _message(title, [reason, event.get("summary"), *lines], url)
 
 
 def _message(title: str, lines: Sequence[Any], url: str | None = None) -> Message:

@@ -9,6 +9,7 @@ from typing import Any
 from ujin.config.environment import Options
 from ujin.config.secrets import secrets
 from ujin.session.resources import Resources
+from ujin.sinks.asking import Asker
 from ujin.store import Database, History, PendingEvents, SeriesStore, SinkRef
 from ujin.transforms.chain import Past, Step, TransformFailed, memories, run_chain, state_names
 from ujin.transforms.focus import WholeChange
@@ -47,6 +48,10 @@ class Outputs:
         steps = (step.kind_spec for step in self.transforms)
         return short_hash(sorted(sink.id for sink in self.sinks), *steps)[:12]
 
+    @property
+    def waits_for_model(self) -> bool:
+        return any(s.question or s.kind_spec.kind == "summarize" for s in self.transforms)
+
     async def pack(
         self,
         event: dict[str, Any],
@@ -59,7 +64,7 @@ class Outputs:
         if not self.transforms:
             return PendingEvents([event], self.sinks)
         owner = target if self.remembers_by_row else self.job_id or target
-        past, change = Past(), change or WholeChange(event)
+        past, change, asker = Past(), change or WholeChange(event), Asker()
         if memories(self.transforms):
             past.remembered = await database.run(History(database).remembered, owner)
         if state_names(self.transforms):
@@ -69,13 +74,14 @@ class Outputs:
             past.series = await database.run(SeriesStore(database).of_records, target, records)
         try:
             events, seen, states = await run_chain(
-                self.transforms, event, past, options, self.variables, change
+                self.transforms, event, past, options, self.variables, change, asker
             )
         except TransformFailed as error:
             reason = secrets.hide(str(error))
             logger.warning("the event for %s is parked: %s", event["job_id"], reason)
             return PendingEvents([event], [TRANSFORMS], parked=reason)
-        return PendingEvents(events, self.sinks, dedupe_owner=owner, seen=seen, states=states)
+        pending = PendingEvents(events, self.sinks, dedupe_owner=owner, seen=seen, states=states)
+        return pending if events else pending._replace(declined=asker.declined)
 
     async def problem(self, payload: Any, target: str, database: Database) -> str | None:
         """Say why a transform could never pass an event of a source that gives this payload."""

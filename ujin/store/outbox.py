@@ -77,6 +77,8 @@ class PendingEvents(NamedTuple):
     skipped: Sequence[SinkRef] = ()
     #: What the target's `when` transforms are to remember, if they have run.
     states: Mapping[str, Any] | None = None
+    #: Why there is no event, if a model has turned the change down.
+    declined: str | None = None
 
 
 def enqueue(db: sqlite3.Connection, target: str, pending: PendingEvents) -> None:

@@ -16,6 +16,8 @@ from ujin.store.history import packed, unpack_listing, unpacked
 KEEP = 50
 #: Minor changes are counted apart, so that they push no alert out of the history.
 _KEEP_MINOR = 20
+#: How `minor` begins for a change that a model turned down. Those are kept as long as alerts are.
+DECLINED = "the model answered no"
 
 _PAYLOAD_BYTES = 16 * 1024 * 1024
 
@@ -156,6 +158,6 @@ def add_snapshot(
     for is_minor, keep in ((False, snapshot.keep), (True, min(snapshot.keep, _KEEP_MINOR))):
         db.execute(
             "DELETE FROM snapshots WHERE rowid IN (SELECT rowid FROM snapshots WHERE target = ?"
-            " AND (minor NOTNULL) = ? ORDER BY version DESC LIMIT -1 OFFSET ?)",
-            (target, is_minor, min(keep, version)),
+            " AND coalesce(instr(minor, ?) != 1, 0) = ? ORDER BY version DESC LIMIT -1 OFFSET ?)",
+            (target, DECLINED, is_minor, min(keep, version)),
         )

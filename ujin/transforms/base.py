@@ -10,6 +10,7 @@ from ujin.config import Config, Text
 from ujin.config.environment import Options
 from ujin.config.kind import Kind
 from ujin.errors import Broken
+from ujin.transforms.asks import Question
 from ujin.transforms.conditions import PastSeries
 from ujin.transforms.focus import ChangePart, WholeChange
 from ujin.utils.values import dig, put
@@ -81,6 +82,11 @@ class Transform(Kind[C], ABC):
     def looks_back(self) -> float:
         """How many seconds of each number's series the step needs."""
         return 0.0
+
+    @property
+    def question(self) -> Question | None:
+        """The question that a model answers about each event, in the place of `run`, if any."""
+        return None
 
     def next_state(self, context: TransformContext, told: Sequence[ChangePart]) -> dict[str, Any]:
         """Return the state to store, given the parts that have come through the whole chain."""

@@ -3,7 +3,7 @@
 import inspect
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from ujin.config.environment import Options
 from ujin.config.kind import KindSpec
 from ujin.diff.records import records_in
 from ujin.errors import UjinError, describe
+from ujin.transforms.asks import Question
 from ujin.transforms.base import Event, Transform, TransformContext
 from ujin.transforms.conditions import PastSeries
 from ujin.transforms.focus import ChangePart, Sieve, WholeChange, as_diff
@@ -32,6 +33,10 @@ class Step:
     kind_spec: KindSpec
     #: A `Transform`, or a plugin's object.
     transform: Any = field(compare=False)
+
+    @property
+    def question(self) -> Question | None:
+        return self.transform.question if isinstance(self.transform, Transform) else None
 
 
 def memories(steps: Sequence[Step]) -> dict[int, tuple[str, int]]:
@@ -87,8 +92,12 @@ async def run_chain(
     options: Options,
     variables: Sequence[tuple[str, str]] = (),
     change: WholeChange | None = None,
+    ask: Callable[[Question, Event], Awaitable[list[Event]]] | None = None,
 ) -> ChainOutput:
-    """Run an event through the steps. `change` is the event's own, if that is at hand already."""
+    """Run an event through the steps. `change` is the event's own, if that is at hand already.
+
+    `ask` puts a step's question to a model. Without it, such a step lets every event through.
+    """
     carried, change = [_Carried(event)], change or WholeChange(event)
     memory_names, names, contexts = memories(steps), state_names(steps), []
     for position, step in enumerate(steps):
@@ -98,9 +107,14 @@ async def run_chain(
             context := TransformContext(options, known, {}, variables, state, past.series, change)
         )
         with _as_failure_of(position, step):
-            if isinstance(step.transform, Transform):
+            if question := step.question:
+                results: Any = [
+                    (await ask(question, one.event) if ask else [one.event], one.focus)
+                    for one in carried
+                ]
+            elif isinstance(step.transform, Transform):
                 _check_path(step, [one.event for one in carried])
-                results: Any = (_run(step.transform, one, context) for one in carried)
+                results = (_run(step.transform, one, context) for one in carried)
             else:
                 results = [(await _apply(step.transform, one.event), one.focus) for one in carried]
             carried = await transform(_collect, step, carried, results, context)

@@ -7,10 +7,11 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from ujin.config import suggest
+from ujin.config import Text, suggest
 from ujin.config.environment import Options
 from ujin.diff.records import Difference, differences, leaves, text_in
 from ujin.diff.report import Diff, FieldChange
+from ujin.transforms.asks import Question
 from ujin.transforms.base import Event, Transform, TransformContext
 from ujin.transforms.chain import Step
 from ujin.transforms.conditions import Condition, Extremes, Judge, Side
@@ -19,19 +20,31 @@ from ujin.transforms.numbers import FEW_LINES, Value, is_another_product, values
 from ujin.utils.values import dig
 
 _WORD_KEYS = {"equals", "added_matches", "removed_matches"}
+_MODEL_KEYS = {"api_name", "temperature"}
 _TESTS = [name for name in Condition.model_fields if name != "field"]
 
 
 class WhenConfig(Condition):
     all: tuple[Condition, ...] = Field((), max_length=20)
+    asks: Text | None = Field(None, pattern=r"\S", max_length=1000)
+    api_name: Text | None = None
+    temperature: float | None = Field(None, ge=0, le=2)
 
     @model_validator(mode="after")
     def _has_a_condition(self) -> Self:
+        if self.asks:
+            if others := self.model_fields_set - {"asks", *_MODEL_KEYS}:
+                raise ValueError(f"put {min(others)!r} in a `when` of its own, before 'asks'")
+            return self
+        if stray := self.model_fields_set & _MODEL_KEYS:
+            raise ValueError(f"{min(stray)!r} needs 'asks'")
         if self.all and self.model_fields_set != {"all"}:
             raise ValueError("'all' takes no other key beside it; put that condition in its list")
         for condition in self.all or [self]:
             if all(getattr(condition, name) is None for name in _TESTS):
-                raise ValueError(f"give at least one of {', '.join(_TESTS)}, or a list as 'all'")
+                raise ValueError(
+                    f"give at least one of {', '.join(_TESTS)}, a list as 'all', or a question as 'asks'"
+                )
         return self
 
 
@@ -43,7 +56,12 @@ class When(Transform[WhenConfig]):
 
     @property
     def conditions(self) -> Sequence[Condition]:
-        return self.config.all or [self.config]
+        return () if self.config.asks else self.config.all or [self.config]
+
+    @property
+    def question(self) -> Question | None:
+        config = self.config
+        return Question(config.asks, config.api_name, config.temperature) if config.asks else None
 
     @property
     def state_name(self) -> str:
@@ -52,7 +70,7 @@ class When(Transform[WhenConfig]):
 
     @property
     def looks_back(self) -> float:
-        return max(condition.lowest_in or 0 for condition in self.conditions)
+        return max((condition.lowest_in or 0 for condition in self.conditions), default=0)
 
     def run(self, event: Event, context: TransformContext) -> Iterable[Event]:
         extremes, now = Extremes(context.state.get("extremes", {})), event.get("ts") or 0.0

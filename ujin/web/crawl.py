@@ -39,7 +39,7 @@ class _CrawlRequest(models.OthersRequest):
     custom_prompt: str | None = None
     system_prompt: str | None = None
     api_name: str | None = None
-    temperature: Temperature = 0.7
+    temperature: Temperature | None = None
     custom_headers: dict[str, str] | None = None
     wait: bool = True
 

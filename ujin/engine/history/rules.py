@@ -55,7 +55,8 @@ def outputs_of(
     if record and record.spec:
         # A caller's sinks must not gain the operator's rights.
         caller = None if record.operator else CallerRules(options, database.path, look_up=False)
-        return define(without_ignored_keys(record.spec), Defaults(caller=caller)).job.outputs
+        defaults = Defaults(caller=caller, will_poll=False)
+        return define(without_ignored_keys(record.spec), defaults).job.outputs
     if (job := _job(database, target, options, file)[0]) is None:
         raise NotFound(f"the sinks of {target.key} are not known; name its file with --file")
     return job.outputs
@@ -65,10 +66,10 @@ def _job(
     database: Database, target: StoredTarget, options: Options, file: Path | None
 ) -> tuple[Job | None, str]:
     """Return a stored target's job, or None, and words that say where it was looked for."""
-    owner = target.owner or ""
+    owner, defaults = target.owner or "", Defaults(will_poll=False)
     record = JobStore(database, owner).get(target.key)
     if record and record.spec and not file:
-        return define(without_ignored_keys(record.spec), Defaults()).job, "that of the stored job"
+        return define(without_ignored_keys(record.spec), defaults).job, "that of the stored job"
     if owner == ":jobs":
         folder = file if file and file.is_dir() else options.workflows_dir
         one = None if file == folder else file
@@ -78,7 +79,7 @@ def _job(
             workflows=None if one else folder,
             plan=None if file else options.ingest_plan,
         )
-        if definition := files.read(Defaults()).get(target.key):
+        if definition := files.read(defaults).get(target.key):
             return definition.job, f"that of {file or 'the job files'}"
         for failure in files.failures():
             if file or failure.id == target.key:
@@ -86,7 +87,7 @@ def _job(
         return None, ""
     if not file and owner and database.path and (database.path.parent / owner).is_file():
         file = database.path.parent / owner
-    jobs = load_targets(file, options).jobs if file else []
+    jobs = load_targets(file, options, defaults).jobs if file else []
     alike = [job for job in jobs if job.claim.origin == target.origin]
     # Fall back on the origin, since a key's generated suffix changes with the edit being tried.
     named = [job for job in jobs if job.key == target.key] or alike

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import time
+from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import Field, PositiveInt
@@ -24,7 +25,7 @@ _REASONING = re.compile(r"^\s*<think>.*?</think>", re.DOTALL)
 
 
 class ModelFailed(UjinError):
-    """The model gave no usable answer. The scrape or the crawl goes on without one."""
+    """The model gave no usable answer. The scrape, crawl or alert goes on without one."""
 
 
 class Model(Config):
@@ -38,10 +39,9 @@ class Model(Config):
     max_chars: PositiveInt = 24_000
 
     @classmethod
-    def named(cls, session: Session, name: str | None) -> Self:
+    def named(cls, settings: Mapping[Any, Any] | None, name: str | None) -> Self:
         """Load a model's variables. Each name has its own, so no provider gets another's key."""
         prefix = f"UJIN_LLM_{re.sub(r'[^A-Z0-9]', '_', name.upper())}_" if name else "UJIN_LLM_"
-        settings = session.resources.settings
         given = {key: lookup(prefix + key.upper(), settings) for key in cls.model_fields}
         for key in ("base_url", "model"):
             if given[key] is None:
