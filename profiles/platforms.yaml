@@ -1,14 +1,17 @@
 # The third parties that ujin asks. UJIN_<NAME>_URL replaces a `url`, and UJIN_<NAME>_GAP_SECS a
 # `gap`, which is the least time between two requests that the service's own rules ask for.
+# A URL on the service whose path has `feed_path` is a feed, and keeps `feed_gap`, whoever asks for
+# it. The variable replaces that gap too.
 upstreams:
-  youtube: {url: "https://www.youtube.com"}
+  youtube: {url: "https://www.youtube.com", feed_path: '/feeds/videos\.xml$'}
   youtube_votes: {url: "https://returnyoutubedislikeapi.com", gap: 0.6}
-  reddit: {url: "https://www.reddit.com"}
-  github: {url: "https://github.com"}
+  reddit: {url: "https://www.reddit.com", feed_path: '\.rss/?$', feed_gap: 60}
+  reddit_api: {url: "https://oauth.reddit.com", gap: 0.6}
+  github: {url: "https://github.com", feed_path: '\.atom$'}
   github_api: {url: "https://api.github.com"}
   hacker_news_api: {url: "https://hacker-news.firebaseio.com"}
   brave: {url: "https://api.search.brave.com", gap: 1}
-  syndication: {url: "https://cdn.syndication.twimg.com"}
+  syndication: {}  # X has shut it down, so it has an address only if one is set
   mastodon: {url: "https://{host}"}
   truth: {url: "https://truthsocial.com"}
   trends24: {url: "https://trends24.in"}
@@ -19,7 +22,7 @@ upstreams:
 # fragment, its path's last slash, and `www.`, `m.` or `old.`. Its groups fill the { } of the rest.
 #   feeds:  each an upstream and a path
 #   lookup: a page, and the regexes that find in it a group which the address lacks
-#   counts: a JSON reply, and the dotted path in it of each count
+#   counts: a JSON reply, and the dotted path in it of each count. `api` is its path with a login
 pages:
   - match: 'youtube\.com/channel/(?P<channel>UC[\w-]+)(/\w+)?(\?.*)?'
     feeds: &channel [[youtube, "/feeds/videos.xml?channel_id={channel}"]]
@@ -50,15 +53,25 @@ pages:
     feeds: &subreddit [[reddit, "/r/{sub}/.rss"]]
     counts:
       reply: [reddit, "/{post}.json"]
+      api: "/comments/{post}?limit=1"
       paths:
         upvote_ratio: 0.data.children.0.data.upvote_ratio
         rating: 0.data.children.0.data.score
 
-  - match: 'reddit\.com/r/(?P<sub>\w+)(/(hot|new|top|rising))?/?(\?.*)?'
+  - match: 'reddit\.com/r/(?P<sub>\w+(\+\w+)*)(/hot)?/?(\?.*)?'
     feeds: *subreddit
-    counts:
+    counts: &subscribers
       reply: [reddit, "/r/{sub}/.json"]
+      api: "/r/{sub}/hot?limit=1"
       paths: {followers_count: data.children.0.data.subreddit_subscribers}
+
+  - match: 'reddit\.com/r/(?P<sub>\w+(\+\w+)*)/(?P<order>top|controversial)\?(.*&)?t=(?P<period>hour|day|week|month|year|all)(&.*)?'
+    feeds: [[reddit, "/r/{sub}/{order}/.rss?t={period}"]]
+    counts: *subscribers
+
+  - match: 'reddit\.com/r/(?P<sub>\w+(\+\w+)*)/(?P<order>new|top|rising|controversial)(\?.*)?'
+    feeds: [[reddit, "/r/{sub}/{order}/.rss"]]
+    counts: *subscribers
 
   - match: 'github\.com/(?P<owner>[\w-]+)/(?P<repo>[\w.-]+)/(releases|releases/latest|tags)(\?.*)?'
     feeds: [[github, "/{owner}/{repo}/releases.atom"], [github, "/{owner}/{repo}/commits.atom"]]

@@ -43,6 +43,9 @@ SCHEDULE |= {
 }
 #: The settings that no model checks.
 OTHER_SETTINGS = {"LOG_LEVEL": "text | `INFO`", "UJIN_MARKETPLACE_PROFILES": "text | "}
+OTHER_SETTINGS |= dict.fromkeys(
+    ["UJIN_REDDIT_CLIENT_ID", "UJIN_REDDIT_CLIENT_SECRET", "UJIN_TRUTH_TOKEN"], "text | "
+)
 WORDS = {
     "string": "text",
     "integer": "whole number",

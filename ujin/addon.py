@@ -34,6 +34,7 @@ _COMPONENTS: dict[str, dict[str, Any]] = {
         "ujin.middlewares.completeness.CompletenessMiddleware": 595,
         "ujin.middlewares.redirect.RedirectMiddleware": 600,
         "ujin.middlewares.cookies.CookiesMiddleware": 700,
+        "ujin.middlewares.moves.MovesMiddleware": 930,
         "ujin.middlewares.robots.RobotsMiddleware": 940,
         **_PACING,
     },

@@ -38,6 +38,7 @@ class Target:
         "interval",
         "job",
         "misses",
+        "moves",
         "next_due",
         "notices",
         "on_change",
@@ -49,6 +50,7 @@ class Target:
         "scheduled",
         "skipped",
         "succeeded_at",
+        "ttl",
         "version",
     )
 
@@ -70,6 +72,7 @@ class Target:
         self.version, self.polls, self.changes = state.version, state.polls, state.changes
         self.polled_at, self.outcome, self.error = state.polled_at, state.outcome, state.error
         self.succeeded_at, self.changed_at = state.succeeded_at, state.changed_at
+        self.ttl, self.moves = state.ttl, state.moves
         self.notices, self.skipped = state.notices, state.skipped
         self.misses, self.failing_since = state.misses, min(state.failing_since, clock())
         self.doubtful_since = min(state.doubtful_since, clock())
@@ -166,7 +169,9 @@ class Target:
             self.breaker.on_success()
             wanted = interval.next_interval(now, result.changed)
             self.delay = interval.clamp(jittered(wanted, schedule.jitter, rng, self.delay))
-            self.next_due = now + max(self.delay, result.retry_after or 0)
+            self.ttl = self.ttl if result.ttl is None else result.ttl
+            fresh_for = min(max(result.max_age, self.ttl), schedule.maximum)
+            self.next_due = now + max(self.delay, fresh_for, result.retry_after or 0)
         else:  # a failure does not show that nothing changed, so the cadence ignores it
             self.breaker.on_failure()
             wait = schedule.backoff.delay(self.breaker.failures, result.retry_after)
@@ -230,6 +235,8 @@ class Target:
             misses=self.misses,
             failing_since=self.failing_since,
             doubtful_since=self.doubtful_since,
+            ttl=self.ttl,
+            moves=self.moves,
             changes=self.changes,
             notices=self.notices,
             version=self.version,

@@ -14,12 +14,14 @@ from ujin import signals
 from ujin.config.secrets import secrets
 from ujin.engine import events, notices
 from ujin.engine.change import Change
+from ujin.engine.moves import following_moves
 from ujin.engine.target import OnChange, Target
 from ujin.engine.target_set import TargetSet
 from ujin.errors import Broken, Held, Skipped, StoreError, UjinError
 from ujin.grading.dismissals import DISMISSED
 from ujin.poll.base import Pollable, PollResult, describe_change
 from ujin.poll.source import Source, Verdict
+from ujin.poll.web import WebSource
 from ujin.session import Session, current_session
 from ujin.store import NewSnapshot, PendingEvents
 from ujin.store.baseline import Baseline, BaselineVersion
@@ -142,9 +144,13 @@ class Worker:
         if isinstance(source, Source) and type(source).poll is Source.poll:
             recall = partial(self._db.run, self._targets.store.baseline, target.id)
             cautious = target.is_cautious(self._targets.clock())
-            verdict = await source.examine(
-                session, target.version, recall, cautious=cautious, poll=target.polls
-            )
+            examine = partial(source.examine, session, target.version, recall)
+            examine = partial(examine, cautious=cautious, poll=target.polls)
+            if isinstance(source, WebSource):
+                now = self._targets.clock()
+                verdict = await following_moves(target, examine, source.redactor, now)
+            else:
+                verdict = await examine()
             verdict.result.ts = self._targets.clock()
             if verdict.result.minor:
                 await compute(self._promote_if_asked_for, target, verdict.result)

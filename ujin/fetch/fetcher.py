@@ -11,8 +11,10 @@ from scrapy.http import Response
 from ujin.config import Config, Cookies, Duration, HeaderMap, Proxy, Url
 from ujin.config.secrets import without_credentials
 from ujin.errors import Blocked, PollError
+from ujin.fetch.platforms import PlatformGaps, platform_of_feed
 from ujin.fetch.replies import check_status, check_wall, page_of, plain_words
 from ujin.handlers.context import FETCH_CONTEXT, VALIDATORS, apply_validators
+from ujin.handlers.moves import current_moves
 from ujin.handlers.render import RENDERED, Render, Rendered
 from ujin.runtime.workers import Limits, workers
 from ujin.session import Session, any_session
@@ -66,6 +68,7 @@ class Fetcher:
         self._request_count = 0
         self.context = session.new_context(host_of(url), *trusted, verify_tls=config.verify_tls)
         self.context.callers_proxy = bool(config.proxy) and not session.operator
+        self.context.moves = current_moves.get() if polling else None
         if config.cookies:
             self.context.cookies[Request(self.url).url] = dict(config.cookies)
 
@@ -97,7 +100,13 @@ class Fetcher:
         self._request_count += 1
         if self.polling and self._request_count > (limit := self.options.max_poll_requests):
             raise PollError(f"more than {limit} requests in one poll (UJIN_MAX_POLL_REQUESTS)")
-        return await self.session.download(self.prepare(request, validators))
+        request, resources = self.prepare(request, validators), self.session.resources
+        platform = platform_of_feed(request.url, resources.settings)
+        # A request to a host that is on hold is refused at once, and so needs no turn.
+        if platform is None or resources.limiter.held_for(host_of(request.url)):
+            return await self.session.download(request)
+        async with resources.shared(PlatformGaps).turn(*platform, polling=self.polling):
+            return await self.session.download(request)
 
     async def get(
         self, target: str | Request = "", validators: Validators | None = None, **meta: Any

@@ -60,10 +60,13 @@ class Model(Config):
         text: str,
         system_prompt: str | None = None,
         temperature: float | None = None,
+        closing: str = "",
     ) -> str:
+        """Return the model's reply. Only `text` is cut to fit, and `closing` follows it."""
+        prompt = "\n\n".join(filter(None, [task, text[: self.max_chars], closing]))
         messages = [
             {"role": "system", "content": system_prompt or _SYSTEM_PROMPT},
-            {"role": "user", "content": f"{task}\n\n{text[: self.max_chars]}"},
+            {"role": "user", "content": prompt},
         ]
         body: dict[str, Any] = {"model": self.model, "messages": messages}
         if temperature is not None:

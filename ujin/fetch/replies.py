@@ -9,6 +9,7 @@ from scrapy import Request
 from scrapy.http import Headers, Response
 from scrapy.responsetypes import responsetypes
 
+from ujin.adapt.freshness import max_age
 from ujin.adapt.holds import asked_wait
 from ujin.errors import BLOCKING, Blocked, PollError, Unreachable
 from ujin.extract.challenge import find_challenge
@@ -49,6 +50,7 @@ def page_of(response: Response, request: str = "") -> Page:
         value.decode("latin-1") if (value := response.headers.get(name)) else None
         for name in (b"Content-Type", b"Etag", b"Last-Modified")
     )
+    headers = response.headers
     rendered = response.request.meta.get(RENDERED) if response.request else None
     return Page(
         response.body,
@@ -60,6 +62,7 @@ def page_of(response: Response, request: str = "") -> Page:
         request,
         tuple(rendered.gaps) if rendered else (),
         bool(rendered) or b"Content-Length" in response.headers,
+        max_age(b",".join(headers.getlist(b"Cache-Control")), headers.get(b"Age")) or 0.0,
     )
 
 

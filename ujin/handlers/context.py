@@ -6,6 +6,8 @@ from typing import NamedTuple
 from scrapy import Request
 from scrapy.http.cookies import CookieJar
 
+from ujin.handlers.moves import Moves
+
 FETCH_CONTEXT = "ujin_context"
 #: The `Validators` of a conditional request.
 VALIDATORS = "ujin_validators"
@@ -42,6 +44,8 @@ class FetchContext:
     jar: CookieJar | None = None
     #: The name of the stored jar of a target whose browser recipe may log in.
     own_jar: str | None = None
+    #: The permanent redirects of a poll whose target remembers them.
+    moves: Moves | None = None
 
 
 def context_of(request: Request) -> FetchContext | None:

@@ -42,6 +42,10 @@ class PollResult:
     held: bool = field(default=False, repr=False)
     #: Whether the poll succeeded without some of its pages, which `error` names.
     incomplete: bool = field(default=False, repr=False)
+    #: The seconds for which the reply is fresh by its headers, and by a feed's own `ttl`. That is
+    #: None if the reply was a 304, which does not repeat it.
+    max_age: float = field(default=0.0, repr=False, compare=False)
+    ttl: float | None = field(default=0.0, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.outcome is None:

@@ -1,13 +1,16 @@
 """The `rss` kind: the new entries of a feed."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from scrapy import Request
 
+from ujin.adapt.freshness import feed_ttl
 from ujin.config.environment import Options
 from ujin.diff import diff_json
 from ujin.diff.entries import EntryIdentity, sift
+from ujin.extract.dates import spelled
 from ujin.poll.source import Comparison, Reading, StoredReading
 from ujin.poll.web import WebConfig, WebSource
 from ujin.session import Session
@@ -16,6 +19,7 @@ from ujin.sources.platforms import PlatformPage
 from ujin.store.baseline import Page, Validators
 from ujin.utils.values import fingerprint
 
+_DEFAULT_LISTING = re.compile(r"/r/\w+/\.rss$")
 _ACCEPT = "application/atom+xml, application/rss+xml, application/feed+json, */*;q=0.8"
 
 
@@ -37,6 +41,9 @@ class RssPollable(WebSource[WebConfig]):
         feed = (await platform.feeds(session))[0]  # on the platform's host or its configured one
         return [await self.fetcher(session).trusting(feed).get(feed, validators)]
 
+    def ttl(self, pages: Sequence[Page]) -> float:
+        return feed_ttl(pages[0].body)
+
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         entries = parse_feed(pages[0].body, pages[0].url, pages[0].content_type)
         identities = [
@@ -56,12 +63,20 @@ class RssPollable(WebSource[WebConfig]):
             seen = sift(past.reading.value, seen)[1]
         positions, memory = sift(new.value, seen)
         fresh = [new.payload["items"][position] for position in positions]
+        if past and fresh and self._had_default_listing(past):
+            since = spelled(past.baseline.ts)
+            fresh = [item for item in fresh if (item["published"] or "") > since]
         return Comparison(
             changed=past is None or bool(fresh),
             payload=new.payload | {"new_urls": _urls(fresh), "new_items": fresh},
             diff=diff_json([], fresh) if past and fresh else None,
             memory=memory,
         )
+
+    def _had_default_listing(self, past: StoredReading) -> bool:
+        """Return whether the baseline is from version 0.2, which ignored a subreddit's order."""
+        platform, urls = PlatformPage.of(self.url), (page.url for page in past.baseline.pages)
+        return bool(platform and platform.is_sorted and any(map(_DEFAULT_LISTING.search, urls)))
 
     def item(self, entry: FeedEntry, identity: EntryIdentity) -> dict[str, Any]:
         return {

@@ -213,6 +213,10 @@ class Source(Kind[C], ABC):
         """Return a warning to attach to the result of a successful poll, if there is one."""
         return None
 
+    def ttl(self, pages: Sequence[Page]) -> float:
+        """Return the seconds for which the pages themselves say that they stay fresh, or 0."""
+        return 0.0
+
     def warn(self, text: str) -> None:
         """Log, once, a config mistake that does not fail the poll."""
         _warn_once(self.key, text)
@@ -276,6 +280,8 @@ class Source(Kind[C], ABC):
             verdict = await compute(
                 self.decide, old, pages, pages_digest, options, rule_id, cautious, poll
             )
+        verdict.result.max_age = min((page.max_age for page in pages if page.url), default=0.0)
+        verdict.result.ttl = None if pages[0].status == 304 else self.ttl(pages)
         if caveat := self.caveat(pages):
             verdict.result.error = secrets.hide(caveat)
         return verdict

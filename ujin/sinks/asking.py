@@ -10,7 +10,7 @@ from ujin.fetch.llm import Model, ModelFailed
 from ujin.session import Session, any_session
 from ujin.session.resources import Resources
 from ujin.store.snapshots import DECLINED
-from ujin.transforms.asks import Answer, Question, excerpt_of, read_answer
+from ujin.transforms.asks import OPENING, SYSTEM_PROMPT, Answer, Question, excerpt_of, read_answer
 from ujin.transforms.base import Event
 from ujin.utils.threads import compute, is_our_cancellation
 
@@ -88,7 +88,7 @@ async def _reply(session: Session, model: Model, question: Question, text: str) 
             raise ModelFailed("the model keeps failing, and is left alone for a minute")
         try:
             reply = await model.ask(
-                session, "The change:", text, question.system_prompt, question.temperature
+                session, OPENING, text, SYSTEM_PROMPT, question.temperature, question.prompt
             )
         except ModelFailed:
             endpoints.cooldowns.failed(key)

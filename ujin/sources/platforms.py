@@ -8,6 +8,7 @@ from ujin.cache import Cache
 from ujin.config.yamlfile import shipped
 from ujin.extract.decode import decode
 from ujin.session import Session
+from ujin.sources.reddit import reddit_json
 from ujin.sources.upstream import Upstream
 from ujin.utils.threads import compute
 from ujin.utils.values import dig
@@ -54,6 +55,11 @@ class PlatformPage:
     def has_feeds(self) -> bool:
         return "feeds" in self._data
 
+    @property
+    def is_sorted(self) -> bool:
+        """Whether it names an order of a listing other than the default, such as /new."""
+        return "order" in self._groups
+
     async def feeds(self, session: Session) -> list[str]:
         """Return the URLs of its feeds. Raise `PollError` if a page that they need fails."""
         groups = self._groups | await self._look_up(session)
@@ -66,7 +72,11 @@ class PlatformPage:
             return counts
         (name, path), paths = self._data["counts"]["reply"], self._data["counts"]["paths"]
         upstream = Upstream(session, name)
-        reply = await upstream.json(path.format_map(self._groups))
+        path = path.format_map(self._groups)
+        if api_path := self._data["counts"].get("api"):
+            reply = await reddit_json(session, path, api_path.format_map(self._groups))
+        else:
+            reply = await upstream.json(path)
         for key, place in paths.items():
             if type(value := dig(reply, place)) in (int, float) and abs(value) < 1e18:
                 counts[key] = value

@@ -1,4 +1,4 @@
-"""Sitemaps and their indexes: XML or plain text, gzipped or not."""
+"""Sitemaps and their indexes: XML, plain text, RSS or Atom, gzipped or not."""
 
 import gzip
 import io
@@ -11,11 +11,12 @@ from ujin.errors import Broken, PollError
 from ujin.extract.dates import utc
 from ujin.extract.decode import decode
 from ujin.extract.text import absolute
-from ujin.extract.tree import parse_xml
+from ujin.extract.tree import Element, parse_xml
 
 _MAX_BYTES = 64 * 1024 * 1024
 
 _LONGEST_URL = 8192  # the protocol allows 2,048
+_FEED_DATES = ("updated", "modified", "pubDate", "date", "published")
 _BARE_AMPERSAND = re.compile(
     r"(<!\[CDATA\[.*?(?:\]\]>|\Z))|&(?!(?:amp|lt|gt|quot|apos|#x?\w+);)", re.S
 )
@@ -55,7 +56,7 @@ def children_of(body: bytes, base_url: str, max_bytes: int) -> list[str]:
 def parse_within(body: bytes, base_url: str, options: Options) -> Sitemap:
     """Parse a sitemap within the configured limits. Too many entries are refused before parsing."""
     whole = inflated(body, options.max_sitemap_bytes)
-    if whole.count(b"</url>") > options.max_sitemap_entries:
+    if max(map(whole.count, (b"</url>", b"</item>", b"</entry>"))) > options.max_sitemap_entries:
         raise over_limit("entries", options.max_sitemap_entries, "SITEMAP_ENTRIES")
     return parse_sitemap(whole, base_url, max_bytes=options.max_sitemap_bytes)
 
@@ -67,6 +68,9 @@ def parse_sitemap(body: bytes, base_url: str = "", *, max_bytes: int = _MAX_BYTE
         urls = (_url(line, "") for line in text.splitlines())
         return Sitemap([SitemapEntry(url) for url in urls if url], [])
     root = parse_xml(with_escaped_ampersands(text))
+    if root.tag in ("rss", "feed", "RDF"):
+        items = root.xpath("channel/item | item | entry")
+        return Sitemap([*filter(None, (_feed_entry(item, base_url) for item in items))], [])
     if root.tag not in ("urlset", "sitemapindex"):
         raise Broken("the body is not a sitemap")
     entries = [
@@ -81,6 +85,17 @@ def parse_sitemap(body: bytes, base_url: str = "", *, max_bytes: int = _MAX_BYTE
     if root.tag == "urlset":
         return Sitemap(entries, [])
     return Sitemap([], [entry.url for entry in entries])
+
+
+def _feed_entry(item: Element, base_url: str) -> SitemapEntry | None:
+    """Read an entry of a feed as the sitemap protocol does: its link, and when it was edited."""
+    links = item.xpath("link/text() | link[not(@rel) or @rel='alternate']/@href")
+    links += item.xpath("guid[not(@isPermaLink='false')][contains(., '://')]/text()")
+    if not (url := next(filter(None, (_url(link, base_url) for link in links)), None)):
+        return None
+    dates = (utc(item.findtext(name), needs_day=True) for name in _FEED_DATES)
+    title = " ".join(item.xpath("string(title)").split())
+    return SitemapEntry(url, next(filter(None, dates), None), title or None)
 
 
 def with_escaped_ampersands(xml: str) -> str:

@@ -25,6 +25,8 @@ class Page:
     gaps: tuple[str, ...] = ()
     #: False if the server did not say how long the body is, so that a cut could go unnoticed.
     has_length: bool = True
+    #: For how many more seconds its Cache-Control says that it is fresh.
+    max_age: float = 0.0
 
 
 class Validators(NamedTuple):

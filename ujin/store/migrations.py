@@ -419,6 +419,8 @@ MIGRATIONS: list[tuple[str, ...]] = [
             body BLOB NOT NULL,         -- the net change, as compressed JSON
             PRIMARY KEY (sink, target)
         )""",
+        "ALTER TABLE targets ADD COLUMN ttl REAL NOT NULL DEFAULT 0",
+        "ALTER TABLE targets ADD COLUMN moves TEXT",
     ),
 ]
 

@@ -43,6 +43,9 @@ class TargetState(NamedTuple):
     failing_since: float = 0.0
     #: When its replies began to be doubtful, or 0 if the last one was not.
     doubtful_since: float = 0.0
+    #: The `ttl` of its feed in seconds, and the permanent redirects that it remembers, as JSON.
+    ttl: float = 0.0
+    moves: str | None = None
     changes: int = 0
     notices: int = 0
     version: BaselineVersion | None = None

@@ -43,7 +43,7 @@ class WhenConfig(Condition):
         for condition in self.all or [self]:
             if all(getattr(condition, name) is None for name in _TESTS):
                 raise ValueError(
-                    f"give at least one of {', '.join(_TESTS)}, a list as 'all', or a question as 'asks'"
+                    f"give at least one of {', '.join(_TESTS)}, asks, or a list as 'all'"
                 )
         return self
 

@@ -1,5 +1,6 @@
 """Explains when and why a target is next polled, and which of its events are stuck."""
 
+import json
 import math
 from typing import Any
 
@@ -30,6 +31,8 @@ def why(database: Database, target: str, key: str, now: float, *, paused: bool) 
         reasons.append(f"It has been due for {late}, so it is paused, or nothing is polling it.")
     if host and host.interval >= 0.5:
         reasons.append(f"Requests to {state.host} are kept {duration(host.interval)} apart.")
+    if state.moves and (addresses := [*json.loads(state.moves)[1].values()]):
+        reasons.append(f"It follows a permanent redirect to {addresses[-1]}.")
     return {
         "key": key,
         "outcome": "skipped" if state.skipped else state.outcome,
@@ -87,7 +90,11 @@ def _reasons(state: TargetState, schedule: Schedule | None, now: float) -> list[
     if schedule is None:  # not polled since an upgrade
         return [f"Its learned interval is {duration(state.delay)}."]
     hours = [f"It is polled only within {', '.join(schedule.active)}, in {schedule.timezone}."]
-    return _learned(state, schedule) + hours * bool(schedule.active)
+    reasons = _learned(state, schedule)
+    if state.next_due > schedule.next_active(state.polled_at + state.delay) + 1:
+        wait = duration(state.next_due - state.polled_at)
+        reasons.append(f"The source says that it stays fresh for longer, so the wait is {wait}.")
+    return reasons + hours * bool(schedule.active)
 
 
 def _learned(state: TargetState, schedule: Schedule) -> list[str]:

@@ -10,9 +10,10 @@ from pydantic import ConfigDict
 
 from ujin.cache import Cooldowns
 from ujin.config import Config, Url
+from ujin.config.environment import lookup
 from ujin.config.secrets import secrets
 from ujin.config.yamlfile import parse_config, read_config
-from ujin.errors import Broken, ConfigError, PollError
+from ujin.errors import Blocked, Broken, ConfigError, PollError
 from ujin.extract.text import html_to_text, text_of
 from ujin.extract.tree import parse_html, select
 from ujin.session import Session
@@ -30,6 +31,10 @@ _HOST = re.compile(r"[\w-]+(?:\.[\w-]+)*(?::\d{1,5})?")
 _STATUS = re.compile(r"/(\w+)/status(?:es)?/(\d{1,20})")
 _ON_X = re.compile(r"https://(?:\w+\.)?(?:x|twitter)\.com/")
 _MASTODON_PAGES, _MASTODON_PAGE_SIZE = 5, 40
+_X_NEEDS = (
+    "X shows no timeline without a login: set NITTER_POOL_PATH to a file of Nitter mirrors,"
+    " or set SEARCH_API_KEY and allow Brave's search"
+)
 
 
 class SocialResult(NamedTuple):
@@ -82,13 +87,17 @@ async def first_that_works(
 async def x_posts(
     session: Session, user: str, count: int = 20, *, allow_brave: bool = True
 ) -> SocialResult:
-    """Return a user's posts on X, from Nitter's mirrors, the embedded timeline or a web search."""
+    """Return a user's posts on X, from Nitter's mirrors or a web search."""
     options, user = session.resources.options, username(user)
     providers = {"nitter": _by_nitter, "syndication": _by_syndication, "brave": searched_posts}
     if not options.nitter_pool_path:
         del providers["nitter"]
     if not (allow_brave and options.x_allow_brave and options.brave_api_key):
         del providers["brave"]
+    if not lookup("UJIN_SYNDICATION_URL", session.resources.settings):
+        del providers["syndication"]
+    if not providers:
+        return SocialResult("empty", [], _X_NEEDS)
     return await first_that_works(
         {name: partial(provider, session, user, count) for name, provider in providers.items()}
     )
@@ -135,7 +144,7 @@ def _mirrors(session: Session) -> tuple[str, ...]:
 
 
 async def _by_syndication(session: Session, user: str, count: int) -> list[Post]:
-    """Read X's old embedded timeline, whose JSON has the HTML in `body`."""
+    """Read a service that answers as X's embedded timeline did, with the HTML in `body`."""
     upstream = Upstream(session, "syndication")
     body = dig(await upstream.json(f"/timeline/profile?screen_name={user}"), "body")
     root = await compute(parse_html, body if isinstance(body, str) else "<p>")
@@ -158,8 +167,19 @@ def _as_x_posts(urls_and_texts: Iterable[tuple[str, str]]) -> list[Post]:
 
 
 async def truth_posts(session: Session, user: str, count: int = 20) -> list[Post]:
-    """Return a user's posts on Truth Social."""
-    return (await _feed(Upstream(session, "truth"), f"/@{username(user)}/feed.rss"))[:count]
+    """Return a user's posts on Truth Social, which has Mastodon's API."""
+    api, user, settings = Upstream(session, "truth"), username(user), session.resources.settings
+    secrets.add(token := str(lookup("UJIN_TRUTH_TOKEN", settings) or "").strip())
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    try:
+        return await _statuses(api, user, count, headers)
+    except PollError as error:
+        if error.status == 404 and lookup("UJIN_TRUTH_URL", settings):  # a mirror may have feeds
+            return (await _feed(api, f"/@{user}/feed.rss"))[:count]
+        if isinstance(error, Blocked) and error.status != 429 and not error.retry_after:
+            cure = "check" if token else "it needs a login, so set"
+            error.args = (f"{error}; {cure} UJIN_TRUTH_TOKEN, an account's access token",)
+        raise
 
 
 async def _feed(upstream: Upstream, path: str) -> list[Post]:
@@ -174,18 +194,24 @@ async def _feed(upstream: Upstream, path: str) -> list[Post]:
 async def mastodon_posts(session: Session, handle: str, count: int = 20) -> list[Post]:
     """Return the posts of `user@host` without replies. A boost gives the post that it boosts."""
     user, _, host = account(handle).partition("@")
-    api, posts = Upstream(session, "mastodon", host=host), list[Post]()
-    account_id = dig(await api.json(f"/api/v1/accounts/lookup?acct={user}"), "id")
+    return await _statuses(Upstream(session, "mastodon", host=host), user, count, {})
+
+
+async def _statuses(api: Upstream, user: str, count: int, headers: Mapping[str, str]) -> list[Post]:
+    posts = list[Post]()
+    account_id = dig(await api.json(f"/api/v1/accounts/lookup?acct={user}", headers), "id")
     if not isinstance(account_id, str):
         raise api.unreadable("is no account")
     path = f"/api/v1/accounts/{quote(account_id, safe='')}/statuses"
     query: dict[str, Any] = {"limit": min(count, _MASTODON_PAGE_SIZE), "exclude_replies": "true"}
     # `exclude_replies` still lets a reply to oneself through, so one page may not be enough.
     for _ in range(_MASTODON_PAGES):
-        statuses = await api.json(f"{path}?{urlencode(query)}")
+        statuses = await api.json(f"{path}?{urlencode(query)}", headers)
         if not isinstance(statuses, list) or not all(dig(status, "id") for status in statuses):
             raise api.unreadable("is no list of statuses")
         for status in (s.get("reblog") or s for s in statuses if not s.get("in_reply_to_id")):
+            if dig(status, "visibility") in ("private", "direct"):
+                continue  # the operator's login shows these, and callers share that login
             url, html = dig(status, "url") or dig(status, "uri"), dig(status, "content")
             posts.append({"url": str(url or ""), "text": html_to_text(str(html or ""))})
         if len(posts) >= count or len(statuses) < query["limit"]:
