@@ -86,7 +86,7 @@ def read_answer(reply: str) -> Answer | None:
     if (match := _ANSWER.match(reply[:2000])) is None:
         return None
     word, rest = match[1].lower(), [line.strip(' \t*_"`') for line in match[2].splitlines()]
-    if any(re.match(r"(yes|no)\s*([:.]|$)", line, re.IGNORECASE) for line in rest):
-        return None  # it has repeated the instructions, or given two answers
+    if word == "no" and re.search(r"\byes\b", match[2], re.IGNORECASE):
+        return None  # it has given both answers
     first = next(filter(None, rest), f"The model answered {word}.")
     return Answer(word == "yes", clip(first, _REASON_CHARS))
