@@ -45,7 +45,7 @@ def test_a_hint_only_lengthens_a_wait_and_never_past_max(age, ttl):
     keys = {"url": "http://127.0.0.1/", "base": 60, "min": 30, "max": 900, "jitter": "none"}
     job, clock = parse_target("rss", keys, Defaults()), Clock(0.0)
     target = Target(job, TargetState("id"), TargetStore(Database()), clock)
-    target.record(PollResult(max_age=age, ttl=ttl), 0.0, Random(1))
+    target.record(PollResult(max_age=age, feed_ttl=ttl), 0.0, Random(1))
     assert target.next_due == min(900, max(target.delay, age, ttl))
     assert target.interval.current < 100
     target.record(PollResult.failure("HTTP 500"), 0.0, Random(1))

@@ -169,7 +169,7 @@ class Target:
             self.breaker.on_success()
             wanted = interval.next_interval(now, result.changed)
             self.delay = interval.clamp(jittered(wanted, schedule.jitter, rng, self.delay))
-            self.ttl = self.ttl if result.ttl is None else result.ttl
+            self.ttl = self.ttl if result.feed_ttl is None else result.feed_ttl
             fresh_for = min(max(result.max_age, self.ttl), schedule.maximum)
             self.next_due = now + max(self.delay, fresh_for, result.retry_after or 0)
         else:  # a failure does not show that nothing changed, so the cadence ignores it

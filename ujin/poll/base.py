@@ -45,7 +45,7 @@ class PollResult:
     #: The seconds for which the reply is fresh by its headers, and by a feed's own `ttl`. That is
     #: None if the reply was a 304, which does not repeat it.
     max_age: float = field(default=0.0, repr=False, compare=False)
-    ttl: float | None = field(default=0.0, repr=False, compare=False)
+    feed_ttl: float | None = field(default=0.0, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.outcome is None:

@@ -281,7 +281,7 @@ class Source(Kind[C], ABC):
                 self.decide, old, pages, pages_digest, options, rule_id, cautious, poll
             )
         verdict.result.max_age = min((page.max_age for page in pages if page.url), default=0.0)
-        verdict.result.ttl = None if pages[0].status == 304 else self.ttl(pages)
+        verdict.result.feed_ttl = None if pages[0].status == 304 else self.ttl(pages)
         if caveat := self.caveat(pages):
             verdict.result.error = secrets.hide(caveat)
         return verdict
