@@ -53,7 +53,8 @@ def _mask(name: str, value: Any, kinds: KindRegistry, nested: bool = False) -> A
         return f"{value.partition('://')[0]}://{MASK}" if "://" in value else MASK
     if name == "headers" and isinstance(value, dict):
         return {k: v if _HARMLESS_HEADERS.fullmatch(k) else MASK for k, v in value.items()}
-    if SECRET_NAME.search(name) and (nested or name not in _PLAIN_KEYS):
+    is_sent = name in ("form", "body") and kinds is SOURCES and not nested
+    if is_sent or (SECRET_NAME.search(name) and (nested or name not in _PLAIN_KEYS)):
         return dict.fromkeys(value, MASK) if isinstance(value, dict) else MASK
     if name == "actions" and isinstance(value, dict) and value.get("action") in ("fill", "press"):
         return value | {"value": MASK} if "value" in value else value  # its `key` is a keyboard key

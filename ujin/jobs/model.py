@@ -34,7 +34,8 @@ Tags = Annotated[
 _NO_OUTPUTS = Outputs()
 _URL_KEYS = ("url", "list_url")
 # Reading a page needs none of these config keys, and they may hold secrets.
-_FETCH_ONLY_KEYS = ("headers", "cookies", "proxy", "actions", "json_body", "variables", "args")
+_SENT_KEYS = ("json_body", "form", "body", "variables", "args")
+_FETCH_ONLY_KEYS = ("headers", "cookies", "proxy", "actions", *_SENT_KEYS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,7 +158,9 @@ class Job:
         """
         urls = {name: url for name in _URL_KEYS if isinstance(url := config.get(name), Expanded)}
         several = given if isinstance(given := listed(config.get("urls")), list) else []
-        expanded = [url for url in (*urls.values(), *several) if isinstance(url, Expanded)]
+        form = config.get("form")  # a page may repeat what it was sent
+        sent = [config.get("body"), *(form.values() if isinstance(form, Mapping) else ())]
+        expanded = [v for v in (*urls.values(), *several, *sent) if isinstance(v, Expanded)]
         if not expanded or not isinstance(self.source, KindSpec):
             return self
         variables = tuple(pair for url in expanded for pair in url.variables)

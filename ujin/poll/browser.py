@@ -18,12 +18,12 @@ from ujin.extract.tree import checked_selector
 from ujin.fetch import Fetcher
 from ujin.handlers.render import Actions, Render
 from ujin.poll.source import Reading
-from ujin.poll.web import WebConfig, WebSource
+from ujin.poll.web import WebConfig, WebSource, keeping_login, recipe_identity
 from ujin.runtime.workers import Limits, workers
 from ujin.session import Session
 from ujin.store.baseline import Page, Validators
 from ujin.utils.threads import compute
-from ujin.utils.values import fingerprint, short_hash
+from ujin.utils.values import fingerprint
 
 _NOUNS = {"links": "link", "article": "article"}
 
@@ -53,9 +53,7 @@ class BrowserPollable(WebSource[BrowserConfig]):
         return f"browser:{self.config.extract}:{self.url}"
 
     def origin(self) -> list[Any]:
-        """Leave out the text that steps type, so that a new password keeps the state."""
-        steps = [{k: v for k, v in step.items() if k != "value"} for step in self.config.actions]
-        return ["browser", self.url, self.config.extract, steps]
+        return ["browser", self.url, self.config.extract, recipe_identity(self.config.actions)]
 
     def rendering(self, session: Session) -> Render:
         config = self.config
@@ -63,11 +61,7 @@ class BrowserPollable(WebSource[BrowserConfig]):
         return Render(backend=backend, actions=config.actions, headless=config.headless)
 
     def fetcher(self, session: Session, *trusted: str) -> Fetcher:
-        fetcher, config = super().fetcher(session, *trusted), self.config
-        if config.actions:  # a recipe may log in, so its cookies are kept between polls
-            login = config.url, config.actions, config.cookies, config.headers
-            fetcher.context.own_jar = short_hash(*login)
-        return fetcher
+        return keeping_login(super().fetcher(session, *trusted), self.config.actions)
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
         [page] = await super().fetch(session, None)

@@ -7,7 +7,8 @@ from ujin.config import Argv, Duration, Text
 from ujin.config.environment import Options
 from ujin.diff import Diff, diff_text
 from ujin.errors import PollError
-from ujin.extract.decode import decode
+from ujin.extract.decode import decode, sniff
+from ujin.poll.filters import Context, Filters, apply_filters
 from ujin.poll.source import Reading, Source, SourceConfig
 from ujin.runtime.programs import run_program
 from ujin.session import Session
@@ -21,6 +22,8 @@ class CommandConfig(SourceConfig):
     argv: Argv
     cwd: Text | None = None
     timeout_secs: Duration = 30.0
+    filters: Filters = ()
+    allow_empty: bool = False
 
 
 class CommandPollable(Source[CommandConfig]):
@@ -55,6 +58,10 @@ class CommandPollable(Source[CommandConfig]):
             text = pages[0].body.decode("utf-8-sig")
         except UnicodeDecodeError:
             text = decode(pages[0].body)
+        if filters := self.config.filters:
+            context = Context("", sniff(pages[0].body), options.regex_timeout_secs)
+            lines = apply_filters(filters, [text], context, allow_empty=self.config.allow_empty)
+            text = "\n".join(lines)
         return Reading(fingerprint(text), text, text)
 
     def diff(self, old: str | None, new: str) -> Diff:

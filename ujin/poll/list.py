@@ -14,6 +14,7 @@ from ujin.extract.listing import Item, Listing, ScrapeRules
 from ujin.extract.noise import RELATIVE_TIME
 from ujin.fetch.escalation import page_rendering
 from ujin.poll.doubts import size_of
+from ujin.poll.forms import RequestKeys, request_identity, submit
 from ujin.poll.source import Comparison, Reading, StoredReading
 from ujin.poll.web import WebConfig, WebSource, document_of, hinting_at_scripts, next_page
 from ujin.session import Session
@@ -22,8 +23,7 @@ from ujin.utils.threads import compute
 from ujin.utils.urls import host_of
 
 
-class ListConfig(ScrapeRules, WebConfig):
-    render: bool = False
+class ListConfig(ScrapeRules, WebConfig, RequestKeys):
     allow_empty: bool = False
     item_key: Text | None = None
 
@@ -47,20 +47,24 @@ class ListPollable(WebSource[ListConfig]):
         return without_credentials(self.config.list_url or self.url)
 
     def origin(self) -> list[Any]:
-        return ["list", self.first_url, self.config.render]
+        return ["list", self.first_url, self.config.render, *request_identity(self.config)]
 
     @property
     def conditional(self) -> bool:
         pagination = self.config.pagination
-        return not self.config.render and (pagination is None or pagination.max_pages == 1)
+        is_plain = self.config.is_plain_get and not self.config.render
+        return is_plain and (pagination is None or pagination.max_pages == 1)
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
         fetcher = self.fetcher(session, host_of(self.first_url))
         listing, pages = Listing(self.config), list[Page]()
         url: str | None = self.first_url
         while url:
-            render = page_rendering(session, url, self.config.render)
-            page = await next_page(fetcher, url, pages, validators, render=render)
+            if pages or self.config.is_plain_get:
+                render = page_rendering(session, url, self.config.render)
+                page = await next_page(fetcher, url, pages, validators, render=render)
+            else:
+                page = await submit(fetcher, self.config, url)
             pages.append(page)
             if page.status == 304 or not self.config.pagination:
                 break

@@ -4,40 +4,67 @@ import time
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
+
+from pydantic import model_validator
 
 from ujin.config.environment import Options
 from ujin.config.kind import stable_json
 from ujin.diff import Diff, diff_json, diff_text
 from ujin.diff.report import clip, note
 from ujin.diff.text import diff_lines, summary_of
+from ujin.errors import Broken
+from ujin.fetch import Fetcher
 from ujin.fetch.escalation import page_rendering
 from ujin.grading.habits import Habits
 from ujin.grading.page import Grade, Occasion, grade
-from ujin.handlers.render import Render
+from ujin.handlers.render import Actions, Render
 from ujin.poll.doubts import size_of
+from ujin.poll.forms import RequestKeys, request_identity, submit
 from ujin.poll.source import Comparison, Reading, StoredReading
 from ujin.poll.view import CompareKeys, View, view
-from ujin.poll.web import WebConfig, WebSource, hinting_at_scripts
+from ujin.poll.web import WebConfig, WebSource, hinting_at_scripts, keeping_login, recipe_identity
 from ujin.session import Session
-from ujin.store.baseline import Page
+from ujin.store.baseline import Page, Validators
 
 #: How many versions `ignore_seen` remembers.
 RECENT = 20
 _SOON_SECS = 6 * 3600
 
 
-class PageConfig(WebConfig, CompareKeys):
-    render: bool = False
+class PageConfig(WebConfig, RequestKeys, CompareKeys):
+    actions: Actions = ()
+
+    @model_validator(mode="after")
+    def _steps_follow_a_get(self) -> Self:
+        if self.actions and not self.is_plain_get:
+            raise ValueError("'actions' run in a browser, which takes no method, form or body")
+        return self
 
 
 class PageSource(WebSource[PageConfig]):
     Config = PageConfig
 
     def origin(self) -> list[Any]:
-        return ["rendered" if self.config.render else "page", self.url]
+        config = self.config
+        sent = [*request_identity(config), *recipe_identity(config.actions)]
+        return ["rendered" if config.render or config.actions else "page", self.url, *sent]
+
+    @property
+    def conditional(self) -> bool:
+        return self.config.is_plain_get and not self.config.actions
+
+    def fetcher(self, session: Session, *trusted: str) -> Fetcher:
+        return keeping_login(super().fetcher(session, *trusted), self.config.actions)
+
+    async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
+        if self.config.is_plain_get:
+            return await super().fetch(session, validators)
+        return [await submit(self.fetcher(session), self.config, self.url)]
 
     def rendering(self, session: Session) -> Render | None:
+        if self.config.actions:
+            return Render(backend="browser", actions=self.config.actions)
         return page_rendering(session, self.url, self.config.render)
 
     @property
@@ -56,7 +83,7 @@ class PageSource(WebSource[PageConfig]):
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         page = pages[0]
-        with hinting_at_scripts(page, rendered=self.config.render):
+        with hinting_at_scripts(page, rendered=self.config.render or bool(self.config.actions)):
             page_view = view(page, self.config, options.regex_timeout_secs)
             payload = self.payload(page, page_view)
         validators = {"etag": page.etag, "last_modified": page.last_modified}
@@ -75,12 +102,17 @@ class PageSource(WebSource[PageConfig]):
         recent: list[str] = stored.get("recent", [])
         others = (fp for fp in recent if fp != new.fingerprint)
         memory = stored | {"recent": [new.fingerprint, *others][:RECENT]}
+        self._check_it_sees(past, new, recent)
         if past is None or past.matches(new):
             return Comparison(changed=past is None, memory=memory)
         if self.config.ignore_seen and new.fingerprint in recent:
             return Comparison(changed=False, memory=memory, keeps_baseline=True)
         comparison = super().compare(past, new)._replace(memory=memory)
+        if new.value.muted:
+            return comparison._replace(changed=False, grade=Grade(new.value.muted))
         old: View | None = past.reading and past.reading.value
+        if old and old.muted:  # the awaited text counts wherever on the page it is
+            return comparison
         if not (self.grades and old and comparison.diff) or None in (old.root, new.value.root):
             return comparison
         habits = Habits.load(stored.get("habits"))
@@ -94,6 +126,24 @@ class PageSource(WebSource[PageConfig]):
             memory=memory | {"habits": habits.dump()},
             grade=found,
         )
+
+    def _check_it_sees(self, past: StoredReading | None, new: Reading, recent: list[str]) -> None:
+        """Raise `Broken` if the keys leave nothing to compare, and have never left anything.
+
+        Text that was there and has gone is a change, and so is its return.
+        """
+        config, now = self.config, new.value
+        if now.lines or now.is_json or now.size or config.allow_empty:
+            return
+        if not (config.selectors or config.exclude or config.ignore):
+            return
+        if past and past.baseline.version.fingerprint == new.fingerprint:
+            if len(recent) > 1 or not now.text:  # an empty element may be waiting for a notice
+                return
+        elif past and past.reading and past.reading.value.lines:
+            return
+        cause = "'ignore' leaves nothing" if now.text else "the chosen part has no text"
+        raise Broken(f"{cause} to compare; mend that, or set allow_empty to wait for some")
 
     def lines_of(self, value: View) -> Sequence[str] | None:
         return None if value.is_json else [line.compared for line in value.lines]

@@ -20,6 +20,7 @@ from ujin.extract.layout import Block, blocks_of
 from ujin.extract.pdf import pdf_lines
 from ujin.extract.profile import Patterns, Selectors
 from ujin.extract.tree import Element
+from ujin.poll.filters import Context, Filters, apply_filters, markup_of
 from ujin.store.baseline import Page
 from ujin.utils.values import fingerprint, parse_json
 
@@ -38,15 +39,20 @@ class CompareKeys(Config):
     compare: Compare | None = None
     selectors: Selectors = ()
     exclude: Selectors = ()
+    filters: Filters = ()
     ignore: Patterns = ()
     ignore_order: bool = False
     ignore_seen: bool = False
     allow_empty: bool = False
+    alert_if: Patterns = ()
+    alert_unless: Patterns = ()
 
     @model_validator(mode="after")
     def _bytes_have_no_parts(self) -> Self:
         if self.compare == "bytes" and (self.selectors or self.exclude or self.ignore):
             raise ValueError("compare: bytes takes no selectors, exclude or ignore; use html")
+        if self.compare == "bytes" and self.filters:
+            raise ValueError("compare: bytes takes no filters")
         return self
 
 
@@ -68,6 +74,8 @@ class View:
     sparse_rows: list[str] = field(default_factory=list)
     #: The tree of an HTML page without its excluded parts, if the whole page is compared.
     root: Element | None = None
+    #: Why a change to this version is minor, if `alert_if` or `alert_unless` makes it so.
+    muted: str | None = None
 
     def blocks(self) -> list[Block]:
         """Return its lines as they are compared, each marked as content or as furniture."""
@@ -77,10 +85,32 @@ class View:
 
 
 def view(page: Page, keys: CompareKeys, regex_timeout: float) -> View:
+    result = _view(page, keys, regex_timeout)
+    if not (keys.alert_if or keys.alert_unless):
+        return result
+    # JSON is searched as it is shown, since a reply may escape any character of its strings.
+    shown = pretty_json(result.data) if result.is_json else result.text
+    compared = shown if result.is_json else "\n".join(line.compared for line in result.lines)
+    if keys.alert_if and not any(_occurs(p, compared, regex_timeout) for p in keys.alert_if):
+        return replace(result, muted="the text has nothing that alert_if asks for")
+    if any(_occurs(pattern, shown, regex_timeout) for pattern in keys.alert_unless):
+        return replace(result, muted="the text has something that alert_unless names")
+    return result
+
+
+def _occurs(pattern: str, within: str, timeout: float) -> bool:
+    with limited(pattern, timeout):
+        search = compiled(pattern, regex.MULTILINE).search
+        return bool(search(within, timeout=timeout, concurrent=True))
+
+
+def _view(page: Page, keys: CompareKeys, regex_timeout: float) -> View:
     form = sniff(page.body, page.content_type)
     if form in ("binary", "pdf", "json") and keys.selectors:
         hint = "; use the api kind with a json_path" if form == "json" else ""
         raise Broken(f"selectors need HTML or XML, but the body is {_NAMES[form]}{hint}")
+    if keys.filters:
+        return _of_filtered(page, form, keys, regex_timeout)
     if form == "binary" or keys.compare == "bytes":
         return _of_bytes(page, form)
     if form == "pdf":
@@ -120,6 +150,21 @@ def _of_bytes(page: Page, form: Format) -> View:
     source = "" if form in ("binary", "pdf") else decode(page.body, page.content_type)
     lines = [Line(line, line) for line in source.splitlines()]
     return View(digest, {WHOLE: digest}, source, lines, size=len(page.body))
+
+
+def _of_filtered(page: Page, form: Format, keys: CompareKeys, regex_timeout: float) -> View:
+    """Build the view of what the filters leave of the body, or of its selected markup."""
+    if form == "binary":
+        raise Broken("filters need text, but the body is binary data")
+    parts = pdf_lines(page.body) if form == "pdf" else [decode(page.body, page.content_type)]
+    if keys.selectors or (keys.exclude and form in ("html", "xml")):
+        xml = form == "xml"
+        root = tree.parse_xml(parts[0]) if xml else tree.parse_html(parts[0])
+        regions = _select_regions(root, keys, xml=xml)
+        parts = [markup_of(match, xml=xml) for found in regions.values() for match in found]
+    context = Context(page.url, form, regex_timeout)
+    lines = apply_filters(keys.filters, parts, context, allow_empty=keys.allow_empty)
+    return _of_lines({WHOLE: lines}, keys.model_copy(update={"selectors": ()}), regex_timeout)
 
 
 def _of_lines(regions: dict[str, list[str]], keys: CompareKeys, regex_timeout: float) -> View:

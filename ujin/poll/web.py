@@ -12,7 +12,7 @@ from ujin.extract.decode import decode, sniff
 from ujin.extract.document import Document
 from ujin.extract.shell import is_shell
 from ujin.fetch import Fetcher, UrlConfig
-from ujin.handlers.render import Render
+from ujin.handlers.render import Actions, Render
 from ujin.poll.source import Recall, RuleId, Source, SourceConfig, Verdict
 from ujin.poll.upgrade import discount_embedded_content, predates_embedded_content
 from ujin.session import Session
@@ -104,6 +104,19 @@ class WebSource(Source[W]):
     def rendering(self, session: Session) -> Render | None:
         """Return the options for rendering the URL, or None for a plain download."""
         return None
+
+
+def recipe_identity(actions: Actions) -> list[Any]:
+    """Return the steps without the text that they type, so that a new password keeps the state."""
+    return [{k: v for k, v in step.items() if k != "value"} for step in actions]
+
+
+def keeping_login(fetcher: Fetcher, actions: Actions) -> Fetcher:
+    """Have a fetcher keep its cookies between polls if it has a recipe, which may log in."""
+    if actions:
+        config = fetcher.config
+        fetcher.context.own_jar = short_hash(config.url, actions, config.cookies, config.headers)
+    return fetcher
 
 
 def document_of(page: Page) -> Document:
