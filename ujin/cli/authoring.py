@@ -1,6 +1,9 @@
 """`ujin preview` and `ujin import`, which help to write a targets file."""
 
 import json
+import os
+import stat
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -91,41 +94,53 @@ def _show_lines(title: str, lines: list[str]) -> None:
 
 
 def import_(
-    file: Annotated[Path, flags.path_argument("FILE", "OPML, URLs or urlwatch's jobs.")],
+    file: Annotated[Path, flags.path_argument("FILE", "Another tool's file, zip or folder.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="PATH", help="Only save them, here.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", "-f", help="Replace that file.")] = False,
 ) -> None:
-    """Make targets from OPML, a list of URLs, or urlwatch's urls.yaml.
+    """Make targets from changedetection.io, urlwatch, OPML or a list of URLs.
 
-    They are printed, and saved as targets.yaml unless that exists.
+    They are printed with their secrets masked, and saved as targets.yaml unless that exists.
 
     \b
     Examples:
-      ujin import subscriptions.opml
+      ujin import changedetection-backup.zip
       ujin import ~/.config/urlwatch/urls.yaml -o pages.yaml
+      ujin import subscriptions.opml
     """
     from ujin.config.environment import Options
-    from ujin.config.yamlfile import read_bytes
-    from ujin.jobs.importing import import_targets
+    from ujin.jobs.importing import import_path
 
-    body = read_bytes(file, Options.load(), "file")
     try:
-        imported = import_targets(body)
+        imported = import_path(file, Options.load())
     except ConfigError as error:
-        raise ConfigError(f"{file}: {error}") from None
-    path, text = output or Path("targets.yaml"), imported.text().encode()
+        raise ConfigError(str(error) if str(file) in str(error) else f"{file}: {error}") from None
+    path, text = output or Path("targets.yaml"), imported.text()
     try:
         if may_write := force or not path.exists():
-            path.write_bytes(text)
+            # It may hold passwords, so a new file is for its owner alone.
+            path.touch(0o600)
+            path.write_bytes(text.encode())
     except OSError as error:
         raise ConfigError(f"cannot write {path}: {error.strerror}") from None
+    shown = text if output or _prints_to_a_file() else imported.text(mask_secrets=True)
     if output is None:
-        typer.echo(text, nl=False)
+        typer.echo(shown.encode(), nl=False)
     elif not may_write:
         raise ConfigError(f"{path} exists; --force replaces it")
-    for line in imported.lost:
-        err.print(inert(f"ujin: {line}", "yellow"))
+    for loss in imported.lost:
+        err.print(inert(f"ujin: {loss}", "yellow"))
     place = f"saved as {path}" if may_write else f"only printed, since {path} exists"
+    if shown != text:
+        place += "; secrets are printed as ***" + ("" if may_write else ", and -o PATH saves them")
     err.print(inert(f"ujin: {len(imported.targets)} target(s), {place}"))
+
+
+def _prints_to_a_file() -> bool:
+    """Return whether the output is redirected to a file, which is of no use with masks in it."""
+    try:
+        return stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
+    except (OSError, ValueError):
+        return False

@@ -73,7 +73,7 @@ class Select(Config):
 class Json(Config):
     """Keeps the values at a JSONPath, in a JSON reply or in the first script that has any."""
 
-    path: JsonPath = "$"
+    path: Annotated[tuple[JsonPath, ...], BeforeValidator(listed), Field(max_length=20)] = ("$",)
     #: With 0, each value is on one line, with its keys as they came. Otherwise they are sorted.
     indent: int = Field(4, ge=0, le=16)
     #: Whether a string is written without its quotes.
@@ -82,11 +82,13 @@ class Json(Config):
     @model_validator(mode="before")
     @classmethod
     def _short_form(cls, given: Any) -> Any:
-        return {"path": given} if isinstance(given, str) else given
+        return {"path": given} if isinstance(given, str | list) else given
 
     def run(self, source: str, context: Context) -> list[str]:
-        found = (jsonpath.find(self.path, data).values for data in _json_within(source))
-        return _bounded(map(self._written, next(filter(None, found), [])))
+        for data in _json_within(source):
+            if found := [v for path in self.path for v in jsonpath.find(path, data).values]:
+                return _bounded(map(self._written, found))
+        return []
 
     def _written(self, value: Any) -> str:
         if self.raw and isinstance(value, str):
@@ -115,6 +117,8 @@ class Extract(Config):
 
     pattern: Annotated[Patterns, Field(min_length=1, max_length=100)]
     to: Annotated[Text, Field(max_length=1000)] | None = None
+    #: Whether a regex that has groups gives only those, joined.
+    groups: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -125,8 +129,13 @@ class Extract(Config):
         return _bounded(
             piece
             for pattern in self.pattern
-            for piece in _pieces(pattern, self.to, source, context, between=False)
+            for piece in _pieces(pattern, self._template(pattern), source, context, between=False)
         )
+
+    def _template(self, pattern: str) -> str | None:
+        if self.to is None and self.groups and (count := compiled(pattern).groups):
+            return "".join(rf"\g<{number}>" for number in range(1, count + 1))
+        return self.to
 
 
 class Filter(Config):
