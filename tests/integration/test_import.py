@@ -1,10 +1,15 @@
 import json
+from pathlib import Path
 
 import pytest
 
-from tests.support import make_engine, outcomes, read_lines, watch
+from tests.support import make_engine, outcomes, read_lines, watch, write
 from tests.unit.test_import import jobs, watching
+from ujin.config.environment import Options
+from ujin.engine.poller import Poller
 from ujin.jobs.importing import import_targets
+from ujin.jobs.targets import load_targets
+from ujin.session.resources import Resources
 
 URLWATCH = r"""
 name: Shop
@@ -73,13 +78,13 @@ def offer(price, in_stock):
 )
 async def test_restock_settings_alert_as_they_did(site, settings, expected):
     given = {"url": site(), "processor": "restock_diff", "restock_settings": settings}
-    [job] = jobs(watching(given))
-    told = []
-    async with make_engine() as engine:
-        target = engine.add_job(job)
+    write("targets.yaml", watching(given).text())
+    poller, told = Poller(Resources.learning("targets.db", Options())), []
+    async with poller.open():
+        await poller.load(load_targets(Path("targets.yaml"), Options()))
         for number, state in enumerate([(100, 1), (100, 0), (100, 1), (99, 1), (50, 1)]):
             site["/"] = offer(*state)
-            await engine.poll_once(target)
+            await poller.sweep(list(poller.target_set.targets.values()))
             told += [number] * (len(read_lines("changes.jsonl")) - len(told))
     assert told == expected
 

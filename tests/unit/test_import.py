@@ -168,7 +168,7 @@ def test_notifications_go_where_they_went():
         for job in jobs(imported)
     ]
     assert hosts == [{"all"}, set(), {"fall"}, {"own"}, {"own", "add"}, {"add"}, {"all"}]
-    assert imported.text().count("all.test") == 1
+    assert imported.text().count("//all.test") == 1
     assert [*imported.tags] == ["add"]
     assert [loss.watch for loss in imported.lost] == ["http://a.test/3", "http://a.test/4"]
     assert "json://a" not in imported.text(mask_secrets=True)
@@ -192,6 +192,10 @@ def test_intervals_and_hours():
     assert [one.maximum for one in schedules] == [5400, 7 * 86400, 86400]
     assert first.active == ("sun 22:30-24:00", "mon 00:00-02:30")
     assert first.timezone == "Europe/Berlin"
+
+
+def test_a_title_loses_its_control_characters():
+    assert jobs(watching({"title": "\x1b[32mCafé\x1b[0m\nnews\0"}))[0].key == "Café news"
 
 
 def test_the_oldest_watches_have_tag_names_and_one_filter():

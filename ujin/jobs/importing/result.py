@@ -80,7 +80,7 @@ class Imported:
             _add_tags(earlier, tags)
             self.leave_out(place, "it is there already")
             return False
-        if name := " ".join(_disarmed(str(name or ""), "$ {").split()):
+        if name := _label(str(name or "")):
             key = name
             while key in self._names:
                 self._names[name] += 1
@@ -100,7 +100,7 @@ class Imported:
         return self._notify_sinks[url]
 
     def share_sinks(self) -> None:
-        """Move a sink to the top of the file if every target has it, or to a tag if just its do."""
+        """Move a sink to the top of the file or to a tag, if just those targets have it."""
         configs = [config for target in self.targets for config in target.values()]
         by_tag, by_sink = defaultdict[str, list[int]](list), defaultdict[int, list[int]](list)
         for number, config in enumerate(configs):
@@ -160,8 +160,6 @@ _Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"-?[\d.]+[e
 
 
 class _FileDumper(_Dumper):
-    ANCHOR_TEMPLATE = "notify%d"
-
     def ignore_aliases(self, data: Any) -> bool:
         return not (isinstance(data, dict) and data.keys() == {"notify"})
 
@@ -176,9 +174,14 @@ def _disarmed(text: str, replacement: str) -> str:
     return re.sub(r"\$\{(?=[A-Za-z_])", replacement, encodable_text(text))
 
 
+def _label(text: str) -> str:
+    """Return a name on one line, without a terminal's colour codes or other control characters."""
+    text = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", re.sub(r"\x1b\[[\d;]*m", "", text))
+    return " ".join(_disarmed(text, "$ {").split())
+
+
 def _add_tags(config: dict[str, Any], tags: Iterable[str]) -> None:
-    names = (" ".join(re.sub(r"[\x00-\x1f]", " ", tag).split()) for tag in tags)
-    short = (_disarmed(name, "$ {")[:_MAX_TAG_CHARS].strip() for name in names if name)
+    short = (name[:_MAX_TAG_CHARS].strip() for name in map(_label, tags) if name)
     if merged := list(dict.fromkeys([*config.get("tags", ()), *short])):
         config["tags"] = merged[:_MAX_TAGS]
 
