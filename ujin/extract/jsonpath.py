@@ -90,7 +90,7 @@ class _Metered:
 
 class _Object(_Metered, Mapping[str, Any]):
     def __iter__(self) -> Iterator[str]:
-        return iter(self.data)
+        yield from self.data
 
 
 class _Array(_Metered, Sequence[Any]):
