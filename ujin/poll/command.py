@@ -8,7 +8,7 @@ from ujin.config.environment import Options
 from ujin.diff import Diff, diff_text
 from ujin.errors import PollError
 from ujin.extract.decode import decode, sniff
-from ujin.poll.filters import Context, Filters, apply_filters
+from ujin.poll.filters import FilterContext, Filters, apply_filters
 from ujin.poll.source import Reading, Source, SourceConfig
 from ujin.runtime.programs import run_program
 from ujin.session import Session
@@ -59,7 +59,7 @@ class CommandPollable(Source[CommandConfig]):
         except UnicodeDecodeError:
             text = decode(pages[0].body)
         if filters := self.config.filters:
-            context = Context("", sniff(pages[0].body), options.regex_timeout_secs)
+            context = FilterContext("", sniff(pages[0].body), options.regex_timeout_secs)
             lines = apply_filters(filters, [text], context, allow_empty=self.config.allow_empty)
             text = "\n".join(lines)
         return Reading(fingerprint(text), text, text)

@@ -29,14 +29,14 @@ _END_TAG = re.compile(r"</\w+>")
 _JSONP = re.compile(r"[\w.$]+\s*\((.*)\);?", re.DOTALL)
 
 
-class Context(NamedTuple):
+class FilterContext(NamedTuple):
     url: str
     #: The format of the body, as `sniff` names it.
     form: str
     regex_timeout: float
 
 
-class Select(Config):
+class SelectFilter(Config):
     """Keeps the markup of the elements that match."""
 
     selector: Annotated[Selectors, Field(min_length=1)]
@@ -50,7 +50,7 @@ class Select(Config):
     def _short_form(cls, given: Any) -> Any:
         return {"selector": given} if isinstance(given, str | list) else given
 
-    def run(self, source: str, context: Context) -> list[str]:
+    def run(self, source: str, context: FilterContext) -> list[str]:
         # XML is often labelled as HTML, and selectors are often written for XML read as HTML.
         is_xml = context.form == "xml"
         found = self._matches(source, xml=is_xml) or self._matches(source, xml=not is_xml)
@@ -70,7 +70,7 @@ class Select(Config):
         return _bounded(markup_of(match, xml=xml) for match in kept)
 
 
-class Json(Config):
+class JsonFilter(Config):
     """Keeps the values at a JSONPath, in a JSON reply or in the first script that has any."""
 
     path: Annotated[tuple[JsonPath, ...], BeforeValidator(listed), Field(max_length=20)] = ("$",)
@@ -84,7 +84,7 @@ class Json(Config):
     def _short_form(cls, given: Any) -> Any:
         return {"path": given} if isinstance(given, str | list) else given
 
-    def run(self, source: str, context: Context) -> list[str]:
+    def run(self, source: str, context: FilterContext) -> list[str]:
         for data in _json_within(source):
             if found := [v for path in self.path for v in jsonpath.find(path, data).values]:
                 return _bounded(map(self._written, found))
@@ -97,7 +97,7 @@ class Json(Config):
         return json.dumps(value, ensure_ascii=False, indent=indent, sort_keys=bool(indent))
 
 
-class Replace(Config):
+class ReplaceFilter(Config):
     """Replaces each match of a regex. `to` may name its groups, as in `\\1`."""
 
     pattern: Pattern
@@ -108,11 +108,11 @@ class Replace(Config):
     def _short_form(cls, given: Any) -> Any:
         return {"pattern": given} if isinstance(given, str) else given
 
-    def run(self, source: str, context: Context) -> list[str]:
+    def run(self, source: str, context: FilterContext) -> list[str]:
         return ["".join(_bounded(_pieces(self.pattern, self.to, source, context, between=True)))]
 
 
-class Extract(Config):
+class ExtractFilter(Config):
     """Keeps the matches of some regexes, each on a line: the whole match, or else `to`."""
 
     pattern: Annotated[Patterns, Field(min_length=1, max_length=100)]
@@ -125,7 +125,7 @@ class Extract(Config):
     def _short_form(cls, given: Any) -> Any:
         return {"pattern": given} if isinstance(given, str | list) else given
 
-    def run(self, source: str, context: Context) -> list[str]:
+    def run(self, source: str, context: FilterContext) -> list[str]:
         return _bounded(
             piece
             for pattern in self.pattern
@@ -138,18 +138,18 @@ class Extract(Config):
         return self.to
 
 
-class Filter(Config):
+class TextFilter(Config):
     """One step, which has exactly one of these keys."""
 
-    select: Select | None = None
+    select: SelectFilter | None = None
     text: bool = False
     links: bool = False
     strip_tags: bool = False
-    jsonpath: Json | None = None
+    jsonpath: JsonFilter | None = None
     keep: Patterns = ()
     drop: Patterns = ()
-    replace: Replace | None = None
-    extract: Extract | None = None
+    replace: ReplaceFilter | None = None
+    extract: ExtractFilter | None = None
     sort: bool = False
     unique: bool = False
 
@@ -163,7 +163,7 @@ class Filter(Config):
     def name(self) -> str:
         return next(name for name, value in self if value)
 
-    def run(self, parts: list[str], context: Context) -> list[str]:
+    def run(self, parts: list[str], context: FilterContext) -> list[str]:
         if self.text or self.links:
             return [line for part in parts for line in self._visible_lines(part, context)]
         source = "\n".join(parts)
@@ -181,7 +181,7 @@ class Filter(Config):
         }
         return [line for line in lines if (line in found) == bool(self.keep)]
 
-    def _visible_lines(self, part: str, context: Context) -> list[str]:
+    def _visible_lines(self, part: str, context: FilterContext) -> list[str]:
         if context.form != "html" and not _END_TAG.search(part):
             return part.splitlines()
         if context.form == "xml":
@@ -193,18 +193,18 @@ class Filter(Config):
 
 def _filter(given: Any) -> Any:
     given = {given: True} if isinstance(given, str) else given
-    return Filter.parse(given) if isinstance(given, Mapping) else given
+    return TextFilter.parse(given) if isinstance(given, Mapping) else given
 
 
 Filters = Annotated[
-    tuple[Annotated[Filter, BeforeValidator(_filter)], ...],
+    tuple[Annotated[TextFilter, BeforeValidator(_filter)], ...],
     BeforeValidator(listed),
     Field(max_length=50),
 ]
 
 
 def apply_filters(
-    filters: Sequence[Filter], parts: list[str], context: Context, *, allow_empty: bool
+    filters: Sequence[TextFilter], parts: list[str], context: FilterContext, *, allow_empty: bool
 ) -> list[str]:
     """Return the lines that are left. Raise `Broken` at a filter that leaves none."""
     for number, step in enumerate(filters, 1):
@@ -262,7 +262,7 @@ def _matching(pattern: str, lines: list[str], seconds: float) -> list[str]:
 
 
 def _pieces(
-    pattern: str, template: str | None, source: str, context: Context, *, between: bool
+    pattern: str, template: str | None, source: str, context: FilterContext, *, between: bool
 ) -> Iterator[str]:
     """Yield each match as `template` rewrites it, and with `between` the text around them."""
     end, seconds = 0, context.regex_timeout

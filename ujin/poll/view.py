@@ -20,7 +20,7 @@ from ujin.extract.layout import Block, blocks_of
 from ujin.extract.pdf import pdf_lines
 from ujin.extract.profile import Patterns, Selectors
 from ujin.extract.tree import Element
-from ujin.poll.filters import Context, Filters, apply_filters, markup_of
+from ujin.poll.filters import FilterContext, Filters, apply_filters, markup_of
 from ujin.store.baseline import Page
 from ujin.utils.values import fingerprint, parse_json
 
@@ -162,7 +162,7 @@ def _of_filtered(page: Page, form: Format, keys: CompareKeys, regex_timeout: flo
         root = tree.parse_xml(parts[0]) if xml else tree.parse_html(parts[0])
         regions = _select_regions(root, keys, xml=xml)
         parts = [markup_of(match, xml=xml) for found in regions.values() for match in found]
-    context = Context(page.url, form, regex_timeout)
+    context = FilterContext(page.url, form, regex_timeout)
     lines = apply_filters(keys.filters, parts, context, allow_empty=keys.allow_empty)
     return _of_lines({WHOLE: lines}, keys.model_copy(update={"selectors": ()}), regex_timeout)
 

@@ -8,8 +8,8 @@ from ujin.errors import ConfigError
 from ujin.jobs.importing.changedetection_filters import compare_keys, product_keys
 from ujin.jobs.importing.changedetection_model import (
     Day,
+    GlobalSettings,
     Restock,
-    Settings,
     Shared,
     Tag,
     Timing,
@@ -65,7 +65,9 @@ def convert(document: Any, files: Files) -> Imported:
         )
     else:
         raise ConfigError("it is JSON, but not changedetection.io's url-watches.json")
-    settings = Settings.parse(document.get("settings", {}) if isinstance(document, dict) else None)
+    settings = GlobalSettings.parse(
+        document.get("settings", {}) if isinstance(document, dict) else None
+    )
     store = _Datastore(settings, files, imported)
     parsed = []
     for uuid, given in watches.items():
@@ -83,7 +85,7 @@ def convert(document: Any, files: Files) -> Imported:
 class _Datastore:
     """The settings and the tags, which decide much of what each watch does."""
 
-    def __init__(self, settings: Settings, files: Files, imported: Imported) -> None:
+    def __init__(self, settings: GlobalSettings, files: Files, imported: Imported) -> None:
         self._settings, self._files, self._imported = settings, files, imported
         self._app, self._requests = settings.application, settings.requests
         self._tags = dict(self._app.tags)

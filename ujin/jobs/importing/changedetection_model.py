@@ -16,7 +16,7 @@ def _without_blanks(given: Any) -> Any:
 Lines = Annotated[list[Text], BeforeValidator(_without_blanks)]
 
 
-class Record(BaseModel):
+class StoredObject(BaseModel):
     """A stored object. It has many keys that are no settings, and null or "" for an unset one."""
 
     model_config = ConfigDict(extra="allow", allow_inf_nan=False, defer_build=True)
@@ -40,7 +40,7 @@ class Record(BaseModel):
         return (self.model_extra or {}).get(key)
 
 
-class Interval(Record):
+class TimeSpan(StoredObject):
     weeks: float = 0
     days: float = 0
     hours: float = 0
@@ -53,21 +53,21 @@ class Interval(Record):
         return (hours * 60 + self.minutes) * 60 + self.seconds
 
 
-class Day(Record):
+class Day(StoredObject):
     enabled: bool = False
     start_time: str = "00:00"
-    duration: Interval = Interval.model_construct()
+    duration: TimeSpan = TimeSpan.model_construct()
 
 
-class Week(Record):
+class Week(StoredObject):
     """The hours within which a watch is checked. Each weekday's name is a key."""
 
     enabled: bool = False
     timezone: str = ""
 
 
-class Timing(Record):
-    time_between_check: Interval = Interval.model_construct()
+class Timing(StoredObject):
+    time_between_check: TimeSpan = TimeSpan.model_construct()
     minutes_between_check: float = 0
     time_schedule_limit: Week = Week.model_construct()
 
@@ -76,7 +76,7 @@ class Timing(Record):
         return self.time_between_check.total or self.minutes_between_check * 60
 
 
-class Restock(Record):
+class Restock(StoredObject):
     in_stock_processing: str = "in_stock_only"
     follow_price_changes: bool = True
     price_change_min: float = 0
@@ -84,13 +84,13 @@ class Restock(Record):
     price_change_threshold_percent: float = 0
 
 
-class Step(Record):
+class BrowserStep(StoredObject):
     operation: str = ""
     selector: Text = ""
     optional_value: Text = ""
 
 
-class Rule(Record):
+class WatchCondition(StoredObject):
     field: str = ""
     operator: str = ""
     value: Text = ""
@@ -134,10 +134,10 @@ class Watch(Shared):
     headers: dict[str, Text] = {}
     method: str = "GET"
     body: Text = ""
-    browser_steps: list[Step] = []
+    browser_steps: list[BrowserStep] = []
     webdriver_delay: float = 0
     webdriver_js_execute_code: str = ""
-    conditions: list[Rule] = []
+    conditions: list[WatchCondition] = []
     conditions_match_logic: str = "ALL"
     check_unique_lines: bool = False
     remove_duplicate_lines: bool = False
@@ -149,7 +149,7 @@ class Watch(Shared):
     in_stock_only: bool = True
 
 
-class Proxy(Record):
+class NamedProxy(StoredObject):
     proxy_name: Text = ""
     proxy_url: str = ""
 
@@ -157,11 +157,11 @@ class Proxy(Record):
 class Requests(Timing):
     timeout: float = 45
     proxy: str = ""
-    extra_proxies: list[Proxy] = []
+    extra_proxies: list[NamedProxy] = []
     default_ua: dict[str, str | None] = {}
 
 
-class Application(Record):
+class Application(StoredObject):
     all_paused: bool = False
     all_muted: bool = False
     empty_pages_are_a_change: bool = False
@@ -175,7 +175,7 @@ class Application(Record):
     tags: dict[str, Tag] = {}
 
 
-class Settings(Record):
+class GlobalSettings(StoredObject):
     headers: dict[str, Text] = {}
     requests: Requests = Requests.model_construct()
     application: Application = Application.model_construct()

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from ujin.jobs.importing.changedetection_model import Step, Watch
+from ujin.jobs.importing.changedetection_model import BrowserStep, Watch
 
 _FIND_ALL = """const all = selector => {
   if (!selector.startsWith('/')) return [...document.querySelectorAll(selector)];
@@ -43,7 +43,7 @@ def actions_of(watch: Watch, url: str, delay: float, lost: list[str]) -> list[di
     return actions
 
 
-def _actions(step: Step, url: str, focused: str) -> list[dict[str, Any]]:
+def _actions(step: BrowserStep, url: str, focused: str) -> list[dict[str, Any]]:
     selector, value = re.sub(r"^(?:xpath|css)[=:]", "", step.selector.strip()), step.optional_value
     match step.operation:
         case "Goto site":

@@ -7,7 +7,7 @@ from typing import Any
 
 from ujin.errors import ConfigError
 from ujin.jobs.importing import queries
-from ujin.poll.filters import Filter
+from ujin.poll.filters import TextFilter
 
 #: The option that a filter's bare value stands for.
 _MAIN_OPTIONS = {
@@ -140,7 +140,7 @@ def _valid(steps: list[Any] | None) -> list[Any] | None:
     try:
         for step in steps or ():
             if isinstance(step, dict):
-                Filter.parse(step)
+                TextFilter.parse(step)
     except ConfigError:
         return None
     return steps
