@@ -5,6 +5,8 @@ from typing import NamedTuple, Protocol
 from ujin.adapt.holds import WAIT_STATUSES
 
 REFUSALS = (429, 503)
+#: The statuses with which a host keeps us out. With a 404, only one page is missing.
+DENIALS = (401, 403, 407, 429, 451)
 
 _FIRST_GAP = 0.5
 # A 503 may be an outage and not a rate limit, so it widens the gap to 10 s at most.
@@ -66,7 +68,7 @@ def with_response(
         rate_limit_count=record.rate_limit_count + (status == 429),
         last_seen=now,
         held_until=max(record.held_until, now + (retry_after or 0) if holds else 0),
-        health=record.health + 0.2 * ((not failed and status != 429) - record.health),
+        health=record.health + 0.2 * ((not failed and status not in DENIALS) - record.health),
         latencies=latencies,
     )
 

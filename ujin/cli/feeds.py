@@ -98,7 +98,8 @@ def follow(
     from ujin.watchlists.reader import source_at
 
     library, url = _library(ctx), url if "://" in url else f"https://{url}"
-    source = library.fetch(lambda backend: source_at(backend, url, as_site=site), url)
+    known = library.sources.all()
+    source = library.fetch(lambda backend: source_at(backend, url, as_site=site, known=known), url)
     library.follow([source._replace(name=name or source.name, tags=tuple(tag or ()))])
 
 

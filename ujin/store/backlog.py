@@ -1,12 +1,13 @@
 """The outbox as an operator sees it: what is stuck, and ways to retry, drop or move it."""
 
+import sqlite3
 import time
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from ujin.store.addresses import SinkRef
 from ujin.store.database import Database
-from ujin.store.outbox import AT_ONCE, ROWS, describe_rows, redirect, remove, reorder
+from ujin.store.outbox import AT_ONCE, ROWS, describe_rows, read_entries, redirect, remove, reorder
 from ujin.store.snapshots import StoredTarget
 
 # A pending row is failing if its sink has asked us to wait, or if the first row in the queue for
@@ -17,6 +18,12 @@ _FAILING = """NOT parked AND (held_until > :now OR (
     ORDER BY first.seq LIMIT 1
 ))"""
 _WITH_SINKS = "outbox LEFT JOIN sinks ON sinks.id = sink"
+# A digest is queued under no target, and belongs to each whose traits have the start of its sink.
+_IS_DIGEST_OF = "target = 'digest' AND instr({traits}, substr(sink, 1, 8))"
+_OF_TARGET = "(target = :target OR {})".format(
+    _IS_DIGEST_OF.format(traits="(SELECT traits FROM targets WHERE id = :target)")
+)
+_ASKED_TO_WAIT = "it has asked us to wait"
 
 
 class BacklogCounts(NamedTuple):
@@ -52,18 +59,52 @@ class Backlog:
         """Return the count, age and last error of a target's stuck events, for each sink."""
         stuck = []
         with self._db.reading() as db:
-            for sink, failing, parked, since in db.execute(
-                f"SELECT sink, total({_FAILING}), total(parked), min(queued_at) FROM {_WITH_SINKS}"
-                f" WHERE target = :target AND (parked OR {_FAILING}) GROUP BY sink ORDER BY 4",
+            for *lane, failing, parked, since in db.execute(
+                f"SELECT target, sink, total({_FAILING}), total(parked), min(queued_at)"
+                f" FROM {_WITH_SINKS} WHERE {_OF_TARGET} AND (parked OR {_FAILING})"
+                " GROUP BY target, sink ORDER BY 5",
                 {"now": time.time(), "target": target},
             ).fetchall():
                 latest = "target = ? AND outbox.sink = ?"
                 latest += " ORDER BY outbox.error IS NULL, tried_at DESC LIMIT 1"
-                [row] = describe_rows(db, latest, target, sink).values()
+                [row] = describe_rows(db, latest, *lane).values()
                 counts = {"failing": int(failing), "parked": int(parked), "since": since}
-                error = row["error"] or "it has asked us to wait"
+                error = row["error"] or _ASKED_TO_WAIT
                 stuck.append({"sink": row["sink"], "to": row["to"], **counts, "error": error})
         return stuck
+
+    def stuck_targets(self) -> list[str]:
+        """Return the row ids of the targets for which `undelivered` would list something."""
+        with self._db.reading() as db:
+            rows = db.execute(
+                f"WITH lanes AS (SELECT DISTINCT target, sink FROM {_WITH_SINKS}"
+                " WHERE parked OR due NOTNULL AND (attempts OR held_until > ?))"
+                " SELECT target FROM lanes UNION SELECT id FROM lanes CROSS JOIN targets"
+                f" WHERE {_IS_DIGEST_OF.format(traits='traits')}",
+                [time.time()],
+            )
+            return [target for (target,) in rows]
+
+    def page(self, offset: int, limit: int) -> list[dict[str, Any]]:
+        """Return waiting deliveries, each with why it waits and when its queue is next tried.
+
+        The first of each queue comes first, then the parked ones, and then those that wait their
+        turn. So no long queue hides the trouble of another.
+        """
+        order = "1 ORDER BY due ISNULL, NOT parked, seq LIMIT ? OFFSET ?"
+        with self._db.reading() as db:
+            rows = describe_rows(db, order, limit, offset)
+            return [{"seq": seq, **row, **_wait_of(db, seq)} for seq, row in rows.items()]
+
+    def parked(self, limit: int) -> list[int]:
+        with self._db.reading() as db:
+            query = "SELECT seq FROM outbox WHERE parked ORDER BY seq LIMIT ?"
+            return [seq for (seq,) in db.execute(query, [limit])]
+
+    def event(self, seq: int) -> dict[str, Any]:
+        """Return the event of a delivery, which is empty if that no longer waits."""
+        with self._db.reading() as db:
+            return next((entry.event for entry in read_entries(db, "seq = ?", seq)), {})
 
     def entries(self) -> list[BacklogEntry]:
         """Return every waiting delivery, oldest first."""
@@ -107,3 +148,19 @@ class Backlog:
         with self._db.writing() as db:
             for sink, rows in moves.items():
                 redirect(db, rows, sink)
+
+
+def _wait_of(db: sqlite3.Connection, seq: int) -> dict[str, Any]:
+    """Return the error and the next try of the first row in a pending row's queue."""
+    row = db.execute(
+        "SELECT first.seq, first.error, coalesce(first.due, 0), coalesce(held_until, 0)"
+        " FROM outbox LEFT JOIN sinks ON sinks.id = outbox.sink JOIN outbox AS first"
+        " ON first.target = outbox.target AND first.sink = outbox.sink AND first.parked = 0"
+        " WHERE outbox.seq = ? AND NOT outbox.parked ORDER BY first.seq LIMIT 1",
+        [seq],
+    ).fetchone()
+    if row is None:
+        return {"next_try": None, "is_behind": False}
+    first, error, due, held_until = row
+    error = error or (_ASKED_TO_WAIT if held_until > time.time() else None)
+    return {"error": error, "next_try": max(due, held_until), "is_behind": first != seq}

@@ -103,7 +103,7 @@ def succeed(db: sqlite3.Connection, target: str, key: str, owner: str) -> bool:
     rows = db.execute(query, (key, owner, target)).fetchall()
     for old, notices in rows:
         move_lanes(db, old, target)
-        for table in ("snapshots", "dismissals"):
+        for table in ("snapshots", "dismissals", "inbox"):
             db.execute(f"UPDATE OR IGNORE {table} SET target = ? WHERE target = ?", (target, old))
         if notices % 2:
             db.execute("UPDATE targets SET notices = notices + 1 WHERE id = ?", (old,))

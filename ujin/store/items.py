@@ -4,6 +4,7 @@ Each entry has one original row, which is what the reader shows. The first watch
 it makes that row its own, and any other job gets a copy, since each has its own filters and runs.
 """
 
+import json
 import sqlite3
 import time
 from collections.abc import Mapping, Sequence
@@ -20,7 +21,8 @@ FLAGS = ("flagged", "reviewed", "queued_for_briefing", "bookmarked")
 
 _SHOWN = ("id", "source_id", "job_id", "run_id", *CONTENT, "status", *FLAGS, "created_at")
 _SELECT = (
-    f"SELECT {', '.join(f'items.{name}' for name in _SHOWN)}, sources.name AS source"
+    f"SELECT {', '.join(f'items.{name}' for name in _SHOWN)},"
+    " coalesce(sources.name, source_name) AS source"
     " FROM items LEFT JOIN sources ON sources.id = source_id"
 )
 #: The condition that some job has ingested an entry.
@@ -28,6 +30,12 @@ _INGESTED = (
     "(status = 'ingested' OR EXISTS"
     " (SELECT 1 FROM items AS copy WHERE copy.original = items.id AND copy.status = 'ingested'))"
 )
+#: The condition that an entry has been read in no source that carries it.
+_UNREAD_ANYWHERE = (
+    "NOT EXISTS (SELECT 1 FROM items AS twin WHERE twin.story = items.story AND twin.reviewed)"
+)
+#: When an entry was published. A date after its arrival is wrong, and would keep it on top.
+_PUBLISHED = "min(coalesce(0 + strftime('%s', published), items.created_at), items.created_at)"
 #: The flags that all the copies of an entry share.
 _SHARED_FLAGS = ("reviewed", "bookmarked")
 #: A new job takes this many of the entries that a source had before it.
@@ -76,19 +84,26 @@ class Items:
         *,
         originals: bool = False,
         ingested: bool = False,
+        distinct: bool = False,
     ) -> list[Item]:
-        """Return the matching items, the newest first. None in `equal` matches any value."""
+        """Return the matching items, the newest first. None in `equal` matches any value.
+
+        With `distinct`, an entry that several sources carry is returned once.
+        """
         given = {name: value for name, value in equal.items() if value is not None}
         conditions = [f"items.{name} = ?" for name in given] + ["original IS NULL"] * originals
         conditions += [_INGESTED] * ingested
+        conditions += [_UNREAD_ANYWHERE] * (distinct and given.get("reviewed") is False)
         values = [row_id(value) if isinstance(value, int) else value for value in given.values()]
         for match in matches:
             test = "fold({}) = ?" if match.whole else "instr(fold({}), ?)"
             conditions.append(f"({' OR '.join(map(test.format, match.columns))})")
             values += [storable(match.text).casefold()] * len(match.columns)
         where = " AND ".join(conditions) or "1"
+        if distinct:
+            where = f"items.id IN (SELECT min(id) FROM items WHERE {where} GROUP BY story)"
         # To a reader, the newest is what was published last, whichever source was fetched first.
-        order = "coalesce(0 + strftime('%s', published), items.created_at) DESC, " * originals
+        order = f"{_PUBLISHED} DESC, " * originals
         return self._select(
             f"WHERE {where} ORDER BY {order}items.id DESC LIMIT ? OFFSET ?", *values, limit, offset
         )
@@ -108,6 +123,16 @@ class Items:
                     where = f"id = {entry} OR original = {entry}"
                 rows = [{"id": row_id(item), "value": value} for item in items]
                 db.executemany(f"UPDATE items SET {name} = :value WHERE {where}", rows)
+
+    def twins(self, items: Sequence[int]) -> list[int]:
+        """Return the originals of these items, in every source that carries their entries."""
+        with self._db.reading() as db:
+            rows = db.execute(
+                "SELECT id FROM items WHERE +original IS NULL AND story IN"
+                " (SELECT story FROM items WHERE id IN (SELECT value FROM json_each(?)))",
+                [json.dumps(items)],
+            )
+            return [item for (item,) in rows]
 
     def untaken(self, job: int, source: int) -> list[Item]:
         """Return a source's entries that are newer than all that a job has taken, oldest first."""

@@ -419,6 +419,26 @@ MIGRATIONS: list[tuple[str, ...]] = [
             body BLOB NOT NULL,         -- the net change, as compressed JSON
             PRIMARY KEY (sink, target)
         )""",
+        # How far each target's snapshots have been read. One with no row has nothing unread.
+        """CREATE TABLE inbox (
+            target TEXT PRIMARY KEY REFERENCES targets ON DELETE CASCADE,
+            read INTEGER NOT NULL,      -- these three are versions: the last that was read,
+            latest INTEGER NOT NULL,    -- the last change,
+            alert INTEGER NOT NULL,     -- and the last change that was not minor
+            alerted_at REAL NOT NULL,
+            mark INTEGER,               -- names the marking that last moved `read`,
+            read_before INTEGER         -- and this is what undoing it restores
+        )""",
+        # The name that its source had when that was deleted.
+        "ALTER TABLE items ADD COLUMN source_name TEXT",
+        # What an entry has in common with itself as read from another address of its feed.
+        """ALTER TABLE items ADD COLUMN story TEXT AS (coalesce(
+            replace(substr(nullif(url, ''), instr(url, '://')), '://www.', '://')
+            || ' ' || coalesce(title, '')
+            || ' ' || coalesce(nullif(published, ''), substr(summary, 1, 200), ''),
+            name
+        ))""",
+        "CREATE INDEX items_by_story ON items (story)",
     ),
 ]
 

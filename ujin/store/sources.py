@@ -90,7 +90,9 @@ class Sources:
             db.execute(query, (time.time(), error, source))
 
     def delete(self, source: FollowedSource) -> None:
-        """Delete a source and its target. Its items stay, with no source."""
+        """Delete a source and its target. Its items stay, with only its name."""
         with self._db.writing() as db:
+            query = "UPDATE items SET source_name = ? WHERE source_id = ?"
+            db.execute(query, (source.name, source.id))
             db.execute("DELETE FROM sources WHERE id = ?", [source.id])
             db.execute("DELETE FROM targets WHERE owner = ? AND key = ?", (OWNER, source.key))

@@ -12,6 +12,7 @@ from ujin.store.claims import Claim, settle, succeed
 from ujin.store.database import Database
 from ujin.store.dismissals import load_dismissals
 from ujin.store.history import add_result
+from ujin.store.inbox import add_unread
 from ujin.store.items import NewItems, add_items
 from ujin.store.outbox import PendingEvents, enqueue
 from ujin.store.series import NewPoints, add_points
@@ -164,6 +165,7 @@ class TargetStore:
                 add_result(db, *result)
             if snapshot:
                 add_snapshot(db, target, snapshot, blobs[::2])
+                add_unread(db, target)
             if new_items:
                 add_items(db, new_items)
             if points:

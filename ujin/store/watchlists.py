@@ -130,10 +130,11 @@ class Watchlists:
             if not db.execute("DELETE FROM briefings WHERE id = ?", [row_id(briefing)]).rowcount:
                 raise NotFound(f"there is no output {briefing}")
 
-    def briefings(self, limit: int = 50) -> list[dict[str, Any]]:
+    def briefings(self, limit: int = 50, offset: int = 0) -> list[dict[str, Any]]:
         with self._db.reading() as db:
             rows = db.execute(
-                f"SELECT {_BRIEFING} FROM briefings ORDER BY id DESC LIMIT ?", [limit]
+                f"SELECT {_BRIEFING} FROM briefings ORDER BY id DESC LIMIT ? OFFSET ?",
+                (limit, offset),
             )
             return as_dicts(rows, "item_ids")
 

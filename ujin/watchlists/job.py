@@ -135,7 +135,11 @@ class _WatchlistRun:
 
     async def _ingest(self, announced: int) -> list[Item]:
         stats = self._stats
-        await map_concurrently(sources := await self.sources(), self._take)
+        sources: list[FollowedSource] = []
+        # Whoever adds a source and then asks for a run joins this one, so it looks for more.
+        while added := await self._sources_besides(sources):
+            await map_concurrently(added, self._take)
+            sources += added
         items = await self._db.run(self._items.ingested, self._job, announced + 1, self.number)
         if self._config.ingest_prefs.persist_to_media_db:
             stats["documents"] = await self._persist(sources, items)
@@ -144,6 +148,10 @@ class _WatchlistRun:
         if not sources:
             self.errors.append({"source_id": None, "error": "no active source is in its scope"})
         return items
+
+    async def _sources_besides(self, taken: Sequence[FollowedSource]) -> list[FollowedSource]:
+        ids = {source.id for source in taken}
+        return [source for source in await self.sources() if source.id not in ids]
 
     async def preview(self, source: FollowedSource) -> list[Item]:
         try:

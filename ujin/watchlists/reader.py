@@ -1,7 +1,8 @@
 """Fetches for the feed reader, in this process or through another ujin's scrape service."""
 
+import re
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, Protocol
 
@@ -11,11 +12,14 @@ from ujin.engine.poller import Poller
 from ujin.errors import ConfigError, UjinError
 from ujin.extract import extract_metadata
 from ujin.extract.decode import decode
+from ujin.extract.document import Document
+from ujin.extract.metadata import declared_feeds
+from ujin.extract.urls import page_key
 from ujin.fetch import Fetcher, UrlConfig
 from ujin.scrape.sites import discover
 from ujin.session import Session
 from ujin.session.resources import Resources
-from ujin.sources.discovery import feeds_of_reply, recognise
+from ujin.sources.discovery import recognise
 from ujin.sources.feed import feed_head
 from ujin.sources.platforms import PlatformPage
 from ujin.store.baseline import Page
@@ -25,6 +29,13 @@ from ujin.utils.threads import block, compute
 from ujin.utils.urls import host_of
 from ujin.watchlists import following
 from ujin.watchlists.following import RefreshResult
+
+_COMMENTS_PATH = re.compile(r"(?<![\w-])comments\b|[-_]comments(?:[./]|$)", re.IGNORECASE)
+_COMMENTS_TITLE = re.compile(
+    r"\b(?:comments|comment feed|commentaires|commenti|coment[aá]rios|reacties)\b"
+    r"|\b(?:kommentar|komentar|комментари)|コメント|评论|댓글",
+    re.IGNORECASE,
+)
 
 
 class FeedBackend(Protocol):
@@ -109,8 +120,13 @@ async def backend(
         yield LocalBackend(resources.running(operator=True), timeout)
 
 
-async def source_at(backend: FeedBackend, url: str, *, as_site: bool) -> FollowedSource:
-    """Return a source for the feed at an address, or else for the feed of the page there."""
+async def source_at(
+    backend: FeedBackend, url: str, *, as_site: bool, known: Sequence[FollowedSource] = ()
+) -> FollowedSource:
+    """Return a source for the feed at an address, or else for the feed of the page there.
+
+    That is one of `known` if it has the same feed, even under another spelling of its address.
+    """
     platform = None if as_site else PlatformPage.of(url)
     if platform and platform.has_feeds:
         url = (await backend.feeds(url))[0]
@@ -118,14 +134,41 @@ async def source_at(backend: FeedBackend, url: str, *, as_site: bool) -> Followe
     if as_site:
         return FollowedSource((await compute(entry_of, page))["title"], url, "site")
     if recognise(page.body) != "rss":
-        feeds = await compute(feeds_of_reply, page.body, page.content_type, page.url)
-        if not (feeds := feeds or await backend.feeds(url)):
-            raise ConfigError("it is no feed, and has none; --site follows the page's headlines")
-        page = await backend.page(url := feeds[0], written)
+        page = await backend.page(url := await _main_feed(backend, url, page), written)
+    if same := await compute(_source_of, {url, page.url}, known):
+        return same
     head = await compute(feed_head, page.body, url, page.content_type)
     return FollowedSource(
         head.title or host_of(url), url, operator=host_of(url) == host_of(written)
     )
+
+
+async def _main_feed(backend: FeedBackend, url: str, page: Page) -> str:
+    """Return the feed of a page's articles. That of its comments is the last resort."""
+    titles = await compute(_declared_titles, page)
+
+    def is_comments(feed: str) -> bool:
+        path = feed.partition("://")[2].partition("/")[2]
+        return bool(_COMMENTS_PATH.search(path) or _COMMENTS_TITLE.search(titles.get(feed, "")))
+
+    feeds = list(titles)
+    if all(map(is_comments, feeds)):
+        feeds += await backend.feeds(url)
+    if not feeds:
+        raise ConfigError("it is no feed, and has none; --site follows the page's headlines")
+    return min(feeds, key=is_comments)
+
+
+def _declared_titles(page: Page) -> dict[str, str]:
+    document = Document.of(decode(page.body, page.content_type), page.url)
+    return {one["href"]: one.get("title", "") for one in declared_feeds(document, head_only=False)}
+
+
+def _source_of(urls: set[str], known: Sequence[FollowedSource]) -> FollowedSource | None:
+    keys = set(map(page_key, urls))
+    # A source that fails may have an address that no longer works, which this one would mend.
+    working = (source for source in known if source.source_type == "rss" and not source.error)
+    return next((source for source in working if page_key(source.url) in keys), None)
 
 
 def entry_of(page: Page) -> Item:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, time, tzinfo
 from html import escape
 from urllib.parse import quote
 
@@ -20,19 +22,21 @@ _NUMBERED = re.compile(r"^(\d+)([.)] )")
 _MAX_SUMMARY = 1200
 
 
-def markdown(title: str, items: Sequence[Item]) -> str:
+def markdown(title: str, items: Sequence[Item], *, zone: tzinfo = UTC) -> str:
     parts = [f"# {_escape_markdown(title)}"]
     for item in items:
         name, url = _escape_markdown(_name(item)), safe_link(item["url"])
         parts += [
             f"## [{name}]({url})" if url else f"## {name}",
-            _escape_markdown(_byline(item)),
+            _escape_markdown(_byline(item, zone)),
             _escape_markdown(_summary(item)),
         ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def html(title: str, items: Sequence[Item], links: Sequence[tuple[str, str]] = ()) -> str:
+def html(
+    title: str, items: Sequence[Item], links: Sequence[tuple[str, str]] = (), *, zone: tzinfo = UTC
+) -> str:
     """Return a whole HTML page. `links` are the `(href, text)` of other pages."""
     nav = " ".join(f'<a href="{escape(href)}">{escape(text)}</a>' for href, text in links)
     return "\n".join(
@@ -42,16 +46,16 @@ def html(title: str, items: Sequence[Item], links: Sequence[tuple[str, str]] = (
             f"<title>{escape(title)}</title>\n<style>\n{_STYLE}\n</style>",
             f"<h1>{escape(title)}</h1>",
             *([f"<nav>{nav}</nav>"] if nav else []),
-            *map(_article, items),
+            *(_article(item, zone) for item in items),
             "",
         ]
     )
 
 
-def _article(item: Item) -> str:
+def _article(item: Item, zone: tzinfo) -> str:
     name, url = escape(_name(item)), safe_link(item["url"])
     head = f'<a href="{escape(url)}" rel="noreferrer">{name}</a>' if url else name
-    byline, summary = escape(_byline(item)), escape(_summary(item))
+    byline, summary = escape(_byline(item, zone)), escape(_summary(item))
     return f"<article><h2>{head}</h2><p><small>{byline}</small></p><p>{summary}</p></article>"
 
 
@@ -59,8 +63,16 @@ def _name(item: Item) -> str:
     return str(item["title"] or item["url"] or "(no title)")
 
 
-def _byline(item: Item) -> str:
-    day, flag = (item["published"] or "")[:10], item["flagged"] and "flagged"
+def _day(published: str, zone: tzinfo) -> str:
+    """Return the reader's day at a time. Midnight stands for a bare date, which has no zone."""
+    with suppress(ValueError, OverflowError):
+        if (moment := datetime.fromisoformat(published)).tzinfo and moment.time() != time():
+            return moment.astimezone(zone).date().isoformat()
+    return published[:10]
+
+
+def _byline(item: Item, zone: tzinfo) -> str:
+    day, flag = _day(item["published"] or "", zone), item["flagged"] and "flagged"
     return " · ".join(filter(None, (item["source"], item["author"], day, flag)))
 
 

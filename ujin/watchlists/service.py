@@ -1,7 +1,7 @@
 """Watchlist jobs, as a view of a service's ordinary jobs, and the briefings of their runs."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 from ujin.config.kind import KindSpec
@@ -141,21 +141,32 @@ def brief(
     return _report(store, run, chosen, format, title or f"Briefing of {day}", max_bytes)
 
 
-def brief_the_queue(database: Database, format: str, title: str, max_bytes: int) -> int:
-    """Store the report of all the queued items, whatever their runs, and empty the queue."""
+def brief_the_queue(
+    database: Database, format: str, title: str, max_bytes: int, zone: tzinfo = UTC
+) -> int:
+    """Store the report of all the queued items, whatever their runs, and empty the queue.
+
+    Its dates are those of the reader's time zone, `zone`.
+    """
     items = Items(database)
     if not (queued := items.find({"queued_for_briefing": True})):
         raise ConfigError("no article is queued")
     runs = {item["run_id"] for item in queued}
     run = runs.pop() if len(runs) == 1 else None
-    title = title or f"Briefing of {datetime.now(UTC):%F}"
-    briefing = _report(Watchlists(database), run, queued, format, title, max_bytes)
+    title = title or f"Briefing of {datetime.now(zone):%F}"
+    briefing = _report(Watchlists(database), run, queued, format, title, max_bytes, zone)
     items.update([item["id"] for item in queued], {"queued_for_briefing": False})
     return briefing
 
 
 def _report(
-    store: Watchlists, run: int | None, items: list[Item], format: str, title: str, max_bytes: int
+    store: Watchlists,
+    run: int | None,
+    items: list[Item],
+    format: str,
+    title: str,
+    max_bytes: int,
+    zone: tzinfo = UTC,
 ) -> int:
-    text = (reports.html if format == "html" else reports.markdown)(title, items)
+    text = (reports.html if format == "html" else reports.markdown)(title, items, zone=zone)
     return store.add_briefing(run, title, format, [item["id"] for item in items], text, max_bytes)

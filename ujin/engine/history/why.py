@@ -36,7 +36,7 @@ def why(database: Database, target: str, key: str, now: float, *, paused: bool) 
         "error": state.skipped or state.error,
         "polled_at": state.polled_at or None,
         "changed_at": state.changed_at or None,
-        "next_due": max(state.next_due, held_until) if is_due else None,
+        "next_due": next_poll(state.next_due, held_until, schedule) if is_due else None,
         "interval": state.delay if schedule and schedule.mode == "adaptive" else None,
         "polls": state.polls,
         "changes": state.changes,
@@ -45,6 +45,13 @@ def why(database: Database, target: str, key: str, now: float, *, paused: bool) 
         "minor": _minor(database, target),
         "undelivered": Backlog(database).undelivered(target),
     }
+
+
+def next_poll(due: float, held_until: float, schedule: Schedule | None) -> float:
+    """Return when a target is really fetched, which is not while its host is held."""
+    if held_until <= due:
+        return due
+    return schedule.next_active(held_until) if schedule else held_until
 
 
 def _minor(database: Database, target: str) -> dict[str, Any] | None:

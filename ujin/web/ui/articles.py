@@ -1,24 +1,24 @@
-"""The dashboard's page of articles from the followed sources, and of briefings."""
+"""The dashboard's pages of articles from the followed sources, and of briefings."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
+from functools import partial
 from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, Query, Request, Response
 
 from ujin.engine.catalog import Catalog
-from ujin.errors import ConfigError
-from ujin.fetch import UrlConfig
-from ujin.handlers.callers import CallerRules
 from ujin.store.items import Item, Items, Match
 from ujin.store.sources import Sources
 from ujin.store.watchlists import Watchlists
-from ujin.utils.threads import block
-from ujin.watchlists.following import map_concurrently
-from ujin.watchlists.reader import LocalBackend, source_at
-from ujin.watchlists.service import WatchlistJobs, brief_the_queue
-from ujin.web.ui.pages import ROWS, Form, PageNumber, Search, here, render, see
-from ujin.web.watchlists import NewWatchlistJob, download
+from ujin.utils.urls import host_of
+from ujin.watchlists.fetching import SourceFetcher
+from ujin.watchlists.service import brief_the_queue
+from ujin.web.ui import sources
+from ujin.web.ui.listings import paged, pressed
+from ujin.web.ui.pages import Form, PageNumber, Search, counted, done, here, render, see
+from ujin.web.watchlists import download
 
 _VIEWS: dict[str, dict[str, bool]] = {
     "unread": {"reviewed": False},
@@ -27,26 +27,12 @@ _VIEWS: dict[str, dict[str, bool]] = {
     "queue": {"queued_for_briefing": True},
 }
 _FLAGS = {"read": "reviewed", "bookmark": "bookmarked", "queue": "queued_for_briefing"}
-_DEFAULT_JOB = NewWatchlistJob(name="Articles", schedule_expr="*/30 * * * *")
+_LATEST_BRIEFINGS = 5
 
 
-def add_routes(router: APIRouter, catalog: Catalog) -> None:
-    database, actions = catalog.resources.database, _SourceActions(catalog)
-    items, lists, options = Items(database), Watchlists(database), catalog.resources.options
-
-    def listing(view: str, source: int | None, search: str, page: int) -> dict[str, Any]:
-        matches = [Match(("title", "summary"), word) for word in search.split()]
-        # Any job's copy of an entry may be queued. Elsewhere each entry is shown once.
-        once = {"originals": view != "queue", "ingested": view in ("unread", "all")}
-        equal = _VIEWS[view] | {"source_id": source}
-        rows = items.find(equal, matches, ROWS + 1, (page - 1) * ROWS, **once)
-        return {
-            "items": [item | {"at": _time_of(item)} for item in rows[:ROWS]],
-            "has_more": len(rows) > ROWS,
-            "sources": Sources(database).all(),
-            "queued": items.count_queued(),
-            "briefings": lists.briefings(10),
-        }
+def add_routes(router: APIRouter, catalog: Catalog, fetcher: SourceFetcher) -> None:
+    database, options = catalog.resources.database, catalog.resources.options
+    items, lists = Items(database), Watchlists(database)
 
     @router.get("/articles")
     async def articles(
@@ -56,64 +42,70 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
         q: Search = "",
         page: PageNumber = 1,
     ) -> Response:
-        context = await database.run(listing, view, int(source) if source else None, q, page)
-        return render(request, "articles", **context, view=view, source=source, q=q, page=page)
+        read = partial(_articles, items, view, int(source) if source else None, q)
+        rows, pager = await paged(partial(database.run, read), page)
+        followed = await database.run(Sources(database).all)
+        values = pager | await sources.state_of(fetcher, followed)
+        values["queued"] = await database.run(items.count_queued)
+        values["briefings"] = await database.run(lists.briefings, _LATEST_BRIEFINGS)
+        return render(request, "articles", **values, items=rows, view=view, source=source, q=q)
 
     @router.post("/articles")
     async def act(request: Request, form: Form) -> Response:
         """A button's value is its action, and then the ids of its items."""
-        action, *words = form.get("do", "").split() or [""]
-        ids = [int(word) for word in words if word.isdecimal() and len(word) < 19]
+        action, ids = pressed(form)
         if flag := _FLAGS.get(action.removeprefix("un")):
-            await database.run(items.update, ids, {flag: not action.startswith("un")})
+            await database.run(_set_flag, items, ids, flag, not action.startswith("un"))
+            if action == "read":
+                text = f"Marked {counted(len(ids), 'article')} as read."
+                return done(request, text, undo=f"un{form['do']}")
         elif action == "brief":
             format = "md" if form.get("format") == "md" else "html"
-            title, max_bytes = form.get("title", "").strip(), options.max_briefing_bytes
-            await database.run(brief_the_queue, database, format, title, max_bytes)
-        elif action == "follow":
-            await actions.follow(form.get("url", "").strip())
-        elif action == "unfollow" and ids:
-            await actions.unfollow(ids[0])
-            return see(here(request, source=None))
-        elif action == "fetch":
-            await actions.fetch()
+            title, zone = form.get("title", "").strip(), _zone(form.get("timezone", ""))
+            max_bytes = options.max_briefing_bytes
+            await database.run(brief_the_queue, database, format, title, max_bytes, zone)
         else:
-            raise ConfigError("there is no such action")
+            return await sources.act(request, form, catalog, fetcher)
         return see(here(request))
+
+    @router.get("/briefings")
+    async def briefings(request: Request, page: PageNumber = 1) -> Response:
+        rows, pager = await paged(lambda at, limit: database.run(lists.briefings, limit, at), page)
+        return render(request, "briefings", **pager, briefings=rows)
 
     @router.get("/briefings/{id}")
     async def briefing(id: int) -> Response:
         return download(await database.run(lists.briefing, id))
 
 
-class _SourceActions:
-    """Carries out the page's buttons that follow, unfollow and fetch sources."""
+def _articles(
+    items: Items, view: str, source: int | None, search: str, offset: int, limit: int
+) -> list[dict[str, Any]]:
+    matches = [Match(("title", "summary"), word) for word in search.split()]
+    # Any job's copy of an entry may be queued. Elsewhere each entry is shown once.
+    once = dict.fromkeys(["originals", "distinct"], view != "queue")
+    equal, ingested = _VIEWS[view] | {"source_id": source}, view in ("unread", "all")
+    rows = items.find(equal, matches, limit, offset, **once, ingested=ingested)
+    return [item | {"at": _time_of(item), "source": _source_of(item)} for item in rows]
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._resources, self._jobs = catalog.resources, WatchlistJobs(catalog)
-        self._db, self._sources = catalog.resources.database, Sources(catalog.resources.database)
 
-    async def follow(self, url: str) -> None:
-        resources, url = self._resources, url if "://" in url else f"https://{url}"
-        await block(
-            UrlConfig.parse, {"url": url}, CallerRules(resources.options, None, look_up=True)
-        )
-        backend = LocalBackend(resources.running(operator=False), 20)
-        source = (await source_at(backend, url, as_site=False))._replace(operator=False)
-        if source.url not in {known.url for known in await self._db.run(self._sources.all)}:
-            limit = resources.options.max_caller_sources
-            await self._db.run(lambda: self._sources.put(source, limit=limit))
-        await self.fetch()
+def _set_flag(items: Items, ids: list[int], flag: str, value: bool) -> None:
+    # An entry is shown once, however many sources carry it, but must be queued only once.
+    items.update(ids if flag == "queued_for_briefing" else items.twins(ids), {flag: value})
 
-    async def unfollow(self, source: int) -> None:
-        await self._db.run(lambda: self._sources.delete(self._sources.get(source)))
 
-    async def fetch(self) -> None:
-        """Run the active watchlists, first creating one for all sources if there is none."""
-        jobs = await self._jobs.all()
-        if all(job["scope"]["sources"] or job["scope"]["tags"] for job in jobs):
-            jobs.append(await self._jobs.create(_DEFAULT_JOB.model_dump()))
-        await map_concurrently([job["id"] for job in jobs if job["active"]], self._jobs.run)
+def _zone(name: str) -> tzinfo:
+    """Return the time zone that the reader's browser has named, or else UTC."""
+    with suppress(KeyError, ValueError, OSError):
+        return ZoneInfo(name[:100])
+    return UTC
+
+
+def _source_of(item: Item) -> str:
+    """Name an item's source, or else its host, as for a page that was kept by itself."""
+    with suppress(ValueError):
+        return str(item["source"] or host_of(item["url"] or ""))
+    return ""
 
 
 def _time_of(item: Item) -> float:

@@ -21,11 +21,13 @@ from ujin.errors import UjinError
 from ujin.utils.values import duration, encodable_text
 from ujin.watchlists.reports import safe_link
 from ujin.web.app import status_of
-from ujin.web.signin import UI, cookie_name
+from ujin.web.signin import SIGN_IN, UI, cookie_name
 
 #: The rows of one page of any listing.
 ROWS = 50
 
+#: The query parameters that carry what a button has done to the next page, and no further.
+_OUTCOME = ("said", "undo", "seal")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self';"
     " img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none';"
@@ -65,14 +67,15 @@ class PageRoute(APIRoute):
                     submitted = (await _fields(request)).get("csrf", "")
                     if not hmac.compare_digest(submitted.encode(), token.encode()):
                         raise _BadCsrfToken(
-                            "This form has expired. Go back, reload, and try again."
+                            "This form has expired. Reload its page, and try again."
                         )
                 response = await handle(request)
             except RequestValidationError:
                 response = render(request, "error", 400, error="This address is not valid.")
             except UjinError as error:
                 status = 403 if isinstance(error, _BadCsrfToken) else status_of(error)
-                response = render(request, "error", status, error=message(error))
+                template = "sign-in" if request.url.path == SIGN_IN else "error"
+                response = render(request, template, status, error=message(error))
             for header, value in _HEADERS.items():
                 response.headers.setdefault(header, value)
             if not cookie:
@@ -92,9 +95,30 @@ def see(path: str) -> Response:
     return RedirectResponse(path, 303)
 
 
+def done(request: Request, text: str, *, undo: str = "", path: str | None = None) -> Response:
+    """Go to the current page, or to `path`, and say there what a button has done.
+
+    `undo` is the value of a button on that page which takes it back.
+    """
+    outcome = {"said": text, "undo": undo, "seal": _seal(request, text, undo)}
+    return see(f"{path}?{urlencode(outcome)}" if path else here(request, **outcome))
+
+
+def _outcome(request: Request) -> dict[str, str] | None:
+    """Return what `done` has put in the URL. The seal keeps other sites from linking to theirs."""
+    text, undo, seal = (request.query_params.get(name, "") for name in _OUTCOME)
+    is_ours = text and hmac.compare_digest(seal.encode(), _seal(request, text, undo).encode())
+    return {"text": text, "undo": undo} if is_ours else None
+
+
+def _seal(request: Request, text: str, undo: str) -> str:
+    return hmac.digest(request.state.csrf.encode(), f"{undo}\n{text}".encode(), "sha256").hex()[:24]
+
+
 def here(request: Request, **changes: object) -> str:
     """Return the current page's URL with some query parameters changed."""
-    query = {k: v for k, v in (dict(request.query_params) | changes).items() if v}
+    lasting = {k: v for k, v in request.query_params.items() if k not in _OUTCOME}
+    query = {k: v for k, v in (lasting | changes).items() if v}
     return quote(request.scope["path"]) + "?" * bool(query) + urlencode(query)
 
 
@@ -109,6 +133,11 @@ def set_cookie(
 def message(error: Exception) -> str:
     text = secrets.hide(str(error))
     return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
+
+
+def counted(number: int, noun: str) -> str:
+    plural = "es" if noun.endswith("ch") else "s"
+    return f"{number:,} {noun}{plural * (number != 1)}"
 
 
 def job_path(job: str) -> str:
@@ -132,5 +161,5 @@ _templates = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
 )
 _templates.filters |= {"span": _span, "moment": _moment, "clip": clip}
-_templates.filters |= {"safe_link": safe_link, "job_path": job_path}
-_templates.globals |= {"here": here, "version": __version__}
+_templates.filters |= {"safe_link": safe_link, "job_path": job_path, "counted": counted}
+_templates.globals |= {"here": here, "outcome_of": _outcome, "version": __version__}

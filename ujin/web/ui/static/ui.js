@@ -3,6 +3,8 @@
 
 const EVERY_MS = 2000;
 const TYPING_MS = 300;
+const DOUBLE_CLICK_MS = 500;
+const DOUBLE_CLICK_PX = 8;
 const dates = new Intl.DateTimeFormat(undefined, {
   day: "numeric", month: "short", hour: "2-digit", minute: "2-digit",
 });
@@ -18,6 +20,9 @@ function localise(root) {
     time.title = date.toLocaleString();
     if ("local" in time.dataset) time.textContent = dates.format(date);
   }
+  for (const field of root.querySelectorAll("[type=hidden][name=timezone]")) {
+    field.value = dates.resolvedOptions().timeZone;
+  }
   for (const option of root.querySelectorAll("option[data-local]")) {
     option.textContent += ` · ${dates.format(new Date(option.dataset.local))}`;
   }
@@ -25,7 +30,7 @@ function localise(root) {
 
 function isInUse(region) {
   const selection = getSelection();
-  return (region.contains(document.activeElement) && document.activeElement.matches("input, select, textarea"))
+  return region.querySelector(":is(input:not([type=checkbox]), select, textarea):focus, .pick :checked, :is(:popover-open)")
     || (!selection.isCollapsed && region.contains(selection.anchorNode));
 }
 
@@ -37,7 +42,10 @@ function swap(region, fresh) {
   const focused = document.activeElement;
   const position = stops().indexOf(focused);
   const chosen = [...region.querySelectorAll("select[id]")].filter((one) => !one.selectedOptions[0]?.defaultSelected);
+  const unfolded = [...region.querySelectorAll("details[id][open]")];
+  if ("live" in fresh.dataset) region.dataset.live = fresh.dataset.live;
   region.replaceChildren(...fresh.childNodes);
+  for (const {id} of unfolded) document.getElementById(id)?.setAttribute("open", "");
   for (const {id, value} of chosen) Object.assign(document.getElementById(id) ?? {}, {value});
   localise(region);
   if (position >= 0) {
@@ -48,6 +56,12 @@ function swap(region, fresh) {
 
 function warn(text) {
   Object.assign(document.getElementById("trouble"), {textContent: text, hidden: !text});
+}
+
+function report(failure) {
+  const toast = document.getElementById("failure");
+  toast.firstElementChild.textContent = failure;
+  toast.hidden = !failure;
 }
 
 // The page that the server answers with. It is null if that is an error, which goes to `fail`,
@@ -62,7 +76,7 @@ async function ask(url, options, fail = warn) {
     if (reply.ok) return number === latest ? page : null;
     fail(page.querySelector("main [role=alert]")?.textContent ?? `ujin answered with HTTP ${reply.status}.`);
   } catch {
-    warn("ujin is not answering, so this page may be out of date.");
+    fail(`ujin is not answering, so ${fail === warn ? "this page may be out of date" : "that may not have been saved"}.`);
   }
   return null;
 }
@@ -81,23 +95,27 @@ function post(form, action, fail) {
 
 async function refresh() {
   const regions = document.querySelectorAll("[data-live='']");
-  if (!regions.length) return;
-  const page = document.hidden || posting ? null : await ask(location.href);
+  const page = document.hidden || posting || !regions.length ? null : await ask(location.href);
   for (const region of page ? regions : []) {
     if (!isInUse(region)) swap(region, page.getElementById(region.id));
   }
   setTimeout(refresh, EVERY_MS);
 }
 
+function closeOutcome() {
+  document.getElementById("outcome").replaceChildren();
+  sent.delete("outcome");
+}
+
 async function submitQuietly(form, button) {
-  document.getElementById("failure")?.remove();
+  report("");
   button.ariaBusy = "true";
   posting++;
-  update(await post(form, button.value, (text) => {
-    const notice = Object.assign(document.createElement("p"), {id: "failure", className: "notice bad", role: "alert"});
-    notice.textContent = text;
-    (form.isConnected ? form : document.getElementById("trouble")).after(notice);
-  }));
+  const page = await post(form, button.value, report);
+  button.closest("[popover]")?.hidePopover();
+  if (page && "resets" in form.dataset) form.reset();
+  closeOutcome();
+  update(page);
   posting--;
   button.ariaBusy = null;
 }
@@ -122,6 +140,23 @@ document.addEventListener("submit", (event) => {
     button.ariaBusy = "true";
   }
 });
+// In a list that shifts, the second click of a double click would land on the next row's button.
+// Not every touch screen counts its taps in `detail`, so the time and the place are compared too.
+let lastPress = null;
+document.addEventListener("click", (event) => {
+  const control = event.target.closest("button, a");
+  if (!control || !event.detail) return;
+  const isNear = lastPress && Math.hypot(event.x - lastPress.x, event.y - lastPress.y) < DOUBLE_CLICK_PX;
+  const isSecond = isNear && !lastPress.target.isConnected && event.timeStamp - lastPress.timeStamp < DOUBLE_CLICK_MS;
+  if (isSecond || (event.detail > 1 && control.form?.method === "post")) event.preventDefault();
+  else lastPress = control.type === "submit" && control.closest("[data-shifts]") ? event : null;
+}, true);
+document.addEventListener("click", (event) => {
+  if (!("closes" in event.target.dataset) || event.defaultPrevented) return;
+  event.preventDefault();
+  if (event.target.closest("#outcome")) closeOutcome();
+  else report("");
+});
 addEventListener("pageshow", () => {
   for (const button of document.querySelectorAll("button[aria-busy]")) button.ariaBusy = null;
 });
@@ -133,11 +168,15 @@ document.addEventListener("input", ({target}) => {
   typing = setTimeout(preview, TYPING_MS, target.form);
 });
 document.addEventListener("change", ({target}) => {
+  if ("picksAll" in target.dataset) {
+    for (const box of target.form.querySelectorAll(".pick input")) box.checked = target.checked;
+  }
   if (!target.matches("[data-auto] select")) return;
   history.replaceState(null, "", `?${new URLSearchParams(new FormData(target.form))}`);
   ask(location.href).then(update);
 });
 document.addEventListener("keydown", (event) => {
+  if (event.repeat && event.key === "Enter" && event.target.matches("button")) event.preventDefault();
   const search = document.querySelector("[type=search]");
   if (event.key === "/" && search && !event.target.matches("input, textarea, select")) {
     event.preventDefault();
@@ -148,4 +187,8 @@ document.addEventListener("keydown", (event) => {
 for (const region of document.querySelectorAll("[data-live]")) sent.set(region.id, region.innerHTML);
 localise(document);
 for (const form of document.querySelectorAll("[data-unseen]")) preview(form);
+document.querySelector("[data-at-once]")?.click();
+// What a button has done is said once, and not again after a reload.
+const closer = document.querySelector("#outcome [data-closes]");
+if (closer) history.replaceState(null, "", closer.href);
 setTimeout(refresh, EVERY_MS);
