@@ -424,8 +424,8 @@ def test_a_reader_whose_day_is_not_that_of_utc(ui):
     made = datetime.fromtimestamp(
         ui.service.get("/watchlists/outputs")[0]["created_at"], ZoneInfo(zone)
     )
-    assert report.findtext("//h1") == f"Briefing of {made:%F}"
-    assert report.findtext("//small") == f"dated · 2020-03-{'11' if is_late else '09'}"
+    assert report.findtext(".//h1") == f"Briefing of {made:%F}"
+    assert report.findtext(".//small") == f"dated · 2020-03-{'11' if is_late else '09'}"
 
 
 def test_the_outbox_says_why_each_event_waits_and_drops_a_parked_one(ui, page, other):

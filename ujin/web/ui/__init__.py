@@ -11,7 +11,18 @@ from ujin.engine.job_index import JobIndex
 from ujin.store.sessions import SessionStore
 from ujin.watchlists.fetching import SourceFetcher
 from ujin.web.signin import SIGN_IN, STATIC, UI_REDIRECTS
-from ujin.web.ui import access, articles, bulk, changes, job, overview, sources, system, watch
+from ujin.web.ui import (
+    access,
+    articles,
+    bulk,
+    changes,
+    destinations,
+    job,
+    overview,
+    sources,
+    system,
+    watch,
+)
 from ujin.web.ui.pages import PageRoute
 
 
@@ -38,7 +49,7 @@ def add_dashboard(app: FastAPI, catalog: Catalog) -> None:
     changes.add_routes(router, catalog, index)
     articles.add_routes(router, catalog, fetcher)
     sources.add_routes(router, catalog, fetcher)
-    for part in (bulk, watch, job, system):
+    for part in (bulk, watch, job, destinations, system):
         part.add_routes(router, catalog)
     access.add_routes(router, key, sessions)
     app.include_router(router, include_in_schema=False)
