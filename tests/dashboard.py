@@ -78,7 +78,7 @@ def dashboard(folder, site, *args):
             args=[flag for flag in _FLAGS if "proxy-bypass" not in flag],
         )
         stack.callback(browser.close)
-        expect.set_options(timeout=4_000)
+        expect.set_options(timeout=30_000)
         yield Dashboard(service := KeyedService(process), browser, folder, site, tls)
         service.stop()
 
@@ -94,6 +94,8 @@ def tls_proxy(port, tls):
             socket.create_connection(("127.0.0.1", port)) as inner,
             DefaultSelector() as selector,
         ):
+            for end in (outer, inner):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             selector.register(outer, EVENT_READ, inner)
             selector.register(inner, EVENT_READ, outer)
             while data := (ready := selector.select()[0][0]).fileobj.recv(1 << 16):

@@ -100,8 +100,8 @@ class Items:
             conditions.append(f"({' OR '.join(map(test.format, match.columns))})")
             values += [storable(match.text).casefold()] * len(match.columns)
         where = " AND ".join(conditions) or "1"
-        if distinct:
-            where = f"items.id IN (SELECT min(id) FROM items WHERE {where} GROUP BY story)"
+        if distinct:  # the plus has SQLite filter first, and not walk the index of stories
+            where = f"items.id IN (SELECT min(id) FROM items WHERE {where} GROUP BY +story)"
         # To a reader, the newest is what was published last, whichever source was fetched first.
         order = f"{_PUBLISHED} DESC, " * originals
         return self._select(

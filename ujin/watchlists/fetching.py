@@ -55,10 +55,9 @@ class Coverage(NamedTuple):
     def unscheduled(self, sources: Sequence[FollowedSource]) -> list[FollowedSource]:
         return [source for source in sources if source.active and not self.scheduled(source)]
 
-    def is_waiting(self, source: FollowedSource) -> bool:
-        """Return whether a source was never fetched and is in no watchlist, as after an import."""
-        is_new = source.active and source.checked_at is None
-        return is_new and not any(one.scope.includes(source) for one in self.watchlists)
+    def has(self, source: FollowedSource) -> bool:
+        """Return whether a source is in any watchlist, even one that is paused or run by hand."""
+        return any(one.scope.includes(source) for one in self.watchlists)
 
 
 class SourceFetcher:
@@ -93,19 +92,31 @@ class SourceFetcher:
         limit = self._resources.options.max_caller_sources
         return self._sources.put(source, limit=limit)[0], known is None
 
-    async def keep_fetching(self, *, resume: bool = False) -> None:
-        """Create the default watchlist if a source needs it. A pause holds, unless `resume`."""
+    async def keep_fetching(self) -> None:
+        """Create the default watchlist if a source needs it. If that is paused, it stays so."""
         async with self._adding:
             coverage = await self.coverage()
-            if not coverage.unscheduled(await self._db.run(self._sources.all)):
-                return
-            if coverage.default is None:
+            if coverage.default is None and coverage.unscheduled(await self._active()):
                 await self._jobs.create(_DEFAULT_JOB)
-            elif resume:
-                await self._catalog.switch(coverage.default.job_id, enabled=True)
 
-    async def fetch_all(self) -> list[FollowedSource]:
-        """Fetch every active source now, and return them as they are afterwards."""
+    async def schedule(self) -> list[RefreshResult]:
+        """Fetch the sources that nothing fetches regularly, now and from now on."""
+        coverage = await self.coverage()
+        unscheduled = coverage.unscheduled(await self._active())
+        if coverage.default:
+            await self._catalog.switch(coverage.default.job_id, enabled=True)
+        await self.keep_fetching()
+        return await map_concurrently(unscheduled, self._refresh)
+
+    async def fetch_new(self) -> list[RefreshResult]:
+        """Fetch the sources that never were, as after an import. No watchlist is run for it."""
+        new = [source for source in await self._active() if source.checked_at is None]
+        if not all(map((await self.coverage()).has, new)):
+            await self.keep_fetching()
+        return await map_concurrently(new, self._refresh)
+
+    async def fetch_all(self) -> list[RefreshResult]:
+        """Run the active watchlists, and fetch the active sources that those have left out."""
         await self.keep_fetching()
         began = time.time()
         # The watchlists go first, so that their filters have judged what the reader then sees.
@@ -113,7 +124,7 @@ class SourceFetcher:
         await map_concurrently(active, self._jobs.run)
         missed = [source for source in await self._active() if (source.checked_at or 0) < began]
         await map_concurrently(missed, self._refresh)
-        return await self._active()
+        return [RefreshResult(source, source.error) for source in await self._active()]
 
     async def _active(self) -> list[FollowedSource]:
         return [source for source in await self._db.run(self._sources.all) if source.active]

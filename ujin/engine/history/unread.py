@@ -19,7 +19,7 @@ class UnreadChanges(NamedTuple):
     minor: list[dict[str, Any]]
     #: What the alerts add up to. There is one diff for each address that the target had.
     net: list[Diff]
-    #: How many of the unread versions are no longer kept.
+    #: How many of the unread versions are no longer kept, if an alert may be among those.
     lost: int
 
 
@@ -38,8 +38,17 @@ def unread_changes(database: Database, unread: Unread) -> UnreadChanges:
         alerts=[change for run in runs for change in run],
         minor=minor,
         net=[reduce(net_diff, (change["diff"] for change in run)) for run in runs if run],
-        lost=unread.latest - unread.read - len(changes),
+        lost=_lost(database, unread, changes),
     )
+
+
+def _lost(database: Database, unread: Unread, kept: list[dict[str, Any]]) -> int:
+    # The oldest alert goes first. So while one that was read is kept, only minor changes are gone.
+    newer = sum(not change["minor"] for change in kept)
+    is_whole = not unread.has_alert or Snapshots(database).changes(
+        unread.target, 1, newer, minor=False
+    )
+    return 0 if is_whole else unread.latest - unread.read - len(kept)
 
 
 def mark_noise_read(database: Database, target: str, hidden: Collection[int]) -> int:

@@ -1,13 +1,17 @@
 """What the dashboard's listings share: their pages, and the buttons that act on their rows."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Query
 
+from ujin.errors import describe
 from ujin.utils.threads import spawn
 from ujin.web.ui.pages import ROWS
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -47,5 +51,13 @@ def pressed(form: dict[str, str]) -> tuple[str, list[int]]:
 
 async def if_quick(work: Coroutine[Any, Any, T]) -> T | None:
     """Return the result of `work`, or None if it is slow, in which case it goes on by itself."""
-    done, _ = await asyncio.wait([spawn(_unfinished, work)], timeout=_PATIENCE_SECS)
-    return done.pop().result() if done else None
+    await asyncio.wait([task := spawn(_unfinished, work)], timeout=_PATIENCE_SECS)
+    if task.done():
+        return task.result()
+    task.add_done_callback(_log_failure)
+    return None
+
+
+def _log_failure(task: asyncio.Task[Any]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        logger.error("what a button began has failed: %s", describe(error))

@@ -1,6 +1,6 @@
 """The dashboard's list of followed sources, and the buttons that follow and fetch them."""
 
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -13,6 +13,7 @@ from ujin.store.items import Items
 from ujin.store.sources import FollowedSource, Sources
 from ujin.utils.threads import compute
 from ujin.watchlists.fetching import SourceFetcher
+from ujin.watchlists.following import RefreshResult
 from ujin.web.ui.listings import if_quick, paged, pressed, slices_of
 from ujin.web.ui.pages import Form, PageNumber, Search, counted, done, render
 
@@ -36,12 +37,11 @@ def add_routes(router: APIRouter, catalog: Catalog, fetcher: SourceFetcher) -> N
 async def state_of(fetcher: SourceFetcher, sources: Sequence[FollowedSource]) -> dict[str, Any]:
     """Return what a page needs to say which sources are not being fetched, and why."""
     coverage = await fetcher.coverage()
-    unscheduled = await compute(coverage.unscheduled, sources)
     return {
         "sources": sources,
         "coverage": coverage,
-        "unscheduled": unscheduled,
-        "has_waiting": any(map(coverage.is_waiting, unscheduled)),
+        "unscheduled": await compute(coverage.unscheduled, sources),
+        "unfetched": sum(source.active and source.checked_at is None for source in sources),
     }
 
 
@@ -65,16 +65,19 @@ async def act(
             await database.run(sources.put, source._replace(active=True))
             await fetcher.keep_fetching()
             return done(request, f"“{clip(source.name)}” is enabled.")
-        case "fetch" | "schedule" as action, _:
-            await fetcher.keep_fetching(resume=action == "schedule")
-            return done(request, _fetch_report(await if_quick(fetcher.fetch_all())))
+        case "fetch", _:
+            return done(request, await _report(fetcher.fetch_all()))
+        case "fetch-new", _:
+            return done(request, await _report(fetcher.fetch_new()))
+        case "schedule", _:
+            return done(request, await _report(fetcher.schedule()))
     raise ConfigError("there is no such action")
 
 
-def _fetch_report(fetched: Sequence[FollowedSource] | None) -> str:
-    if fetched is None:
+async def _report(fetching: Coroutine[Any, Any, list[RefreshResult]]) -> str:
+    if (fetched := await if_quick(fetching)) is None:
         return "The sources are still being fetched. Look again in a moment."
-    failed = sum(bool(source.error) for source in fetched)
+    failed = sum(bool(result.error) for result in fetched)
     text = f"Fetched {counted(len(fetched) - failed, 'source')}."
     return f"{text} {failed:,} failed." if failed else text
 
