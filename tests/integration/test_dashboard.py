@@ -182,7 +182,8 @@ def test_the_pages_with_no_script(site, other, serve, loopback):
 
     visitor.open("/ui/jobs/3", do="resume")
     until(lambda: visitor.texts("/ui", ".name")[0] == "Filed 3" and "404" in visitor.reply.text)
-    assert visitor.texts("/ui", "#tally") == ["61 in all · 1 failing · 60 paused"]
+    # The shop's alerts are refused, so it fails too.
+    assert visitor.texts("/ui", "#tally") == ["61 in all · 2 failing · 60 paused"]
     assert "bad is not loaded" in visitor.texts("/ui", "main .notice")[0]
     assert len({*visitor.texts("/ui", ".name"), *visitor.texts("/ui?page=2", ".name")}) == 61
     assert visitor.texts("/ui?q=API+onerror", ".name") == [EVIL]
@@ -267,7 +268,10 @@ def test_the_pages_with_no_script(site, other, serve, loopback):
         )
         values = {name: dice.choice(words) for name in names} | {"url": site("/page")}
         where = dice.choice(
-            ["", "/watch", "/spec", "/articles", "/hosts", "/outbox", f"/jobs/{made}"]
+            [
+                *("", "/watch", "/spec", "/articles", "/hosts", "/outbox", f"/jobs/{made}"),
+                *("/changes", "/changes/noise", "/sources", "/briefings"),
+            ]
         )
         address = f"{service.url}/ui{where}?{urlencode(values)}"
         method, data = dice.choice([("GET", None), ("POST", values | {"csrf": form["csrf"]})])
