@@ -148,7 +148,8 @@ def test_from_a_feed_and_a_list_page_to_a_briefing_of_two_items(site, other, ser
     for path in (f"jobs/{made['id']}", f"sources/{sources[0]}"):
         ask("DELETE", path)
         ask("GET", path, status=404)
-    assert (len(ask("GET", "jobs")), ask("GET", f"items/{chosen[0]}")["source"]) == (1, None)
+    orphan = ask("GET", f"items/{chosen[0]}")
+    assert (len(ask("GET", "jobs")), orphan["source_id"], orphan["source"]) == (1, None, "feed")
 
     cli("feeds", "--db", "mine.db", "--remote-server", service.url, "follow", site("/feed"))
     assert "4 new" in cli("feeds", "refresh", "--db", "mine.db", f"--remote-server={service.url}")
