@@ -62,14 +62,14 @@ class Dashboard:
 
 
 @contextmanager
-def dashboard(folder, site, *args):
+def dashboard(folder, site, *args, **variables):
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     authority.cert_pem.write_to_path(folder / "ca.pem")
     env = {k: v for k, v in os.environ.items() if not k.startswith("UJIN_")}
     env = {k: v for k, v in env.items() if not k.upper().endswith("PROXY")}
     env |= {"UJIN_API_KEY": KEY, "UJIN_ALLOW_LOOPBACK_TARGETS": "1", "OBSCURA_BIN": "no-obscura"}
-    env["SSL_CERT_FILE"] = str(folder / "ca.pem")
+    env |= {"SSL_CERT_FILE": str(folder / "ca.pem"), **variables}
     command = "ujin", "jobs-serve", *args, "--port=0"
     with ExitStack() as stack:
         process = stack.enter_context(Process(command, folder / "log", cwd=folder, env=env))

@@ -66,7 +66,7 @@ def test_each_connection_of_a_caller_s_message_is_guarded(site, other, serve):
 
     def outcome(path, status):
         form = {"do": "test", "service": "url", "url": apprise(site, path)}
-        return visitor.texts(PAGE, "#outcome .notice", status=status, **form)[0]
+        return visitor.texts(PAGE, "#verdict .notice", status=status, **form)[0]
 
     assert outcome("/ok", 200) == "The test was delivered."
     assert "127.0.0.2 is a loopback address" in outcome("/moved", 400)
@@ -78,7 +78,7 @@ def test_a_proxy_does_not_take_a_caller_s_message_past_the_guard(site, other, se
     proxy[f"http://{site.url[7:]}/"] = Reply(status=307, headers={"Location": f"http://{target}/"})
     service = serve("jobs-serve", UJIN_TRUSTED_HOSTS="127.0.0.1", http_proxy=proxy.url)
     form = {"do": "test", "service": "url", "url": apprise(site)}
-    [outcome] = Visitor(service).texts(PAGE, "#outcome .notice", status=400, **form)
+    [outcome] = Visitor(service).texts(PAGE, "#verdict .notice", status=400, **form)
     assert "127.0.0.3 is a loopback address" in outcome
     assert [hit.path for hit in proxy.hits] == [site()]
 
@@ -90,7 +90,7 @@ def test_the_life_of_a_destination(site, other, serve):
     visitor = Visitor(service := serve("jobs-serve", **named))
     visitor.open(PAGE, name="Phone", service="url", url=apprise(site, "/wrong"))
     visitor.open(PAGE, name="Morning", service="named", named="office", pace="daily", at="07:30")
-    taken = visitor.texts(PAGE, "[role=alert]", status=400, name="office", topic="x")
+    taken = visitor.texts(PAGE, "main [role=alert]", status=400, name="office", topic="x")
     assert taken == ["There is already a destination called 'office'"]
     assert "/wrong" not in visitor.get(f"{service.url}{PAGE}?edit=Phone").text
 
@@ -113,7 +113,7 @@ def test_the_life_of_a_destination(site, other, serve):
     visitor.open(f"{PAGE}?edit=Morning", service="kept", pace="now")
     until(digests)
     refusal = visitor.texts(
-        "/ui/destination", "[role=alert]", status=400, do="delete", name="Phone"
+        "/ui/destination", "main [role=alert]", status=400, do="delete", name="Phone"
     )
     assert "still gets the alerts of test" in refusal[0]
     service("DELETE", "/jobs/it")

@@ -113,6 +113,7 @@ class Options(FetchOptions):
     trusted_proxy_cidrs: Hosts = Field((), alias="UJIN_TRUSTED_PROXY_CIDRS")
 
     max_request_bytes: PositiveInt = Field(MIB, alias="UJIN_MAX_REQUEST_BYTES")
+    max_upload_bytes: PositiveInt = Field(128 * MIB, alias="UJIN_MAX_UPLOAD_BYTES")
     max_response_bytes: PositiveInt = Field(32 * MIB, alias="UJIN_MAX_RESPONSE_BYTES")
     max_sitemap_bytes: PositiveInt = Field(64 * MIB, alias="UJIN_MAX_SITEMAP_BYTES")
     max_sitemap_depth: PositiveInt = Field(3, alias="UJIN_MAX_SITEMAP_DEPTH")

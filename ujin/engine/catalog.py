@@ -144,11 +144,14 @@ class Catalog:
         targets = [t for t in await self.targets() if tag is None or tag in t.job.tags]
         return [t for t in targets if not failing or (t.misses and self.is_enabled(t.key))]
 
-    async def create(self, spec: Mapping[str, Any]) -> str:
-        """Store a caller's job. One that has the id of a stored job replaces it."""
+    async def create(self, spec: Mapping[str, Any], *, look_up: bool = True) -> str:
+        """Store a caller's job. One that has the id of a stored job replaces it.
+
+        Without `look_up`, a host name that leads to a refused address fails only when it is polled.
+        """
         if self._with_history and not spec.get("id"):
             spec = {**spec, "id": uuid.uuid4().hex}
-        return await self._put(spec, None)
+        return await self._put(spec, None, look_up=look_up)
 
     async def replace(self, name: str, spec: Mapping[str, Any]) -> str:
         """Replace a stored job. Unless the spec says otherwise, a paused job stays paused."""
@@ -196,9 +199,11 @@ class Catalog:
             self.get(name)
         return self._records[name].spec or {}
 
-    async def _put(self, given: Mapping[str, Any], old: Mapping[str, Any] | None) -> str:
+    async def _put(
+        self, given: Mapping[str, Any], old: Mapping[str, Any] | None, *, look_up: bool = True
+    ) -> str:
         spec = await block(unmasked, given, old)
-        definition = await block(self._define, spec, False, True)
+        definition = await block(self._define, spec, False, look_up)
         name, limit = definition.job.key, self.resources.options.max_jobs
         if definition.job.keep > (max_keep := self.resources.options.max_caller_snapshots):
             raise ConfigError(f"keep may be at most {max_keep} (UJIN_MAX_CALLER_SNAPSHOTS)")

@@ -74,7 +74,11 @@ def definition_of(job: Job, targets_file: Path) -> Definition:
         "sinks": [part_of(sink.kind, sink.config) for sink in outputs.sinks],
     }
     shown = {"id": job.key, "name": job.key, "enabled": job.enabled} | masked(parts)
-    shown |= {"schedule": _schedule(job.schedule), "tags": job.tags, "quiet_first": job.quiet_first}
+    shown |= {
+        "schedule": schedule_keys(job.schedule),
+        "tags": job.tags,
+        "quiet_first": job.quiet_first,
+    }
     return Definition(
         replace(job, outputs=outputs), job.key, job.enabled, None, shown, targets_file
     )
@@ -135,7 +139,7 @@ def define(
     head = {"id": name, "name": title, "enabled": keys.enabled}
     head |= {"runner": keys.runner} if keys.runner else {}
     shown_parts = masked(plain(long_form(shown or spec)))
-    whole = head | shown_parts | {"schedule": _schedule(schedule)} | flags
+    whole = head | shown_parts | {"schedule": schedule_keys(schedule)} | flags
     return Definition(job, title, keys.enabled, spec, whole)
 
 
@@ -153,7 +157,8 @@ def _public(key: str) -> str:
     return key if hidden == key else f"{hidden}#{short_hash(key)[:6]}"
 
 
-def _schedule(schedule: Schedule) -> dict[str, Any]:
+def schedule_keys(schedule: Schedule) -> dict[str, Any]:
+    """Return a schedule as the `schedule` of a spec, with every key written out."""
     if schedule.mode == "cron":  # it may have inherited values that it has no use for
         schedule = Schedule(mode="cron", cron=schedule.cron, timezone=schedule.timezone)
     windows = {"active": schedule.active} if schedule.active else {}

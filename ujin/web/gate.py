@@ -125,8 +125,10 @@ class Gate:
 
     async def _read_body(self, scope: Scope, receive: Receive) -> Receive:
         """Read the whole body before any route does, since a chunked one states no length."""
-        limit = self._options.max_request_bytes
-        too_large = _Refused(413, f"the request is over {limit} bytes (UJIN_MAX_REQUEST_BYTES)")
+        limit, variable = self._options.max_request_bytes, "UJIN_MAX_REQUEST_BYTES"
+        if self._sessions and scope["path"] == f"{UI}/import":
+            limit, variable = self._options.max_upload_bytes, "UJIN_MAX_UPLOAD_BYTES"
+        too_large = _Refused(413, f"the request is over {limit} bytes ({variable})")
         if int(Headers(scope=scope).get("content-length") or 0) > limit:
             raise too_large
         body = bytearray()

@@ -17,6 +17,8 @@ from ujin.web.ui import (
     bulk,
     changes,
     destinations,
+    exporting,
+    importing,
     job,
     overview,
     sources,
@@ -49,7 +51,8 @@ def add_dashboard(app: FastAPI, catalog: Catalog) -> None:
     changes.add_routes(router, catalog, index)
     articles.add_routes(router, catalog, fetcher)
     sources.add_routes(router, catalog, fetcher)
-    for part in (bulk, watch, job, destinations, system):
+    importing.add_routes(router, catalog, fetcher)
+    for part in (bulk, watch, job, destinations, exporting, system):
         part.add_routes(router, catalog)
     access.add_routes(router, key, sessions)
     app.include_router(router, include_in_schema=False)

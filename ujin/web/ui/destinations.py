@@ -70,6 +70,12 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
         return await page(request, DestinationForm(), "", sent=name)
 
 
+def ticked_destinations(form: Mapping[str, str]) -> list[dict[str, Any]]:
+    """Return a sink for each box that is ticked in the macro `destination_choice`."""
+    names = (key.removeprefix("to:") for key in form if key.startswith("to:"))
+    return [{"kind": "notify", "config": {"to": name}} for name in names]
+
+
 class AddressBook:
     """The destinations of a service: the operator's, and those that were set up here."""
 

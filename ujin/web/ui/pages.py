@@ -13,6 +13,7 @@ from fastapi import Depends, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
 
 from ujin import __version__
 from ujin.config.secrets import secrets
@@ -44,6 +45,9 @@ class _BadCsrfToken(UjinError):
 
 
 async def _fields(request: Request) -> dict[str, str]:
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        parts = await request.form(max_files=1, max_fields=10)
+        return {name: value for name, value in parts.items() if isinstance(value, str)}
     body = (await request.body()).decode(errors="replace")
     return dict(parse_qsl(body.replace("%0D%0A", "%0A"), keep_blank_values=True))
 
@@ -70,12 +74,16 @@ class PageRoute(APIRoute):
                             "This form has expired. Reload its page, and try again."
                         )
                 response = await handle(request)
+            except HTTPException:  # as for an upload that is cut short
+                response = render(request, "error", 400, error="This form could not be read.")
             except RequestValidationError:
                 response = render(request, "error", 400, error="This address is not valid.")
             except UjinError as error:
                 status = 403 if isinstance(error, _BadCsrfToken) else status_of(error)
                 template = "sign-in" if request.url.path == SIGN_IN else "error"
                 response = render(request, template, status, error=message(error))
+            finally:
+                await request.close()  # which deletes an uploaded file
             for header, value in _HEADERS.items():
                 response.headers.setdefault(header, value)
             if not cookie:

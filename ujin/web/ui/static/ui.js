@@ -133,7 +133,7 @@ document.addEventListener("submit", (event) => {
   if (button && "quiet" in form.dataset) {
     event.preventDefault();
     if (!button.ariaBusy) submitQuietly(form, button);
-  } else if (button && form.method === "post") {
+  } else if (button && form.method === "post" && !("stays" in button.dataset)) {  // as a download does
     if (button.ariaBusy) event.preventDefault();  // a second click would add the watch twice
     button.ariaBusy = "true";
   }
