@@ -12,6 +12,7 @@ from ujin.store.claims import Claim, settle, succeed
 from ujin.store.database import Database
 from ujin.store.dismissals import load_dismissals
 from ujin.store.history import add_result
+from ujin.store.inbox import add_unread
 from ujin.store.items import NewItems, add_items
 from ujin.store.outbox import PendingEvents, enqueue
 from ujin.store.series import NewPoints, add_points
@@ -43,6 +44,9 @@ class TargetState(NamedTuple):
     failing_since: float = 0.0
     #: When its replies began to be doubtful, or 0 if the last one was not.
     doubtful_since: float = 0.0
+    #: The `ttl` of its feed in seconds, and the permanent redirects that it remembers, as JSON.
+    ttl: float = 0.0
+    moves: str | None = None
     changes: int = 0
     notices: int = 0
     version: BaselineVersion | None = None
@@ -164,6 +168,7 @@ class TargetStore:
                 add_result(db, *result)
             if snapshot:
                 add_snapshot(db, target, snapshot, blobs[::2])
+                add_unread(db, target)
             if new_items:
                 add_items(db, new_items)
             if points:
