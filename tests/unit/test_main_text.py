@@ -122,9 +122,10 @@ def test_a_manual_keeps_its_code_its_tables_and_sections_named_like_furniture(mo
 
 
 def test_a_short_introduction_stays_with_the_long_part_that_follows_it():
-    long = [PROSE.format(n) for n in range(40)]
-    body = f"<main><p>Read on.</p><div><b>Part 1</b><div>{paragraphs(long)}</div></div></main>"
-    assert lines_of(body) == ["Read on.", "Part 1", *long]
+    long = [PROSE.format(n) for n in range(1, 40)]
+    part = f"<div><b>Part 1</b><div>{paragraphs(long)}</div></div>"
+    lines = lines_of(f"<main><h1>Bridges</h1><p>{STORY[0]}</p>{part}</main>")
+    assert lines == ["Bridges", STORY[0], "Part 1", *long]
 
 
 @pytest.mark.parametrize("kept", [STORY[:1], [STORY[0], STORY[3], STORY[7]]], ids=["scrap", "gaps"])
