@@ -14,10 +14,16 @@ from playwright.sync_api import Browser, expect, sync_playwright
 
 from tests.support import Process, Service, Site, job, part
 from ujin.config.environment import Options
-from ujin.handlers.browser.chromium import _FLAGS
+from ujin.handlers.browser.chromium import _DISABLED_FEATURES, _FLAGS
 from ujin.handlers.render import find_chromium
 
 KEY = "the-key"
+#: Without a GPU to emulate, and a new frame for each page, Chromium takes far less time.
+_THRIFTY = (
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    f"--disable-features={_DISABLED_FEATURES},RenderDocument,SpareRendererForSitePerProcess",
+)
 
 
 class KeyedService(Service):
@@ -75,7 +81,7 @@ def dashboard(folder, site, *args):
         process = stack.enter_context(Process(command, folder / "log", cwd=folder, env=env))
         browser = stack.enter_context(sync_playwright()).chromium.launch(
             executable_path=find_chromium(Options.load()),
-            args=[flag for flag in _FLAGS if "proxy-bypass" not in flag],
+            args=[*(flag for flag in _FLAGS if "proxy-bypass" not in flag), *_THRIFTY],
         )
         stack.callback(browser.close)
         expect.set_options(timeout=30_000)

@@ -57,8 +57,7 @@ def shared_tab(shared):
 
 @pytest.fixture
 def page(ui, shared_tab):
-    yield shared_tab
-    shared_tab.goto("about:blank")
+    return shared_tab
 
 
 def press(scope, name):

@@ -112,7 +112,7 @@ async function submitQuietly(form, button) {
   const page = await post(form, button.value, report);
   button.closest("[popover]")?.hidePopover();
   if (page && "resets" in form.dataset) form.reset();
-  closeOutcome();
+  if (page) closeOutcome();
   update(page);
   posting--;
   button.ariaBusy = null;
