@@ -420,6 +420,8 @@ MIGRATIONS: list[tuple[str, ...]] = [
             body BLOB NOT NULL,         -- the net change, as compressed JSON
             PRIMARY KEY (sink, target)
         )""",
+        "ALTER TABLE targets ADD COLUMN ttl REAL NOT NULL DEFAULT 0",
+        "ALTER TABLE targets ADD COLUMN moves TEXT",
         # How far each target's snapshots have been read. One with no row has nothing unread.
         """CREATE TABLE inbox (
             target TEXT PRIMARY KEY REFERENCES targets ON DELETE CASCADE,
