@@ -51,7 +51,8 @@ def pressed(form: dict[str, str]) -> tuple[str, list[int]]:
 
 async def if_quick(work: Coroutine[Any, Any, T]) -> T | None:
     """Return the result of `work`, or None if it is slow, in which case it goes on by itself."""
-    await asyncio.wait([task := spawn(_unfinished, work)], timeout=_PATIENCE_SECS)
+    task: asyncio.Task[T] = spawn(_unfinished, work)
+    await asyncio.wait([task], timeout=_PATIENCE_SECS)
     if task.done():
         return task.result()
     task.add_done_callback(_log_failure)

@@ -59,7 +59,7 @@ function warn(text) {
 function report(failure) {
   const toast = document.getElementById("failure");
   toast.firstElementChild.textContent = failure;
-  toast.hidden = !failure;
+  Object.assign(toast, {hidden: !failure, role: failure ? "alert" : null});
 }
 
 // The page that the server answers with. It is null if that is an error, which goes to `fail`,
