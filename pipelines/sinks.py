@@ -4,9 +4,7 @@ import asyncio
 import logging
 import time
 import uuid
-from contextlib import AsyncExitStack
 from typing import Any, ClassVar, Self
-from weakref import WeakKeyDictionary
 
 from itemadapter import ItemAdapter
 from scrapy.crawler import Crawler
@@ -16,53 +14,16 @@ from scrapy.utils.asyncio import is_asyncio_available
 
 from ujin import signals
 from ujin.config import Config, Text
-from ujin.config.environment import Options
 from ujin.config.secrets import secrets
 from ujin.errors import ConfigError, UjinError
 from ujin.jobs.parse import Defaults, parse_outputs
 from ujin.runtime import internals
-from ujin.session import Session, embedded
-from ujin.session.resources import Resources
+from ujin.session import Session
+from ujin.sinks.spiders import delivery_of
 from ujin.store import Outbox, PendingEvents, SinkRef
 from ujin.utils.values import plain
 
 logger = logging.getLogger(__name__)
-
-
-class _SharedDelivery:
-    """The outbox that a crawler's sink pipelines share.
-
-    An embedded crawler delivers, since the spider's own downloader is gone before its pipelines
-    close, and has middlewares and proxies that are meant for pages.
-    """
-
-    def __init__(self) -> None:
-        self.stack, self.lock = AsyncExitStack(), asyncio.Lock()
-        self.session: Session | None = None
-
-    async def open(self, crawler: Crawler, name: str) -> Session:
-        async with self.lock:
-            if self.session is None:
-                options = Options.load(crawler.settings)
-                db = crawler.settings.get("UJIN_OUTBOX_DB") or options.default_db(f"{name}-outbox")
-                resources = Resources.learning(db, options)
-                self.stack.callback(resources.database.close)
-                self.session = await self.stack.enter_async_context(embedded(resources))
-                await self.session.send(signals.sweep_started)
-            return self.session
-
-    async def close(self) -> None:
-        async with self.lock, self.stack:
-            session, self.session = self.session, None
-            if session:
-                await session.send(signals.polling_finished)
-                database = session.resources.database
-                pending, parked = await database.run(Outbox(database).counts)
-                if pending or parked:
-                    logger.warning("%s: %d pending, %d parked", database.name, pending, parked)
-
-
-_deliveries = WeakKeyDictionary[Crawler, _SharedDelivery]()
 
 
 class _SinkPipeline:
@@ -71,7 +32,7 @@ class _SinkPipeline:
     kind: ClassVar[str]
 
     def __init__(self, crawler: Crawler) -> None:
-        self.crawler, self._delivery = crawler, _deliveries.setdefault(crawler, _SharedDelivery())
+        self.crawler, self._delivery = crawler, delivery_of(crawler)
         self._setting = f"UJIN_{self.kind.upper()}_SINK"
         self._name = crawler.spider.name if crawler.spider else ""
         self._session: Session | None = None

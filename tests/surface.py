@@ -51,6 +51,7 @@ NAMES = {
     "scrape": "Article HostCooldown Link NullScorer Scorer ScrapeConfig ScrapeError ScrapeResult"
     " ScrapeService build_scrape_service",
     "session": "any_session",
+    "signals": "alarm_raised item_changed item_new item_removed item_unchanged",
     "sinks": "Rejected",
     "sources.social": "SocialResult mastodon_posts search_web searched_posts truth_posts x_posts"
     " x_trends",
@@ -59,7 +60,8 @@ NAMES = {
     "trends": "BreakingScorer",
 }
 SETTINGS = """config.environment:Options scrape:ScrapeConfig scrape.rendering:RenderLimits
-scrape.screenshots:BucketOptions handlers.browser.pool:PoolOptions crawl.spec:CrawlOptions"""
+scrape.screenshots:BucketOptions handlers.browser.pool:PoolOptions crawl.spec:CrawlOptions
+incremental.options:IncrementalOptions"""
 #: The public methods of those classes.
 METHODS = {
     "PollEngine": "add poll_once run stats sweep",

@@ -1,11 +1,14 @@
 """The Scrapy add-on, and the settings and components that ujin's own spiders need."""
 
+import logging
 from typing import Any
 
 from scrapy.crawler import Crawler
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
 from ujin.config.environment import Options
+
+logger = logging.getLogger(__name__)
 
 #: The one downloader slot of all paced requests. It has no delay and no limit of its own.
 SLOT = "ujin"
@@ -21,6 +24,22 @@ _HANDLER = "ujin.handlers.http.HttpDownloadHandler"
 _PACING = {"ujin.middlewares.pacing.PacingMiddleware": 950}
 # This one may download a request itself, so it comes after every other.
 _PROJECT_HANDLER_MIDDLEWARE = {"ujin.middlewares.handlers.ProjectHandlerMiddleware": 10_000}
+
+_INCREMENTAL: dict[str, dict[str, int]] = {
+    "EXTENSIONS": {"ujin.incremental.extension.Incremental": 0},
+    "DOWNLOADER_MIDDLEWARES": {
+        # The first sees how a request ends, after all retries. The second sees the headers that
+        # go out, and comes before DownloaderStats, which then counts what was really downloaded.
+        "ujin.middlewares.incremental.OutcomeMiddleware": 10,
+        "ujin.middlewares.incremental.ConditionalMiddleware": 840,
+    },
+    "SPIDER_MIDDLEWARES": {
+        # The first sees items as the pipelines would. The second sees a callback's exception
+        # before another middleware can handle it.
+        "ujin.middlewares.incremental.ChangedItemsMiddleware": 10,
+        "ujin.middlewares.incremental.CallbackErrorMiddleware": 10_000,
+    },
+}
 
 _COMPONENTS: dict[str, dict[str, Any]] = {
     "DOWNLOAD_HANDLERS": {"http": _HANDLER, "https": _HANDLER}
@@ -64,7 +83,7 @@ _DEFAULTS = {
 
 
 class Addon:
-    """Gives learned pacing to a project's own spiders, if they set UJIN_PACING_ENABLED."""
+    """Sets a project's own spiders up for UJIN_INCREMENTAL and for UJIN_PACING_ENABLED."""
 
     def __init__(self, crawler: Crawler | None = None) -> None:
         self._crawler = crawler
@@ -74,6 +93,8 @@ class Addon:
         return cls(crawler)
 
     def update_settings(self, settings: BaseSettings) -> None:
+        if self._crawler is not None:
+            configure_incremental(settings, self._crawler.spidercls)
         ours = self._crawler is not None and hasattr(self._crawler.spider, "resources")
         if ours or not settings.getbool("UJIN_PACING_ENABLED"):
             return
@@ -84,6 +105,18 @@ class Addon:
         # the other hosts. So the middleware takes that limit over, and this one bounds the wait.
         settings.set("UJIN_CONCURRENCY", settings.getint("CONCURRENT_REQUESTS"), "addon")
         _force(settings, "CONCURRENT_REQUESTS", settings.getint("UJIN_PACING_BACKLOG", 4096))
+
+
+def configure_incremental(settings: BaseSettings, spider: type) -> None:
+    """Add the components for UJIN_INCREMENTAL, if it is set and the spider is not one of ujin's."""
+    is_off = str(settings.get("UJIN_INCREMENTAL") or False).lower() in ("false", "0")
+    if is_off or any(base.__module__ == "ujin.spiders.base" for base in spider.__mro__):
+        return
+    for name, components in _INCREMENTAL.items():
+        _force(settings, name, components | settings.getdict(name))
+    if settings.getbool("HTTPCACHE_ENABLED"):
+        logger.warning("UJIN_INCREMENTAL turns HTTPCACHE_ENABLED off, since it would hide changes")
+        _force(settings, "HTTPCACHE_ENABLED", False)
 
 
 def remember_project_settings(settings: BaseSettings) -> None:

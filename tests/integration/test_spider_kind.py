@@ -1,5 +1,7 @@
 """A stock spider, unchanged, as a watcher."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support import Reply, make_engine, write
@@ -70,6 +72,26 @@ async def test_it_reports_the_one_edit_and_no_removal_while_a_page_fails(site, m
         whole = await engine.poll_once(target)
     assert ([item["text"] for item in whole.diff["removed"]], whole.error) == (["Four"], None)
     assert {hit.headers["User-Agent"] for hit in site.hits} == {"its own"}
+
+
+@pytest.mark.parametrize(
+    "settings", ["", 'ADDONS = {"ujin.Addon": 0}\nUJIN_INCREMENTAL = True'], ids=["stock", "own"]
+)
+async def test_its_requests_are_conditional_and_it_gets_every_item(site, settings):
+    write("project/scrapy.cfg", "[settings]\ndefault = shop.settings")
+    write("project/shop/settings.py", SETTINGS + settings)
+    write("project/shop/quotes.py", SPIDER)
+    first = Reply(quotes("/2", One="Ann"), headers={"ETag": "1"})
+    site["/"] = lambda hit: Reply(status=304) if hit.headers["If-None-Match"] else first
+    source = SpiderPollable("quotes", project="project", args={"url": site()}, ignore_fields="at")
+    async with make_engine(db="state.db") as engine:
+        target = engine.add(source)
+        for author in ("Bo", "Bob"):
+            site["/2"] = quotes(Two=author)
+            result = await engine.poll_once(target)
+    assert (result.diff["summary"], len(result.payload)) == ("Two: author Bo → Bob", 2)
+    assert [hit.headers["If-None-Match"] for hit in site.got("/")] == [None, "1"]
+    assert not Path("project/ujin-data").exists()
 
 
 async def test_an_older_spider_removes_nothing_after_an_exception_or_a_redirect_loop(site):

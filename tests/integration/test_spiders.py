@@ -240,6 +240,23 @@ def test_follow_ups_are_part_of_the_poll(site, other):
     assert (other.hits, {hit.headers["If-None-Match"] for hit in site.hits}) == ([], {None})
 
 
+def test_follow_ups_are_conditional_and_a_bad_reply_is_not_kept(site):
+    def tagged(body, tag):
+        page = Reply(body, headers={"ETag": tag})
+        return lambda hit: Reply(status=304) if hit.headers["If-None-Match"] == tag else page
+
+    site["/"] = shop(5, more="<a href=/2></a>")
+    site["/2"] = tagged(row("Teapot", 3) + "<a href=/3></a>", "1")
+    site["/3"] = tagged(row("Cup", "ask us"), "1")
+    assert "the callback failed" in run(*command("paged")).stderr
+    site["/3"] = tagged(row("Cup", 1), "1")
+    [change] = crawl("paged")
+    assert [item["name"] for item in change["payload"]] == ["Kettle", "Teapot", "Cup"]
+    assert crawl("paged") == []
+    sent = [[hit.headers["If-None-Match"] for hit in site.got(path)] for path in ("/2", "/3")]
+    assert sent == [[None, "1", "1"], [None, None, "1"]]
+
+
 def test_endless_follow_ups_are_cut_off(site):
     site["*"] = lambda hit: shop(1, more=f"<a href=/{len(site.hits)}></a>")
     assert crawl("paged", "-s", "UJIN_MAX_POLL_REQUESTS=5", code=1) == []

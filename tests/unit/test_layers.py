@@ -14,7 +14,7 @@ LAYERS = [
     "store runtime registry addon settings",
     "fetch cache session proxy robots sources handlers client",
     "poll sinks fleet",
-    "engine jobs scrape crawl watchlists",
+    "engine jobs scrape crawl watchlists incremental",
     "cli web mcp __main__ spiders middlewares pipelines",
 ]
 RANK = {part: rank for rank, parts in enumerate(LAYERS) for part in parts.split()}

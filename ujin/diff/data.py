@@ -92,6 +92,12 @@ def label(record: Any, default: Any = None) -> str:
     return "" if name is None else clip(name)
 
 
+def key_fields(record: dict[str, Any]) -> list[str]:
+    """Return the fields whose names suggest that they identify a record, the likeliest first."""
+    known = [f for name in _KEY_FIELDS + _NAME_FIELDS for f in record if f.lower() == name]
+    return known + [f for f in record if f.endswith(_SUFFIXES)]
+
+
 class _Walk:
     """Collects the differences of two values."""
 
@@ -195,9 +201,7 @@ class _Walk:
         return None
 
     def _key_fields(self, record: dict[str, Any]) -> list[str]:
-        known = [f for name in _KEY_FIELDS + _NAME_FIELDS for f in record if f.lower() == name]
-        suffixed = [f for f in record if f.endswith(_SUFFIXES)]
-        return list(filter(None, [self.item_key, *known, *suffixed]))
+        return list(filter(None, [self.item_key, *key_fields(record)]))
 
     def _count_in(self, old: list[Any], new: list[Any]) -> None:
         gone, come = _differing(old, new)

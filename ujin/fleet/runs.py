@@ -12,6 +12,7 @@ from ujin.fleet.nodes import Node, NodeError, on_each, read_nodes
 from ujin.utils.threads import block, compute
 
 _SETTINGS = [*LOG_SETTINGS, "HTTPCACHE_ENABLED=0", "FEED_EXPORT_ENCODING=utf-8"]
+_SETTINGS += ["UJIN_INCREMENTAL=pages"]  # with the add-on: conditional requests, and every item
 _RESERVED_ARGS = ("project", "spider", "spider_name", "jobid", "priority", "setting")
 _POLL_SECS = 1.0
 

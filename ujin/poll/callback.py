@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -23,8 +23,9 @@ from ujin.fetch import Fetcher
 from ujin.fetch.escalation import page_rendering
 from ujin.fetch.replies import response_of
 from ujin.poll.callback_run import CallbackRun, Download, Exchange
+from ujin.poll.follow_ups import FollowUps
 from ujin.poll.items import ItemsConfig, ItemsSource, items_page
-from ujin.poll.source import Comparison, Reading, StoredReading
+from ujin.poll.source import Comparison, Reading, StoredReading, Verdict
 from ujin.poll.web import WebConfig, WebSource
 from ujin.session import Session
 from ujin.store.baseline import Page, Validators
@@ -55,6 +56,7 @@ class CallbackSource(ItemsSource[CallbackConfig], WebSource[CallbackConfig]):
 
     stored_name = "CallbackSource"
     Config = CallbackConfig
+    _follow_ups: FollowUps | None = None
 
     def __init__(
         self,
@@ -84,16 +86,31 @@ class CallbackSource(ItemsSource[CallbackConfig], WebSource[CallbackConfig]):
         # A 304 on the first page says nothing of the pages after it, nor of a run's errors.
         return super().validators(pages) if len(pages) == 2 and not pages[-1].gaps else None
 
+    async def examine(self, session: Session, *args: Any, **kwargs: Any) -> Verdict:
+        """Store the follow-ups' replies only after a good poll, so that no 304 keeps a bad one."""
+        name = f"{self.spider.name}:{short_hash(self.origin())}"
+        follow_ups = self._follow_ups = FollowUps(session.resources.database, name)
+        try:
+            verdict = await super().examine(session, *args, **kwargs)
+        finally:
+            self._follow_ups = None
+        await follow_ups.save()
+        return verdict
+
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
         fetcher = self.fetcher(session, *_written_hosts(self.spider))
+        follow_ups, has_started = self._follow_ups, False
 
         async def download(request: Request, name: str) -> Response:
-            nonlocal validators
-            sent, validators = validators, None  # only the start request is conditional
+            nonlocal has_started
             self._choose_handler(session, request)
-            if request.method != "GET" or request.meta.get("playwright"):
-                sent = None
-            response = await self._send(fetcher, request, sent)
+            is_start, has_started = not has_started, True
+            is_plain = request.method == "GET" and not request.meta.get("playwright")
+            sent = validators if is_start and is_plain else None
+            if follow_ups and not is_start:
+                response = await follow_ups.download(request, name, partial(self._send, fetcher))
+            else:
+                response = await self._send(fetcher, request, sent)
             if response.status == 304 and sent is None:
                 raise PollError.uncached()
             await fetcher.confirm_status(response.request or request, response)
@@ -103,6 +120,8 @@ class CallbackSource(ItemsSource[CallbackConfig], WebSource[CallbackConfig]):
         for exchange in exchanges[1:]:
             if exchange.error:
                 self.spider.logger.warning("%s", exchange.error_text)
+                if follow_ups:
+                    follow_ups.discard(exchange.name)
         later = sorted(exchanges[1:], key=lambda exchange: exchange.name)
         return [*(exchange.page for exchange in (exchanges[0], *later)), _items_of(exchanges)]
 

@@ -71,8 +71,11 @@ class SpiderPollable(ItemsSource[SpiderConfig]):
         return ["spider", config.spider_name, config.project, config.file, config.args]
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
-        run = self._run_here if self.config.runner == "local" else self._run_on_a_node
-        page = await run(session.resources.options.max_result_bytes)
+        limit = session.resources.options.max_result_bytes
+        if self.config.runner == "local":
+            page = await self._run_here(limit, session.resources.database.path)
+        else:
+            page = await self._run_on_a_node(limit)
         if caveat := self.caveat([page]):
             logger.warning("%s: %s", self.key, secrets.hide(caveat))
         return [page]
@@ -95,9 +98,11 @@ class SpiderPollable(ItemsSource[SpiderConfig]):
         )
         return await compute(_page_of, items, errors)
 
-    async def _run_here(self, limit: int) -> Page:
+    async def _run_here(self, limit: int, db: Path | None) -> Page:
+        """Run the spider in a child process, which keeps its responses in the database `db`."""
         config, (folder, file) = self.config, self._location()
         spec = {"name": config.spider_name, "file": file and str(file), "args": config.args or {}}
+        spec |= {"db": db and str(db), "ujin": str(Path(__file__).parents[2])}
         # The child gets the script as text, since under scrapyd ujin may be an unimportable egg.
         script = files("ujin.poll").joinpath("spider_runner.py").read_text()
         # Scrapy's variables would give the child the settings of the project that ujin runs in.

@@ -1,7 +1,7 @@
 """The child process of the `spider` kind, which runs a spider as `scrapy crawl` would.
 
 It writes a line of JSON for each item, and then one with the list of the run's errors. Python is
-given this file as text, so it imports nothing of ujin.
+given this file as text, and it works even if ujin cannot be imported.
 """
 
 import importlib.util
@@ -25,13 +25,14 @@ from scrapy.utils.serialize import ScrapyJSONEncoder
 from scrapy.utils.spider import iter_spider_classes
 from w3lib.url import safe_url_string
 
-# A cache would hide every change, a resumed crawl would bring nothing, and nobody is there
-# to use a console.
+# A cache would hide every change, a resumed or incremental crawl would not bring every item, and
+# nobody is there to use a console.
 _OVERRIDES = {
     "HTTPCACHE_ENABLED": False,
     "JOBDIR": None,
     "REMOTE_CONTROL_ENABLED": False,
     "TELNETCONSOLE_ENABLED": False,
+    "UJIN_INCREMENTAL": False,
 }
 _ASYNCIO = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
 _MAX_ERRORS, _MAX_REDIRECTS = 1000, 20
@@ -163,6 +164,19 @@ async def _start_from_start_requests(spider: Any) -> AsyncIterator[Any]:
         yield request
 
 
+def _make_conditional(crawler: Crawler, db: str, ujin_home: str) -> None:
+    """Have the spider's requests made conditional on the responses that it stores in `db`."""
+    sys.path.insert(0, ujin_home)
+    try:
+        from ujin.addon import configure_incremental
+    except ImportError:
+        return
+    finally:
+        del sys.path[0]  # a clone's folders, such as pipelines, would hide the project's
+    crawler.settings.setdict({"UJIN_INCREMENTAL": "pages", "UJIN_INCREMENTAL_DB": db}, "cmdline")
+    configure_incremental(crawler.settings, crawler.spidercls)
+
+
 def _crawl(spec: dict[str, Any], reporter: ItemReporter) -> None:
     settings = get_project_settings()
     settings.setdict(_OVERRIDES, "cmdline")
@@ -182,6 +196,8 @@ def _crawl(spec: dict[str, Any], reporter: ItemReporter) -> None:
     if hasattr(spider, "start_requests") and spider.start is Spider.start:
         spider.start = _start_from_start_requests
     crawler = process.create_crawler(spider)
+    if spec["db"]:
+        _make_conditional(crawler, spec["db"], spec["ujin"])
     reporter.listen(crawler)
     crawling: Any = process.crawl(crawler, **spec["args"])
     if hasattr(crawling, "addErrback"):

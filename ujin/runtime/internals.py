@@ -1,6 +1,7 @@
 """Every use of an API that Scrapy does not document. tests/test_internals.py pins each one."""
 
 import asyncio
+import inspect
 import logging
 from collections.abc import AsyncIterator
 from typing import Any
@@ -13,6 +14,9 @@ from scrapy.utils.asyncgen import as_async_generator
 from twisted.python.failure import Failure
 
 logger = logging.getLogger(__name__)
+
+#: The loggers whose records `export_failure` reads.
+EXPORT_LOGGERS = ("scrapy.utils.signal", "scrapy.core.engine")
 
 
 class GuestCrawler(Crawler):
@@ -84,6 +88,40 @@ def export_item(crawler: Crawler, item: Any) -> None:
     """Write an item to the feed exports, if there are any, without the pipelines."""
     if (exporter := crawler.get_extension(FeedExporter)) and crawler.spider:
         exporter.item_scraped(item, crawler.spider)
+
+
+def open_feeds(exporter: FeedExporter) -> list[Any]:
+    """Return the slot of each feed's current batch. Its `itemcount` says how many items it has."""
+    return exporter.slots
+
+
+def export_failure(crawler: Crawler, record: logging.LogRecord) -> str | None:
+    """Return what failed, if a log record is Scrapy's only sign that items may have been lost."""
+    if getattr(record, "spider", None) is not crawler.spider:
+        return None
+    if record.msg == "Scraper close failure":
+        return "a pipeline failed as it closed"
+    receiver = record.args.get("receiver") if isinstance(record.args, dict) else None
+    if isinstance(getattr(receiver, "__self__", None), FeedExporter):
+        return "a feed could not be written"
+    if getattr(receiver, "__name__", "").endswith("item_scraped"):
+        return "a handler of item_scraped failed"
+    return None
+
+
+def spider_arguments(crawler: Crawler) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Return the arguments of a crawler's spider, to an extension that is being built.
+
+    Scrapy keeps them nowhere but in the call that starts the crawl, and a spider's `__init__` need
+    not keep them either.
+    """
+    starts, frame = (Crawler.crawl, Crawler.crawl_async), inspect.currentframe()
+    codes = [inspect.unwrap(start).__code__ for start in starts]
+    while frame:
+        if frame.f_code in codes and frame.f_locals["self"] is crawler:
+            return frame.f_locals["args"], frame.f_locals["kwargs"]
+        frame = frame.f_back
+    return (), {}
 
 
 async def call_back(

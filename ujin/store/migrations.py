@@ -419,6 +419,60 @@ MIGRATIONS: list[tuple[str, ...]] = [
             body BLOB NOT NULL,         -- the net change, as compressed JSON
             PRIMARY KEY (sink, target)
         )""",
+        # What is remembered of a Scrapy spider with one set of arguments. Runs count from 1.
+        """CREATE TABLE spider_states (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            name TEXT NOT NULL UNIQUE,
+            runs INTEGER NOT NULL DEFAULT 1,
+            started_at REAL NOT NULL,
+            memory TEXT NOT NULL DEFAULT '{}'
+        )""",
+        # The columns are explained in `spider_pages.PageRow`.
+        """CREATE TABLE spider_pages (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            state INTEGER NOT NULL,
+            key TEXT NOT NULL,
+            url TEXT NOT NULL,
+            status INTEGER,
+            reached INTEGER NOT NULL,
+            tried INTEGER NOT NULL,
+            checked INTEGER NOT NULL,
+            sitemap TEXT,
+            lastmod TEXT,
+            output TEXT,
+            items INTEGER NOT NULL,
+            links INTEGER NOT NULL,
+            changes REAL NOT NULL,
+            watched REAL NOT NULL,
+            pace REAL NOT NULL,
+            UNIQUE (state, key)
+        )""",
+        "CREATE INDEX spider_pages_by_state ON spider_pages (state)",
+        """CREATE TABLE spider_responses (
+            page INTEGER PRIMARY KEY REFERENCES spider_pages ON DELETE CASCADE,
+            head TEXT NOT NULL,         -- as JSON
+            body BLOB NOT NULL          -- compressed with zlib
+        )""",
+        # The columns are explained in `spider_items.ItemRow`.
+        """CREATE TABLE spider_items (
+            id INTEGER PRIMARY KEY,
+            state INTEGER NOT NULL,
+            key TEXT NOT NULL,
+            name TEXT NOT NULL,
+            page TEXT,
+            seen INTEGER NOT NULL,
+            offered INTEGER,
+            unsure INTEGER NOT NULL,
+            digest TEXT,
+            next_digest TEXT,
+            record BLOB,
+            next_record BLOB
+        )""",
+        "CREATE INDEX spider_items_by_state ON spider_items (state)",
+        "CREATE INDEX spider_items_by_key ON spider_items (state, key, name)",
+        "CREATE INDEX spider_items_by_digest ON spider_items (state, digest) WHERE digest NOT NULL",
+        "CREATE INDEX spider_items_by_next_digest ON spider_items (state, next_digest)"
+        " WHERE next_digest NOT NULL",
     ),
 ]
 

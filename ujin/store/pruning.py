@@ -115,6 +115,13 @@ _RULES = {
         _total("length(key) + length(url) + 40", "frontier", "crawl = crawls.id"),
     ),
 }
+# The items stay, so a spider that runs again downloads its pages but repeats nothing.
+_IDLE_SPIDERS_RESPONSES = _Rule(
+    "spider_responses",
+    "(SELECT started_at FROM spider_pages JOIN spider_states ON spider_states.id = state"
+    " WHERE spider_pages.id = page) < :before",
+    "length(head) + length(body)",
+)
 
 
 class Pruner:
@@ -129,6 +136,9 @@ class Pruner:
         if kind == "runs":
             runs = self._prune_job_runs()
             return Freed(freed.things + runs, freed.size + runs * _RUN_BYTES)
+        if kind == "crawls":
+            pages = self._apply(_IDLE_SPIDERS_RESPONSES)
+            return Freed(freed.things + pages.things, freed.size + pages.size)
         if kind == "documents" and freed.things and not self._dry_run:
             self._merge_index()
         return freed

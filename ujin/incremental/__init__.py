@@ -1,0 +1,1 @@
+"""Makes any Scrapy spider incremental. `extension` ties the parts together."""
