@@ -89,6 +89,7 @@ async def test_its_requests_are_conditional_and_it_gets_every_item(site, setting
         for author in ("Bo", "Bob"):
             site["/2"] = quotes(Two=author)
             result = await engine.poll_once(target)
+            assert result.error is None
     assert (result.diff["summary"], len(result.payload)) == ("Two: author Bo → Bob", 2)
     assert [hit.headers["If-None-Match"] for hit in site.got("/")] == [None, "1"]
     assert not Path("project/ujin-data").exists()

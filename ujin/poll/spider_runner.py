@@ -164,8 +164,8 @@ async def _start_from_start_requests(spider: Any) -> AsyncIterator[Any]:
         yield request
 
 
-def _make_conditional(crawler: Crawler, db: str, ujin_home: str) -> None:
-    """Have the spider's requests made conditional on the responses that it stores in `db`."""
+def _make_conditional(crawler: Crawler, ujin_home: str) -> None:
+    """Add ujin's middlewares for conditional requests, even if the project has no add-on."""
     sys.path.insert(0, ujin_home)
     try:
         from ujin.addon import configure_incremental
@@ -173,13 +173,14 @@ def _make_conditional(crawler: Crawler, db: str, ujin_home: str) -> None:
         return
     finally:
         del sys.path[0]  # a clone's folders, such as pipelines, would hide the project's
-    crawler.settings.setdict({"UJIN_INCREMENTAL": "pages", "UJIN_INCREMENTAL_DB": db}, "cmdline")
     configure_incremental(crawler.settings, crawler.spidercls)
 
 
 def _crawl(spec: dict[str, Any], reporter: ItemReporter) -> None:
     settings = get_project_settings()
     settings.setdict(_OVERRIDES, "cmdline")
+    if db := spec["db"]:
+        settings.setdict({"UJIN_INCREMENTAL": "pages", "UJIN_INCREMENTAL_DB": db}, "cmdline")
     spiders = _spiders(spec["file"], settings)
     if spec["name"] not in spiders:
         reporter.add_error(
@@ -197,7 +198,7 @@ def _crawl(spec: dict[str, Any], reporter: ItemReporter) -> None:
         spider.start = _start_from_start_requests
     crawler = process.create_crawler(spider)
     if spec["db"]:
-        _make_conditional(crawler, spec["db"], spec["ujin"])
+        _make_conditional(crawler, spec["ujin"])
     reporter.listen(crawler)
     crawling: Any = process.crawl(crawler, **spec["args"])
     if hasattr(crawling, "addErrback"):
