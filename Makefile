@@ -59,8 +59,10 @@ bench: .venv/.dev programs .venv/urlwatch
 	$(if $(PAGES),$(if $(wildcard $(PAGES)/truth.json),$(BIN)/python -m benchmarks.content "$(PAGES)"))
 	$(if $(SHOPS),$(BIN)/python -m benchmarks.shops "$(SHOPS)")
 	$(BIN)/python -m benchmarks.crawling
+	$(BIN)/python -m benchmarks.incremental
 	$(BIN)/python -m benchmarks.rendering
 	$(if $(TRACES),$(BIN)/python -m benchmarks.cadence "$(TRACES)")
+	$(if $(TRACES),$(BIN)/python -m benchmarks.budget "$(TRACES)")
 
 ## Each limit at its real size, and then ten minutes of faults.
 soak: .venv/.dev
