@@ -47,7 +47,7 @@ def by_budget(count: int, limit: int) -> Callable:
 
 
 def replay(recording: dict, policy: Callable, gap: float, share: float) -> tuple[float, float]:
-    """The mean hours until a change is found: over all changes, and with each page counting once."""
+    """The mean hours until a change is found: over all changes, and with pages weighing alike."""
     traces = [sorted(t - one["start"] for t in one["changes"]) for one in recording["traces"]]
     crawl, delays = policy(len(traces), round(share * len(traces))), [[] for _ in traces]
     run = 1

@@ -101,7 +101,8 @@ def recrawl(shop: Shop) -> None:
     for name, (spider, settings) in CLIENTS.items():
         with tempfile.TemporaryDirectory() as folder:
             shop.prices = [10] * PRODUCTS
-            print(f"{name}, first run: {shop.crawl(Path(folder), spider, settings)}")
+            if settings:  # a stock spider's runs are all alike
+                print(f"{name}, first run: {shop.crawl(Path(folder), spider, settings)}")
             shop.prices[:: PRODUCTS // CHANGED] = [11] * CHANGED
             print(f"{name}, recrawl: {shop.crawl(Path(folder), spider, settings)}", flush=True)
 

@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from scrapy import Spider
 from scrapy.crawler import Crawler
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
@@ -93,7 +94,9 @@ class Addon:
         return cls(crawler)
 
     def update_settings(self, settings: BaseSettings) -> None:
-        if self._crawler is not None:
+        if (
+            self._crawler is not None and self._crawler.spider is not None
+        ):  # `scrapy shell` has none yet
             configure_incremental(settings, self._crawler.spidercls)
         ours = self._crawler is not None and hasattr(self._crawler.spider, "resources")
         if ours or not settings.getbool("UJIN_PACING_ENABLED"):
@@ -107,10 +110,13 @@ class Addon:
         _force(settings, "CONCURRENT_REQUESTS", settings.getint("UJIN_PACING_BACKLOG", 4096))
 
 
-def configure_incremental(settings: BaseSettings, spider: type) -> None:
+def configure_incremental(settings: BaseSettings, spider: type[Spider]) -> None:
     """Add the components for UJIN_INCREMENTAL, if it is set and the spider is not one of ujin's."""
     is_off = str(settings.get("UJIN_INCREMENTAL") or False).lower() in ("false", "0")
-    if is_off or any(base.__module__ == "ujin.spiders.base" for base in spider.__mro__):
+    is_ours = any(base.__module__ == "ujin.spiders.base" for base in spider.__mro__)
+    # `scrapy parse`, `check` and `fetch` try a spider on a few pages, which is no run of it.
+    is_trial = getattr(spider.start, "__module__", "").startswith("scrapy.commands.")
+    if is_off or is_ours or is_trial:
         return
     for name, components in _INCREMENTAL.items():
         _force(settings, name, components | settings.getdict(name))

@@ -16,6 +16,8 @@ from scrapy.extensions.feedexport import FileFeedStorage
 from tests.shop import Links, Mapped, Shop, crawl, numbers
 from tests.support import Reply, read_lines, ujin
 from ujin import signals
+from ujin.errors import StoreError
+from ujin.store.spider_items import SpiderItems
 
 
 @pytest.fixture
@@ -121,13 +123,13 @@ async def test_an_edited_spider_reads_the_stored_pages_and_removes_nothing(site,
     class Edited(Mapped):
         def product(self, response):
             for item in super().product(response):
-                yield item | {"sku": item["name"][5:]}
+                yield {"url": item["url"], "name": item["name"], "sku": item["name"][5:]}
 
     await crawl(Mapped, site)
     shop.reset()
     run = await crawl(Edited, site)
     assert (run.stat("items/changed/sku"), removed(), shop.bodies) == (30, [], [])
-    assert run.stat("pages/skipped_by_lastmod") == 27
+    assert (run.stat("pages/skipped_by_lastmod"), run.stat("alarms")) == (27, 0)
 
 
 async def test_state_is_per_arguments_even_if_the_spider_keeps_none(site, other):
@@ -275,6 +277,23 @@ async def test_a_spider_that_is_always_cut_short_exports_each_item_once(site, sh
     runs = [await crawl(Links, site, **cut) for _ in range(4)]
     assert numbers(item for run in runs for item in run.items) == list(range(30))
     assert not any(run.stat("alarms") for run in runs)
+
+
+async def test_unchanged_items_keep_the_limits_on_pages_with_no_item_off(site, shop):
+    await crawl(Links, site)
+    run = await crawl(Links, site, CLOSESPIDER_PAGECOUNT_NO_ITEM=12, CONCURRENT_REQUESTS=1)
+    assert run.stat("items/unchanged") == 30
+
+
+async def test_a_database_that_fills_up_ends_the_crawl_and_loses_nothing(site, shop, caplog):
+    def fill_up():
+        raise StoreError("the disk is full")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SpiderItems, "offer", lambda store, row: row > 5 and fill_up())
+        await crawl(Links, site)
+    assert (caplog.text.count("the disk is full"), "Traceback" in caplog.text) == (1, False)
+    assert (await crawl(Links, site)).numbers == list(range(30))
 
 
 class Sparse(Links):

@@ -142,6 +142,12 @@ def test_the_state_is_the_same_from_any_folder_and_a_bad_setting_exits_1(site):
     assert "needs the asyncio reactor" in Path("last.log").read_text()
 
 
+def test_trying_a_spider_on_one_page_is_no_run(site):
+    Shop(site, 3)
+    assert "Café 1" in run("scrapy", "parse", "--spider=products", site("/p/1")).stdout
+    assert not Path("ujin-data").exists()
+
+
 def test_scrapy_playwright_renders_only_the_pages_that_a_sitemap_says_have_changed(site):
     shop = Shop(site, 4)
     page = "<h1>Café {}</h1><i></i><script>document.querySelector('i').append({})</script>"

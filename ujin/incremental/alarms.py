@@ -1,6 +1,6 @@
 """Compares a run's items with those of earlier runs, to notice a spider that has broken."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import median_high
 from typing import Any
@@ -40,17 +40,36 @@ def is_empty(value: Any) -> bool:
 
 
 class Alarms:
-    """Judges a crawl's tally by the tally of the last good crawl, and the sizes of a few more."""
+    """Judges a crawl's tally by the tally of the last good crawl, and the sizes of a few more.
 
-    def __init__(self, tally: Tally, last: Tally, sizes: Sequence[int]) -> None:
-        self.tally = tally
+    If the spider `is_edited`, a field that its items no longer have was taken out on purpose.
+    """
+
+    def __init__(
+        self,
+        tally: Tally,
+        last: Tally,
+        sizes: Sequence[int],
+        *,
+        ignored: Collection[str] = (),
+        is_edited: bool = False,
+    ) -> None:
+        self.tally, self._is_edited = tally, is_edited
         #: One crawl that was unusually large does not make the next look small.
         self.usual_size = min(last.items, median_high(sizes or [0]))
         self._usual_fields = {
             name: filled
             for name, (expected, filled) in last.fields.items()
-            if filled >= max(_ENOUGH, _NEARLY_ALWAYS * expected)
+            if filled >= max(_ENOUGH, _NEARLY_ALWAYS * expected) and name not in ignored
         }
+
+    def count(self, record: Record, declared: Iterable[str], old: Record | None) -> set[str]:
+        """Count an item, and return the fields that are empty in it.
+
+        It should have the fields that its class declares, and those that its `old` version had.
+        """
+        had = [] if self._is_edited else [k for k, v in (old or {}).items() if not is_empty(v)]
+        return self.tally.add(record, [*declared, *had])
 
     def failing(self, names: Iterable[str]) -> set[str]:
         """Return those of the fields that were nearly always filled, and so far mostly are not."""
@@ -70,6 +89,6 @@ class Alarms:
                     f"the field {name!r} is empty in {expected - filled} of {expected} items,"
                     " and was nearly always filled"
                 )
-            elif is_whole and not filled:
+            elif is_whole and not filled and (expected or not self._is_edited):
                 found.append(f"no item has the field {name!r}, which {before} had")
         return found

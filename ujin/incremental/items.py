@@ -9,12 +9,14 @@ from weakref import WeakKeyDictionary
 
 from itemadapter import ItemAdapter
 from scrapy.crawler import Crawler
+from scrapy.extensions.closespider import CloseSpider
 from scrapy.http import Response
 
 from ujin import signals
-from ujin.incremental.alarms import Alarms, is_empty
+from ujin.incremental.alarms import Alarms
 from ujin.incremental.ledger import Ledger, Sighting
 from ujin.incremental.options import IncrementalOptions
+from ujin.runtime import internals
 from ujin.store.spider_items import SpiderItems
 from ujin.store.spider_states import SpiderState
 from ujin.utils.values import fingerprint, plain
@@ -52,6 +54,7 @@ class ItemGate:
     ) -> None:
         self._crawler, self._ledger, self._alarms, self._options = crawler, ledger, alarms, options
         self._run, self._store = state.database.run, SpiderItems(state)
+        self._closer = crawler.get_extension(CloseSpider)
         self._held: list[JudgedItem] = []
         self._held_for: set[str] = set()
         #: The number of items that were held back and have not gone on.
@@ -69,8 +72,7 @@ class ItemGate:
         if sighting.status == "duplicate":
             self._count("duplicate")
             return JudgedItem(item, sighting, set())
-        had = (name for name, value in (sighting.old or {}).items() if not is_empty(value))
-        empty = self._alarms.tally.add(record, [*map(str, adapter.field_names()), *had])
+        empty = self._alarms.count(record, map(str, adapter.field_names()), sighting.old)
         return JudgedItem(item, sighting, empty)
 
     async def admit(self, judged: JudgedItem, response: Response | None) -> AsyncIterator[Any]:
@@ -80,6 +82,7 @@ class ItemGate:
             ready, self._held, self._held_for = self._held, [], set()
             self.withheld -= len(ready)
         if status == "unchanged":
+            internals.count_as_progress(self._closer)
             await self._announce(judged, response)
         if status in ("new", "changed") or (status == "unchanged" and self._options.export_all):
             ready.append(judged)

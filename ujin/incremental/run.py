@@ -25,6 +25,7 @@ from ujin.store import SinkRef
 from ujin.store.spider_items import Removal, SpiderItems
 from ujin.store.spider_pages import SpiderPages
 from ujin.store.spider_states import SpiderState
+from ujin.utils.code import code_hash
 
 logger = logging.getLogger(__name__)
 
@@ -71,8 +72,14 @@ class ItemsRun:
         self._crawler, self._state, self._progress = crawler, state, progress
         self._pages, self._options = pages, options
         self._identifier = Identifier(options.item_key, options.ignore_fields)
-        last = Tally(**state.memory.get("tally", {}))
-        self._alarms = Alarms(progress.tally, last, state.memory.get("sizes", ()))
+        self._code = code_hash(crawler.spider)
+        self._alarms = Alarms(
+            progress.tally,
+            Tally(**state.memory.get("tally", {})),
+            state.memory.get("sizes", ()),
+            ignored=options.ignore_fields or (),
+            is_edited=state.memory.get("code") != self._code,
+        )
         ledger = Ledger(state, progress.crawl, self._identifier, export_all=options.export_all)
         self.gate = ItemGate(crawler, state, ledger, self._alarms, options)
         self._report = RunReport(crawler, state, self._identifier, sinks, removed_file)
@@ -109,6 +116,7 @@ class ItemsRun:
             progress.leave_out("it stopped while pages waited for the budget")
         if stats.get_value("scheduler/unserializable") and not is_finished:
             progress.leave_out("JOBDIR could not keep some requests")
+        # Each process of a scrapy-redis crawl sees only its share of the items.
         if "redis" in str(self._crawler.settings["SCHEDULER"]).lower():
             progress.leave_out("other processes may share its queue")
         if not progress.gaps and stats.get_value("log_count/ERROR"):
@@ -116,10 +124,11 @@ class ItemsRun:
 
     async def _raise_alarms(self, is_whole: bool) -> list[str]:
         alarms = self._alarms.messages(is_whole=is_whole)
+        if alarms and is_whole and (gap := self._progress.gap):
+            alarms[0] += f" (the first error was {secrets.hide(gap)})"
+        level = logging.WARNING if self._options.accept else logging.ERROR
         for message in alarms:
-            logger.log(
-                logging.WARNING if self._options.accept else logging.ERROR, "Alarm: %s", message
-            )
+            logger.log(level, "Alarm: %s", message)
             self._crawler.stats.inc_value("ujin/incremental/alarms")
             await self._crawler.signals.send_catch_log_async(
                 signals.alarm_raised, message=message, spider=self._crawler.spider
@@ -153,7 +162,8 @@ class ItemsRun:
         tally = self._progress.tally
         has_collapsed = 2 * tally.items < self._alarms.usual_size  # and that was accepted
         sizes = [] if has_collapsed else self._state.memory.get("sizes", [])
-        await self._state.remember(tally=asdict(tally), sizes=[*sizes, tally.items][-_SIZES_KEPT:])
+        sizes = [*sizes, tally.items][-_SIZES_KEPT:]
+        await self._state.remember(tally=asdict(tally), sizes=sizes, code=self._code)
 
     def _log_totals(self) -> None:
         options, identifier = self._options, self._identifier

@@ -1,6 +1,5 @@
 """The source behind `PollSpider`: the items that a spider's callbacks yield for one start URL."""
 
-import inspect
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -29,6 +28,7 @@ from ujin.poll.source import Comparison, Reading, StoredReading, Verdict
 from ujin.poll.web import WebConfig, WebSource
 from ujin.session import Session
 from ujin.store.baseline import Page, Validators
+from ujin.utils.code import code_hash
 from ujin.utils.urls import host_of
 from ujin.utils.values import plain, short_hash
 
@@ -80,7 +80,7 @@ class CallbackSource(ItemsSource[CallbackConfig], WebSource[CallbackConfig]):
 
     @cached_property
     def rule(self) -> str:
-        return short_hash(super().rule, _code_hash(self.spider))
+        return short_hash(super().rule, code_hash(self.spider))
 
     def validators(self, pages: Sequence[Page]) -> Validators | None:
         # A 304 on the first page says nothing of the pages after it, nor of a run's errors.
@@ -244,14 +244,3 @@ def _written_hosts(spider: Spider) -> tuple[str, ...]:
     """Return the hosts that the spider's author wrote, which may have private addresses."""
     domains = getattr(spider, "allowed_domains", None) or ()
     return tuple({*map(host_of, spider.start_urls), *domains})
-
-
-@lru_cache(maxsize=8)
-def _code_hash(spider: Spider) -> str:
-    """Return a hash of the modules that define the spider, so that an edit changes the rule."""
-    sources = []
-    for base in type(spider).__mro__:
-        if base.__module__.partition(".")[0] not in ("ujin", "scrapy", "builtins"):
-            with suppress(OSError, TypeError):  # no source, as in an interactive session
-                sources.append(inspect.getsource(inspect.getmodule(base) or base))
-    return short_hash(sources)

@@ -8,6 +8,7 @@ from typing import Any
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.extensions.closespider import CloseSpider
 from scrapy.extensions.feedexport import FeedExporter
 from scrapy.http import Response
 from scrapy.utils.asyncgen import as_async_generator
@@ -107,6 +108,13 @@ def export_failure(crawler: Crawler, record: logging.LogRecord) -> str | None:
     if getattr(receiver, "__name__", "").endswith("item_scraped"):
         return "a handler of item_scraped failed"
     return None
+
+
+def count_as_progress(closer: CloseSpider | None) -> None:
+    """Tell the CLOSESPIDER_*_NO_ITEM limits of an item that was scraped but is not exported."""
+    if closer:
+        closer.counter["pagecount_since_last_item"] = 0
+        closer.items_in_period = 1
 
 
 def spider_arguments(crawler: Crawler) -> tuple[tuple[Any, ...], dict[str, Any]]:
