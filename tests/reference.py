@@ -43,6 +43,7 @@ SCHEDULE |= {
 }
 #: The settings that no model checks.
 OTHER_SETTINGS = {"LOG_LEVEL": "text | `INFO`", "UJIN_MARKETPLACE_PROFILES": "text | "}
+OTHER_SETTINGS["UJIN_INCREMENTAL"] = "true, false or `pages` | `false`"
 WORDS = {
     "string": "text",
     "integer": "whole number",

@@ -255,7 +255,7 @@ async def test_a_run_that_missed_a_list_removes_nothing(site, shop, reply, spide
     await crawl(Links, site)
     site["/list/2"] = reply or shop.answer
     run = await crawl(spider, site, **settings)
-    assert (run.items, removed(), bool(run.stat("incomplete"))) == ([], [], True)
+    assert (run.items, removed(), bool(run.stat("removals_held"))) == ([], [], True)
     site["/list/2"] = shop.answer
     assert ((await crawl(Links, site)).items, removed()) == ([], [])
 

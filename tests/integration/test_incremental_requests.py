@@ -47,7 +47,7 @@ async def test_conditions_do_not_follow_a_redirect_but_do_a_retry(site):
     replies = [Reply(status=304), Reply(status=503)]
     site["/new"] = lambda hit: replies.pop()
     run = await crawl(Echo, site)
-    assert (run.stat("items/unchanged"), run.stat("incomplete")) == (1, 0)
+    assert (run.stat("items/unchanged"), run.stat("removals_held")) == (1, 0)
     assert [hit.headers["If-None-Match"] for hit in site.got("/new")] == [None, '"1"', '"1"']
 
 

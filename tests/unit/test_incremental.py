@@ -91,6 +91,16 @@ def test_an_item_on_two_pages_is_not_removed_with_one_of_them():
     assert play(database, [kettle | {"in": "Home"}], pages=["home"]) == (["unchanged"], [], [])
 
 
+def test_the_guesses_see_through_an_item_loaders_lists():
+    database = Database()
+    play(database, [{"sku": ["a"], "price": [1], "when": [NOW - 1]}])
+    later = [{"sku": ["a"], "price": [price], "when": [NOW]} for price in (1, 2)]
+    assert [play(database, [one], pages=["moved"])[0] for one in later] == [
+        ["unchanged"],
+        ["changed"],
+    ]
+
+
 def test_editing_the_key_or_the_ignored_fields_exports_nothing():
     database = Database()
     play(database, [{"id": 1, "sku": "a", "views": 1}])

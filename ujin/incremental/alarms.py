@@ -11,7 +11,6 @@ from ujin.store.spider_items import Record
 _ENOUGH = 10
 _NEARLY_ALWAYS = 0.95
 _MAX_FIELDS = 500
-_EMPTY: tuple[Any, ...] = (None, [], {})
 
 
 @dataclass
@@ -36,7 +35,9 @@ class Tally:
 
 
 def is_empty(value: Any) -> bool:
-    return not value.strip() if isinstance(value, str) else value in _EMPTY
+    if isinstance(value, list):
+        return all(map(is_empty, value))
+    return not value.strip() if isinstance(value, str) else value in (None, {})
 
 
 class Alarms:

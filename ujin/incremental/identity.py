@@ -47,10 +47,11 @@ class Identifier:
         """Identify a record that the page with the key `page` has yielded at the time `now`."""
         ignored = self.ignored
         if self._guesses:
-            found = {k for k, v in record.items() if is_scrape_time(k, v, self._began, now)}
+            values = _unwrapped(record).items()
+            found = {name for name, v in values if is_scrape_time(name, v, self._began, now)}
             self.ignored, ignored = ignored | found, found
         compared = _compared(record, ignored)
-        keys = _guessed_keys(compared, page)
+        keys = _guessed_keys(_unwrapped(compared), page)
         given = [record.get(field, dig(record, field)) for field in self._item_key]
         if any(value is not None for value in given):
             self.key_was_found = True
@@ -61,7 +62,7 @@ class Identifier:
     def diff(self, old: Record, new: Record) -> Diff:
         """Compare two versions of an item. Each change has the value of the item's key."""
         diff = diff_record(_compared(old, self.ignored), _compared(new, self.ignored))
-        values = (dig(new, field) for field in (*self._item_key, *key_fields(new)))
+        values = (dig(_unwrapped(new), field) for field in (*self._item_key, *key_fields(new)))
         key = next(filter(_is_key, values), None)
         for change in diff["changed"]:
             change["key"] = key
@@ -111,6 +112,11 @@ def latest(row: ItemRow) -> Record:
 def _compared(record: Record, ignored: set[str]) -> Record:
     """Leave out unset fields too, so that a dict and a dataclass of the same values are equal."""
     return {k: v for k, v in without(record, ignored).items() if v is not None}
+
+
+def _unwrapped(record: Record) -> Record:
+    """Take each value out of the list of one in which an item loader leaves it by default."""
+    return {k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in record.items()}
 
 
 def _guessed_keys(record: Record, page: str | None) -> list[tuple[str, str]]:

@@ -154,7 +154,7 @@ class ItemsRun:
             return Removal(progress.oldest, dead_since)
         why = progress.gap or f"it stopped early ({reason})"
         more = f", and {progress.gaps - 1} more" if progress.gaps > 1 else ""
-        self._crawler.stats.set_value("ujin/incremental/incomplete", secrets.hide(why))
+        self._crawler.stats.set_value("ujin/incremental/removals_held", secrets.hide(why))
         logger.info("Only items whose own page is gone count as removed: %s%s", why, more)
         return Removal(dead_since=dead_since)
 
