@@ -67,8 +67,9 @@ class Shop:
             body = f"<h1>Item {number[0]}</h1><i>{self.prices[int(number[0])]}</i><p>{words}"
         elif kind == "list":
             first = int(number[0]) * PER_PAGE
+            has_next = first + PER_PAGE < len(self.prices)
             body = "".join(f"<a href=/p/{n}>Item</a>" for n in range(first, first + PER_PAGE))
-            body += f"<a href=/list/{int(number[0]) + 1}>Next</a>" * (first + PER_PAGE < PRODUCTS)
+            body += f"<a href=/list/{int(number[0]) + 1}>Next</a>" * has_next
         else:
             entry = "<url><loc>{}/p/{}</loc><lastmod>2024-01-{}</lastmod></url>"
             entries = (entry.format(self.site.url, *pair) for pair in enumerate(self.prices))
@@ -108,10 +109,13 @@ def recrawl(shop: Shop) -> None:
 
 
 def fill(path: Path, size: int) -> None:
-    """Add made-up pages, each with a response and an item, until there are `size`."""
+    """Add made-up pages, each with a response and an item, until there are `size`.
+
+    One item in twenty is found removed by the next run. The others are marked as seen by it.
+    """
     body, record = zlib.compress(b"<p>A page"), zlib.compress(json.dumps({"id": 0}).encode())
     numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT :count)"
-    hashed = "lower(hex(randomblob(12)))"
+    hashed = "printf('%024x', i)"
     with closing(sqlite3.connect(path)) as db, db:
         db.execute("PRAGMA cache_size = -200000")
         [(had,)] = db.execute("SELECT count(*) FROM spider_pages")
@@ -123,14 +127,15 @@ def fill(path: Path, size: int) -> None:
             "INSERT INTO spider_responses SELECT id, (SELECT head FROM spider_responses), :body"
             " FROM spider_pages WHERE id > :had",
             "INSERT INTO spider_items (state, key, name, page, seen, unsure, digest, record) SELECT"
-            " 1, key, key, key, 0, 0, output, :record FROM spider_pages WHERE id > :had",
+            " 1, key, key, key, iif(id % 20, 2, 0), 0, output, :record FROM spider_pages WHERE id > :had",
         ):
             db.execute(statement, values)
 
 
 def store(shop: Shop) -> None:
-    """A budget ranks all the stored pages, and then all the made-up items are found removed."""
+    """A crawl of 102 pages, whose budget ranks all stored pages and whose end reads all items."""
     settings = [*INCREMENTAL, "UJIN_INCREMENTAL_REMOVED=removed.jsonl"]
+    shop.prices = [10] * 2 * PER_PAGE
     for size in STORED:
         with tempfile.TemporaryDirectory() as name:
             shop.crawl(folder := Path(name), "links", settings)

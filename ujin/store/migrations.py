@@ -429,7 +429,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
         )""",
         # The columns are explained in `spider_pages.PageRow`.
         """CREATE TABLE spider_pages (
-            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            id INTEGER PRIMARY KEY,
             state INTEGER NOT NULL,
             key TEXT NOT NULL,
             url TEXT NOT NULL,
