@@ -117,7 +117,6 @@ def fill(path: Path, size: int) -> None:
     numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT :count)"
     hashed = "printf('%024x', i)"
     with closing(sqlite3.connect(path)) as db, db:
-        db.execute("PRAGMA cache_size = -200000")
         [(had,)] = db.execute("SELECT count(*) FROM spider_pages")
         values = {"count": size - had, "had": had, "body": body, "record": record}
         for statement in (
@@ -126,8 +125,9 @@ def fill(path: Path, size: int) -> None:
             f" 'http://shop.test/' || i, 200, 1, 1, 1, {hashed}, 1, 0, 0, 0, 0.1 FROM n",
             "INSERT INTO spider_responses SELECT id, (SELECT head FROM spider_responses), :body"
             " FROM spider_pages WHERE id > :had",
-            "INSERT INTO spider_items (state, key, name, page, seen, unsure, digest, record) SELECT"
-            " 1, key, key, key, iif(id % 20, 2, 0), 0, output, :record FROM spider_pages WHERE id > :had",
+            "INSERT INTO spider_items (state, key, name, page, seen, unsure, digest, record)"
+            " SELECT 1, key, key, key, iif(id % 20, 2, 0), 0, output, :record FROM spider_pages"
+            " WHERE id > :had",
         ):
             db.execute(statement, values)
 

@@ -121,7 +121,7 @@ def configure_incremental(settings: BaseSettings, spider: type[Spider]) -> None:
     for name, components in _INCREMENTAL.items():
         _force(settings, name, components | settings.getdict(name))
     # Scrapy starts this many tasks for every response, and they all wait while its items are
-    # looked up. At its default of 100, that is a third of a recrawl's CPU time.
+    # looked up. At its default of 100, that costs more than the lookups themselves.
     settings.set("CONCURRENT_ITEMS", 8, "addon")
     if settings.getbool("HTTPCACHE_ENABLED"):
         logger.warning("UJIN_INCREMENTAL turns HTTPCACHE_ENABLED off, since it would hide changes")
