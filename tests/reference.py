@@ -43,6 +43,7 @@ SCHEDULE |= {
 }
 #: The settings that no model checks.
 OTHER_SETTINGS = {"LOG_LEVEL": "text | `INFO`", "UJIN_MARKETPLACE_PROFILES": "text | "}
+OTHER_SETTINGS["UJIN_INCREMENTAL"] = "true, false or `pages` | `false`"
 OTHER_SETTINGS |= dict.fromkeys(
     ["UJIN_REDDIT_CLIENT_ID", "UJIN_REDDIT_CLIENT_SECRET", "UJIN_TRUTH_TOKEN"], "text | "
 )
