@@ -59,7 +59,7 @@ function warn(text) {
 function report(failure) {
   const toast = document.getElementById("failure");
   toast.firstElementChild.textContent = failure;
-  toast.hidden = !failure;
+  Object.assign(toast, {hidden: !failure, role: failure ? "alert" : null});
 }
 
 // The page that the server answers with. It is null if that is an error, which goes to `fail`,
@@ -112,7 +112,7 @@ async function submitQuietly(form, button) {
   const page = await post(form, button.value, report);
   button.closest("[popover]")?.hidePopover();
   if (page && "resets" in form.dataset) form.reset();
-  closeOutcome();
+  if (page) closeOutcome();
   update(page);
   posting--;
   button.ariaBusy = null;
