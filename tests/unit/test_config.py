@@ -201,7 +201,9 @@ def test_the_starter_is_valid_with_its_comments_taken_in_too():
     assert [sink.kind for sink in jobs(hints)[0].outputs.sinks] == ["jsonl", "webhook"]
 
 
-def test_the_example_and_the_files_in_the_docs_are_valid(caplog):
+def test_the_example_and_the_files_in_the_docs_are_valid(caplog, monkeypatch):
+    monkeypatch.setenv("UJIN_LLM_BASE_URL", "http://127.0.0.1:9/v1")
+    monkeypatch.setenv("UJIN_LLM_MODEL", "small")
     texts = [(ROOT / "examples" / "targets.yaml").read_text()]
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         texts += re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
