@@ -218,7 +218,8 @@ def test_the_example_and_the_files_in_the_docs_are_valid(caplog, monkeypatch):
             assert rules.get("https://a.example.org/members/").browser == "chrome"
             assert "skipped" not in caplog.text
         else:
-            counts.append(len(jobs(text)))
+            is_a_part = "targets:" not in text
+            counts.append(len(jobs(text + "targets: [rss: {url: 'http://a/'}]" * is_a_part)))
     assert (len(counts) > 15, min(counts)) == (True, 1)
 
 
