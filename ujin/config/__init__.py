@@ -24,6 +24,9 @@ from ujin.utils.values import plain
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?) ?(ms|[smhdw]) ?")
+_UNIT_WORD = re.compile(
+    r"(?<![a-z])(?:sec(?:ond)?|min(?:ute)?|h(?:ou)?r|day|week)s?\b(?:,? and\b|,)?", re.IGNORECASE
+)
 _LONGEST_LIST = 1000
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
@@ -129,7 +132,7 @@ def seconds_in(value: object, name: str) -> float:
 def _seconds(value: Any) -> Any:
     if not isinstance(value, str | bool):
         return value
-    text = str(value).strip()
+    text = _UNIT_WORD.sub(lambda word: word[0][0].lower(), " ".join(str(value).split()))
     if text and not _DURATION_PART.sub("", text):
         return sum(float(count) * _UNITS[unit] for count, unit in _DURATION_PART.findall(text))
     try:

@@ -46,6 +46,7 @@ class Target:
         "polls",
         "queued_at",
         "requested",
+        "rescheduled",
         "scheduled",
         "skipped",
         "succeeded_at",
@@ -77,11 +78,26 @@ class Target:
         self.interval = self.job.schedule.interval()
         self.interval.restore(unpack_pace(state.pace))
         self.delay = state.delay or self.interval.current
+        #: Whether its schedule is another than the one in its stored row.
+        self.rescheduled = state.schedule not in (None, self.job.schedule.dump())
+        if self.rescheduled:
+            state = self._with_edited_schedule(state)
         self.next_due = self.job.schedule.next_active(_due(self.job.schedule, state, clock()))
         if self.job.schedule.active and self.next_due < clock():  # a window has closed since
             self.next_due = self.job.schedule.next_active(clock())
         self.breaker = CircuitBreaker(clock=clock, failures=state.failures)
         self.breaker.open_until = min(state.open_until, clock() + self.breaker.cooldown)
+
+    def _with_edited_schedule(self, state: TargetState) -> TargetState:
+        """Time the next poll from the last by the new schedule. A new base is used at once."""
+        schedule, interval = self.job.schedule, self.interval
+        if schedule.base != Schedule.load(state.schedule or "{}").base:
+            self.delay = interval.current = interval.clamp(schedule.base)
+        self.delay = interval.clamp(self.delay)
+        # A new target is due at once, and a failing one is timed by its backoff.
+        if schedule.mode != "adaptive" or not state.next_due or state.failures or state.misses:
+            return state
+        return state._replace(next_due=state.polled_at + self.delay)
 
     def __repr__(self) -> str:
         return f"<Target {self.key!r}>"

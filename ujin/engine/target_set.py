@@ -92,8 +92,9 @@ class TargetSet:
                 self._by_id.pop(old.id, None)
         for target in targets:
             self.targets[target.key] = self._by_id[target.id] = target
-            if target.job.schedule.mode == "cron":
-                self.touch(target)  # so that even its first run is made up, if it is missed
+            # Saving a cron target lets even its first run be made up, if that is missed.
+            if target.job.schedule.mode == "cron" or target.rescheduled:
+                self.touch(target)
 
     def _claim(
         self,
