@@ -11,7 +11,7 @@ from ujin.diff.data import label
 from ujin.diff.money import is_price_field, money, percent
 from ujin.diff.records import Difference, differences, is_product, variants_in
 from ujin.diff.report import Diff, FieldChange, arrow, clip, tally
-from ujin.diff.words import Piece, in_context, word_diff
+from ujin.diff.words import Piece, first_lines, in_context
 from ujin.extract.prices import parse_price
 from ujin.utils.values import dig
 
@@ -56,7 +56,7 @@ def first_phrases(
     left = limit - len(changed)
     if all(isinstance(line, str) for line in (*removed, *added)):
         # Lines are paired before they are cut, or an edit could lose its other half.
-        paired = _fair_share(list(word_diff(removed[:_PAIRED], added[:_PAIRED])), left)
+        paired = fair_share(first_lines(removed, added, _PAIRED), left)
         shown = sum(1 + (len(line) > 1) for line in paired)
         lines += map(_edited_line, paired)
     else:
@@ -76,7 +76,7 @@ def _without_echoes(changes: list[FieldChange], payload: Any) -> list[FieldChang
     return [c for c in changes if not (c["key"] in variants and _sides(c) in own)]
 
 
-def _fair_share(lines: list[Phrase], limit: int) -> list[Phrase]:
+def fair_share(lines: list[Phrase], limit: int) -> list[Phrase]:
     """Keep `limit` lines in their order, taking edits, removals and additions in turn."""
     seen, ranks = Counter[str](), []
     for line in lines:

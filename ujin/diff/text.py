@@ -89,7 +89,11 @@ def _pins(a: list[str], b: list[str], gap: _Gap) -> list[tuple[int, int]]:
     old, new = gap
     in_old, in_new = Counter(a[i] for i in old), Counter(b[j] for j in new)
     position = {b[j]: j for j in new if in_new[b[j]] == 1 == in_old[b[j]]}
-    pairs = [(i, position[a[i]]) for i in old if a[i] in position]
+    return longest_in_order([(i, position[a[i]]) for i in old if a[i] in position])
+
+
+def longest_in_order(pairs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Return the most pairs whose second positions rise. `pairs` must be sorted by the first."""
     ends: list[int] = []
     lengths = []
     for _, j in pairs:

@@ -1,12 +1,14 @@
 """Compares lines word by word, to show each edited line once with its old and new words."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Literal, NamedTuple
 
 from ujin.diff.report import clip
+from ujin.diff.text import longest_in_order
 
 How = Literal["same", "removed", "added"]
 
@@ -34,7 +36,7 @@ def word_diff(removed: Sequence[str], added: Sequence[str]) -> Iterator[list[Pie
     is_lone_value = len(olds) == len(news) == 1 and max(map(len, (*removed, *added))) <= _SHORT
     partners = {0: 0} if is_lone_value else _partners(olds, news)
     for number, (old, line) in enumerate(zip(olds, removed, strict=True)):
-        if (partner := partners.get(number, -1)) < done:
+        if (partner := partners.get(number)) is None:
             yield [Piece("removed", line)]
             continue
         yield from ([Piece("added", text)] for text in added[done:partner])
@@ -42,6 +44,16 @@ def word_diff(removed: Sequence[str], added: Sequence[str]) -> Iterator[list[Pie
         yield [piece for piece in _pieces(old, news[partner], finely=room > 0) if piece.text]
         done = partner + 1
     yield from ([Piece("added", text)] for text in added[done:])
+
+
+def first_lines(removed: Sequence[str], added: Sequence[str], count: int) -> list[list[Piece]]:
+    """Return the start of a `word_diff`, pairing only about `count` lines, since that is slow."""
+    # Both sides lose as many lines, so that what was added above an edit still shows in the sizes.
+    spare = max(0, min(len(removed), len(added)) - count)
+    lines = list(word_diff(removed[: len(removed) - spare], added[: len(added) - spare]))
+    edits = [number for number, line in enumerate(lines) if len(line) > 1]
+    # The partner of a line after the last edit may have been cut off.
+    return lines[: edits[-1] + 1] if spare and edits else lines
 
 
 def in_context(pieces: Sequence[Piece]) -> list[Piece]:
@@ -99,18 +111,30 @@ def _partners(olds: list[list[str]], news: list[list[str]]) -> dict[int, int]:
     a, b = ([{w for w in line if not w.isspace()} for line in side] for side in (olds, news))
     # Lines that were added or removed above an edit put its two sides that much further apart.
     shifts = {0, len(b) - len(a)}
-    likeness = {
-        (i, j): 2 * len(a[i] & b[j]) / (len(a[i]) + len(b[j]) or 1)
+    nearby = (
+        (i, j)
         for i in range(len(a))
         for at in (i + shift for shift in shifts)
         for j in range(max(0, at - _MAX_LINE_DISTANCE), min(len(b), at + _MAX_LINE_DISTANCE))
+    )
+    # A word that only one line of each side has suggests a pair, however far apart those are.
+    in_old, in_new = _lines_by_rare_word(a), _lines_by_rare_word(b)
+    distant = [(i, in_new[word]) for word, i in in_old.items() if word in in_new]
+    likeness = {
+        (i, j): 2 * len(a[i] & b[j]) / (len(a[i]) + len(b[j]) or 1)
+        for i, j in (*nearby, *sorted(distant))
     }
     partners, taken = dict[int, int](), set[int]()
     for i, j in sorted(likeness, key=lambda pair: (-likeness[pair], abs(pair[0] - pair[1]))):
         if likeness[i, j] >= _MIN_LIKENESS and i not in partners and j not in taken:
             partners[i] = j
             taken.add(j)
-    return partners
+    return dict(longest_in_order(sorted(partners.items())))
+
+
+def _lines_by_rare_word(lines: list[set[str]]) -> dict[str, int]:
+    counts = Counter(word for line in lines for word in line)
+    return {word: at for at, line in enumerate(lines) for word in line if counts[word] == 1}
 
 
 def _pieces(old: list[str], new: list[str], *, finely: bool) -> Iterator[Piece]:

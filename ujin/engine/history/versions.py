@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from ujin.config.environment import Options
 from ujin.diff import Diff, diff_values
+from ujin.diff.records import leaves
 from ujin.diff.report import note
 from ujin.errors import ConfigError, PollError, UjinError
 from ujin.grading.dismissals import DISMISSED, NoiseRule
@@ -20,11 +21,19 @@ from ujin.transforms.chain import Past, Step, TransformFailed, run_chain
 from ujin.transforms.focus import WholeChange
 from ujin.transforms.numbers import SeriesKey, points_of
 from ujin.transforms.when import awaits_words
+from ujin.utils.values import as_text
 
 Fate = Literal["first", "kept", "minor", "silenced", "failed", "unknown"]
 
 _STORED = ("id", "ts", "fingerprint", "payload", "diff")
 _JUDGED = ("fingerprint", "payload", "diff", "first", "regions", "status")
+#: Maps a key that identifies one of ujin's own payloads to the key that holds its content.
+_CONTENT_KEYS = {
+    "region_diff": "text",
+    "last_modified": "body",
+    "new_urls": "items",
+    "new_posts": "posts",
+}
 
 
 @dataclass(frozen=True)
@@ -78,7 +87,26 @@ def between(old: Snapshot, new: Snapshot, options: Options) -> Diff:
             baseline = source.decide(None, old.pages, "", options).baseline
             diff = source.decide(baseline, new.pages, "", options).result.diff
             return diff or note("nothing differs")
-    return diff_values(old.payload, new.payload)
+    before, after = content_of(old.payload), content_of(new.payload)
+    if type(before) is not type(after):  # the job was given another kind of source
+        before, after = lines_of(before), lines_of(after)
+    return note("nothing differs") if before == after else diff_values(before, after)
+
+
+def content_of(payload: Any) -> Any:
+    """Return what a payload says of its source, without hashes and other bookkeeping."""
+    if not isinstance(payload, dict):
+        return payload
+    if payload.keys() >= {"price", "in_stock", "sources"}:  # a product
+        return {name: value for name, value in payload.items() if name not in ("sources", "name")}
+    name = next((name for marker, name in _CONTENT_KEYS.items() if marker in payload), None)
+    return payload.get(name, payload)
+
+
+def lines_of(content: Any) -> str:
+    """Return content as text, with a line for each value that it has."""
+    pairs = ((path, value) for path, value in leaves(content) if value is not None)
+    return "\n".join(f"{path}: " * bool(path) + as_text(value) for path, value in pairs)
 
 
 async def replay(

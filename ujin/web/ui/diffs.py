@@ -1,25 +1,18 @@
 """Converts a diff or a payload into the highlighted lines and the tables that templates show."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ujin.diff import Diff
-from ujin.diff.phrases import labels
+from ujin.diff.phrases import fair_share, labels
 from ujin.diff.report import clip
-from ujin.diff.words import Piece, word_diff
+from ujin.diff.words import Piece, first_lines
+from ujin.engine.history.versions import content_of, lines_of
 from ujin.utils.values import as_text
 
-_COLUMNS, _CELL, _LINE, _CONTEXT = 6, 200, 20_000, 120
+_COLUMNS, _CELL, _LINE, _CONTEXT, _PAIRED = 6, 200, 20_000, 120, 300
 _LEADING_COLUMNS = ("name", "title", "text")
-#: Maps a key that identifies one of ujin's own payloads to the key that holds its content.
-_CONTENT_KEYS = {
-    "region_diff": "text",
-    "last_modified": "body",
-    "new_urls": "items",
-    "new_posts": "posts",
-}
 _HIDDEN_COLUMNS = ("id", "fingerprint", "flagged")
 
 
@@ -39,21 +32,19 @@ class DiffView(NamedTuple):
 
 def shown(diff: Diff, payload: Any, limit: int) -> DiffView:
     """Lay out up to `limit` items of each sort. `payload` supplies the names of records."""
-    added, removed, changed = (
-        diff["added"][:limit],
-        diff["removed"][:limit],
-        diff["changed"][:limit],
-    )
-    texts = ([as_text(i)[:_LINE] for i in side if type(i) is not dict] for side in (removed, added))
+    sides, changed = (diff["removed"], diff["added"]), diff["changed"][:limit]
+    old, new = ([as_text(i)[:_LINE] for i in side if type(i) is not dict] for side in sides)
+    gone, come = ([item for item in side if type(item) is dict][:limit] for side in sides)
     edits = [
         (name, field, _cell(change["old"]), _cell(change["new"]))
         for change, (name, field) in zip(changed, labels(changed, payload), strict=True)
     ]
-    total = len(diff["added"]) + len(diff["removed"]) + len(diff["changed"])
-    lines = [[_trimmed(piece) for piece in line] for line in word_diff(*texts)]
-    return DiffView(
-        lines, edits, table(added), table(removed), total - len(added) - len(removed) - len(changed)
-    )
+    # Lines are paired before they are cut, or an edit could lose its other half.
+    lines = fair_share(first_lines(old, new, max(limit, _PAIRED)), limit)
+    count = len(changed) + len(gone) + len(come) + sum(1 + (len(line) > 1) for line in lines)
+    left_out = len(diff["changed"]) + sum(map(len, sides)) - count
+    lines = [[_trimmed(piece) for piece in line] for line in lines]
+    return DiffView(lines, edits, table(come), table(gone), left_out)
 
 
 def table(items: Sequence[Any]) -> Table | None:
@@ -67,11 +58,9 @@ def table(items: Sequence[Any]) -> Table | None:
 
 def content(payload: Any, limit: int) -> Table | list[str]:
     """Lay out a whole payload, up to `limit` rows or lines."""
+    payload = content_of(payload)
     if isinstance(payload, dict):
-        name = next((name for marker, name in _CONTENT_KEYS.items() if marker in payload), None)
-        payload = (
-            payload[name] if name in payload else json.dumps(payload, indent=2, ensure_ascii=False)
-        )
+        payload = lines_of(payload)
     if isinstance(payload, list):
         return table(payload[:limit]) or [_cell(item) for item in payload[:limit]]
     return [line[:_LINE] for line in as_text(payload).splitlines()[:limit]]
