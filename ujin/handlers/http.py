@@ -27,6 +27,8 @@ from ujin.handlers.guard import Clearance, EgressRefused
 
 # The guard's refusal passes through aiohttp as an OSError, so that the next address is tried.
 _REFUSED = 10_000
+# OpenSSL's reasons, in its various versions, for a reply that is no TLS at all.
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "PACKET_LENGTH_TOO_LONG")
 
 
 class HttpDownloadHandler(GuardedHandler):
@@ -155,7 +157,8 @@ def _connection_error(error: aiohttp.ClientConnectorError, proxy: URL | None) ->
     if isinstance(error, aiohttp.ClientConnectorDNSError):
         return CannotResolveHostError(f"cannot resolve {error.host}: {cause.strerror}")
     if isinstance(cause, ssl.SSLError):
-        return DownloadFailedError(f"the TLS handshake with {place} failed: {cause.reason}")
+        hint = " (the port may speak plain http)" * (cause.reason in _NOT_TLS)
+        return DownloadFailedError(f"the TLS handshake with {place} failed: {cause.reason}{hint}")
     if cause.errno == _REFUSED:  # for a host with several addresses, the errors come joined
         return EgressRefused(str(cause).rpartition(f"[Errno {_REFUSED}] ")[2])
     reason = os.strerror(cause.errno) if cause.errno else str(cause)

@@ -58,3 +58,7 @@ class Sink(Kind[C], ABC):
     @abstractmethod
     async def deliver(self, event: dict[str, Any], attempt: DeliveryAttempt) -> None:
         """Return once the event is safely delivered, or raise `TryLater` or `Rejected`."""
+
+    async def test(self, event: dict[str, Any], attempt: DeliveryAttempt) -> None:
+        """Show that a trial event can be delivered, leaving nothing that hinders a real one."""
+        await self.deliver(event, attempt)

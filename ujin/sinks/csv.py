@@ -44,13 +44,28 @@ class CsvSink(Sink[CsvConfig]):
 
     async def deliver(self, event: dict[str, Any], attempt: DeliveryAttempt) -> None:
         value = dig(event, self.config.path_in_event)
-        items = value if isinstance(value, list) else [value]
-        if rows := [item for item in items if isinstance(item, dict)]:
+        if rows := _rows(value):
             batch = _Batch(self.config, rows)
             await append_once(self.config.path, batch.render, attempt, batch)
         elif value != [] and not is_notice(event):
             job, path = event.get("job_id"), self.config.path_in_event
             logger.warning("%s: the csv sink finds no dict at %r (path_in_event)", job, path)
+
+    async def test(self, event: dict[str, Any], attempt: DeliveryAttempt) -> None:
+        """Check that the file would take the rows, but write none, since they set its header."""
+        rows = _rows(dig(event, self.config.path_in_event))
+
+        def nothing(start: bytes) -> bytes:
+            if rows:
+                _Batch(self.config, rows).render(start)
+            return b""
+
+        await append_once(self.config.path, nothing, attempt)
+
+
+def _rows(value: Any) -> list[dict[str, Any]]:
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if isinstance(item, dict)]
 
 
 class _Batch:
