@@ -77,7 +77,7 @@ def _selector(element: Element, fetch: FetchedPage, both: Sequence[FetchedPage])
     """Return a selector for the widest noisy box, as the next advert's layout may differ."""
     boxes = [box for box in (element, *element.iterancestors()) if fetch.is_noise(box)][::-1]
     named = [selector for box in boxes for selector in _names(box)]
-    for selector in (*named, *map(_path, boxes[:1])):
+    for selector in (*named, *map(counted_path, boxes[:1])):
         matches = [(one, match) for one in both for match in select(one.root, selector)]
         # A name that one fetch lacks is that advert's own, unless the whole box comes and goes.
         lasts = len({one for one, _ in matches}) == 2 or not all(one.varying for one in both)
@@ -105,7 +105,7 @@ def _names(element: Element) -> Iterator[str]:
         yield str(element.tag)
 
 
-def _path(element: Element) -> str:
+def counted_path(element: Element) -> str:
     """Return an XPath by position, from the nearest id.
 
     The path counts siblings too, so once one is added it matches nothing and hides no new content.
