@@ -108,8 +108,12 @@ def rule_renderer(rule: Rule | None) -> str | None:
     return "browser" if rule and rule.backend == "playwright" else None
 
 
-def page_rendering(session: Session, url: str, wanted: bool) -> Render | None:
+def page_rendering(
+    session: Session, url: str, wanted: bool, screenshot: bool = False
+) -> Render | None:
     """Return how a poll renders a page: as its rule's `backend` says, or else if it is `wanted`."""
+    if screenshot:
+        return Render(backend="browser").with_illustration()
     rule = session.resources.rules.get(url)
     if rule and rule.backend == "playwright":
         return Render(backend="browser")

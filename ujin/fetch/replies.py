@@ -60,6 +60,7 @@ def page_of(response: Response, request: str = "") -> Page:
         request,
         tuple(rendered.gaps) if rendered else (),
         bool(rendered) or b"Content-Length" in response.headers,
+        rendered.screenshot if rendered else None,
     )
 
 

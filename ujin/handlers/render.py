@@ -76,6 +76,8 @@ class Render(Config):
     stealth: bool = False
     screenshot: Format | None = None
     quality: int = Field(100, ge=1, le=100)
+    #: Whether the screenshot only goes with the page: it reaches below the viewport, and may fail.
+    illustrates: bool = False
     #: The longest wait for a free browser.
     queue_secs: Duration = 600.0
 
@@ -89,6 +91,10 @@ class Render(Config):
             return cls.parse({} if keys in (True, 1) else keys)
         except ConfigError as error:
             raise ConfigError(f"meta['render']: {error}") from None
+
+    def with_illustration(self) -> Self:
+        """Return these options with the screenshot that is kept with a version of a page."""
+        return self.model_copy(update={"screenshot": "webp", "quality": 60, "illustrates": True})
 
     @property
     def needs_browser(self) -> bool:

@@ -34,6 +34,7 @@ class BrowserConfig(WebConfig):
     extract: Text = "links"
     results_selector: Selector | None = None
     headless: bool | None = None
+    screenshot: bool = False
     allow_empty: bool = False
 
     @model_validator(mode="after")
@@ -60,7 +61,8 @@ class BrowserPollable(WebSource[BrowserConfig]):
     def rendering(self, session: Session) -> Render:
         config = self.config
         backend = config.engine or "browser"
-        return Render(backend=backend, actions=config.actions, headless=config.headless)
+        render = Render(backend=backend, actions=config.actions, headless=config.headless)
+        return render.with_illustration() if config.screenshot else render
 
     def fetcher(self, session: Session, *trusted: str) -> Fetcher:
         fetcher, config = super().fetcher(session, *trusted), self.config

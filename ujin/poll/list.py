@@ -17,15 +17,14 @@ from ujin.extract.noise import RELATIVE_TIME
 from ujin.fetch.escalation import page_rendering
 from ujin.poll.doubts import size_of
 from ujin.poll.source import Comparison, Reading, StoredReading
-from ujin.poll.web import WebConfig, WebSource, document_of, hinting_at_scripts, next_page
+from ujin.poll.web import RenderableConfig, WebSource, document_of, hinting_at_scripts, next_page
 from ujin.session import Session
 from ujin.store.baseline import Page, Validators
 from ujin.utils.threads import compute
 from ujin.utils.urls import host_of
 
 
-class ListConfig(ScrapeRules, WebConfig):
-    render: bool = False
+class ListConfig(ScrapeRules, RenderableConfig):
     allow_empty: bool = False
     item_key: Text | None = None
 
@@ -63,7 +62,8 @@ class ListPollable(WebSource[ListConfig]):
         listing, pages = Listing(self.config), list[Page]()
         url: str | None = self.first_url
         while url:
-            render = page_rendering(session, url, self.config.render)
+            screenshot = self.config.screenshot and not pages
+            render = page_rendering(session, url, self.config.render, screenshot)
             page = await next_page(fetcher, url, pages, validators, render=render)
             pages.append(page)
             if page.status == 304 or not self.config.pagination:

@@ -18,7 +18,7 @@ from ujin.handlers.render import Render
 from ujin.poll.doubts import size_of
 from ujin.poll.source import Comparison, Reading, StoredReading
 from ujin.poll.view import CompareKeys, View, view
-from ujin.poll.web import WebConfig, WebSource, hinting_at_scripts
+from ujin.poll.web import RenderableConfig, WebSource, hinting_at_scripts
 from ujin.session import Session
 from ujin.store.baseline import Page
 
@@ -27,8 +27,8 @@ RECENT = 20
 _SOON_SECS = 6 * 3600
 
 
-class PageConfig(WebConfig, CompareKeys):
-    render: bool = False
+class PageConfig(RenderableConfig, CompareKeys):
+    """The keys of the `http` and `site` kinds."""
 
 
 class PageSource(WebSource[PageConfig]):
@@ -38,7 +38,7 @@ class PageSource(WebSource[PageConfig]):
         return ["rendered" if self.config.render else "page", self.url]
 
     def rendering(self, session: Session) -> Render | None:
-        return page_rendering(session, self.url, self.config.render)
+        return page_rendering(session, self.url, self.config.render, self.config.screenshot)
 
     @property
     def grades(self) -> bool:

@@ -29,7 +29,7 @@ from ujin.poll.product_diff import (
     without_address,
 )
 from ujin.poll.source import Comparison, Reading, RuleId, StoredReading, Verdict
-from ujin.poll.web import WebConfig, WebSource, document_of, hinting_at_scripts
+from ujin.poll.web import RenderableConfig, WebSource, document_of, hinting_at_scripts
 from ujin.session import Session
 from ujin.store.baseline import Baseline, Page, Validators
 from ujin.utils.extras import need
@@ -40,10 +40,9 @@ _ALWAYS_COMPARED = ("title", "price", "currency", "in_stock", "sku")
 _SAY_WHERE = "say where it is, as in fields: {price: .price}"
 
 
-class ProductConfig(WebConfig):
+class ProductConfig(RenderableConfig):
     url: Url = ""
     urls: Annotated[tuple[Url, ...], BeforeValidator(listed)] = ()
-    render: bool = False
     fields: Fields | None = None
     allow_empty: bool = False
 
@@ -53,6 +52,8 @@ class ProductConfig(WebConfig):
             raise ValueError("missing required config key 'url' (or 'urls')")
         if self.url and self.urls:
             raise ValueError("give either 'url' or 'urls', not both")
+        if self.urls and self.screenshot:
+            raise ValueError("a screenshot is of one page, so it needs 'url' and not 'urls'")
         if len(self.urls) > _MAX_URLS:
             raise ValueError(f"'urls' may have at most {_MAX_URLS} addresses")
         has_login = self.cookies or any(map(SECRET_NAME.search, self.headers or ()))
@@ -89,7 +90,7 @@ class ProductPollable(WebSource[ProductConfig]):
         return not self.config.urls
 
     def rendering(self, session: Session) -> Render | None:
-        return page_rendering(session, self.url, self.config.render)
+        return page_rendering(session, self.url, self.config.render, self.config.screenshot)
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
         if not self.config.urls:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
+from pydantic import model_validator
 from scrapy import Request
 
 from ujin.config.secrets import without_credentials
@@ -12,7 +13,7 @@ from ujin.extract.decode import decode, sniff
 from ujin.extract.document import Document
 from ujin.extract.shell import is_shell
 from ujin.fetch import Fetcher, UrlConfig
-from ujin.handlers.render import Render
+from ujin.handlers.render import Render, find_obscura
 from ujin.poll.source import Recall, RuleId, Source, SourceConfig, Verdict
 from ujin.poll.upgrade import discount_embedded_content, predates_embedded_content
 from ujin.session import Session
@@ -23,6 +24,19 @@ from ujin.utils.values import short_hash
 
 class WebConfig(UrlConfig, SourceConfig):
     """The keys of every kind that has a URL."""
+
+
+class RenderableConfig(WebConfig):
+    """The keys of a kind that can load its page in a browser."""
+
+    render: bool = False
+    screenshot: bool = False
+
+    @model_validator(mode="after")
+    def _has_a_browser(self) -> Self:
+        if self.screenshot and not self.render:
+            raise ValueError("a screenshot needs render: true")
+        return self
 
 
 W = TypeVar("W", bound=WebConfig)
@@ -42,11 +56,17 @@ class WebSource(Source[W]):
         return self.url
 
     def rule_id(self, session: Session) -> RuleId:
+        # Chromium takes the screenshot, and may read the page otherwise than obscura did.
+        has_screenshot = isinstance(self.config, RenderableConfig) and self.config.screenshot
+        is_switched = (
+            has_screenshot and session.operator and find_obscura(session.resources.options)
+        )
+        usual = "chromium" if is_switched else ""
         if (rule := session.resources.rules.get(self.url)) is None:
-            return RuleId(self.rule)
+            return RuleId(self.rule, usual)
         stand_ins = self.stand_ins(rule)
         reading = short_hash(self.rule, rule.reading.model_dump_json(exclude_defaults=True))
-        return RuleId(reading, short_hash(stand_ins)[:8] if any(stand_ins) else "")
+        return RuleId(reading, short_hash(stand_ins)[:8] if any(stand_ins) else usual)
 
     def stand_ins(self, rule: Rule) -> list[Any]:
         """Return the parts of a per-domain rule that fetch something other than the plain page."""

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from ujin.grading.dismissals import NoiseRule
@@ -25,6 +25,8 @@ class Page:
     gaps: tuple[str, ...] = ()
     #: False if the server did not say how long the body is, so that a cut could go unnoticed.
     has_length: bool = True
+    #: A WebP image of a rendered page, if one was asked for. It is stored apart from the page.
+    screenshot: bytes | None = field(default=None, compare=False, repr=False)
 
 
 class Validators(NamedTuple):
@@ -74,7 +76,8 @@ def digest(pages: Sequence[Page]) -> str:
 def pack(pages: Sequence[Page]) -> bytes:
     """Serialize pages as one line of JSON with their metadata, followed by their bodies."""
     heads = [
-        {f.name: getattr(page, f.name) for f in fields(page)} | {"body": len(page.body)}
+        {f.name: getattr(page, f.name) for f in fields(page) if f.compare}
+        | {"body": len(page.body)}
         for page in pages
     ]
     return b"".join([json.dumps(heads).encode(), b"\n", *(page.body for page in pages)])

@@ -185,6 +185,7 @@ def _copy(db: sqlite3.Connection, original: str, target: str) -> None:
     )
     for table, columns in (
         ("dismissals", "version, ts, rules"),
+        ("screenshots", "version, image"),
         ("series", "record, field, currency, ts, value"),
         ("conditions", "name, state"),
     ):

@@ -419,6 +419,15 @@ MIGRATIONS: list[tuple[str, ...]] = [
             body BLOB NOT NULL,         -- the net change, as compressed JSON
             PRIMARY KEY (sink, target)
         )""",
+        # How a rendered page looked in one of its versions.
+        """CREATE TABLE screenshots (
+            target TEXT NOT NULL,
+            version INTEGER NOT NULL,
+            image BLOB NOT NULL,        -- as WebP
+            PRIMARY KEY (target, version),
+            FOREIGN KEY (target, version) REFERENCES snapshots (target, version)
+                ON DELETE CASCADE ON UPDATE CASCADE
+        )""",
     ),
 ]
 

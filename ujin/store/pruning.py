@@ -77,6 +77,7 @@ _TARGET_BYTES = " + ".join(
         "length(traits) + length(pace) + 300",
         _total(f"{_PAGES} + length(memory)", "baselines", "target = targets.id"),
         _total(f"{_PAGES} + length(diff)", "snapshots", "target = targets.id"),
+        _total("length(image)", "screenshots", "target = targets.id"),
         _total(str(_NAME_BYTES), "seen", "job = targets.id"),
         # A job's history is counted with the last of its rows.
         f"iif(owner = '{JOBS}' AND NOT EXISTS ({_LIVE_ROW_OF_ITS_KEY}) AND rowid ="

@@ -104,6 +104,12 @@ class Snapshots:
             query = "SELECT version, ts FROM snapshots WHERE target = ? ORDER BY version"
             return dict(db.execute(query, [target]))
 
+    def origins(self, target: str) -> dict[int, str]:
+        """Return the `Snapshot.origin` of each version, oldest first."""
+        with self._db.reading() as db:
+            query = "SELECT version, origin FROM snapshots WHERE target = ? ORDER BY version"
+            return dict(db.execute(query, [target]))
+
     def payloads(self, target: str) -> dict[int, tuple[float, Any]]:
         """Return the time and payload of each alert, newest first, up to 16 MiB in all."""
         texts, size = {}, 0

@@ -14,6 +14,7 @@ from ujin.store.dismissals import load_dismissals
 from ujin.store.history import add_result
 from ujin.store.items import NewItems, add_items
 from ujin.store.outbox import PendingEvents, enqueue
+from ujin.store.screenshots import add_screenshot
 from ujin.store.series import NewPoints, add_points
 from ujin.store.snapshots import NewSnapshot, add_snapshot
 from ujin.utils.values import to_json
@@ -164,6 +165,8 @@ class TargetStore:
                 add_result(db, *result)
             if snapshot:
                 add_snapshot(db, target, snapshot, blobs[::2])
+            if baseline.pages and (image := baseline.pages[0].screenshot):
+                add_screenshot(db, target, image)
             if new_items:
                 add_items(db, new_items)
             if points:

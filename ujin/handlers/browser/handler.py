@@ -119,7 +119,7 @@ class BrowserDownloadHandler:
             await prime(page)
         page.check()
         set_deadline(max(_READ_SECS, job.timeout))
-        if render.screenshot:
+        if render.screenshot and not render.illustrates:
             rendered.screenshot = await page.screenshot(render.screenshot, render.quality)
         if render.mark_hidden:
             await page.mark_hidden()
@@ -127,6 +127,8 @@ class BrowserDownloadHandler:
         await page.traffic.save_cookies(job)
         rendered.gaps = [*page.traffic.gaps, *gaps_in(rendered.log)]
         deadline.reschedule(None)
+        if render.screenshot and render.illustrates:  # last, since it makes the page load more
+            rendered.screenshot = await page.illustration(render.screenshot, render.quality)
         document = page.traffic.document
         status = document.status if document and document.status not in (None, 304) else None
         return job.response(

@@ -29,6 +29,7 @@ CRASHED, GONE = "the page crashed", "the browser has gone"
 
 _POLL_SECS = 0.025
 _QUIET_SECS = 0.1
+_ILLUSTRATION_SECS, _ILLUSTRATION_HEIGHT = 10.0, 4000
 
 _FUNCTION = re.compile(r"\s*(async\b\s*)?(function\b|(\w+|\([^()]*\))\s*=>)")
 
@@ -276,6 +277,22 @@ class BrowserPage(ABC):
         """Return an image of the viewport."""
         params: Message = {"format": format} | ({} if format == "png" else {"quality": quality})
         return b64decode((await self._devtools.send("Page.captureScreenshot", params))["data"])
+
+    async def illustration(self, format: str, quality: int) -> bytes | None:
+        """Return an image of the page from its top, or None if Chromium cannot make one soon."""
+        try:
+            async with asyncio.timeout(_ILLUSTRATION_SECS):
+                metrics = await self._devtools.send("Page.getLayoutMetrics", {})
+                width = metrics["cssLayoutViewport"]["clientWidth"]
+                height = min(metrics["cssContentSize"]["height"], _ILLUSTRATION_HEIGHT)
+                clip = {"x": 0, "y": 0, "width": width, "height": height, "scale": 1}
+                params = {"format": format, "quality": quality, "clip": clip}
+                reply = await self._devtools.send(
+                    "Page.captureScreenshot", params | {"captureBeyondViewport": True}
+                )
+        except Exception:  # each engine has errors of its own
+            return None
+        return b64decode(reply["data"])
 
 
 def as_xpath(selector: str) -> str | None:
