@@ -50,7 +50,7 @@ class PageParts:
         return find_similar(self.root)
 
     def run_around(self, element: Element) -> SimilarItems | None:
-        """Return the nearest run that an element is in, passing over an item's own tags or links."""
+        """Return the nearest run that an element is in, passing over an item's own links."""
         by_item = {item: run for run in self.runs for item in run.items}
         around = (by_item[up] for up in (element, *element.iterancestors()) if up in by_item)
         usable = [run for run in around if run.fields]
@@ -83,7 +83,10 @@ class PageParts:
             element = waiting.popleft()
             children = [child for child in element.iterchildren("*") if self._lines[child]]
             is_named = element.tag in _NOUNS or bool(names_of(element))
-            is_wrapper = len(children) == 1 and text_of(children[0]) == text_of(element)
+            own_text = (element.text, *(child.tail for child in element))
+            is_wrapper = len(children) == 1 and not "".join(filter(None, own_text)).strip()
+            if is_wrapper and self._lines[element] == 1:
+                is_wrapper = text_of(children[0]) == text_of(element)
             if element in self.furniture or (
                 element.tag not in ("html", "body")
                 and (not is_wrapper or (is_named and not names_of(children[0])))

@@ -57,7 +57,8 @@ def selector_for(element: Element, others: Sequence[Element] = (), *, strict: bo
         is_unique = shown_matches(root, selector) == [element]
         if is_unique and all(len(shown_matches(other, selector)) == 1 for other in others):
             return selector
-    return counted_path(element) if strict else by_position(element)
+    is_counted = strict and shown_matches(root, counted_path(element)) == [element]
+    return counted_path(element) if is_counted else by_position(element)
 
 
 def shown_matches(root: Element, selector: str) -> list[Element]:

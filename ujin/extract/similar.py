@@ -22,8 +22,8 @@ from ujin.extract.selectors import (
     shown_matches,
     tag_of,
 )
-from ujin.extract.text import owned_lines, text_of
-from ujin.extract.tree import XPATH, Element
+from ujin.extract.text import is_shown, owned_lines, text_of
+from ujin.extract.tree import XPATH, Element, select
 
 _FEWEST_ITEMS, _SAMPLE, _MAX_FIELDS = 3, 30, 10
 #: A part with more characters than this is a section of a text, and no item.
@@ -36,7 +36,7 @@ _SELF = f"{XPATH}."
 class ItemField(NamedTuple):
     name: str
     selector: str
-    type: Literal["price", "date", "url"] | None = None
+    type: Literal["text", "number", "price", "date", "url"] | None = None
 
 
 @dataclass
@@ -49,7 +49,7 @@ class SimilarItems:
 
     @cached_property
     def selector(self) -> str:
-        """A selector that matches just these items or, failing that, also their like beside them."""
+        """A selector that matches just these items, or else also their like beside them."""
         first, root = self.items[0], self.items[0].getroottree().getroot()
         box = next(up for up in first.iterancestors() if up in self.items[-1].iterancestors())
         steps = islice((first, *first.iterancestors()), _depth(first, box))
@@ -72,7 +72,7 @@ class SimilarItems:
 
     @cached_property
     def fields(self) -> list[ItemField]:
-        """The fields that most items have. Those that move by themselves, as a rank, are left out."""
+        """The fields that most items have. A rank or a counter, which moves by itself, is none."""
         found: dict[str, list[Element]] = defaultdict(list)
         for item, parts in self.parts.items():
             for selector, part in {_within(item, part): part for part in parts}.items():
@@ -85,18 +85,13 @@ class SimilarItems:
             fields.insert(1, ItemField("url", link, "url"))
         return fields[:_MAX_FIELDS]
 
-    def field_for(self, element: Element, taken: list[ItemField]) -> ItemField:
-        """Return a field for a part of one of the items, under a name that is not `taken`."""
-        item = next(up for up in (element, *element.iterancestors()) if up in self.items)
-        return _named(_within(item, element), [element], taken)
-
     def _link(self) -> str | None:
         """Return the selector of the link that tells the items apart, preferring a heading's."""
         item = self.items[0]
         links = item.xpath("descendant-or-self::a[@href]")
         links.sort(key=lambda link: (not _is_heading(link), -len(text_of(link))))
         for selector in (_within(item, link) for link in links[:5]):
-            matches = (m for one in self.parts for m in shown_matches(one, selector)[:1])
+            matches = (m for one in self.parts if (m := _first(one, selector)) is not None)
             hrefs = {address(match, Document("")) for match in matches} - {None}
             if 2 * len(hrefs) > len(self.parts):
                 return selector
@@ -132,6 +127,11 @@ def find_similar(root: Element) -> list[SimilarItems]:
     return [run for run in runs if run]
 
 
+def field_for(item: Element, part: Element, taken: list[ItemField]) -> ItemField:
+    """Return a field for a part of an item, under a name that is not `taken`."""
+    return _named(_within(item, part), [part], taken)
+
+
 def _could_be_run(items: list[Element], sizes: Counter[Element]) -> bool:
     is_short = sum(sizes[item] for item in items) <= _LONGEST_ITEM * len(items)
     has_siblings = len({item.getparent() for item in items}) * 2 <= len(items)
@@ -140,12 +140,12 @@ def _could_be_run(items: list[Element], sizes: Counter[Element]) -> bool:
 
 def _as_run(items: list[Element], texts: set[Element]) -> SimilarItems | None:
     """Return the run, if most of its items are built alike, of a link or of several parts."""
-    parts = {item: _parts(item, texts) for item in items[:_SAMPLE]}
-    builds = [{(part.tag, *classes_of(part)[:1]) for part in own} for own in parts.values()]
+    parts = {item: _parts(item, texts)[: 2 * _MAX_FIELDS] for item in items[:_SAMPLE]}
+    builds = [{(tag_of(part), *classes_of(part)[:1]) for part in own} for own in parts.values()]
     shared = Counter(part for build in builds for part in build)
     usual = {part for part, number in shared.items() if 3 * number >= 2 * len(parts)}
 
-    def is_typical(item: Element, build: set[tuple[object, ...]]) -> bool:
+    def is_typical(item: Element, build: set[tuple[str, ...]]) -> bool:
         is_link = item.xpath("boolean(descendant-or-self::a[@href])")
         return 2 * len(build & usual) >= len(build) and (len(parts[item]) > 1 or is_link)
 
@@ -173,14 +173,18 @@ def _within(item: Element, part: Element) -> str:
     boxes = islice(part.iterancestors(), _depth(part, item) - 1)
     inside = [f"{name} {own}" for box in boxes for name in classes_of(box)[:1] for own in tags]
     for selector in (*names, *tags):
-        if shown_matches(item, selector)[:1] == [part] and (selector in names or not inside):
+        if _first(item, selector) is part and (selector in names or not inside):
             return selector
     for selector in (*inside, *[by_position(part, item)] * (part.getparent() is item)):
-        if shown_matches(item, selector)[:1] == [part]:
+        if _first(item, selector) is part:
             return selector
     steps = islice((part, *part.iterancestors()), _depth(part, item))
     places = [len(list(step.itersiblings("*", preceding=True))) + 1 for step in steps]
     return _SELF + "".join(f"/*[{place}]" for place in reversed(places))
+
+
+def _first(item: Element, selector: str) -> Element | None:
+    return next(filter(is_shown, select(item, selector)), None)
 
 
 def _named(selector: str, parts: list[Element], taken: list[ItemField]) -> ItemField:

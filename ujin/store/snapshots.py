@@ -104,6 +104,13 @@ class Snapshots:
             query = "SELECT version, ts FROM snapshots WHERE target = ? ORDER BY version"
             return dict(db.execute(query, [target]))
 
+    def last_alert(self, target: str) -> float | None:
+        """Return the time of the last change that was not minor, under any of a job's sources."""
+        with self._db.reading() as db:
+            query = "SELECT max(ts) FROM snapshots WHERE target = ? AND minor ISNULL AND NOT first"
+            latest: float | None = db.execute(query, [target]).fetchone()[0]
+            return latest
+
     def origins(self, target: str) -> dict[int, str]:
         """Return the `Snapshot.origin` of each version, oldest first."""
         with self._db.reading() as db:

@@ -13,6 +13,7 @@ from ujin.web.signin import SIGN_IN, UI, cookie_name
 from ujin.web.ui.pages import Form, render, see, set_cookie
 
 _STATIC = {"ui.css": "text/css", "ui.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_STATIC |= {"watch.css": "text/css", "watch.js": "text/javascript"}
 _OUR_PATH = re.compile(r"/ui(?:[/?][!-~]*)?")
 
 

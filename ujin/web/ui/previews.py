@@ -1,18 +1,20 @@
 """The previews that the dashboard's form for a watch shows of a URL."""
 
 import asyncio
-import json
+import time
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 from ujin.cache import Cache
+from ujin.diff.money import money
 from ujin.engine.history import preview
 from ujin.errors import PollError
 from ujin.extract.decode import decode, sniff
 from ujin.extract.document import Document
 from ujin.extract.metadata import declared_feeds, extract_metadata
 from ujin.extract.offer import read_offer
-from ujin.fetch import FetchConfig
+from ujin.fetch import FetchConfig, Fetcher
 from ujin.handlers.callers import CallerRules
 from ujin.poll.site import SitePollable
 from ujin.poll.source import Source
@@ -22,11 +24,15 @@ from ujin.sources.discovery import recognise
 from ujin.sources.feed import feed_head
 from ujin.sources.platforms import PlatformPage
 from ujin.store.baseline import Page
+from ujin.utils.singleflight import SingleFlight
 from ujin.utils.threads import block, compute
-from ujin.web.ui import diffs
+from ujin.utils.values import short_hash
+from ujin.web.ui import copies, diffs
 from ujin.web.ui.draft import WatchForm
+from ujin.web.ui.picker import Picker
 
-_SECOND_FETCH_DELAY_SECS = 1.5
+#: Just long enough for a clock that shows seconds to move.
+_SECOND_FETCH_DELAY_SECS = 1.1
 _MAX_LINES, _MAX_FEEDS = 300, 8
 _FETCH_KEYS = tuple(FetchConfig.model_fields)
 
@@ -36,16 +42,47 @@ class PagePreview:
     title: str = ""
     #: What could be watched there, as the values of `WatchForm.what`, each with a hint.
     choices: dict[str, str] = field(default_factory=dict)
+    #: The name of the page's copy, and its picker, if it is HTML.
+    copy: str = ""
+    picker: Picker | None = None
+    fetched_at: float | None = None
+
+
+@dataclass
+class _Fetched:
+    """A feed, or a page as two fetches within moments gave it. What differs in those is noise."""
+
+    key: str
+    source: Source[Any]
+    pages: list[Page]
+    at: float
+    copy: str | None = None
+
+    @cached_property
+    def sight(self) -> PagePreview:
+        page = self.pages[-1]
+        if recognise(page.body) == "rss":
+            title = feed_head(page.body, page.url, page.content_type).title
+            return PagePreview(title, {"rss": "this feed"}, fetched_at=self.at)
+        sight = PagePreview(choices={"site": "or the parts that you pick"}, fetched_at=self.at)
+        if sniff(page.body, page.content_type) == "html":
+            picker = Picker([Document(decode(p.body, p.content_type), p.url) for p in self.pages])
+            sight.title = extract_metadata(picker.page).get("title") or ""
+            sight.choices |= _other_choices(picker.page)
+            if picker.is_usable:
+                sight.copy, sight.picker = f"{self.key}-{self.at}", picker
+        return sight
 
 
 class Previews:
-    """Builds previews. The pages of the last 8 URLs are cached, so that typing fetches nothing."""
+    """Builds previews. Pages are cached for one visit to the form, so typing fetches nothing."""
 
     def __init__(self, resources: Resources) -> None:
         self._resources, self._options = resources, resources.options
-        self._pages = Cache[str, list[Page]](8, ttl_secs=900)
+        self._fetched = Cache[str, _Fetched](12, ttl_secs=900)
+        self._flights = SingleFlight()
 
-    async def sight(self, draft: WatchForm, source: dict[str, Any], *, again: bool) -> PagePreview:
+    async def sight(self, draft: WatchForm, source: dict[str, Any]) -> PagePreview:
         """Return the title of the form's URL, and what could be watched there."""
         if (platform := PlatformPage.of(draft.url)) and platform.has_feeds:
             return PagePreview("", {"rss": "its newest posts"})
@@ -53,62 +90,74 @@ class Previews:
         page = await self._build(
             "site", fetch_keys | {"url": draft.url, "render": bool(draft.render)}
         )
-        return await compute(_page_preview, (await self._cached_pages(page, again=again))[-1])
+        fetched = await self._cached(page, draft.visit)
+        return await compute(lambda: fetched.sight)
 
-    async def preview(self, part: dict[str, Any], *, again: bool = False) -> dict[str, Any]:
-        """Return the `content` that a source would compare and, for a page, its `noise`."""
-        source = await self._build(part["kind"], part["config"])
-        pages = await self._cached_pages(source, again=again and part["kind"] == "rss")
-        result = (await compute(source.decide, None, pages[-1:], "", self._options)).result
-        shown = {"content": diffs.content(result.payload, _MAX_LINES), "most": _MAX_LINES}
+    async def preview(self, part: dict[str, Any], visit: str) -> dict[str, Any]:
+        """Return a source's `payload`, that laid out as `content` and, for a page, its `noise`."""
+        source = await self._build(part["kind"], part["config"] | {"screenshot": None})
+        pages = (await self._cached(source, visit)).pages
+        payload = (await compute(source.decide, None, pages[-1:], "", self._options)).result.payload
+        content = await compute(diffs.content, payload, _MAX_LINES)
+        shown = {"payload": payload, "content": content, "most": _MAX_LINES, "noise": None}
         if not isinstance(source, SitePollable):
-            return shown | {"noise": None}
+            return shown
         noise = await compute(preview.report, source, pages, self._options)
+        if noise["furniture"]:
+            shown["content"] = diffs.content("\n".join(noise["content"]), _MAX_LINES)
         churn = noise["churn"] and await compute(diffs.shown, noise["churn"], None, 6)
         return shown | {"noise": noise | {"churn": churn}}
 
+    async def copy(self, name: str) -> str:
+        """Return the inert copy of a page that has been fetched, by its `PagePreview.copy`."""
+        if (fetched := self._fetched.get(name.partition("-")[0])) is None:
+            return copies.EXPIRED
+        sight = await compute(lambda: fetched.sight)
+        if sight.picker is None or sight.copy != name:
+            return copies.EXPIRED
+        if fetched.copy is None:
+            fetcher = Fetcher(self._resources.running(operator=False), fetched.source.config)
+            build = partial(copies.build_copy, sight.picker, fetcher)
+            fetched.copy = await self._flights.join(name, build)
+        return fetched.copy
+
     async def _build(self, kind: str, config: dict[str, Any]) -> Source[Any]:
         rules = CallerRules(self._options, self._resources.database.path, look_up=True)
-        source: Source[Any] = await block(SOURCES.get(kind).from_config, config, rules)
+        given = {key: value for key, value in config.items() if value is not None}
+        source: Source[Any] = await block(SOURCES.get(kind).from_config, given, rules)
         return source
 
-    async def _cached_pages(self, source: Source[Any], *, again: bool) -> list[Page]:
-        """Return a feed once and a page twice, since what differs between the two is noise."""
+    async def _cached(self, source: Source[Any], visit: str) -> _Fetched:
         keys = source.config.model_dump(include={"url", "render", *_FETCH_KEYS})
-        is_feed = "render" not in keys
-        name = json.dumps(keys, sort_keys=True)
-        if (pages := self._pages.get(name)) is None:
+        key = short_hash(visit, keys)
+
+        async def fetch() -> _Fetched:
             pages = [await self._fetch(source)]
-            if not (is_feed or recognise(pages[0].body)):
+            if "render" in keys and not recognise(pages[0].body):  # it is no feed
                 await asyncio.sleep(_SECOND_FETCH_DELAY_SECS)
                 pages.append(await self._fetch(source))
-            self._pages.put(name, pages)
-        elif again:  # change the list in place, so that it still expires with its first page
-            pages[1:] = [await self._fetch(source)]
-        return pages.copy()
+            self._fetched.put(key, fetched := _Fetched(key, source, pages, time.time()))
+            return fetched
+
+        return self._fetched.get(key) or await self._flights.join(key, fetch)
 
     async def _fetch(self, source: Source[Any]) -> Page:
-        [page] = await source.fetch(self._resources.running(operator=False), None)
+        page, *_ = await source.fetch(self._resources.running(operator=False), None)
         if page.status == 304:
             raise PollError.uncached()
         return page
 
 
-def _page_preview(page: Page) -> PagePreview:
-    if recognise(page.body) == "rss":
-        return PagePreview(
-            feed_head(page.body, page.url, page.content_type).title, {"rss": "this feed"}
-        )
-    page_preview = PagePreview(choices={"site": "any change in its content"})
-    if sniff(page.body, page.content_type) == "html":
-        document = Document(decode(page.body, page.content_type), page.url)
-        page_preview.title = extract_metadata(document).get("title") or ""
-        reading = read_offer(document)
-        offer, is_declared = reading.values, reading.sources.get("price") != "page"
-        # Any page may show a sum of money, but a shop's also has markup or a stock.
-        if offer["price"] is not None and (is_declared or offer["in_stock"] is not None):
-            facts = offer["title"], f"{offer['price']:.2f} {offer['currency'] or ''}"
-            page_preview.choices["product"] = ", ".join(filter(None, facts))
-        for feed in declared_feeds(document, head_only=False)[:_MAX_FEEDS]:
-            page_preview.choices[f"rss {feed['href']}"] = feed.get("title") or feed["href"]
-    return page_preview
+def _other_choices(document: Document) -> dict[str, str]:
+    """Return the product and the feeds that a page has, each with a hint."""
+    choices, reading = {}, read_offer(document)
+    offer, is_declared = reading.values, reading.sources.get("price") != "page"
+    # Any page may show a sum of money, but a shop's also has markup or a stock.
+    if offer["price"] is not None and (is_declared or offer["in_stock"] is not None):
+        facts = offer["title"], money(offer["price"], offer["currency"])
+        choices["product"] = ", ".join(filter(None, facts))
+    elif offer["in_stock"] is False:  # shops often remove the price then
+        choices["product"] = ", ".join(filter(None, (offer["title"], "out of stock")))
+    for feed in declared_feeds(document, head_only=False)[:_MAX_FEEDS]:
+        choices[f"rss {feed['href']}"] = feed.get("title") or feed["href"]
+    return choices

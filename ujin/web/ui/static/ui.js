@@ -2,7 +2,6 @@
 "use strict";
 
 const EVERY_MS = 2000;
-const TYPING_MS = 300;
 const dates = new Intl.DateTimeFormat(undefined, {
   day: "numeric", month: "short", hour: "2-digit", minute: "2-digit",
 });
@@ -103,16 +102,6 @@ async function submitQuietly(form, button) {
   button.ariaBusy = null;
 }
 
-async function preview(form) {
-  const region = document.getElementById("preview");
-  if (!region) return;
-  region.ariaBusy = "true";
-  const page = await post(form, "preview");
-  if (!page) return;
-  region.ariaBusy = null;
-  swap(region, page.getElementById("preview"));
-}
-
 document.addEventListener("submit", (event) => {
   const {target: form, submitter: button} = event;
   if (button && "quiet" in form.dataset) {
@@ -127,12 +116,6 @@ addEventListener("pageshow", () => {
   for (const button of document.querySelectorAll("button[aria-busy]")) button.ariaBusy = null;
 });
 
-let typing;
-document.addEventListener("input", ({target}) => {
-  if (!("previews" in target.dataset)) return;
-  clearTimeout(typing);
-  typing = setTimeout(preview, TYPING_MS, target.form);
-});
 document.addEventListener("change", ({target}) => {
   if (!target.matches("[data-auto] select")) return;
   history.replaceState(null, "", `?${new URLSearchParams(new FormData(target.form))}`);
@@ -148,5 +131,4 @@ document.addEventListener("keydown", (event) => {
 
 for (const region of document.querySelectorAll("[data-live]")) sent.set(region.id, region.innerHTML);
 localise(document);
-for (const form of document.querySelectorAll("[data-unseen]")) preview(form);
 setTimeout(refresh, EVERY_MS);
