@@ -53,7 +53,7 @@ def service(folder):
 def browser():
     with sync_playwright() as playwright:
         flags = [flag for flag in _FLAGS if "proxy-bypass" not in flag]
-        expect.set_options(timeout=30_000)
+        expect.set_options(timeout=15_000)
         yield playwright.chromium.launch(executable_path=find_chromium(Options.load()), args=flags)
 
 
@@ -124,8 +124,9 @@ def test_the_copy_runs_no_script_and_asks_the_site_for_nothing(page, site, other
     )
     ran = f"top.ran=1;fetch('{x}')"
     site["/"] = f"""<head><meta http-equiv=refresh content="0;url={x}"><base href={site()}>
-      <link rel=stylesheet href=look.css><link rel=preload as=image href={x}><link rel=icon href={x}>
-      <link rel=prefetch href={x}><script src={x}></script><script>{ran}</script></head>
+      <link rel=stylesheet href=look.css><link rel=preload as=image href={x}>
+      <link rel=prefetch href={x}><link rel=icon href={x}>
+      <script src={x}></script><script>{ran}</script></head>
       <body onload="{ran}" background={x}><h1 onclick="{ran}">Title</h1><img id=logo src=logo>
       <p style="background: url({x})"><a href={x} ping={x} target=_top>A link</a></p>
       <p><a href="javascript:{ran}">A script</a></p><img src=none srcset="none 2x" onerror="{ran}">

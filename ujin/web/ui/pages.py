@@ -29,7 +29,7 @@ ROWS = 50
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self';"
     " img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none';"
-    " frame-ancestors 'none'",
+    " frame-src 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     # With `no-referrer`, a browser would post forms with the Origin "null".
     "Referrer-Policy": "same-origin",
