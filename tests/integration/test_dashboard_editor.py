@@ -192,7 +192,7 @@ def test_a_click_watches_or_ignores_a_part_and_a_redesign_changes_nothing(page, 
     expect(page.get_by_text("This first poll")).to_be_visible()
 
     site["/"] = "<section><p>New!</p><div><span class='fee css-9q8w7e'>Fee: 10</span></div>"
-    assert service.post(f"/jobs/{spec['id']}/run")["outcome"] == "unchanged"
+    assert service.post(f"/jobs/{spec['id']}/run").items() >= {"ok": True, "changed": False}.items()
     page.go_back()
     expect(page.get_by_role("heading", name="Edit a watch")).to_be_visible()
 
@@ -314,7 +314,7 @@ def test_an_edited_interval_holds_at_once_and_other_schedules_are_kept(page, sit
         before = service.get(f"/jobs/{name}")["spec"]
         page.goto(f"/ui/watch?job={name}")
         expect(page.get_by_label("Check about every")).to_have_value(every)
-        page.get_by_label("Name").fill("Renamed")
+        page.get_by_label("Name", exact=True).fill("Renamed")
         press(page, "Save")
         assert saved(page, service) == before | {"name": "Renamed"}
         page.goto(f"/ui/jobs/{name}?view=spec")
@@ -382,10 +382,10 @@ def test_a_rendered_watch_finds_its_product_and_keeps_screenshots(page, site, se
 
     site["/"] = built_by_script(30, "red")
     look_at(page, site())
-    expect(page.get_by_label("Name")).to_have_value("Loading")
+    expect(page.get_by_label("Name", exact=True)).to_have_value("Loading")
     page.get_by_label("It needs JavaScript").check()
     expect(page.get_by_label("The product's price")).to_be_checked()
-    expect(page.get_by_label("Name")).to_have_value("Kettle")
+    expect(page.get_by_label("Name", exact=True)).to_have_value("Kettle")
     expect(copy_in(page).locator("h1")).to_have_text("Kettle")
     page.get_by_label("Keep a screenshot").check()
     press(page, "Start watching")
