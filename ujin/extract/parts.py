@@ -49,6 +49,11 @@ class PageParts:
     def runs(self) -> list[SimilarItems]:
         return find_similar(self.root)
 
+    @property
+    def is_price_list(self) -> bool:
+        """Whether the first price is that of one item among several, as on a shop's shelf."""
+        return any(self.run_around(element) for element in self._prices()[:1])
+
     def run_around(self, element: Element) -> SimilarItems | None:
         """Return the nearest run that an element is in, passing over an item's own links."""
         by_item = {item: run for run in self.runs for item in run.items}
@@ -66,8 +71,7 @@ class PageParts:
             for run in runs[:_MAX_RUNS]
             if self.run_around(run.items[0]) is run
         ]
-        prices = [b.element for b in self._blocks if not b.furniture and PRICE.search(b.text)]
-        chosen = {*self._largest(), *prices[:_MAX_PRICES]}
+        chosen = {*self._largest(), *self._prices()[:_MAX_PRICES]}
         for element in filter(chosen.__contains__, self.root.iter()):
             name = self.furniture.get(element)
             label = f"{name.capitalize()}: {self._starts([element])}" if name else None
@@ -75,6 +79,9 @@ class PageParts:
                 PagePart(element, label or self._label(element), "furniture" if name else "content")
             )
         return parts
+
+    def _prices(self) -> list[Element]:
+        return [b.element for b in self._blocks if not b.furniture and PRICE.search(b.text)]
 
     def _largest(self) -> Iterator[Element]:
         """Yield the parts level by level, without the boxes that only wrap another."""

@@ -23,7 +23,13 @@ from ujin.poll.doubts import size_of
 from ujin.poll.forms import RequestKeys, request_identity, submit
 from ujin.poll.source import Comparison, Reading, StoredReading
 from ujin.poll.view import CompareKeys, View, view
-from ujin.poll.web import RenderableConfig, WebSource, hinting_at_scripts, keeping_login, recipe_identity
+from ujin.poll.web import (
+    RenderableConfig,
+    WebSource,
+    hinting_at_scripts,
+    keeping_login,
+    recipe_identity,
+)
 from ujin.session import Session
 from ujin.store.baseline import Page, Validators
 

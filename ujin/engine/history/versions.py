@@ -105,7 +105,7 @@ def content_of(payload: Any) -> Any:
 
 def lines_of(content: Any) -> str:
     """Return content as text, with a line for each value that it has."""
-    pairs = ((path, value) for path, value in leaves(content) if value is not None)
+    pairs = ((path, value) for path, value in leaves(content) if value not in (None, []))
     return "\n".join(f"{path}: " * bool(path) + as_text(value) for path, value in pairs)
 
 

@@ -40,10 +40,10 @@ _NEXT_STEPS = {
         "Pick the part again in the copy of the page, which the watch's form shows."
     ),
     r"has no price|price is in doubt": "Watch “The page” instead, and click the price in its copy.",
-    r"no visible text": f"If your browser shows text there, {_BROWSER.replace('T', 't', 1)}.",
+    r"no visible text": f"The page may be built by its scripts. {_BROWSER}.",
     r"not a feed|no feed": "Choose “The page”, or give the address of the feed itself.",
     r"disconnected|reset by peer|ERR_EMPTY_RESPONSE": (
-        f"The site hung up. If it works in your browser, {_BROWSER.replace('T', 't', 1)}."
+        f"The site may hang up on programs. {_BROWSER}."
     ),
 }
 

@@ -113,7 +113,7 @@ class WatchForm:
     def at_sight_of(self, title: str, choices: Collection[str], *, is_new: bool) -> Self:
         """Return the form with what a preview suggests, wherever the user has not decided."""
         name = title.strip() if self.name in ("", self.title) else self.name
-        suggested = "product" if "product" in choices else next(iter(choices))
+        suggested = next(iter(choices))
         has_parts = any(getattr(self, key) for key in _LISTS)
         is_open = not self.what or (is_new and self.what == self.suggested and not has_parts)
         what = suggested if is_open else self.what

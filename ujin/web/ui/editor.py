@@ -25,7 +25,7 @@ from ujin.web.ui.draft import WatchForm
 from ujin.web.ui.pages import message
 from ujin.web.ui.picker import VERBS, Picked
 from ujin.web.ui.previews import PagePreview, Previews
-from ujin.web.ui.questions import Question
+from ujin.web.ui.questions import SaveQuestion
 
 #: The values of the form's template, besides the form itself, that it may lack.
 _OPTIONAL = (
@@ -37,7 +37,7 @@ _OPTIONAL = (
 class Unconfirmed(Exception):
     """Nothing was saved, since the user has questions to answer first."""
 
-    def __init__(self, asked: list[Question]) -> None:
+    def __init__(self, asked: list[SaveQuestion]) -> None:
         self.values = {"questions": asked, "seal": questions.seal_of(asked)}
 
 
@@ -90,13 +90,14 @@ class Editor:
             raise Conflict("this job has been given a source that only its YAML can show")
         source = draft.spec(self.shown(job) if job else None)["source"]  # a mistake comes first
         is_same = old and old.source(self.shown(job)["source"]) == source
-        asked: list[Question] = []
+        asked: list[SaveQuestion] = []
         if not (old and is_same and old.condition == draft.condition):
             draft, asked = await self._doubts(draft, old, job)
         async with self._saving:
             shown = self.shown(job) if job else None
             if shown:
                 asked += questions.about_revision(draft.revision, job, shown)
+                asked += questions.about_kind(shown["source"], draft.source(shown["source"]))
             if not (old and old.address == draft.address):
                 asked += questions.about_address(self._catalog, draft.address, job)
             if asked and answer != questions.seal_of(asked):
@@ -133,7 +134,7 @@ class Editor:
 
     async def _doubts(
         self, posted: WatchForm, old: WatchForm | None, job: str
-    ) -> tuple[WatchForm, list[Question]]:
+    ) -> tuple[WatchForm, list[SaveQuestion]]:
         """Try the form on the page. Return it as the preview leaves it, and what to ask about."""
         values = await self.look(posted, job)
         draft, seen = values["draft"], values["seen"]
@@ -143,15 +144,14 @@ class Editor:
         await block(SOURCES.build, part["kind"], part["config"], self._resources.context, rules)
         asked = [*questions.about_suggestion(posted, draft)]
         if error := values["look_error"]:
-            asked.append(Question(f"As things are, this watch would fail. {error}."))
-        picker = None if error else (await self._sight(draft, job)).picker
-        asked += await compute(questions.about_parts, draft, old, picker)
+            asked.append(SaveQuestion(f"As things are, this watch would fail. {error}."))
+        elif picker := (await self._sight(draft, job)).picker:
+            asked += await compute(questions.about_parts, draft, old, picker)
         asked += questions.about_condition(draft, seen and seen["payload"])
         return draft, asked
 
     async def _sight(self, draft: WatchForm, job: str) -> PagePreview:
-        page = replace(draft, what="site") if draft.kind == "list" else draft  # with no fields
-        return await self.previews.sight(draft, self._source(page, job))
+        return await self.previews.sight(draft, self._source(replace(draft, fields=""), job))
 
     def _parse(self, text: str) -> dict[str, Any]:
         """Parse a job's YAML. As in any config from a caller, `${NAME}` is not expanded."""

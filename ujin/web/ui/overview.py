@@ -27,7 +27,10 @@ def add_routes(router: APIRouter, catalog: Catalog, index: JobIndex) -> None:
         latest = snapshots.changes(target.id, 1, minor=False)
         diff = latest[0]["diff"] if latest else None
         is_failing = target.key in selection.states["failing"]
+        # A new address resets a job's counters, but not its history.
+        changed_at = target.changed_at if target.changes > 1 else snapshots.last_alert(target.id)
         return {
+            "changed_at": changed_at,
             "runs": history.runs(target.key, _RECENT_RUNS)[::-1],
             "summary": diff and diff["summary"],
             "unread": selection.changed.get(target.key),

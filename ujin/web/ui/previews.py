@@ -16,6 +16,7 @@ from ujin.extract.metadata import declared_feeds, extract_metadata
 from ujin.extract.offer import read_offer
 from ujin.fetch import FetchConfig, Fetcher
 from ujin.handlers.callers import CallerRules
+from ujin.poll.forms import RequestKeys
 from ujin.poll.site import SitePollable
 from ujin.poll.source import Source
 from ujin.registry import SOURCES
@@ -34,13 +35,14 @@ from ujin.web.ui.picker import Picker
 #: Just long enough for a clock that shows seconds to move.
 _SECOND_FETCH_DELAY_SECS = 1.1
 _MAX_LINES, _MAX_FEEDS = 300, 8
-_FETCH_KEYS = tuple(FetchConfig.model_fields)
+#: The keys of a source that decide which page it gets.
+_FETCH_KEYS = (*FetchConfig.model_fields, *RequestKeys.model_fields, "actions")
 
 
 @dataclass
 class PagePreview:
     title: str = ""
-    #: What could be watched there, as the values of `WatchForm.what`, each with a hint.
+    #: What could be watched there, as values of `WatchForm.what` with hints, the likeliest first.
     choices: dict[str, str] = field(default_factory=dict)
     #: The name of the page's copy, and its picker, if it is HTML.
     copy: str = ""
@@ -64,11 +66,11 @@ class _Fetched:
         if recognise(page.body) == "rss":
             title = feed_head(page.body, page.url, page.content_type).title
             return PagePreview(title, {"rss": "this feed"}, fetched_at=self.at)
-        sight = PagePreview(choices={"site": "or the parts that you pick"}, fetched_at=self.at)
+        sight = PagePreview(choices={"site": "any change in it"}, fetched_at=self.at)
         if sniff(page.body, page.content_type) == "html":
             picker = Picker([Document(decode(p.body, p.content_type), p.url) for p in self.pages])
             sight.title = extract_metadata(picker.page).get("title") or ""
-            sight.choices |= _other_choices(picker.page)
+            sight.choices = _choices(picker)
             if picker.is_usable:
                 sight.copy, sight.picker = f"{self.key}-{self.at}", picker
         return sight
@@ -128,12 +130,13 @@ class Previews:
         return source
 
     async def _cached(self, source: Source[Any], visit: str) -> _Fetched:
-        keys = source.config.model_dump(include={"url", "render", *_FETCH_KEYS})
-        key = short_hash(visit, keys)
+        keys = source.config.model_dump(include={"url", *_FETCH_KEYS}, exclude_defaults=True)
+        is_feed = not hasattr(source.config, "render")
+        key = short_hash(visit, is_feed, sorted(keys.items()))
 
         async def fetch() -> _Fetched:
             pages = [await self._fetch(source)]
-            if "render" in keys and not recognise(pages[0].body):  # it is no feed
+            if not (is_feed or recognise(pages[0].body)):
                 await asyncio.sleep(_SECOND_FETCH_DELAY_SECS)
                 pages.append(await self._fetch(source))
             self._fetched.put(key, fetched := _Fetched(key, source, pages, time.time()))
@@ -148,16 +151,20 @@ class Previews:
         return page
 
 
-def _other_choices(document: Document) -> dict[str, str]:
-    """Return the product and the feeds that a page has, each with a hint."""
-    choices, reading = {}, read_offer(document)
+def _choices(picker: Picker) -> dict[str, str]:
+    """Return the page itself, its product and its feeds, each with a hint."""
+    choices, reading = {"site": "or the parts that you pick"}, read_offer(picker.page)
     offer, is_declared = reading.values, reading.sources.get("price") != "page"
-    # Any page may show a sum of money, but a shop's also has markup or a stock.
-    if offer["price"] is not None and (is_declared or offer["in_stock"] is not None):
-        facts = offer["title"], money(offer["price"], offer["currency"])
-        choices["product"] = ", ".join(filter(None, facts))
-    elif offer["in_stock"] is False:  # shops often remove the price then
-        choices["product"] = ", ".join(filter(None, (offer["title"], "out of stock")))
-    for feed in declared_feeds(document, head_only=False)[:_MAX_FEEDS]:
+    # Any page may show a sum of money, but a shop's also has markup or a stock. And shops often
+    # remove the price of what is sold out.
+    has_price = offer["price"] is not None and (is_declared or offer["in_stock"] is not None)
+    if has_price or offer["in_stock"] is False:
+        state = money(offer["price"], offer["currency"]) if has_price else "out of stock"
+        product = {"product": ", ".join(filter(None, (offer["title"], state)))}
+        is_doubtful = not has_price or (
+            not is_declared and picker.is_usable and picker.parts.is_price_list
+        )
+        choices = choices | product if is_doubtful else product | choices
+    for feed in declared_feeds(picker.page, head_only=False)[:_MAX_FEEDS]:
         choices[f"rss {feed['href']}"] = feed.get("title") or feed["href"]
     return choices

@@ -23,11 +23,14 @@ def rule_of(job: Job, currency: str | None = None) -> str:
     """Return the sentence. `currency` is that of the job's prices, if they have just one."""
     steps = job.outputs.transforms
     clauses = [
-        _joined([_clause(one, currency) for one in step.transform.conditions], "and")
+        f"a model answers yes to “{clip(step.transform.config.asks, 200)}”"
+        if step.transform.config.asks
+        else _joined([_clause(one, currency) for one in step.transform.conditions], "and")
         for step in steps
         if isinstance(step.transform, When)
     ]
     filters = [*dict.fromkeys(s.kind_spec.kind for s in steps if s.kind_spec.kind in _FILTERS)]
+    filters += [key for key in ("alert_if", "alert_unless") if key in json.loads(job.claim.config)]
     passing = f", if that passes its {_joined(filters, 'and')}" if filters else ""
     verb = "alerts you" if job.outputs.sinks else "records a change, and tells no one,"
     if clauses and not job.outputs.sinks:
