@@ -99,7 +99,7 @@ def three(template):
                 + "</div>"
                 for row in range(2)
             ),
-            {"title": "A0", "old_price": 9, "price": 1},
+            {"title": "A0", "old_price": "€9", "price": 1},
             6,
         ),
     ],
@@ -163,7 +163,9 @@ def test_words_come_back_from_their_regex(phrases):
         ),
     ],
 )
-def test_a_rule_is_said_and_is_kept_by_the_form(when, sentence, choice):
+def test_a_rule_is_said_and_is_kept_by_the_form(when, sentence, choice, monkeypatch):
+    monkeypatch.setenv("UJIN_LLM_BASE_URL", "http://127.0.0.1/v1")
+    monkeypatch.setenv("UJIN_LLM_MODEL", "never-asked")
     transforms = [{"kind": "limit", "config": {"count": 1}}, {"kind": "when", "config": when}]
     config = {"url": "http://a.test/", "transforms": transforms, "sinks": ["stdout"]}
     job = parse_target("product", config, Defaults())

@@ -94,11 +94,13 @@ class Target:
     def _with_edited_schedule(self, state: TargetState) -> TargetState:
         """Time the next poll from the last by the new schedule. A new base is used at once."""
         schedule, interval = self.job.schedule, self.interval
-        if schedule.base != Schedule.load(state.schedule or "{}").base:
+        before = Schedule.load(state.schedule or "{}")
+        if schedule.base != before.base:
             self.delay = interval.current = interval.clamp(schedule.base)
         self.delay = interval.clamp(self.delay)
         # A new target is due at once, and a failing one is timed by its backoff.
-        if schedule.mode != "adaptive" or not state.next_due or state.failures or state.misses:
+        is_adaptive = schedule.mode == before.mode == "adaptive"
+        if not (is_adaptive and state.next_due) or state.failures or state.misses:
             return state
         return state._replace(next_due=state.polled_at + self.delay)
 

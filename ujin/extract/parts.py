@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ujin.diff.report import clip
+from ujin.extract.embedded import WRAPPER
 from ujin.extract.layout import HEADINGS, PRICE, Block, blocks_of
 from ujin.extract.selectors import names_of
 from ujin.extract.similar import SimilarItems, find_similar
@@ -20,6 +21,11 @@ class PagePart(NamedTuple):
     element: Element
     label: str
     group: Literal["list", "content", "furniture"]
+
+
+def is_pickable(element: Element) -> bool:
+    """Return whether a selector can name an element, and it is less than the whole page."""
+    return element.tag not in ("html", "body", WRAPPER)
 
 
 class PageParts:
@@ -72,7 +78,7 @@ class PageParts:
             if self.run_around(run.items[0]) is run
         ]
         chosen = {*self._largest(), *self._prices()[:_MAX_PRICES]}
-        for element in filter(chosen.__contains__, self.root.iter()):
+        for element in (e for e in self.root.iter() if e in chosen and is_pickable(e)):
             name = self.furniture.get(element)
             label = f"{name.capitalize()}: {self._starts([element])}" if name else None
             parts.append(
@@ -95,7 +101,7 @@ class PageParts:
             if is_wrapper and self._lines[element] == 1:
                 is_wrapper = text_of(children[0]) == text_of(element)
             if element in self.furniture or (
-                element.tag not in ("html", "body")
+                is_pickable(element)
                 and (not is_wrapper or (is_named and not names_of(children[0])))
             ):
                 room -= 1

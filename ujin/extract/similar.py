@@ -9,6 +9,7 @@ from itertools import count, islice
 from typing import Literal, NamedTuple
 
 from ujin.extract.document import Document
+from ujin.extract.embedded import WRAPPER
 from ujin.extract.fields import address
 from ujin.extract.layout import HEADINGS, PRICE, vocabulary
 from ujin.extract.noise import RELATIVE_TIME
@@ -29,7 +30,7 @@ _FEWEST_ITEMS, _SAMPLE, _MAX_FIELDS = 3, 30, 10
 #: A part with more characters than this is a section of a text, and no item.
 _LONGEST_ITEM = 800
 _LONGEST_PRICE = 30
-_NEVER_ITEMS = frozenset(["p", "td", "th", "option", "span", "body", *HEADINGS])
+_NEVER_ITEMS = frozenset(["p", "td", "th", "option", "span", "body", WRAPPER, *HEADINGS])
 _SELF = f"{XPATH}."
 
 
@@ -199,7 +200,7 @@ def _named(selector: str, parts: list[Element], taken: list[ItemField]) -> ItemF
     # The last word of a name says most, as in `.card__stock` and `[itemprop="brand"]`.
     written = [_column_of(part), *(re.findall("[A-Za-z]+", name)[-1] for name in names_of(part))]
     wishes = [
-        ("old_price" if is_struck else kind) if kind == "price" else None,
+        "old_price" if is_struck and _is_price(part) else "price" * (kind == "price"),
         "title" if not kind and not written[0] and (_is_heading(part) or is_first_link) else None,
         *(re.sub(r"\W+", "_", name.lower()).strip("_")[:30] for name in written),
         kind or "text",

@@ -11,7 +11,7 @@ from ujin.errors import ConfigError
 from ujin.extract.document import Document
 from ujin.extract.fields import FieldRule
 from ujin.extract.inert import numbered
-from ujin.extract.parts import PageParts
+from ujin.extract.parts import PageParts, is_pickable
 from ujin.extract.selectors import selector_for
 from ujin.extract.similar import ItemField, SimilarItems, field_for
 from ujin.extract.text import text_of
@@ -71,8 +71,8 @@ class Picker:
         if not 0 <= number < len(self._elements):
             raise ConfigError("choose a part of the page first")
         clicked = self._elements[number]
-        element = next(filter(text_of, (clicked, *clicked.iterancestors())), clicked)
-        if element.tag in ("html", "body"):
+        around = filter(is_pickable, (clicked, *clicked.iterancestors()))
+        if (element := next(filter(text_of, around), None)) is None:
             return draft, Picked("That is the whole page. Pick a part that has text in it.")
         run = self.parts.run_around(element)
         items = self.matches([draft.items]) if draft.kind == "list" else []
@@ -191,9 +191,9 @@ class Picker:
 
     def _wider(self, verb: str, element: Element) -> list[tuple[str, str]]:
         text = text_of(element)
-        box = next((up for up in element.iterancestors() if text_of(up) != text), None)
-        is_page = box is None or box.tag in ("html", "body")
-        return [] if box is None or is_page else [("A wider part", f"{verb} {self._numbers[box]}")]
+        around = filter(is_pickable, element.iterancestors())
+        box = next((up for up in around if text_of(up) != text), None)
+        return [] if box is None else [("A wider part", f"{verb} {self._numbers[box]}")]
 
 
 def _is_within(element: Element, box: Element) -> bool:
