@@ -14,10 +14,16 @@ from playwright.sync_api import Browser, expect, sync_playwright
 
 from tests.support import Process, Service, Site, job, part
 from ujin.config.environment import Options
-from ujin.handlers.browser.chromium import _FLAGS
+from ujin.handlers.browser.chromium import _DISABLED_FEATURES, _FLAGS
 from ujin.handlers.render import find_chromium
 
 KEY = "the-key"
+#: Without a GPU to emulate, and a new frame for each page, Chromium takes far less time.
+_THRIFTY = (
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    f"--disable-features={_DISABLED_FEATURES},RenderDocument,SpareRendererForSitePerProcess",
+)
 
 
 class KeyedService(Service):
@@ -62,20 +68,20 @@ class Dashboard:
 
 
 @contextmanager
-def dashboard(folder, site, *args):
+def dashboard(folder, site, *args, **variables):
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     authority.cert_pem.write_to_path(folder / "ca.pem")
     env = {k: v for k, v in os.environ.items() if not k.startswith("UJIN_")}
     env = {k: v for k, v in env.items() if not k.upper().endswith("PROXY")}
     env |= {"UJIN_API_KEY": KEY, "UJIN_ALLOW_LOOPBACK_TARGETS": "1", "OBSCURA_BIN": "no-obscura"}
-    env["SSL_CERT_FILE"] = str(folder / "ca.pem")
+    env |= {"SSL_CERT_FILE": str(folder / "ca.pem"), **variables}
     command = "ujin", "jobs-serve", *args, "--port=0"
     with ExitStack() as stack:
         process = stack.enter_context(Process(command, folder / "log", cwd=folder, env=env))
         browser = stack.enter_context(sync_playwright()).chromium.launch(
             executable_path=find_chromium(Options.load()),
-            args=[flag for flag in _FLAGS if "proxy-bypass" not in flag],
+            args=[*(flag for flag in _FLAGS if "proxy-bypass" not in flag), *_THRIFTY],
         )
         stack.callback(browser.close)
         expect.set_options(timeout=30_000)

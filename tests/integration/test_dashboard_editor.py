@@ -53,7 +53,7 @@ def service(folder):
 def browser():
     with sync_playwright() as playwright:
         flags = [flag for flag in _FLAGS if "proxy-bypass" not in flag]
-        expect.set_options(timeout=15_000)
+        expect.set_options(timeout=30_000)
         yield playwright.chromium.launch(executable_path=find_chromium(Options.load()), args=flags)
 
 

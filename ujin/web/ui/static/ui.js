@@ -58,7 +58,7 @@ function warn(text) {
 function report(failure) {
   const toast = document.getElementById("failure");
   toast.firstElementChild.textContent = failure;
-  toast.hidden = !failure;
+  Object.assign(toast, {hidden: !failure, role: failure ? "alert" : null});
 }
 
 // The page that the server answers with. It is null if that is an error, which goes to `fail`,
@@ -111,7 +111,7 @@ async function submitQuietly(form, button) {
   const page = await post(form, button.value, report);
   button.closest("[popover]")?.hidePopover();
   if (page && "resets" in form.dataset) form.reset();
-  closeOutcome();
+  if (page) closeOutcome();
   update(page);
   posting--;
   button.ariaBusy = null;
@@ -122,7 +122,7 @@ document.addEventListener("submit", (event) => {
   if (button && "quiet" in form.dataset) {
     event.preventDefault();
     if (!button.ariaBusy) submitQuietly(form, button);
-  } else if (button && form.method === "post") {
+  } else if (button && form.method === "post" && !("stays" in button.dataset)) {  // as a download does
     if (button.ariaBusy) event.preventDefault();  // a second click would add the watch twice
     button.ariaBusy = "true";
   }
