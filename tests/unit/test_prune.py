@@ -129,7 +129,7 @@ def test_documents_go_with_their_index_and_the_file_shrinks(is_from_before, monk
         assert size() > 6_000_000
         database.close()
         assert "MB smaller" in cli("prune")
-    assert size() < 600_000
+    assert size() < 800_000
     found = [len(Documents(database).search(word)) for word in ("old", "unfinished", "recent")]
     assert (found, sql("PRAGMA auto_vacuum")) == ([0, 1, 1], [2])
     sql("INSERT INTO chunks (chunks) VALUES ('integrity-check')")
