@@ -63,6 +63,7 @@ def page_of(response: Response, request: str = "") -> Page:
         tuple(rendered.gaps) if rendered else (),
         bool(rendered) or b"Content-Length" in response.headers,
         max_age(b",".join(headers.getlist(b"Cache-Control")), headers.get(b"Age")) or 0.0,
+        rendered.screenshot if rendered else None,
     )
 
 

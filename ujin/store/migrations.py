@@ -496,6 +496,15 @@ MIGRATIONS: list[tuple[str, ...]] = [
             name
         ))""",
         "CREATE INDEX items_by_story ON items (story)",
+        # How a rendered page looked in one of its versions.
+        """CREATE TABLE screenshots (
+            target TEXT NOT NULL,
+            version INTEGER NOT NULL,
+            image BLOB NOT NULL,        -- as WebP
+            PRIMARY KEY (target, version),
+            FOREIGN KEY (target, version) REFERENCES snapshots (target, version)
+                ON DELETE CASCADE ON UPDATE CASCADE
+        )""",
     ),
 ]
 

@@ -15,6 +15,7 @@ from ujin.store.history import add_result
 from ujin.store.inbox import add_unread
 from ujin.store.items import NewItems, add_items
 from ujin.store.outbox import PendingEvents, enqueue
+from ujin.store.screenshots import add_screenshot
 from ujin.store.series import NewPoints, add_points
 from ujin.store.snapshots import NewSnapshot, add_snapshot
 from ujin.utils.values import to_json
@@ -169,6 +170,8 @@ class TargetStore:
             if snapshot:
                 add_snapshot(db, target, snapshot, blobs[::2])
                 add_unread(db, target)
+            if baseline.pages and (image := baseline.pages[0].screenshot):
+                add_screenshot(db, target, image)
             if new_items:
                 add_items(db, new_items)
             if points:
