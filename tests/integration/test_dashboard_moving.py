@@ -76,6 +76,35 @@ def test_from_a_backup_of_changedetection_to_a_digest_on_a_phone(ui):
     assert sum(not one["enabled"] for one in ui.service.get("/jobs")) == 1
 
 
+def test_the_watch_form_offers_a_destination_that_was_set_up_meanwhile(ui):
+    ui.site["/fees"] = "<title>Fees</title><p>Fee: 5"
+
+    def sinks():
+        [watch] = ui.service.get("/jobs")
+        return ui.service.get(f"/jobs/{watch['id']}")["spec"]["sinks"]
+
+    with ui.tab() as page:
+        page.goto("/ui")
+        page.get_by_label("Address").fill(ui.site("/fees"))
+        page.get_by_role("button", name="Look at it").click()
+        with page.expect_popup() as opened:
+            page.get_by_role("link", name="phone, chat or e-mail").click()
+        opened.value.get_by_label("Name", exact=True).fill("Desk")
+        opened.value.get_by_label("Topic").fill(ui.site("/desk"))
+        opened.value.get_by_role("button", name="Save").click()
+        expect(opened.value.locator("tbody")).to_contain_text("Desk")
+        page.evaluate("dispatchEvent(new Event('focus'))")  # a headless tab never loses it
+        page.get_by_label("Desk").check()
+        page.get_by_role("button", name="Start watching").click()
+        page.get_by_role("link", name="Edit").click()
+        assert part("notify", to="Desk") in sinks()
+        expect(page.get_by_label("Desk")).to_be_checked()
+        page.get_by_label("Desk").uncheck()
+        page.get_by_role("button", name="Save").click()
+        expect(page.get_by_role("link", name="Edit")).to_be_visible()
+    assert part("notify", to="Desk") not in sinks()
+
+
 def test_an_upload_has_only_a_caller_s_rights_and_says_what_is_lost(ui):
     jobs = (
         f"name: Disk\ncommand: touch ran\n---\nname: <b>Page</b>\nurl: {ui.site()}\nfilter: [ocr]"

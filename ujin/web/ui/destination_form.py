@@ -1,7 +1,7 @@
 """Converts between the dashboard's form for a destination and the config of a `notify` sink."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 from urllib.parse import quote, urlencode, urlsplit
@@ -110,3 +110,23 @@ class DestinationForm:
         scheme = "mailto" if mode == "insecure" else "mailtos"
         place = f"{login * bool(self.password)}{host}:{port}"
         return f"{scheme}://{place}?{urlencode(query, quote_via=quote)}"
+
+
+def ticked_destinations(form: Mapping[str, str]) -> list[str]:
+    """Return the names whose boxes are ticked in the macro `destination_choice`."""
+    return [key.removeprefix("to:") for key in form if key.startswith("to:")]
+
+
+def destinations_in(sinks: Iterable[Mapping[str, Any]]) -> list[str]:
+    return list(filter(None, map(_destination, sinks)))
+
+
+def with_destinations(sinks: Sequence[Mapping[str, Any]], names: Sequence[str]) -> list[Any]:
+    """Return a spec's sinks with just these destinations. One that stays keeps its other keys."""
+    kept = [sink for sink in sinks if _destination(sink) in (None, *names)]
+    new = (name for name in dict.fromkeys(names) if name not in destinations_in(kept))
+    return [*kept, *({"kind": "notify", "config": {"to": name}} for name in new)]
+
+
+def _destination(sink: Mapping[str, Any]) -> str | None:
+    return sink["config"].get("to") if sink["kind"] == "notify" else None

@@ -19,7 +19,7 @@ from ujin.store.backlog import Backlog
 from ujin.store.destinations import Destinations
 from ujin.utils.threads import block
 from ujin.web.signin import UI
-from ujin.web.ui.destination_form import DestinationForm
+from ujin.web.ui.destination_form import DestinationForm, destinations_in
 from ujin.web.ui.pages import Form, message, render, see
 
 _PAGE = f"{UI}/destinations"
@@ -70,12 +70,6 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
         return await page(request, DestinationForm(), "", sent=name)
 
 
-def ticked_destinations(form: Mapping[str, str]) -> list[dict[str, Any]]:
-    """Return a sink for each box that is ticked in the macro `destination_choice`."""
-    names = (key.removeprefix("to:") for key in form if key.startswith("to:"))
-    return [{"kind": "notify", "config": {"to": name}} for name in names]
-
-
 class AddressBook:
     """The destinations of a service: the operator's, and those that were set up here."""
 
@@ -102,6 +96,14 @@ class AddressBook:
             }
             for name, config in configs.items()
         ]
+
+    async def usual(self) -> list[str]:
+        """Return the destinations to tick for a new watch: the latest watch's, or the only one."""
+        catalog, names = self._catalog, [row["name"] for row in await self.listing()]
+        stored = (name for name in catalog.definitions if not catalog.is_filed(name))
+        latest = max(stored, key=lambda name: catalog.created_at(name) or 0, default=None)
+        used = destinations_in((catalog.get(latest).shown or {})["sinks"]) if latest else []
+        return used or (names if len(names) == 1 else [])
 
     async def stored(self, name: str) -> dict[str, Any]:
         if (config := (await self._db.run(self._store.all)).get(name)) is None:

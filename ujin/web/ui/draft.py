@@ -12,6 +12,7 @@ from ujin.extract.similar import ItemField
 from ujin.fetch import FetchConfig
 from ujin.utils.values import plain, short_hash
 from ujin.web.ui.conditions import ConditionForm
+from ujin.web.ui.destination_form import destinations_in, ticked_destinations, with_destinations
 
 #: The sinks that the form's one text field can configure, and the config key that it sets.
 SINKS = {"webhook": "url", "notify": "urls", "jsonl": "path", "csv": "path"}
@@ -63,12 +64,15 @@ class WatchForm:
     name: str = ""
     tags: str = ""
     every: str = "15 minutes"
+    #: The names of the destinations that are ticked, one on each line.
+    destinations: str = ""
     sink: str = ""
     to: str = ""
 
     @classmethod
     def of_form(cls, form: Mapping[str, str]) -> Self:
         draft = cls(**{f.name: form[f.name].strip() for f in fields(cls) if f.name in form})
+        draft = replace(draft, destinations="\n".join(ticked_destinations(form)))
         if draft.url and "://" not in draft.url:
             draft = replace(draft, url=f"https://{draft.url}")
         if draft.looked_at not in ("", draft.url) and draft.address != draft.url:
@@ -93,6 +97,7 @@ class WatchForm:
             name=spec["name"],
             tags=", ".join(spec.get("tags", ())),
             every=_in_words(schedule["base"]) if schedule["mode"] == "adaptive" else "",
+            destinations="\n".join(destinations_in(spec["sinks"])),
             sink=sink["kind"] if sink else "",
             to=_listed(sink["config"][SINKS[sink["kind"]]])[0] if sink else "",
         )
@@ -192,7 +197,8 @@ class WatchForm:
             base = _interval(self.every)
             pace = {"mode": "adaptive", "cron": None, "base": base}
             spec["schedule"] = spec.get("schedule", {}) | pace | {"min": base / 4, "max": base * 8}
-        return spec | {"sinks": list(filter(None, sinks))}
+        sinks = with_destinations(list(filter(None, sinks)), self.destinations.splitlines())
+        return spec | {"sinks": sinks}
 
     def _with_list(self, config: Mapping[str, Any]) -> Self | None:
         """Fill in a list's items and fields, or return None unless they would be saved as is."""

@@ -58,8 +58,7 @@ class Editor:
 
     def blank(self, draft: WatchForm, job: str) -> dict[str, Any]:
         """Return the values of the form's template, with nothing fetched."""
-        may_notify = self._resources.options.allow_commands
-        return dict.fromkeys(_OPTIONAL) | {"draft": draft, "job": job, "may_notify": may_notify}
+        return dict.fromkeys(_OPTIONAL) | {"draft": draft, "job": job}
 
     async def look(self, draft: WatchForm, job: str, action: str = "") -> dict[str, Any]:
         """Return the values of the form's template, after a pick or `accept` if that is asked."""

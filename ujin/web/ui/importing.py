@@ -19,7 +19,8 @@ from ujin.store.sources import FollowedSource, Sources
 from ujin.utils.threads import block
 from ujin.watchlists.fetching import SourceFetcher
 from ujin.web.signin import UI
-from ujin.web.ui.destinations import AddressBook, ticked_destinations
+from ujin.web.ui.destination_form import destinations_in, ticked_destinations, with_destinations
+from ujin.web.ui.destinations import AddressBook
 from ujin.web.ui.listings import if_quick
 from ujin.web.ui.pages import Form, counted, done, message, render
 
@@ -72,11 +73,11 @@ def add_routes(router: APIRouter, catalog: Catalog, fetcher: SourceFetcher) -> N
             return done(
                 request, f"You now follow {counted(count, 'more feed')}.", path=f"{UI}/articles"
             )
-        sinks, new = ticked_destinations(form), _new(catalog, previewed)
+        names, new = ticked_destinations(form), _new(catalog, previewed)
         for count, spec in enumerate(definition.spec or {} for definition in new):
-            more = [sink for sink in sinks if sink not in spec["sinks"]]
+            sinks = with_destinations(spec["sinks"], [*destinations_in(spec["sinks"]), *names])
             try:
-                await catalog.create({**spec, "sinks": [*spec["sinks"], *more]}, look_up=False)
+                await catalog.create({**spec, "sinks": sinks}, look_up=False)
             except ConfigError as error:
                 return page(request, f"{message(error)}. {count} of {len(new)} were imported.")
         return done(request, f"Imported {counted(len(new), 'watch')}.", path=UI)

@@ -13,6 +13,7 @@ from ujin.cache import Cache
 from ujin.engine.catalog import Catalog
 from ujin.errors import UjinError
 from ujin.web.ui.copies import copy_response
+from ujin.web.ui.destinations import AddressBook
 from ujin.web.ui.draft import WatchForm
 from ujin.web.ui.editor import Editor, Unconfirmed
 from ujin.web.ui.overview import job_details
@@ -20,7 +21,7 @@ from ujin.web.ui.pages import Form, here, job_path, message, render, see
 
 
 def add_routes(router: APIRouter, catalog: Catalog) -> None:
-    editor = Editor(catalog)
+    editor, book = Editor(catalog), AddressBook(catalog)
     #: The template's values after the last post of each visit, by the job and the visit.
     forms, texts = (Cache[tuple[str, str], dict[str, Any]](64, ttl_secs=86400) for _ in range(2))
 
@@ -37,7 +38,7 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
             if draft is None:
                 return see(f"{job_path(job)}?view=spec")
             values = editor.blank(replace(draft, visit=token_urlsafe(12)), job)
-        return render(request, "watch", **values)
+        return render(request, "watch", **values, destinations=await book.listing())
 
     @router.post("/watch")
     async def watch(request: Request, form: Form, job: str = "") -> Response:
@@ -45,6 +46,8 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
         verb, _, answer = action.partition(" ")
         if action == "look":  # a new visit has no cached pages
             draft = replace(draft, visit=token_urlsafe(12))
+        if not job and "sink" not in form:  # so far, the form has asked only for an address
+            draft = replace(draft, destinations="\n".join(await book.usual()))
         if verb == "save":
             try:
                 saved = await editor.save(draft, job, answer)
@@ -64,7 +67,7 @@ def add_routes(router: APIRouter, catalog: Catalog) -> None:
                 values["test_error"] = message(error)
         forms.put((job, draft.visit), values)
         if "by_script" in form:
-            return render(request, "watch", **values)
+            return render(request, "watch", **values, destinations=await book.listing())
         return see(here(request, url=None, visit=draft.visit))
 
     @router.get("/watch/copy")

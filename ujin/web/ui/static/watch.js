@@ -28,6 +28,8 @@ async function send(action) {
   }
   const chosen = editor.querySelector("[name=what]:checked")?.value;
   if (chosen !== body.get("what")) page.getElementById("choices").remove();
+  const boxes = (root) => root.querySelectorAll("#destinations input").length;
+  if (boxes(page) === boxes(editor)) page.getElementById("destinations")?.remove();
   update(page);
   history.replaceState(null, "", withVisit());
   showMarks();
@@ -85,6 +87,10 @@ function listenTo(page) {
   showMarks();
 }
 
+// A destination is set up in another tab, and should be on offer when the user comes back.
+editor.addEventListener("click", ({target}) => {
+  if (target.matches("#destinations a")) addEventListener("focus", () => enqueue("preview"), {once: true});
+});
 editor.addEventListener("input", ({target}) => {
   if (target.id === "part") {
     const element = copy()?.querySelector(`[${NUMBER}="${target.value.split(" ")[1]}"]`);
