@@ -7,8 +7,6 @@ from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
 from ujin.config.environment import Options
 
-#: The one downloader slot of all paced requests. It has no delay and no limit of its own.
-SLOT = "ujin"
 #: Only a `PollSpider` has these two settings: its project's DOWNLOAD_HANDLERS and RETRY_ENABLED.
 PROJECT_HANDLERS, PROJECT_RETRIES = "UJIN_PROJECT_HANDLERS", "UJIN_PROJECT_RETRIES"
 #: The `meta` key of a request that the project's download handler is to fetch.
@@ -78,12 +76,7 @@ class Addon:
         if ours or not settings.getbool("UJIN_PACING_ENABLED"):
             return
         _add_components(settings, "DOWNLOADER_MIDDLEWARES", _PACING)
-        _add_slot(settings)
         _force(settings, "AUTOTHROTTLE_ENABLED", False)
-        # Requests that wait for a slow host count against CONCURRENT_REQUESTS, and would starve
-        # the other hosts. So the middleware takes that limit over, and this one bounds the wait.
-        settings.set("UJIN_CONCURRENCY", settings.getint("CONCURRENT_REQUESTS"), "addon")
-        _force(settings, "CONCURRENT_REQUESTS", settings.getint("UJIN_PACING_BACKLOG", 4096))
 
 
 def remember_project_settings(settings: BaseSettings) -> None:
@@ -115,7 +108,6 @@ def configure_polling(settings: BaseSettings, custom: dict[str, Any], options: O
     if handlers := settings[PROJECT_HANDLERS]:
         _add_components(settings, "DOWNLOAD_HANDLERS", handlers)
         _add_components(settings, "DOWNLOADER_MIDDLEWARES", _PROJECT_HANDLER_MIDDLEWARE)
-    _add_slot(settings)
 
 
 def per_host_concurrency(settings: BaseSettings, options: Options) -> int:
@@ -128,10 +120,6 @@ def per_host_concurrency(settings: BaseSettings, options: Options) -> int:
 
 def _add_components(settings: BaseSettings, name: str, components: dict[str, Any]) -> None:
     _force(settings, name, settings.getdict(name) | components)
-
-
-def _add_slot(settings: BaseSettings) -> None:
-    _add_components(settings, "DOWNLOAD_SLOTS", {SLOT: {"concurrency": 1 << 30, "delay": 0}})
 
 
 def _force(settings: BaseSettings, name: str, value: Any) -> None:

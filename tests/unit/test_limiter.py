@@ -1,8 +1,12 @@
 """The pacing rules, on simulated time."""
 
+import asyncio
 import dataclasses
+import random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.support import Clock
 from ujin.adapt import (
@@ -14,6 +18,8 @@ from ujin.adapt import (
     TokenBucket,
     derive_signals,
 )
+from ujin.adapt.priority import PrioritySemaphore
+from ujin.session.shared_hosts import SharedHosts
 
 HOST = "shop.test"
 
@@ -100,6 +106,136 @@ def test_the_longer_hold_survives_two_processes():
     first.close()
     second.close()
     assert SiteStore("hosts.db").get(HOST).held_until == clock.now + 600
+
+
+async def crawl(status_of, pages):
+    """Fetch each page, and twice more after a 503. Return the limiter, the time and the replies."""
+    clock, queue, statuses = Clock(0.0), [(page, 0) for page in range(pages)], []
+    limiter = limiter_on(SiteStore(), clock)
+    clock.now = began = 1e6
+    for page, retries in queue:
+        await limiter.acquire(HOST)
+        sent_at = clock.now
+        statuses.append(status := status_of(page, sent_at - began))
+        clock.now += 0.01
+        limiter.observe(HOST, status=status, sent_at=sent_at, url=f"/{page}")
+        limiter.release(HOST)
+        if status == 503 and retries < 2:
+            queue.append((page, retries + 1))
+    return limiter, clock.now - began, statuses
+
+
+@pytest.mark.parametrize(
+    ("broken", "pages", "most_lost_secs"),
+    [
+        ({7, 30, 59}, 60, 0),
+        ({0, 1, 2}, 60, 0),
+        (set(range(20, 30)), 60, 3),
+        (set(range(0, 3000, 10)), 3000, 0),
+        (set(random.Random(1).sample(range(3000), 150)), 3000, 10),
+    ],
+)
+async def test_broken_urls_hardly_slow_their_host(broken, pages, most_lost_secs):
+    limiter, seconds, statuses = await crawl(lambda page, _: 503 if page in broken else 200, pages)
+    assert seconds - 0.01 * len(statuses) <= most_lost_secs + 1e-3
+    assert limiter.interval_for(HOST) == 0
+
+
+async def test_an_outage_gets_few_requests_and_ends_with_the_first_good_reply():
+    _, seconds, statuses = await crawl(lambda _, now: 503 if 1 < now < 120 else 200, 300)
+    assert statuses.count(503) < 40
+    assert seconds < 120 + 2 * 10
+
+
+@pytest.mark.parametrize(("rate", "burst"), [(1, 1), (5, 5), (20, 10)])
+async def test_a_limit_that_answers_503_is_learned(rate, burst):
+    clock = Clock(0.0)
+    allowance = TokenBucket(rate, burst, clock=clock)
+
+    def status_of(page, now):
+        clock.now = now
+        return 200 if allowance.try_acquire() else 503
+
+    _, seconds, statuses = await crawl(status_of, 2000)
+    assert (statuses.count(200), statuses.count(503) < 50) == (2000, True)
+    assert 2000 / seconds > 0.7 * rate
+
+
+@given(st.lists(st.tuples(st.sampled_from("ab"), st.integers(-2, 2), st.booleans()), max_size=12))
+def test_waiting_requests_start_by_priority_and_a_cancelled_one_takes_nothing(requests):
+    limiter, downloads, started = limiter_on(SiteStore(), Clock()), PrioritySemaphore(1), []
+
+    async def fetch(number, host, priority):
+        await limiter.acquire(host, priority=priority, downloads=downloads)
+        started.append(number)
+        for _ in range(5):
+            await asyncio.sleep(0)
+        downloads.release()
+        limiter.release(host)
+
+    async def main():
+        await downloads.acquire()
+        tasks = [asyncio.create_task(fetch(n, *r[:2])) for n, r in enumerate(requests)]
+        await asyncio.sleep(0)
+        for task, (_, _, is_cancelled) in zip(tasks, requests, strict=True):
+            if is_cancelled:
+                task.cancel()
+        await asyncio.sleep(0.001)
+        downloads.release()
+        await asyncio.wait_for(asyncio.gather(*tasks, return_exceptions=True), 30)
+
+    asyncio.run(main())
+    wanted = [priority for _, priority, is_cancelled in requests if not is_cancelled]
+    assert [requests[number][1] for number in started] == sorted(wanted, reverse=True)
+
+
+async def test_a_slot_has_its_own_delay_but_its_hosts_hold():
+    clock = Clock()
+    limiter = limiter_on(SiteStore(), clock, base_interval=1)
+    limiter.slot_settings = {"slow": {"delay": 5, "concurrency": 7}}
+    for slot in ("slow", "usual"):
+        await limiter.acquire(HOST, slot=slot)
+    assert [limiter.wait_for(HOST, slot) for slot in ("slow", "usual", "new")] == [5, 1, 0]
+    assert (limiter.wait_for("other.test", "slow"), limiter.concurrency_for(HOST, "slow")) == (5, 7)
+    limiter.observe(HOST, status=429, retry_after=60)
+    assert limiter.wait_for(HOST, "new") == 60
+
+
+def two_processes(clock, **options):
+    stores = SiteStore("hosts.db"), SiteStore("hosts.db")
+    return [(limiter_on(store, clock, **options), SharedHosts(store, clock)) for store in stores]
+
+
+@pytest.mark.parametrize("gap", [1, 3600])
+async def test_two_processes_keep_one_gap_also_after_the_clock_is_set_back(gap):
+    clock, starts = Clock(), []
+    jobs = two_processes(clock, base_interval=gap)
+    for limiter, shared in jobs * 2:
+        await limiter.acquire(HOST, book=shared.book)
+        limiter.release(HOST)
+        starts.append(clock.now)
+    assert [start - starts[0] for start in starts] == pytest.approx([0, gap, 2 * gap, 3 * gap])
+    clock.now = began = clock.now - 86400
+    await limiter.acquire(HOST, book=shared.book)
+    assert clock.now - began <= gap
+
+
+async def test_a_host_with_no_gap_books_no_turn():
+    [(limiter, shared), _] = two_processes(Clock())
+    await shared.catch_up()
+    await limiter.acquire(HOST, book=shared.book)
+    with limiter.store.database.reading() as db:
+        assert db.execute("SELECT count(*) FROM turns").fetchone() == (0,)
+
+
+async def test_a_process_takes_over_anothers_hold_and_gap_and_does_not_erase_them():
+    (first, first_shared), (second, second_shared) = two_processes(Clock())
+    first.observe(HOST, status=429, retry_after=30)
+    second.observe(HOST, status=200)
+    await first_shared.flush()
+    await second_shared.flush()
+    assert (second.held_for(HOST), second.interval_for(HOST)) == (30, 0.5)
+    assert SiteStore("hosts.db").get(HOST).interval == 0.5
 
 
 def test_signals():

@@ -3,15 +3,19 @@
 from typing import NamedTuple, Protocol
 
 from ujin.adapt.holds import WAIT_STATUSES
+from ujin.adapt.outages import CLEAN_RUN
 
 REFUSALS = (429, 503)
 
-_FIRST_GAP = 0.5
-# A 503 may be an outage and not a rate limit, so it widens the gap to 10 s at most.
+# A 503 may be an outage and not a rate limit, so it widens the gap less, and to 10 s at most.
+_FIRST_GAP = {429: 0.5, 503: 0.25}
 _LONGEST_GAP = {429: 60.0, 503: 10.0}
 _LONGEST_LATENCY_GAP = 5.0
 _MIN_CONCURRENCY_FACTOR = 0.125
 _RELAPSE_SECS = 600.0
+_GENTLE_STEPS = 500
+# Outages that are closer together than this are taken for a rate limit.
+_OUTAGE_SECS = 60.0
 
 
 class HostRecord(NamedTuple):
@@ -93,15 +97,47 @@ def with_adjusted_pace(record: HostRecord, sent_at: float) -> HostRecord:
 
 
 def _refused(record: HostRecord) -> HostRecord:
-    longest = max(record.interval, _LONGEST_GAP[record.last_status])
-    elapsed = record.last_seen - record.slowed_at
-    if record.streak >= 5 and (record.interval > 0 or 0 < elapsed < _RELAPSE_SECS):
+    status, elapsed = record.last_status, record.last_seen - record.slowed_at
+    longest = max(record.interval, _LONGEST_GAP[status])
+    doubled = min(longest, max(_FIRST_GAP[status], record.interval * 2))
+    if status == 503 and _is_outage(record):
+        return _slowed(record, doubled, steps=1)  # it ends all at once, with the first good reply
+    # After an outage, a host gets a second lesson before we believe that it has a limit.
+    was_outage = status == 503 and record.recovery >= _FIRST_GAP[status]
+    is_relapse = 0 < elapsed < _RELAPSE_SECS and not was_outage
+    if record.streak >= 5 and (record.interval > 0 or is_relapse):
         # A run of good replies ended here, so the host's limit is close. Slow down a little and
         # speed up gradually, so that about one request in a hundred hits the limit. The run's mean
         # gap counts too, since a host that allows bursts refuses only well past its limit.
         mean = min(elapsed / record.streak, record.interval + record.streak * record.recovery)
-        return _slowed(record, min(longest, max(record.interval * 1.25, mean * 1.15)), steps=500)
-    return _slowed(record, min(longest, max(_FIRST_GAP, record.interval * 2)), steps=20)
+        wider = min(longest, max(record.interval * 1.25, mean * 1.15))
+        return _slowed(record, wider, steps=_GENTLE_STEPS)
+    return _slowed(record, doubled, steps=20)
+
+
+def _is_outage(record: HostRecord) -> bool:
+    """Return whether a host's 503s look like an outage, and not like a limit on our rate."""
+    if not record.interval:
+        return not 0 < record.last_seen - record.slowed_at < _OUTAGE_SECS
+    # Either an outage goes on, or we kept below what seemed to be its limit, and that did not help.
+    steps_left = record.interval / (record.recovery or record.interval)
+    return (steps_left == 1 and not record.streak) or steps_left > _GENTLE_STEPS - CLEAN_RUN + 0.5
+
+
+def with_others_pace(record: HostRecord, other: HostRecord) -> HostRecord:
+    """Return `record` with any longer hold or later slow-down that another process has had."""
+    if other.held_until > record.held_until:
+        record = record._replace(held_until=other.held_until)
+    if other.slowed_at <= record.slowed_at:
+        return record
+    return record._replace(
+        interval=other.interval,
+        recovery=other.recovery,
+        concurrency_factor=other.concurrency_factor,
+        streak=other.streak,
+        slowed_at=other.slowed_at,
+        last_seen=max(record.last_seen, other.last_seen),
+    )
 
 
 def _slowed(record: HostRecord, interval: float, steps: int) -> HostRecord:

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+import sys
+from collections.abc import AsyncIterator, Collection
 from typing import Any
 
 from scrapy import Request
@@ -37,6 +38,32 @@ def is_in_progress(crawler: Crawler, request: Request) -> bool:
 def downloader(crawler: Crawler) -> object:
     """Return the crawler's instance of its `DOWNLOADER` setting."""
     return crawler.engine.downloader
+
+
+def set_backlog(crawler: Crawler, requests: int) -> None:
+    """Let this many requests be in the downloader, whatever CONCURRENT_REQUESTS says."""
+    crawler.engine.downloader.total_concurrency = requests
+
+
+def open_slot(crawler: Crawler, request: Request) -> None:
+    """Take the delay and the limit off a request's downloader slot, since it has been paced."""
+    if not isinstance(crawler, GuestCrawler):  # whose requests pass through no slot
+        _, slot = crawler.engine.downloader._get_slot(request)
+        slot.delay, slot.concurrency = 0, sys.maxsize
+
+
+def in_downloader(crawler: Crawler) -> Collection[Request]:
+    """Return the requests that are in a downloader middleware, or are being downloaded."""
+    return crawler.engine.downloader.active
+
+
+def has_work_outside_downloader(crawler: Crawler) -> bool:
+    """Return whether `start`, a callback or the scheduler may yet give the downloader a request."""
+    engine, slot = crawler.engine, crawler.engine._slot
+    if engine.scraper.slot and not engine.scraper.slot.is_idle():
+        return True
+    is_pending = engine._start is not None or bool(slot and slot.scheduler.has_pending_requests())
+    return is_pending and not engine.downloader.needs_backout()
 
 
 def wake(crawler: Crawler) -> None:

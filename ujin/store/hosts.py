@@ -4,11 +4,15 @@ import json
 import os
 import threading
 import time
+from collections.abc import Mapping
 
-from ujin.adapt.hosts import HostRecord
+from ujin.adapt.bucket import Clock
+from ujin.adapt.hosts import HostRecord, with_others_pace
 from ujin.store.database import MEMORY, Database
 
 _COLUMNS = HostRecord._fields
+# The index `hosts_by_trouble` is on this very expression.
+_TROUBLE = "max(held_until, slowed_at)"
 _UPDATES = ", ".join(
     # Another process may know of a longer Retry-After.
     f"{name} = max({name}, excluded.{name})"
@@ -39,13 +43,48 @@ class SiteStore:
         with self._lock:
             self._records[record.host] = self._unsaved[record.host] = record
 
+    def merge(self, stored: HostRecord) -> None:
+        """Take over the hold and the slow-down of a record that another process has stored."""
+        with self._lock:
+            self._records[stored.host] = merged = with_others_pace(self.get(stored.host), stored)
+            if stored.host in self._unsaved:
+                self._unsaved[stored.host] = merged
+
     def refresh(self) -> None:
         """Load the records that other processes have stored."""
-        with self.database.reading() as db:
-            rows = db.execute(f"SELECT {', '.join(_COLUMNS)} FROM hosts").fetchall()
-        stored = {r[0]: HostRecord._make([*r[:-1], tuple(json.loads(r[-1]))]) for r in rows}
+        stored = {record.host: record for record in self._select("")}
         with self._lock:
             self._records = stored | self._unsaved
+
+    def troubled_since(self, since: float) -> list[HostRecord]:
+        """Read the stored records of the hosts that were slowed, or are held, after `since`."""
+        return self._select(f"WHERE {_TROUBLE} > 0 AND {_TROUBLE} > ?", since)
+
+    def _select(self, condition: str, *values: object) -> list[HostRecord]:
+        with self.database.reading() as db:
+            query = f"SELECT {', '.join(_COLUMNS)} FROM hosts {condition}"
+            rows = db.execute(query, values).fetchall()
+        return [HostRecord._make([*row[:-1], tuple(json.loads(row[-1]))]) for row in rows]
+
+    def book_turn(self, gaps: Mapping[str, float], horizon: float, clock: Clock) -> float:
+        """Return the time of the next turn that keeps each name's gap, among all processes.
+
+        The turn is booked unless it is more than `horizon` seconds off.
+        """
+        with self.database.writing() as db:
+            now = turn = clock()
+            for name, gap in gaps.items():
+                # No turn is booked past the horizon, unless the clock has been set back since.
+                query = "SELECT starts_at FROM turns WHERE name = ? AND starts_at <= ?"
+                for (last,) in db.execute(query, (name, now + horizon)):
+                    turn = max(turn, last + gap)
+            if turn <= now + horizon:
+                db.executemany("REPLACE INTO turns VALUES (?, ?)", [(n, turn) for n in gaps])
+        return turn
+
+    def drop_turns(self, before: float) -> None:
+        with self.database.writing() as db:
+            db.execute("DELETE FROM turns WHERE starts_at < ?", [before])
 
     def flush(self) -> None:
         with self._lock:
@@ -75,6 +114,7 @@ class SiteStore:
                 " WHERE host = ? AND misses AND next_due < 9e999",
                 (time.time(), host),
             )
+            db.execute("DELETE FROM turns WHERE name = ?", (host,))
             known = db.execute("DELETE FROM hosts WHERE host = ?", (host,)).rowcount
         self.drop_forgotten()
         return bool(known)

@@ -396,6 +396,13 @@ MIGRATIONS: list[tuple[str, ...]] = [
             state TEXT NOT NULL,
             PRIMARY KEY (target, name)
         )""",
+        # The start of the last request that any process has booked, for each host with a gap.
+        """CREATE TABLE turns (
+            name TEXT PRIMARY KEY,      -- of the host, or of a download slot
+            starts_at REAL NOT NULL
+        ) WITHOUT ROWID""",
+        "CREATE INDEX hosts_by_trouble ON hosts (max(held_until, slowed_at))"
+        " WHERE max(held_until, slowed_at) > 0",
     ),
 ]
 
