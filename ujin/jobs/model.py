@@ -4,9 +4,12 @@ import json
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
 
 from ujin.adapt.schedule import Schedule
+from ujin.config import Text, listed
 from ujin.config.interpolation import Expanded
 from ujin.config.kind import KindSpec
 from ujin.config.secrets import secrets
@@ -21,6 +24,12 @@ from ujin.utils.urls import host_of
 from ujin.utils.values import short_hash
 
 GRACE_SECS = 900.0
+
+Tags = Annotated[
+    tuple[Annotated[Text, Field(pattern=r"^\S(?:[^\x00-\x1f]{0,98}\S)?$")], ...],
+    BeforeValidator(listed),
+    Field(max_length=50),
+]
 
 _NO_OUTPUTS = Outputs()
 _URL_KEYS = ("url", "list_url")
@@ -48,6 +57,9 @@ class Job:
     grace: float = GRACE_SECS
     #: The most snapshots that are kept.
     keep: int = KEEP
+    tags: tuple[str, ...] = ()
+    #: False if it is not polled until it is resumed or edited.
+    enabled: bool = True
     #: Whether its events repeat `job_id` as `key`.
     keyed_events: bool = False
     #: Whether the operator wrote it, and not a caller.
@@ -102,6 +114,13 @@ class Job:
         """Whether its requests are known to go through ujin, which keeps them off a held host."""
         return isinstance(self.source, KindSpec | Source)
 
+    @property
+    def about(self) -> dict[str, Any]:
+        """What listings show of it that its row would not otherwise have."""
+        name = self.outputs.name if self.outputs.name != self.key else None
+        about = {"name": name, "tags": self.tags, "disabled": not self.enabled}
+        return {key: value for key, value in about.items() if value}
+
     def announces(self, result: PollResult) -> bool:
         return result.changed and not (result.first and self.quiet_first)
 
@@ -126,6 +145,8 @@ class Job:
         }
         for name in config.keys() & {"url", "list_url", "query"}:
             config[name] = secrets.hide(config[name])
+        if kind == "product" and "urls" in config:
+            config["urls"] = [secrets.hide(url) for url in config["urls"]]
         return (kind, config | ({"argv": ["true"]} if kind == "command" else {})) if kind else None
 
     def with_variables(self, config: Mapping[str, Any]) -> "Job":
@@ -135,12 +156,17 @@ class Job:
         identified by its URL as written, so it keeps its state when a token is replaced.
         """
         urls = {name: url for name in _URL_KEYS if isinstance(url := config.get(name), Expanded)}
-        if not urls or not isinstance(self.source, KindSpec):
+        several = given if isinstance(given := listed(config.get("urls")), list) else []
+        expanded = [url for url in (*urls.values(), *several) if isinstance(url, Expanded)]
+        if not expanded or not isinstance(self.source, KindSpec):
             return self
-        variables = tuple(pair for url in urls.values() for pair in url.variables)
+        variables = tuple(pair for url in expanded for pair in url.variables)
+        written: dict[str, Any] = {name: url.template for name, url in urls.items()}
+        if several:
+            written["urls"] = tuple(getattr(url, "template", url) for url in several)
         source = self.pollable()
         assert isinstance(source, Source)
-        source.config = source.config.model_copy(update={n: u.template for n, u in urls.items()})
+        source.config = source.config.model_copy(update=written)
         claim = self.claim._replace(template=short_hash(self.source.kind, *source.origin()))
         return replace(self, claim=claim, outputs=replace(self.outputs, variables=variables))
 
