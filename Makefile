@@ -58,7 +58,7 @@ bench: .venv/.dev programs .venv/urlwatch
 	$(BIN)/python -m benchmarks.extraction $(if $(PAGES),"$(PAGES)")
 	$(if $(PAGES),$(if $(wildcard $(PAGES)/truth.json),$(BIN)/python -m benchmarks.content "$(PAGES)"))
 	$(if $(SHOPS),$(BIN)/python -m benchmarks.shops "$(SHOPS)")
-	$(BIN)/python -m benchmarks.crawling
+	$(BIN)/python -m benchmarks.crawling $(if $(SITE),"$(SITE)")
 	$(BIN)/python -m benchmarks.rendering
 	$(if $(TRACES),$(BIN)/python -m benchmarks.cadence "$(TRACES)")
 

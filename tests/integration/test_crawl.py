@@ -254,7 +254,7 @@ async def test_the_source_kind_tells_new_gone_and_edited_pages_but_no_outage(sit
         site["/c"] = page("C").replace("</p>", ", edited</p>")
         assert (await engine.poll_once(target)).diff[
             "summary"
-        ] == "1 edited: C; 1 added: D; 1 removed: B"
+        ] == "1 edited: C (C → C, edited); 1 added: D; 1 removed: B"
         site["/"] = Reply(status=403)
         assert (await engine.poll_once(target)).outcome == "blocked"
 
@@ -302,7 +302,7 @@ def test_a_folder_of_markdown_and_nothing_stored(site, other, monkeypatch):
     rules = {"hosts": {other.host: {"schema_rules": {"content_selector": "p"}}}}
     monkeypatch.setenv("PER_HOST_CONFIG_PATH", write("rules.yaml", rules))
     done = ujin("crawl", site(), site("/gone"), other(), "-o", "out", "--mode", "ephemeral", code=3)
-    folder, picked = sorted(Path("out").iterdir())
+    folder, picked = sorted(Path("out").glob("127*"))
     assert (picked / "index.md").read_text().endswith("---\n\nPicked\n")
     text = (folder / "guide" / "a.md").read_text()
     assert ('title: "A: b"\n' in text, text.endswith("---\n\n# A: b\n\nSome **text**\n")) == (

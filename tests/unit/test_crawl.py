@@ -10,10 +10,12 @@ from tests.support import (
     Clock,
 )
 from ujin.adapt.caps import RateCaps
-from ujin.crawl.folder import path_of
+from ujin.crawl.folder import Folder, checksum, file_text, path_of
+from ujin.crawl.relinking import relink
 from ujin.crawl.scope import CrawlScope
 from ujin.crawl.spec import CrawlOptions, CrawlSpec
 from ujin.errors import ConfigError
+from ujin.extract.markdown import extract_markdown
 from ujin.extract.urls import page_key
 
 
@@ -68,3 +70,52 @@ def test_each_page_has_a_file_of_its_own_inside_the_folder(paths):
     assert (str(files[0]).lower() == str(files[1]).lower()) == (
         page_key(urls[0]) == page_key(urls[1])
     )
+
+
+FILES = {
+    "http://a.test/": "a.test/index.md",
+    "http://a.test/d/me": "a.test/d/me.md",
+    "http://a.test/d/f(x": "a.test/d/f_x.md",
+    "http://a.test/g(x)": "a.test/é.md",
+    "http://b.test/z": "b.test/z.md",
+}
+
+
+@pytest.mark.parametrize(
+    ("html", "expected"),
+    [
+        ("<a href=/ title=T>home</a>", '[home](../index.md "T")'),
+        ("<a href='//b.test/z#part'>z</a>", "[z](../../b.test/z.md#part)"),
+        ("<a href='#part'>up</a> <a href=me>me</a>", "[up](#part) [me](me.md)"),
+        ("<a href='f(x'>f</a> <a href='/g(x)'>g</a>", "[f](f_x.md) [g](../%C3%A9.md)"),
+        ("<a href=http://a.test/>http://a.test/</a>", "[http://a.test/](../index.md)"),
+        ("<a href=/><img src=me alt=i></a>", "[![i](http://a.test/d/me)](../index.md)"),
+        ("<a href=/><code>a`b</code></a>", "[``a`b``](../index.md)"),
+        ("<a href=/elsewhere>not crawled</a>", None),
+        ("<p>[text](http://a.test/) &lt;http://a.test/&gt;", None),
+        ("<code>[a](http://a.test/) `</code>", None),
+        ("<ul><li><pre>[a](http://a.test/)\n```\n[a](http://a.test/)</pre></ul>", None),
+        ("<blockquote><pre>`\n[a](http://a.test/)</pre></blockquote>", None),
+    ],
+)
+def test_links_to_crawled_pages_become_relative_and_nothing_else_does(html, expected):
+    markdown = extract_markdown(f"{html}<p><a href=/>end</a>", "http://a.test/d/me")
+    first = expected or markdown.rpartition("\n\n")[0]
+    assert relink(markdown, "a.test/d/me.md", FILES.get) == f"{first}\n\n[end](../index.md)"
+
+
+@given(st.lists(st.sampled_from([*"`\n\\![]()<> -", "```", "http://a.test/x"])).map("".join))
+def test_markdown_with_no_link_to_a_crawled_page_stays_as_it_is(markdown):
+    assert relink(markdown, "a.test/index.md", FILES.get) == markdown
+
+
+@given(
+    st.text(), st.text(), st.sampled_from(["\n", "\r\n"]), st.sampled_from(["utf-8", "utf-8-sig"])
+)
+def test_a_file_is_recognised_however_it_is_saved_again(title, markdown, newline, encoding):
+    facts = {"url": "http://a.test/", "title": title, "depth": 1, "score": 0.5}
+    text = file_text(facts, markdown.replace("\r", ""))
+    Path("page.md").write_text(text, encoding, newline=newline)
+    assert Folder(Path()).read("page.md") == ("http://a.test/", checksum(text))
+    assert checksum(text) == checksum(file_text(facts | {"depth": 2}, markdown.replace("\r", "")))
+    assert checksum(text) != checksum(text + "depth: 2\n")

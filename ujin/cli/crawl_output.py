@@ -4,9 +4,9 @@ import json
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, aclosing, contextmanager
-from functools import cache, partial
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, aclosing, closing, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -15,13 +15,13 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from ujin.cli import running
 from ujin.cli.output import err
 from ujin.config.environment import Options
-from ujin.crawl.folder import write_page
+from ujin.crawl.mirror import Mirror
 from ujin.crawl.opening import name_of, opened
-from ujin.crawl.run import Crawl, CrawlInterrupted, describe_cut
+from ujin.crawl.run import Crawl, CrawledLink, CrawlInterrupted, describe_cut
 from ujin.crawl.spec import CrawlSpec
 from ujin.crawl.spider import run_crawl
 from ujin.errors import ConfigError
-from ujin.session import embedded
+from ujin.session import Session, embedded
 from ujin.session.resources import Resources
 from ujin.store import MEMORY
 from ujin.utils.extras import need
@@ -29,8 +29,6 @@ from ujin.utils.threads import block
 
 logger = logging.getLogger(__name__)
 
-#: A writer takes the key of a page, its result and its Markdown.
-_Write = Callable[[str, dict[str, Any], str], None]
 _REPORT_SECS = 10.0
 _OTHER_FORMATS = (".csv", ".tsv", ".txt", ".md", ".xml", ".html", ".xlsx")
 
@@ -58,13 +56,13 @@ def run(spec: CrawlSpec, db: Path, options: Options, output: Path | None, *, res
             embedded(resources) as session,
             opened(session, spec, name, modes, resume=resume) as crawl,
         ):
-            with _writer(output, is_folder=is_folder) as write:
-                if crawl.fetched:
-                    logger.info("resuming after %d page(s); --restart starts afresh", crawl.fetched)
-                if not is_folder:
-                    async for result in crawl.earlier():
-                        await block(write, "", result, "")
-                failed.append(await _follow(crawl, write))
+            if crawl.fetched:
+                logger.info("resuming after %d page(s); --restart starts afresh", crawl.fetched)
+            with _naming_write_errors(output):
+                if output and is_folder:
+                    failed.append(await _to_folder(crawl, session, output))
+                else:
+                    failed.append(await _to_lines(crawl, output))
 
     again = "; the same command resumes it" if is_kept else ""
     try:
@@ -78,7 +76,41 @@ def run(spec: CrawlSpec, db: Path, options: Options, output: Path | None, *, res
     return 128 + number if number else 3 if any(failed) else 0
 
 
-async def _follow(crawl: Crawl, write: _Write) -> bool:
+async def _to_folder(crawl: Crawl, session: Session, folder: Path) -> bool:
+    await block(lambda: folder.mkdir(parents=True, exist_ok=True))
+    with closing(Mirror(folder, crawl, session.resources.rules)) as mirror:
+        await mirror.begin()
+        failed = await _follow(crawl, mirror.note)
+        changes = await mirror.finish()
+    counts = ", ".join(f"{changes[how]} {how}" for how in ("added", "changed", "removed"))
+    if changes:
+        logger.info("pages in the folder: %s; they are listed in %s", counts, mirror.changes_file)
+    else:
+        logger.info("no page in the folder has changed")
+    return failed
+
+
+async def _to_lines(crawl: Crawl, output: Path | None) -> bool:
+    with ExitStack() as stack:
+
+        @cache
+        def file() -> TextIO:
+            """Open the output at the first page, so that a crawl with none erases nothing."""
+            if output is None:
+                return sys.stdout
+            output.parent.mkdir(parents=True, exist_ok=True)
+            return stack.enter_context(output.open("w", encoding="utf-8"))
+
+        async def write(result: dict[str, Any] | None) -> None:
+            if result:
+                await block(lambda: print(json.dumps(result), file=file(), flush=True))
+
+        async for result in crawl.earlier():
+            await write(result)
+        return await _follow(crawl, lambda crawled: write(crawled.result))
+
+
+async def _follow(crawl: Crawl, write: Callable[[CrawledLink], Awaitable[None]]) -> bool:
     """Write each page and a summary. Return whether a start URL failed, or no page was had."""
     counts, budget = crawl.frontier.counts, crawl.spec.max_pages or 0
     columns = (
@@ -94,9 +126,7 @@ async def _follow(crawl: Crawl, write: _Write) -> bool:
     with progress:
         async with aclosing(run_crawl(crawl)) as results:
             async for crawled in results:
-                if crawled.result:
-                    markdown = crawled.fields.get("markdown") or crawled.result["content"]
-                    await block(write, crawled.route[-1].key, crawled.result, markdown)
+                await write(crawled)
                 if crawled.error:
                     logger.warning("%s: %s", crawled.url, crawled.error)
                 failed |= crawled.exception is not None and crawled.route[0].depth == 0
@@ -122,23 +152,9 @@ async def _follow(crawl: Crawl, write: _Write) -> bool:
 
 
 @contextmanager
-def _writer(output: Path | None, *, is_folder: bool) -> Iterator[_Write]:
+def _naming_write_errors(output: Path | None) -> Iterator[None]:
     try:
-        if output and is_folder:
-            output.mkdir(parents=True, exist_ok=True)
-            yield partial(write_page, output)
-            return
-        with ExitStack() as stack:
-
-            @cache
-            def file() -> TextIO:
-                """Open the output at the first page, so that a crawl with none erases nothing."""
-                if output is None:
-                    return sys.stdout
-                output.parent.mkdir(parents=True, exist_ok=True)
-                return stack.enter_context(output.open("w", encoding="utf-8"))
-
-            yield lambda key, result, _: print(json.dumps(result), file=file(), flush=True)
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -15,6 +15,7 @@ from ujin.adapt.caps import RateCaps
 from ujin.config.secrets import without_credentials
 from ujin.config.yamlfile import shipped
 from ujin.crawl import cookies
+from ujin.crawl.known import KnownPage
 from ujin.crawl.privacy import Privacy
 from ujin.crawl.spec import CrawlOptions, CrawlSpec
 from ujin.errors import PollError
@@ -37,6 +38,7 @@ from ujin.session.rules import Rule
 from ujin.store import StoredCookie
 from ujin.store.baseline import Page, Validators
 from ujin.store.documents import Owner
+from ujin.utils.threads import compute
 
 
 class CrawlLimits:
@@ -61,6 +63,7 @@ class PageReader:
         self.jar = new_jar()
         self.stored_cookies: list[StoredCookie] = []
         self._modes = tuple(modes)
+        self._cheaper_modes = _cheaper_modes(spec, modes)
         self.privacy: Privacy | None = None
         if session.operator and spec.mode == "persist":
             self.privacy = Privacy(spec, session.resources.rules)
@@ -90,29 +93,43 @@ class PageReader:
     def config_for(self, url: str) -> UrlConfig:
         return self._configs.get(_origin(url)) or self._configs[_origin(self.spec.urls[0])]
 
-    async def read(self, fetcher: "CrawlFetcher") -> ChainResult:
-        """Read a fetcher's page. Raise `Moved` for a redirect, or `PollError` after retries."""
+    async def read(self, fetcher: "CrawlFetcher", known: KnownPage | None = None) -> ChainResult:
+        """Read a fetcher's page. Raise `Moved` for a redirect, or `PollError` after retries.
+
+        A page that is `known` is asked for only if it has changed.
+        """
         options, parts = self.limits.options, self.session.resources.shared(Components)
-        url = fetcher.scheduled.url
-        query = ScrapeQuery(url, self._modes, multi=True)
+        url, rule = fetcher.scheduled.url, fetcher.rule
+        # The Markdown is of the whole page, so it is of no use if a rule picks the content.
+        modes = [m for m in self._modes if m != "markdown" or not (rule and rule.picks_content)]
+        query = ScrapeQuery(url, tuple(self._cheaper_modes.get(m, m) for m in modes), multi=True)
         chain = Chain(fetcher, query, parts.config, parts.learner)
 
         async def get(backend: str) -> ChainResult:
             if backend == "http":
-                page = await fetcher.get(url)
+                page = await fetcher.get(url, known.validators if known else None)
+                if known and (same := await compute(known.confirmed_by, page)):
+                    if known.extracts:
+                        return ChainResult("http", known.extracts, same)
+                    page = same
                 if onward := forwards_to(page.body, page.content_type, page.url):
                     raise Moved(onward)
             else:
                 render = Render.parse({"backend": backend, "stealth": options.stealth})
                 page, _ = await fetcher.render(render, parts.config.browser_timeout_secs, url)
-            return await chain.read(page)
+            result = await chain.read(page)
+            extracts = dict(zip(modes, result.extracts.values(), strict=True))
+            return result._replace(strategy=backend, extracts=extracts)
 
-        choice = crawl_renderer(self.spec.render, fetcher.rule, options.backend)
+        choice = crawl_renderer(self.spec.render, rule, options.backend)
         choice = choice if fetcher.scheduled.method == "GET" else "http"
         attempt = partial(render_if_thin, choice, get, lambda result: not result.is_shell)
         result, error = await with_retries(attempt, options.retry_count)
         if error:
-            return result.noting(f"it is a shell that its scripts fill in, and {error}")
+            reason = f"it is a shell that its scripts fill in, and {error}"
+            if known and known.was_rendered:  # the shell must not take the place of its content
+                raise PollError(reason)
+            return result.noting(reason)
         return result
 
     async def article(self, url: str) -> dict[str, Any] | None:
@@ -175,7 +192,7 @@ class CrawlFetcher(ScheduledFetcher):
         await reader.caps.wait()
         async with reader.limits.slots:
             await reader.limits.caps.wait()
-            response = await super().send(request)
+            response = await super().send(request, validators)
         if reader.privacy:  # a renderer follows redirects by itself
             for url in (*response.meta.get("redirect_urls", ()), response.url):
                 await reader.privacy.note(url)
@@ -206,6 +223,17 @@ class SitemapFetcher(CrawlFetcher):
             finally:
                 self.responses.clear()  # a site may have hundreds of large sitemaps
         raise too_many_redirects(self.options.max_redirects)
+
+
+def _cheaper_modes(spec: CrawlSpec, modes: Sequence[str]) -> dict[str, str]:
+    """Return the extraction modes that give a crawl what it needs of some others, for less."""
+    if not {"outline", "article"} <= set(modes):
+        return {}
+    article = "crawl_article"
+    if "markdown" in modes:  # the search should find what the file says, if there is a search
+        needs_text = spec.mode == "persist" or spec.summarize
+        article = "folder_article" if needs_text else "bare_article"
+    return {"outline": "light_outline", "article": article}
 
 
 def request_for(url: str, **attributes: Any) -> Request:

@@ -19,11 +19,13 @@ from ujin.crawl.fetch import (
     request_for,
     too_many_redirects,
 )
+from ujin.crawl.known import KnownPage, RecallPage
 from ujin.crawl.scope import CrawlScope
 from ujin.crawl.spec import CrawlSpec
 from ujin.crawl.summaries import Summariser
 from ujin.errors import PollError, Skipped, UjinError
 from ujin.extract.urls import clean_url, page_key
+from ujin.extract.walls import find_wall
 from ujin.fetch.replies import Moved
 from ujin.fetch.retries import LONGEST_HOLD
 from ujin.handlers.guard import EgressRefused
@@ -43,6 +45,9 @@ from ujin.utils.values import duration, short_hash
 _LINKS_PER_PAGE, _MIN_LINK_CAP = 50, 200_000
 # Redirects are not pages, but they are requests, so a crawl stops after 10 times `max_pages`.
 _REDIRECTS_PER_PAGE = 10
+
+_GONE = (404, 410)
+_BLANK = Page(b"<html>", content_type="text/html")
 
 _CAPS = {"max_links": "the cap on queued links", "max_redirects": "the cap on redirects"}
 
@@ -70,10 +75,30 @@ class CrawledLink:
     links: Sequence[FrontierLink] = ()
     #: Where its last redirect pointed, whether or not that was followed.
     location: str | None = None
+    #: Whether the link's own reply was a permanent redirect.
+    has_moved: bool = False
+    #: How its page was got, and the raw result of each mode.
+    reading: ChainResult | None = None
+    #: What an earlier crawl had kept of its page.
+    known: KnownPage | None = None
 
     @property
     def url(self) -> str:
         return self.route[-1].url
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether the site has said that the page at the end of the route does not exist."""
+        return (
+            self.end == "failed" and self.exception is not None and self.exception.status in _GONE
+        )
+
+    def wall(self) -> str | None:
+        """Name the wall that it redirects to. An unfollowed redirect is judged by its URL."""
+        if not self.location:
+            return None
+        page = self.page if self.page and self.page.body else _BLANK
+        return find_wall(self.route[0].url, self.location, page.body, page.content_type)
 
 
 def describe_cut(cut_short: Mapping[str, int], *, as_flags: bool = False) -> str:
@@ -99,12 +124,14 @@ class Crawl:
         spec = spec.with_defaults(defaults)
         if not session.operator and (spec.max_pages or 0) > options.max_crawl_pages:
             spec = spec.model_copy(update={"max_pages": options.max_crawl_pages})
-        self.spec, self._rules = spec, session.resources.rules
+        self.spec = spec
         self.frontier, self.database, self._options = frontier, database, options
         self.scope = CrawlScope(spec, defaults, options.regex_timeout_secs, time.gmtime().tm_year)
         self.max_pages = spec.max_pages or 0
         self.start_links: list[FrontierLink] = []
         self.failed_sitemaps: list[CrawledLink] = []
+        #: Finds what an earlier crawl has kept of a page, if any has.
+        self.recall: RecallPage | None = None
         self._reader = PageReader(session, spec, ("outline", *modes))
         self._summariser = Summariser(session, spec) if spec.summarize else None
         keys = [page_key(url) for url in spec.urls]
@@ -227,8 +254,8 @@ class Crawl:
                 self.scope.check(request.url)
                 fetcher = CrawlFetcher(self._reader, request, follows_redirects=True)
                 crawled.response = await fetcher.send(request.copy())
-            elif reading := await self._follow(crawled, request):
-                await self._make_result(crawled, reading)
+            else:
+                await self._follow(crawled, request)
         except PollError as error:
             if (error.retry_after or 0) > LONGEST_HOLD and self.scope.is_ours(crawled.url):
                 why = f"{error}, which asks for a wait of {duration(error.retry_after or 0)}"
@@ -240,38 +267,62 @@ class Crawl:
             if not isinstance(error, Skipped) or crawled.route[0].depth == 0 or error.retry_after:
                 crawled.error = secrets.hide(str(error))
 
-    async def _follow(self, crawled: CrawledLink, request: Request) -> ChainResult | None:
-        """Read a link's page. Return None if it redirects out of the crawl, or to a known page."""
+    async def _follow(self, crawled: CrawledLink, request: Request) -> None:
+        """Read a link's page, unless it redirects out of the crawl, or to a page that it has."""
         route = crawled.route
         for _ in range(self._options.max_redirects + 1):
             self.scope.check(request.url)
             fetcher = CrawlFetcher(self._reader, request)
+            known = crawled.known = await self.recall(route[-1]) if self.recall else None
+            if known and len(route) > 1 and not crawled.has_moved:
+                known = known.unconditional()  # it may be a sign-in page, which its body shows
             try:
-                reading = await self._reader.read(fetcher)
+                reading = await self._reader.read(fetcher, known)
             except Moved as moved:
                 request, url = _redirected(request, moved)
+                crawled.has_moved |= moved.is_permanent and crawled.location is None
                 crawled.location = url
             except PollError as error:
                 if (error.status or 0) >= 400 and fetcher.responses[-1].status == error.status:
                     crawled.response = fetcher.responses[-1]
                 raise
             else:
-                crawled.response = fetcher.response_for(reading.page) if reading.page else None
-                return reading
+                assert reading.page
+                last = fetcher.responses[-1]
+                is_kept = last.status == 304  # so the page is the one that was kept
+                crawled.response = last if is_kept else fetcher.response_for(reading.page)
+                await self._make_result(crawled, reading)
+                return
             link = route[-1]._replace(key=page_key(url), url=url, request=None)
             if link.depth == 0:
                 self.scope.adopt(url)
             elif not await compute(self.scope.admits, url):
-                return None
+                return
             # A page may redirect to itself, to add a slash or to set a cookie.
             is_ours = any(link.key == step.key for step in route)
             if not (is_ours or await self.database.run(self.frontier.claim, link)):
                 if link.depth == 0:  # it was asked for by name, so it does not just vanish
                     crawled.end = "refused"
                     crawled.error = secrets.hide(f"it redirects to {url}, which is listed too")
-                return None
+                return
             route[:] = [*(step for step in route if step.key != link.key), link]
         raise too_many_redirects(self._options.max_redirects)
+
+    async def confirm_gone(self, url: str) -> bool:
+        """Ask for a page that no link has led to, and return whether it is gone or has moved."""
+        crawled = CrawledLink([self.scope.start(url)])
+        try:
+            self.scope.check(url)
+            known = await self.recall(crawled.route[0]) if self.recall else None
+            fetcher = CrawlFetcher(self._reader, request_for(url))
+            await fetcher.get(url, known.validators if known else None)
+        except Moved as moved:
+            crawled.location = moved.location
+            is_elsewhere = moved.is_permanent and page_key(moved.location) != page_key(url)
+            return is_elsewhere and not await compute(crawled.wall)
+        except PollError as error:
+            return error.status in _GONE
+        return False
 
     async def _make_result(self, crawled: CrawledLink, reading: ChainResult) -> None:
         link, notes = crawled.route[-1], [extract.note for extract in reading.extracts.values()]
@@ -280,10 +331,8 @@ class Crawl:
         for extract in reading.extracts.values():
             crawled.fields |= await compute(json.loads, extract.fields)
         outline, article = crawled.fields["outline"], crawled.fields.get("article") or {}
-        if (rule := self._rules.get(link.url)) and rule.picks_content:
-            crawled.fields.pop("markdown", None)  # which is of the whole page
         first = crawled.route[0].key.partition("#")[0]
-        crawled.end, crawled.page = "stored", reading.page
+        crawled.end, crawled.page, crawled.reading = "stored", reading.page, reading
         crawled.result = result = {
             "url": secrets.hide(link.url),
             "title": self._titles.get(first) or article.get("title") or outline["title"],
@@ -305,7 +354,9 @@ class Crawl:
             # Most links are on every page, and are not worth a request each time.
             crawled.links = await self.database.run(self.frontier.useful, links)
             notes.append(problem)
-        if self._summariser and result["content"]:
+        if self._summariser and crawled.known:
+            result["summary"] = crawled.known.summary_of(reading.extracts["article"])
+        if self._summariser and result["content"] and not result["summary"]:
             result["summary"], problem = await self._summariser.summarise(result["content"])
             notes.append(problem)
         crawled.error = secrets.hide("; ".join(dict.fromkeys(filter(None, notes)))) or None

@@ -4,30 +4,34 @@ import json
 import logging
 from collections.abc import Sequence
 from contextlib import aclosing
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
 from ujin.config.environment import Options
 from ujin.crawl.opening import opened
-from ujin.crawl.run import CrawledLink, describe_cut
+from ujin.crawl.run import describe_cut
+from ujin.crawl.site_copy import SiteCopy, carry_over, reread, without_upgrade_effects
 from ujin.crawl.spec import CrawlSpec, PolitenessConfig, ScopeConfig
 from ujin.crawl.spider import run_crawl
-from ujin.diff import Diff, diff_json
+from ujin.diff import Diff, diff_json, diff_text
 from ujin.diff.data import json_fingerprint, label
+from ujin.diff.report import FieldChange
 from ujin.errors import Broken, Doubtful, PollError
 from ujin.extract.urls import page_key
-from ujin.extract.walls import blocked_by, find_wall
+from ujin.extract.walls import blocked_by
 from ujin.poll.doubts import has_collapsed
-from ujin.poll.source import Comparison, Reading, StoredReading, Verdict
+from ujin.poll.source import Comparison, Reading, Recall, StoredReading, Verdict
 from ujin.poll.upgrade import is_read_differently, predates_embedded_content
 from ujin.poll.web import WebConfig, WebSource
 from ujin.session import Session
-from ujin.store.baseline import Baseline, Page, Validators
+from ujin.store.baseline import Baseline, BaselineVersion, Page, Validators
 from ujin.utils.threads import compute
 
 logger = logging.getLogger(__name__)
 
-_GONE = (404, 410)
+#: The baseline's pages, for the `fetch` of the poll that is running.
+_earlier: ContextVar[Sequence[Page]] = ContextVar("earlier", default=())
 
 
 class CrawlConfig(ScopeConfig, PolitenessConfig, WebConfig):
@@ -35,10 +39,10 @@ class CrawlConfig(ScopeConfig, PolitenessConfig, WebConfig):
 
 
 class CrawlPollable(WebSource[CrawlConfig]):
-    """Crawls a site at each poll, and compares its list of pages.
+    """Crawls a site at each poll, and compares its pages.
 
-    The baseline is one JSON page: a record for each page of the site, the URLs that are gone,
-    and whether the crawl got everywhere.
+    The baseline starts with an index in JSON: a record and the text of each page of the site, the
+    URLs that are gone, and whether the crawl got everywhere. The raw pages follow it.
     """
 
     stored_name = "CrawlPollable"
@@ -48,35 +52,47 @@ class CrawlPollable(WebSource[CrawlConfig]):
         return f"crawl:{self.url}"
 
     def origin(self) -> list[Any]:
-        # No page is kept to read again, so another scope needs another baseline.
+        # Another scope has other pages, which are no change, so it needs another baseline.
         scope = self.config.model_dump(include=set(ScopeConfig.model_fields), exclude_defaults=True)
         return ["crawl", self.url, scope]
+
+    async def examine(
+        self, session: Session, version: BaselineVersion | None, recall: Recall, **keys: Any
+    ) -> Verdict:
+        # A page whose secrets were removed has links that lead nowhere, so it is fetched again.
+        is_usable = version and version.rule == str(self.rule_id(session)) and not self.redactor
+        baseline = await recall() if is_usable else None
+        token = _earlier.set(baseline.pages if baseline else ())
+        try:
+            return await super().examine(session, version, recall, **keys)
+        finally:
+            _earlier.reset(token)
 
     async def fetch(self, session: Session, validators: Validators | None) -> Sequence[Page]:
         keys = self.config.model_dump(exclude={"url", "key"})
         spec = CrawlSpec.parse(keys | {"urls": [self.config.url], "mode": "ephemeral"})
-        records, gone, unread, errors, reread = [], [], [], [], []
+        records, gone, unread, errors, differing = [], [], [], [], []
         walled, sizes = dict[str, str](), dict[str, int]()
+        copy = SiteCopy(_earlier.get(), session.resources.options.max_result_bytes)
         async with opened(session, spec, modes=()) as crawl, aclosing(run_crawl(crawl)) as results:
+            crawl.recall = copy.recall
             async for crawled in results:
-                if crawled.location and (wall := await compute(_wall, crawled)):
+                if crawled.location and (wall := await compute(crawled.wall)):
                     if crawled.route[0].depth == 0:
                         raise blocked_by(wall, crawled.location)
                     walled[crawled.route[0].key] = page_key(crawled.location)
                 if crawled.result:
-                    outline = crawled.fields["outline"]
-                    sizes[page_key(crawled.result["url"])] = outline["size"]
+                    url, outline = crawled.result["url"], crawled.fields["outline"]
+                    sizes[page_key(url)] = outline["size"]
                     if outline["overrules_container"] or (
                         crawled.page and await compute(is_read_differently, crawled.page)
                     ):
-                        reread.append(crawled.result["url"])
-                    records.append(
-                        {"url": crawled.result["url"]}
-                        | {k: outline[k] for k in ("title", "fingerprint")}
-                    )
+                        differing.append(url)
+                    records.append({"url": url} | {k: outline[k] for k in ("title", "fingerprint")})
+                    copy.add(crawled, is_linked=spec.follows_links)
                 elif crawled.exception and crawled.route[0].depth == 0:
                     raise crawled.exception
-                elif crawled.exception and crawled.exception.status in _GONE:
+                elif crawled.is_gone:
                     gone.append(crawled.route[0].key)
                 elif isinstance(crawled.exception, Broken):  # a download, unless it has been a page
                     unread.append(crawled.route[-1].key)
@@ -85,12 +101,18 @@ class CrawlPollable(WebSource[CrawlConfig]):
             is_whole = not crawl.frontier.counts["waiting"]
         if cut_short := crawl.frontier.cut_short:
             logger.info("%s: %s", self.url, describe_cut(cut_short))
+        if copy.left_out:
+            self.warn("its pages are over UJIN_MAX_RESULT_BYTES, so only a hash of some is kept")
         if not records:
             raise PollError(errors[0]) if errors else Broken("the crawl found no page")
         body: dict[str, Any] = {"records": records, "gone": sorted(gone), "unread": sorted(unread)}
-        body["read_differently"] = sorted(reread)
+        body |= {"read_differently": sorted(differing), "kept": copy.entries}
         body |= {"walled": walled, "sizes": sizes, "is_whole": is_whole and not errors}
-        return [Page(json.dumps(body).encode(), status=200, gaps=tuple(errors[:100]))]
+        index = (await compute(json.dumps, body)).encode()
+        return [Page(index, status=200, gaps=tuple(errors[:100])), *copy.pages]
+
+    async def revise(self, session: Session, pages: Sequence[Page]) -> Sequence[Page]:
+        return await reread(pages, self.fetcher(session))
 
     def validators(self, pages: Sequence[Page]) -> Validators | None:
         return None
@@ -104,11 +126,9 @@ class CrawlPollable(WebSource[CrawlConfig]):
     def mend(self, old: Sequence[Page], new: Sequence[Page]) -> Sequence[Page]:
         """Keep the old pages that an incomplete crawl missed, unless they answered 404 or 410."""
         now = json.loads(new[0].body)
-        before = [(page_key(r["url"]), r) for page in old for r in json.loads(page.body)["records"]]
-        had = dict(before).keys()
-        sizes = {
-            k: size for page in old for k, size in json.loads(page.body).get("sizes", {}).items()
-        }
+        index = json.loads(old[0].body) if old else {"records": []}
+        before = [(page_key(record["url"]), record) for record in index["records"]]
+        had, sizes = dict(before).keys(), index.get("sizes", {})
         # A page that has gone behind a sign-in stands as it was, and the sign-in page is not new.
         walls = {wall for key, wall in now["walled"].items() if key in had}
         now["records"] = [r for r in now["records"] if page_key(r["url"]) not in walls - had]
@@ -117,26 +137,32 @@ class CrawlPollable(WebSource[CrawlConfig]):
             now["records"] += [record for key, record in before if key not in known]
         kept = {page_key(record["url"]) for record in now["records"]}
         now["sizes"] = {k: size for k, size in (sizes | now["sizes"]).items() if k in kept}
-        return [replace(new[0], body=json.dumps(now).encode(), gaps=())]
+        now["kept"], pages = carry_over(now, index, [*old[1:], *new[1:]])
+        return [replace(new[0], body=json.dumps(now).encode(), gaps=()), *pages]
 
     def decide(
         self, old: Baseline | None, pages: Sequence[Page], *args: Any, **keys: Any
     ) -> Verdict:
-        """After an upgrade, accept the new hash of each known page that is now read differently."""
+        """After an upgrade, accept what differs only because the pages are now read differently."""
+        if old and old.pages:
+            old = replace(old, pages=without_upgrade_effects(old.pages, pages))
+        # Version 0.2 kept no page to read again, so accept the hash of each that it could not see.
         if old and old.pages and predates_embedded_content(old.version):
             before, now = (json.loads(both[0].body) for both in (old.pages, pages))
             records = {page_key(record["url"]): record for record in before["records"]}
-            known, reread = {*records, *before["unread"]}, set(now["read_differently"])
+            known, differing = {*records, *before["unread"]}, set(now["read_differently"])
             for record in now["records"]:
-                if record["url"] in reread and (key := page_key(record["url"])) in known:
+                if record["url"] in differing and (key := page_key(record["url"])) in known:
                     records[key] = record
             body = json.dumps(before | {"records": list(records.values())}).encode()
-            old = replace(old, pages=(replace(old.pages[0], body=body),))
+            old = replace(old, pages=(replace(old.pages[0], body=body), *old.pages[1:]))
         return super().decide(old, pages, *args, **keys)
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
-        records = json.loads(pages[0].body)["records"]
-        return Reading(json_fingerprint(records), records, records)
+        index = json.loads(pages[0].body)
+        records, kept = index["records"], index.get("kept", {})
+        texts = {url: entry["text"] for url, entry in kept.items()}
+        return Reading(json_fingerprint(records), records, {"records": records, "texts": texts})
 
     def check_doubts(
         self, past: StoredReading, pages: Sequence[Page], new: Reading, found: Comparison
@@ -162,24 +188,33 @@ class CrawlPollable(WebSource[CrawlConfig]):
             )
 
     def diff(self, old: Any, new: Any) -> Diff:
-        """A hash tells a reader nothing, so the summary names the pages."""
-        diff = diff_json(old or [], new, item_key="url")
+        """Compare the records, and add the lines that differ in each page as its `text`."""
+        old = old or {"records": [], "texts": {}}
+        diff = diff_json(old["records"], new["records"], item_key="url")
         urls = {change["key"] for change in diff["changed"]}
-        groups = {
-            "edited": [r for r in new if r["url"] in urls],
-            "added": diff["added"],
-            "removed": diff["removed"],
+        edited, texts = [], []
+        for record in (record for record in new["records"] if record["url"] in urls):
+            name, (before, after) = (
+                _name(record),
+                (v["texts"].get(record["url"]) for v in (old, new)),
+            )
+            if before is not None and after is not None and before != after:
+                lines = diff_text(before, after)
+                removed, added = ("\n".join(lines[side]) for side in ("removed", "added"))
+                texts.append(FieldChange(key=record["url"], field="text", old=removed, new=added))
+                name += f" ({lines['summary']})"
+            edited.append(name)
+        groups = {"edited": edited} | {
+            how: [*map(_name, diff[how])] for how in ("added", "removed")
         }
-        diff["summary"] = "; ".join(_named(how, pages) for how, pages in groups.items() if pages)
+        diff["changed"][:0] = texts
+        diff["summary"] = "; ".join(_listed(how, names) for how, names in groups.items() if names)
         return diff
 
 
-def _wall(crawled: CrawledLink) -> str | None:
-    """Name the wall that a link redirects to. An unfollowed redirect is judged by its URL."""
-    page = crawled.page or Page(b"<html>", content_type="text/html")
-    return find_wall(crawled.route[0].url, crawled.location or "", page.body, page.content_type)
+def _name(record: dict[str, Any]) -> str:
+    return label(record, record["url"])
 
 
-def _named(how: str, pages: list[dict[str, Any]]) -> str:
-    names = [label(page, page["url"]) for page in pages[:3]] + ["…"] * (len(pages) > 3)
-    return f"{len(pages)} {how}: {', '.join(names)}"
+def _listed(how: str, names: list[str]) -> str:
+    return f"{len(names)} {how}: {', '.join(names[:3] + ['…'] * (len(names) > 3))}"

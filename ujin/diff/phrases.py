@@ -158,6 +158,8 @@ def _edits(record: Difference, page: str | None) -> Iterator[str]:
         stock, price = changes.get(f"{holder}{dot}in_stock"), changes.get(f"{holder}{dot}price")
         if price and (field == "currency" or (stock and change is price and None in _sides(price))):
             continue
+        if path == "fingerprint" and "text" in changes:  # a crawled page, whose text says more
+            continue
         name = _name(record)
         if field == "in_stock" and isinstance(change["new"], bool):
             name, news = _with_path(name, holder), _stock(record, holder, change)

@@ -42,16 +42,19 @@ def extract_article(html: Source, base_url: str = "") -> dict[str, Any] | None:
 
 
 def article(
-    page: Document, rule: "ExtractionRules | None" = None, seconds: float = 1.0
+    page: Document, rule: "ExtractionRules | None" = None, seconds: float = 1.0, text: str = ""
 ) -> dict[str, Any] | None:
-    """Return the article by the first strategy that finds text. Each regex may take `seconds`."""
+    """Return the article by the first strategy that finds text. Each regex may take `seconds`.
+
+    A `text` that is given stands in for trafilatura's.
+    """
     strategies: dict[str, Callable[[], Parts]] = {
         "jsonld": lambda: _from_jsonld(page),
         "schema": lambda: _from_selectors(page, rule) if rule else {},
         "regex": lambda: _from_patterns(page, rule, seconds) if rule else {},
         "llm": lambda: {FOR_MODEL: text_of(page.root)},
         "cluster": lambda: _from_blocks(page, rule) if rule else {},
-        "trafilatura": lambda: {"text": _main_text(page)},
+        "trafilatura": lambda: {"text": text or _main_text(page)},
     }
     parts: Parts = {}
     order = (rule and rule.strategy_order) or ("schema", "regex", "trafilatura")
@@ -72,7 +75,7 @@ def _from_blocks(page: Document, rule: "ExtractionRules") -> Parts:
 
 def _completed(page: Document, parts: Parts) -> dict[str, Any]:
     facts, declared = extract_metadata(page), _from_jsonld(page)
-    heading = next(filter(None, map(text_of, main_content(page.root).iter("h1"))), "")
+    heading = next(filter(None, map(text_of, page.container.iter("h1"))), "")
     author = facts.get("author", "")
     times = page.root.xpath("(//article//time | //main//time)[1]/@datetime")
     return {

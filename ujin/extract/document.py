@@ -6,7 +6,7 @@ from typing import Any
 
 from ujin.extract.decode import decode
 from ujin.extract.jsonld import read_jsonld
-from ujin.extract.text import absolute, base_url
+from ujin.extract.text import absolute, base_url, content_lines, main_content
 from ujin.extract.tree import Element, parse_html
 
 _MAX_CACHED_SIZE = 4 * 1024 * 1024
@@ -39,6 +39,15 @@ class Document:
     @cached_property
     def base(self) -> str:
         return base_url(self.root, self.url)
+
+    @cached_property
+    def container(self) -> Element:
+        """The element that holds the main content, which is the root if no other clearly does."""
+        return main_content(self.root)
+
+    @cached_property
+    def container_text(self) -> str:
+        return "\n".join(content_lines(self.container))
 
     @cached_property
     def metas(self) -> dict[str, str]:

@@ -12,7 +12,7 @@ from ujin.extract.images import extract_images
 from ujin.extract.links import headlines
 from ujin.extract.markdown import extract_markdown
 from ujin.extract.metadata import extract_feeds, extract_metadata
-from ujin.extract.outline import outline
+from ujin.extract.outline import light_outline, outline
 from ujin.extract.structured import extract_structured
 from ujin.extract.tables import MOST_CELLS, extract_table_sets
 
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from ujin.extract.profile import ExtractionRules
 
 Fields = dict[str, Any]
+
+_LONG_DOCUMENT = 30_000
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,26 @@ def _links(page: Document, options: ExtractOptions) -> Fields:
 
 def _article(page: Document, options: ExtractOptions) -> Fields:
     return {"article": article(page, options.rule, options.regex_secs)}
+
+
+def _crawled_article(takes_container: Callable[[Document], bool]) -> Callable[..., Fields]:
+    """Build an `article` mode that skips trafilatura for some pages, and takes their whole text."""
+
+    def read(page: Document, options: ExtractOptions) -> Fields:
+        text = page.container_text if takes_container(page) else ""
+        return {"article": article(page, options.rule, options.regex_secs, text)}
+
+    return read
+
+
+def _has_container(page: Document) -> bool:
+    return page.container is not page.root
+
+
+def _is_long_document(page: Document) -> bool:
+    """Return whether a page is one that trafilatura would take long over, to leave little out."""
+    is_long = _has_container(page) and len(page.container_text) >= _LONG_DOCUMENT
+    return is_long and not is_declared_article(page)
 
 
 def _auto(page: Document, options: ExtractOptions) -> Fields:
@@ -86,5 +108,10 @@ MODES: dict[str, Callable[[Document, ExtractOptions], Fields]] = {
     "contacts": _plain("contacts", extract_contacts),
     "html": _plain("html", extract_html),
     "markdown": _plain("markdown", extract_markdown),
-    "outline": _plain("outline", outline),  # for crawls alone
+    # The rest are for crawls alone.
+    "outline": _plain("outline", outline),
+    "light_outline": _plain("outline", light_outline),
+    "crawl_article": _crawled_article(_is_long_document),
+    "folder_article": _crawled_article(_has_container),
+    "bare_article": _crawled_article(lambda page: True),
 }

@@ -26,16 +26,17 @@ _CHALLENGE_HEADERS = {b"Cf-Mitigated": "Cloudflare", b"X-Amzn-Waf-Action": "AWS 
 class Moved(PollError):
     """A redirect that was not followed, so that a crawl can tell if it has had that page."""
 
-    def __init__(self, location: str, *, keeps_method: bool = False) -> None:
+    def __init__(self, location: str, *, status: int | None = None) -> None:
         super().__init__("it has moved")
-        self.location, self.keeps_method = location, keeps_method
+        self.location = location
+        self.keeps_method, self.is_permanent = status in (307, 308), status in (301, 308)
 
 
 def check_redirect(response: Response) -> None:
     """Raise `Moved` if a reply is a redirect."""
     if response.status in (301, 302, 303, 307, 308) and (to := response.headers.get("Location")):
         location = absolute(quote(to, safe=string.punctuation), response.url)
-        raise Moved(location, keeps_method=response.status >= 307)
+        raise Moved(location, status=response.status)
 
 
 def plain_words(response: Response) -> list[str]:

@@ -25,6 +25,8 @@ class Page:
     gaps: tuple[str, ...] = ()
     #: False if the server did not say how long the body is, so that a cut could go unnoticed.
     has_length: bool = True
+    #: False for a page that only the baseline needs, and that no past version is to keep.
+    in_history: bool = True
 
 
 class Validators(NamedTuple):

@@ -71,6 +71,16 @@ class Documents:
         with self._db.writing() as db:
             return db.execute(query, [storable(prefix)]).rowcount
 
+    def remove(self, urls: Sequence[str]) -> None:
+        """Delete the operator's copies of some pages."""
+        # A URL whose secret is hidden no longer gives its key, so it is looked for as it is too.
+        listed = "IN (SELECT value FROM json_each(?))"
+        query = f"SELECT id FROM documents WHERE operator AND (key {listed} OR url {listed})"
+        with self._db.writing() as db:
+            rows = db.execute(query, (json.dumps([*map(page_key, urls)]), json.dumps(urls)))
+            for (document,) in rows.fetchall():
+                _delete(db, document)
+
     def get(self, document: int) -> dict[str, Any]:
         query = f"SELECT {_LISTED}, content FROM documents WHERE id = ? AND (? OR NOT private)"
         with self._db.reading() as db:
@@ -168,8 +178,12 @@ def put_document(
 def _evict(db: sqlite3.Connection, most: int) -> None:
     query = "SELECT id FROM documents WHERE operator = 0 ORDER BY updated_at DESC LIMIT -1 OFFSET ?"
     for (document,) in db.execute(query, [min(most, 2**62)]).fetchall():
-        db.execute("DELETE FROM documents WHERE id = ?", [document])
-        _delete_chunks(db, document)
+        _delete(db, document)
+
+
+def _delete(db: sqlite3.Connection, document: int) -> None:
+    db.execute("DELETE FROM documents WHERE id = ?", [document])
+    _delete_chunks(db, document)
 
 
 def _delete_chunks(db: sqlite3.Connection, document: int) -> None:

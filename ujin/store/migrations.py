@@ -426,6 +426,19 @@ MIGRATIONS: list[tuple[str, ...]] = [
         ) WITHOUT ROWID""",
         "CREATE INDEX hosts_by_trouble ON hosts (max(held_until, slowed_at))"
         " WHERE max(held_until, slowed_at) > 0",
+        # Used in the database that a crawl keeps in its folder of Markdown files.
+        """CREATE TABLE folder_pages (
+            id TEXT PRIMARY KEY,        -- a hash of the page's key, which may hold a secret
+            url TEXT NOT NULL,
+            scope TEXT,                 -- of the crawl that last met it, if that is known
+            outcome TEXT,               -- NULL until the current crawl meets it
+            moved_to TEXT,              -- the id of the page that it redirects to
+            path TEXT UNIQUE,           -- NULL if it has no file
+            written TEXT,               -- the checksum of the file as it was last written,
+            listed TEXT,                -- and as it was last listed among the changes
+            content BLOB,               -- these two are compressed JSON
+            reading BLOB
+        )""",
     ),
 ]
 

@@ -140,6 +140,9 @@ class TargetStore:
         version = baseline.version
         parts = json.dumps(baseline.payload).encode(), to_json(baseline.memory).encode()
         blobs = [zlib.compress(part, 1) for part in (*parts, pack(baseline.pages))]
+        snapshot_blobs = blobs[::2]
+        if snapshot and not all(page.in_history for page in baseline.pages):
+            snapshot_blobs[1] = zlib.compress(pack([p for p in baseline.pages if p.in_history]), 1)
         with self._db.writing() as db:
             updated = db.execute(
                 f"UPDATE targets SET version = ?, rule = ?, fingerprint = ?, {_SET_VALIDATORS},"
@@ -163,7 +166,7 @@ class TargetStore:
             if result:
                 add_result(db, *result)
             if snapshot:
-                add_snapshot(db, target, snapshot, blobs[::2])
+                add_snapshot(db, target, snapshot, snapshot_blobs)
             if new_items:
                 add_items(db, new_items)
             if points:
