@@ -1,4 +1,7 @@
-"""Sweeps of a host that allows 5 requests a second, and answers 429 beyond that."""
+"""Sweeps of a host that allows 5 requests a second, and answers 429 beyond that.
+
+Then a stock spider, with and without pacing, on a site of which three URLs always answer 503.
+"""
 
 import json
 import subprocess
@@ -8,8 +11,18 @@ import time
 from pathlib import Path
 
 from benchmarks.server import ALLOWANCE, site
+from tests.support import Reply, Site
 
 PAGES = 200
+SPIDER = """
+import scrapy
+
+class Stock(scrapy.Spider):
+    name, start_urls = "stock", {urls}
+
+    def parse(self, response):
+        pass
+"""
 
 
 def crawl_with_autothrottle(urls: list[str]) -> None:
@@ -30,6 +43,24 @@ def crawl_with_autothrottle(urls: list[str]) -> None:
     process.start()
 
 
+def crawl_with_broken_urls() -> None:
+    middleware = json.dumps({"ujin.middlewares.pacing.PacingMiddleware": 950})
+    settings = ["TELNETCONSOLE_ENABLED=0", "REMOTE_CONTROL_ENABLED=0"]
+    settings += ["CONCURRENT_REQUESTS_PER_DOMAIN=2", f"DOWNLOADER_MIDDLEWARES={middleware}"]
+    with Site() as host, tempfile.TemporaryDirectory() as folder:
+        host["*"] = Reply("A page", delay=0.1)
+        host["/20"] = host["/21"] = host["/22"] = Reply(status=503, delay=0.1)
+        Path(folder, "stock.py").write_text(SPIDER.format(urls=[host(f"/{n}") for n in range(60)]))
+        for label, is_on in (("not paced", 0), ("paced", 1), ("paced again", 1)):
+            host.hits.clear()
+            flags = [f"-s{setting}" for setting in (*settings, f"UJIN_PACING_ENABLED={is_on}")]
+            command = [sys.executable, "-m", "scrapy", "runspider", "stock.py", *flags]
+            subprocess.run(command, cwd=folder, capture_output=True, check=True)
+            print(
+                f"60 pages, 3 of them broken, {label}: {host.hits[-1].at - host.hits[0].at:.1f} s"
+            )
+
+
 def main() -> None:
     print(f"{PAGES} targets on a host that allows {ALLOWANCE} requests a second")
     print(f"{'':24}{'refused':>9}{'allowance used':>16}")
@@ -48,6 +79,7 @@ def main() -> None:
             statuses = [json.loads(line)["status"] for line in done.stdout.splitlines()]
             used = statuses.count(200) / seconds / ALLOWANCE
             print(f"{label:24}{statuses.count(429) / len(statuses):9.1%}{used:16.0%}")
+    crawl_with_broken_urls()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Keeps a folder of Markdown files in step with a site, from one crawl to the next."""
 
 import asyncio
+import json
 import logging
 from collections import Counter
 from pathlib import Path
@@ -93,6 +94,8 @@ class Mirror:
             return KnownPage(was_rendered=kept["was_rendered"], summary=summary)
         page = Page(b"", status=200, **kept["page"])
         extracts = {mode: Extract(*extract) for mode, extract in kept["extracts"].items()}
+        _, markdown = self._store.load(id_of(link.key), "content")
+        extracts["markdown"] = Extract("markdown", fields=json.dumps({"markdown": markdown}))
         return KnownPage(page, kept["digest"], extracts, summary=summary)
 
     def _note(self, crawled: CrawledLink, reader: str) -> None:
@@ -167,7 +170,7 @@ def _kept(crawled: CrawledLink, reading: ChainResult, summary: str | None) -> di
     return kept | {
         "page": {"url": page.url, "etag": page.etag, "last_modified": page.last_modified},
         "digest": crawled.known.digest if crawled.known and is_same else digest([page]),
-        "extracts": extracts,
+        "extracts": {mode: extracts[mode] for mode in ("outline", "article")},
     }
 
 

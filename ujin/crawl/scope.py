@@ -4,6 +4,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
 from scrapy.linkextractors import IGNORED_EXTENSIONS
@@ -20,6 +21,7 @@ ORDINARY, EXTERNAL = 0.5, 0.3
 
 _LONGEST_URL = 2000
 _SECS_PER_LINK = 0.001
+_CACHED_LINKS = 2048
 _NO_PAGES = tuple(
     f".{e}"
     for e in {*IGNORED_EXTENSIONS, "gz", "tgz", "whl", "epub", "woff", "woff2", "rss", "atom"}
@@ -56,10 +58,14 @@ class CrawlScope:
             for name in sorted(weights, key=len, reverse=True)
         ]
         self._keywords = {_folded(word) for word in (*options.keywords, *spec.keywords)} - {" "}
+        # Most of a page's links are on many other pages too.
+        self._key_if_admitted = lru_cache(_CACHED_LINKS)(self._admit)
 
     def adopt(self, url: str) -> None:
         """Count as its own the site that a start URL has led to."""
-        self._sites.add(site_of(url))
+        if (site := site_of(url)) not in self._sites:
+            self._sites.add(site)
+            self._key_if_admitted = lru_cache(_CACHED_LINKS)(self._admit)
 
     def is_ours(self, url: str) -> bool:
         return site_of(url) in self._sites
@@ -96,13 +102,16 @@ class CrawlScope:
             if time.thread_time() > (deadline := deadline + _SECS_PER_LINK):
                 return links, "the patterns took too long on its links (UJIN_REGEX_TIMEOUT_SECS)"
             try:
-                is_wanted = self.admits(url)
+                key = self._key_if_admitted(url)
             except PollError as error:
-                is_wanted, problem = False, f"a link was passed over: {error}"
-            if is_wanted and (score := self.score(url, words)) >= (spec.score_threshold or 0):
+                key, problem = None, f"a link was passed over: {error}"
+            if key is not None and (score := self.score(url, words)) >= (spec.score_threshold or 0):
                 rank = self.rank(score + lift, depth)
-                links.append(FrontierLink(page_key(url), url, depth, parent.url, score, rank))
+                links.append(FrontierLink(key, url, depth, parent.url, score, rank))
         return links, problem
+
+    def _admit(self, url: str) -> str | None:
+        return page_key(url) if self.admits(url) else None
 
     def rank(self, score: float, depth: int) -> float:
         return score if self._spec.crawl_strategy == "best_first" else -depth

@@ -97,7 +97,8 @@ def _completed(page: Document, parts: Parts) -> dict[str, Any]:
 
 def _byline(page: Document) -> str | None:
     path = (
-        "//*[@rel='author' or @itemprop='author' or contains(@class, 'byline') or @class='author']"
+        "(/descendant::*/@rel[.='author'] | /descendant::*/@itemprop[.='author']"
+        " | /descendant::*/@class[.='author' or contains(., 'byline')])/.."
     )
     lines = (text_of(element).partition("\n")[0] for element in page.root.xpath(path)[:5])
     return next((re.sub(r"(?i)^by:? ", "", line) for line in lines if 3 < len(line) < 80), None)

@@ -6,6 +6,7 @@ To hide the content is worse than to include some furniture, so a doubtful mark 
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate, islice
 
 from ujin.extract.embedded import WRAPPER
 from ujin.extract.text import is_hidden, is_shown, visible_lines
@@ -14,7 +15,7 @@ from ujin.extract.tree import Element
 # A frame's or a component's `<main>` is only that part's own.
 _PATHS = (
     f"//main[not(ancestor::{WRAPPER})]",
-    f"//*[@role='main'][not(ancestor::{WRAPPER})]",
+    f"/descendant::*/@role[.='main']/parent::*[not(ancestor::{WRAPPER})]",
     f"//article[not(ancestor::article or ancestor::{WRAPPER})]",
 )
 _FURNITURE_TAGS = ("nav", "aside", "footer", "dialog", "select")
@@ -48,7 +49,10 @@ def holds_content(container: Element, root: Element) -> bool:
     is_article = container.tag == "article" and container.get("role") != "main"
     if is_article and any(map(_is_landmark, container.iterancestors())):
         return False
-    size, has_title = _size(visible_lines(container)), container.find(".//h1") is not None
+    has_title = container.find(".//h1") is not None
+    if has_title and _has_substantial_paragraphs(container):
+        return True
+    size = _size(visible_lines(container))
     if has_title and size >= _SUBSTANTIAL:
         return True
     left_out = _furniture_around(container) | {container}
@@ -63,6 +67,13 @@ def holds_content(container: Element, root: Element) -> bool:
     outside = visible_lines(root, without=left_out | {"a"})
     prose = _size([line for line in outside if len(line) >= _PROSE_LINE])
     return prose <= max(_LITTLE_PROSE, size * (5 if has_title else 2))
+
+
+def _has_substantial_paragraphs(container: Element) -> bool:
+    """Return whether its first paragraphs are substantial, which saves reading a long page."""
+    paragraphs = islice(container.iter("p"), 100)
+    shown = (p for p in paragraphs if is_shown(p) and next(p.iterancestors("p"), None) is None)
+    return any(size >= _SUBSTANTIAL for size in accumulate(_size(visible_lines(p)) for p in shown))
 
 
 def _shows_text(element: Element) -> bool:

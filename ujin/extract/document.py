@@ -18,6 +18,7 @@ class Document:
 
     def __init__(self, source: str, url: str = "") -> None:
         self.source, self.url = source, url
+        self._joined: dict[str, str] = {}
 
     @classmethod
     def of(cls, html: "Source", url: str = "") -> "Document":
@@ -78,11 +79,20 @@ class Document:
         if not href or not (href := href.strip()):
             return None
         if not href.startswith(("https://", "http://")) or not href.isprintable():
-            href = absolute(href, self.base)
+            href = self._absolute(href)
         scheme, colon, _ = href.partition("/")[0].partition(":")
         if not colon:  # Still relative: either there is no base, or joining to it failed.
             return None if self.base.startswith(("https://", "http://")) else href
         return href if scheme.lower() in ("http", "https") else None
+
+    def _absolute(self, href: str) -> str:
+        """Join a link to the base. A long page links to the same few pages many times."""
+        address, _, fragment = href.partition("#")
+        if not (fragment and href.isprintable()):
+            return absolute(href, self.base)
+        if address not in self._joined:
+            self._joined[address] = absolute(f"{address}#x", self.base).removesuffix("x")
+        return self._joined[address] + fragment
 
 
 Source = str | bytes | Document

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 CHUNK_CHARS = 800
 
+_LINE = re.compile(r".*\n|.+")
 # A sentence ends at a line break, a CJK or Indic full stop, or a stop before a capital letter.
 _END = re.compile(
     r"(?<=\n)|(?<=[\u3002\uff01\uff1f\u0964])"
@@ -16,12 +17,14 @@ _END = re.compile(
 def chunks(text: str, size: int = CHUNK_CHARS) -> Iterator[str]:
     """Yield chunks that join to give `text`. Only a sentence longer than `size` is cut."""
     chunk = ""
-    for sentence in _END.split(text):
-        for part in _parts(sentence, size):
-            if chunk and len(chunk) + len(part) > size:
-                yield chunk
-                chunk = ""
-            chunk += part
+    for line in _LINE.findall(text):
+        # Finding sentences is slow, and a line that fits needs none.
+        for sentence in [line] if len(chunk) + len(line) <= size else _END.split(line):
+            for part in _parts(sentence, size):
+                if chunk and len(chunk) + len(part) > size:
+                    yield chunk
+                    chunk = ""
+                chunk += part
     if chunk:
         yield chunk
 

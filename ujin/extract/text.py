@@ -20,8 +20,9 @@ _BLOCKS = frozenset(
 )
 _SPACED = frozenset(["td", "th", "button"])
 _FURNITURE = (
-    ".//nav | .//footer | .//aside | .//*[@role='navigation' or @role='contentinfo'"
-    " or @role='complementary' or @role='banner']"
+    # To test only the elements that have a role is several times quicker than to test them all.
+    ".//nav | .//footer | .//aside | descendant::*/@role[.='navigation' or .='contentinfo'"
+    " or .='complementary' or .='banner']/.."
 )
 _HIDING_STYLE = re.compile(r"(?:^|;)\s*(display\s*:\s*none|visibility\s*:\s*hidden)", re.IGNORECASE)
 # Cloudflare encodes each address anew for every request.
