@@ -1,6 +1,6 @@
 """Sweeps of a host that allows 5 requests a second, and answers 429 beyond that.
 
-Then a stock spider, with and without pacing, on a site of which three URLs always answer 503.
+Then a paced stock spider, before and after three URLs of its site begin to answer 503.
 """
 
 import json
@@ -49,16 +49,14 @@ def crawl_with_broken_urls() -> None:
     settings += ["CONCURRENT_REQUESTS_PER_DOMAIN=2", f"DOWNLOADER_MIDDLEWARES={middleware}"]
     with Site() as host, tempfile.TemporaryDirectory() as folder:
         host["*"] = Reply("A page", delay=0.1)
-        host["/20"] = host["/21"] = host["/22"] = Reply(status=503, delay=0.1)
         Path(folder, "stock.py").write_text(SPIDER.format(urls=[host(f"/{n}") for n in range(60)]))
-        for label, is_on in (("not paced", 0), ("paced", 1), ("paced again", 1)):
+        flags = [f"-s{setting}" for setting in settings]
+        command = [sys.executable, "-m", "scrapy", "runspider", "stock.py", *flags]
+        for label in ("none broken", "three broken", "the next run"):
             host.hits.clear()
-            flags = [f"-s{setting}" for setting in (*settings, f"UJIN_PACING_ENABLED={is_on}")]
-            command = [sys.executable, "-m", "scrapy", "runspider", "stock.py", *flags]
             subprocess.run(command, cwd=folder, capture_output=True, check=True)
-            print(
-                f"60 pages, 3 of them broken, {label}: {host.hits[-1].at - host.hits[0].at:.1f} s"
-            )
+            print(f"60 pages, {label}: {host.hits[-1].at - host.hits[0].at:.1f} s")
+            host["/20"] = host["/21"] = host["/22"] = Reply(status=503, delay=0.1)
 
 
 def main() -> None:

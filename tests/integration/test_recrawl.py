@@ -258,7 +258,7 @@ async def test_the_kind_says_how_each_page_changed_and_downloads_only_those(manu
         assert [len(unpack(zlib.decompress(pages))) for (pages,) in db.execute(query)] == [7, 1, 1]
 
 
-def as_another_version(db, rewrite):
+def as_another_version(db, rewrite, rule="other/"):
     """Rewrite the stored baseline's index and pages, as if other code had stored them."""
     with Database(db).writing() as connection:
         (blob,) = connection.execute("SELECT pages FROM baselines").fetchone()
@@ -267,7 +267,7 @@ def as_another_version(db, rewrite):
         pages = rewrite(index, pages)
         blob = zlib.compress(pack([Page(json.dumps(index).encode()), *pages]))
         connection.execute("UPDATE baselines SET pages = ?", [blob])
-        connection.execute("UPDATE targets SET rule = 'other/', fingerprint = 'other'")
+        connection.execute("UPDATE targets SET rule = ?, fingerprint = 'other'", [rule])
 
 
 async def poll(site):
@@ -294,8 +294,10 @@ async def test_an_upgrade_that_reads_text_and_links_differently_hides_no_edit(ma
 
 
 async def test_a_baseline_with_only_hashes_raises_no_alert_and_gains_its_pages(manual, site):
+    manual.pages["/b"] = ["103 buoys"]
     await poll(site)
-    as_another_version("state.db", lambda index, pages: index.pop("kept") and [])
+    as_another_version("state.db", lambda index, pages: index.pop("kept") and [], rule="0.2")
+    manual.pages["/b"] = ["10<sup>3</sup> buoys"]  # which version 0.2 read as 103
     assert (await poll(site)).outcome == "unchanged"
     manual.pages["/c"] = ["Currents"]
     assert (await poll(site)).diff["summary"] == "1 edited: /c (Charts → Currents)"

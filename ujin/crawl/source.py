@@ -11,9 +11,10 @@ from typing import Any
 from ujin.config.environment import Options
 from ujin.crawl.opening import opened
 from ujin.crawl.run import describe_cut
-from ujin.crawl.site_copy import SiteCopy, carry_over, reread, without_upgrade_effects
+from ujin.crawl.site_copy import SiteCopy, carry_over
 from ujin.crawl.spec import CrawlSpec, PolitenessConfig, ScopeConfig
 from ujin.crawl.spider import run_crawl
+from ujin.crawl.upgrade import reread, with_current_hashes, without_upgrade_effects
 from ujin.diff import Diff, diff_json, diff_text
 from ujin.diff.data import json_fingerprint, label
 from ujin.diff.report import FieldChange
@@ -146,16 +147,8 @@ class CrawlPollable(WebSource[CrawlConfig]):
         """After an upgrade, accept what differs only because the pages are now read differently."""
         if old and old.pages:
             old = replace(old, pages=without_upgrade_effects(old.pages, pages))
-        # Version 0.2 kept no page to read again, so accept the hash of each that it could not see.
         if old and old.pages and predates_embedded_content(old.version):
-            before, now = (json.loads(both[0].body) for both in (old.pages, pages))
-            records = {page_key(record["url"]): record for record in before["records"]}
-            known, differing = {*records, *before["unread"]}, set(now["read_differently"])
-            for record in now["records"]:
-                if record["url"] in differing and (key := page_key(record["url"])) in known:
-                    records[key] = record
-            body = json.dumps(before | {"records": list(records.values())}).encode()
-            old = replace(old, pages=(replace(old.pages[0], body=body), *old.pages[1:]))
+            old = replace(old, pages=with_current_hashes(old.pages, pages))
         return super().decide(old, pages, *args, **keys)
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
