@@ -42,6 +42,7 @@ NAMES = {
     "fetch": "Page fetch",
     "handlers.http": "HttpDownloadHandler",
     "jobs.client": "JobsClient ServiceError",
+    "middlewares.pacing": "PacingMiddleware",
     "pipelines": "CsvPipeline JsonlPipeline NotifyPipeline SqlitePipeline StdoutPipeline"
     " WebhookPipeline WsPipeline",
     "poll.base": "Pollable PollResult decide_changed fingerprint",
