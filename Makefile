@@ -46,7 +46,7 @@ lint: .venv/.dev
 	$(BIN)/mypy --strict ujin spiders middlewares pipelines
 
 ## TRACES=file adds the replay of recorded change times. PAGES=folder gives real pages to extract.
-## SHOPS=folder gives labelled product pages.
+## SHOPS=folder gives labelled product pages, and TYPES=folder labelled pages of several types.
 bench: .venv/.dev programs .venv/urlwatch
 	$(BIN)/python -m benchmarks.sweep
 	$(BIN)/python -m benchmarks.peers .venv/urlwatch/bin/python
@@ -57,10 +57,13 @@ bench: .venv/.dev programs .venv/urlwatch
 	$(BIN)/python -m benchmarks.dashboard
 	$(BIN)/python -m benchmarks.extraction $(if $(PAGES),"$(PAGES)")
 	$(if $(PAGES),$(if $(wildcard $(PAGES)/truth.json),$(BIN)/python -m benchmarks.content "$(PAGES)"))
+	$(if $(TYPES),$(BIN)/python -m benchmarks.content "$(TYPES)" --types)
 	$(if $(SHOPS),$(BIN)/python -m benchmarks.shops "$(SHOPS)")
 	$(BIN)/python -m benchmarks.crawling $(if $(SITE),"$(SITE)")
+	$(BIN)/python -m benchmarks.incremental
 	$(BIN)/python -m benchmarks.rendering
 	$(if $(TRACES),$(BIN)/python -m benchmarks.cadence "$(TRACES)")
+	$(if $(TRACES),$(BIN)/python -m benchmarks.budget "$(TRACES)")
 
 ## Each limit at its real size, and then ten minutes of faults.
 soak: .venv/.dev

@@ -1,5 +1,6 @@
 """Explains when and why a target is next polled, and which of its events are stuck."""
 
+import json
 import math
 from typing import Any
 
@@ -30,13 +31,15 @@ def why(database: Database, target: str, key: str, now: float, *, paused: bool) 
         reasons.append(f"It has been due for {late}, so it is paused, or nothing is polling it.")
     if host and host.interval >= 0.5:
         reasons.append(f"Requests to {state.host} are kept {duration(host.interval)} apart.")
+    if state.moves and (addresses := [*json.loads(state.moves)[1].values()]):
+        reasons.append(f"It follows a permanent redirect to {addresses[-1]}.")
     return {
         "key": key,
         "outcome": "skipped" if state.skipped else state.outcome,
         "error": state.skipped or state.error,
         "polled_at": state.polled_at or None,
         "changed_at": state.changed_at or None,
-        "next_due": max(state.next_due, held_until) if is_due else None,
+        "next_due": next_poll(state.next_due, held_until, schedule) if is_due else None,
         "interval": state.delay if schedule and schedule.mode == "adaptive" else None,
         "polls": state.polls,
         "changes": state.changes,
@@ -45,6 +48,13 @@ def why(database: Database, target: str, key: str, now: float, *, paused: bool) 
         "minor": _minor(database, target),
         "undelivered": Backlog(database).undelivered(target),
     }
+
+
+def next_poll(due: float, held_until: float, schedule: Schedule | None) -> float:
+    """Return when a target is really fetched, which is not while its host is held."""
+    if held_until <= due:
+        return due
+    return schedule.next_active(held_until) if schedule else held_until
 
 
 def _minor(database: Database, target: str) -> dict[str, Any] | None:
@@ -87,7 +97,11 @@ def _reasons(state: TargetState, schedule: Schedule | None, now: float) -> list[
     if schedule is None:  # not polled since an upgrade
         return [f"Its learned interval is {duration(state.delay)}."]
     hours = [f"It is polled only within {', '.join(schedule.active)}, in {schedule.timezone}."]
-    return _learned(state, schedule) + hours * bool(schedule.active)
+    reasons = _learned(state, schedule)
+    if state.next_due > schedule.next_active(state.polled_at + state.delay) + 1:
+        wait = duration(state.next_due - state.polled_at)
+        reasons.append(f"The source says that it stays fresh for longer, so the wait is {wait}.")
+    return reasons + hours * bool(schedule.active)
 
 
 def _learned(state: TargetState, schedule: Schedule) -> list[str]:
