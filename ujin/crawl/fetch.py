@@ -229,7 +229,7 @@ def _cheaper_modes(spec: CrawlSpec, modes: Sequence[str]) -> dict[str, str]:
     """Return the extraction modes that give a crawl what it needs of some others, for less."""
     if not {"outline", "article"} <= set(modes):
         return {}
-    article = "crawl_article"
+    article = "article"
     if "markdown" in modes:  # the search should find what the file says, if there is a search
         needs_text = spec.mode == "persist" or spec.summarize
         article = "folder_article" if needs_text else "bare_article"

@@ -14,7 +14,7 @@ from ujin.extract.dates import utc
 from ujin.extract.document import Document, Source
 from ujin.extract.jsonld import names_in, types_of
 from ujin.extract.metadata import extract_metadata
-from ujin.extract.text import html_to_text, main_content, text_of
+from ujin.extract.text import html_to_text, text_of
 from ujin.extract.tree import select
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def article(
 ) -> dict[str, Any] | None:
     """Return the article by the first strategy that finds text. Each regex may take `seconds`.
 
-    A `text` that is given stands in for trafilatura's.
+    A `text` that is given stands in for the main text, which then need not be found.
     """
     strategies: dict[str, Callable[[], Parts]] = {
         "jsonld": lambda: _from_jsonld(page),

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 Fields = dict[str, Any]
 
-_LONG_DOCUMENT = 30_000
-
 
 @dataclass(frozen=True)
 class ExtractOptions:
@@ -57,23 +55,13 @@ def _article(page: Document, options: ExtractOptions) -> Fields:
 
 
 def _crawled_article(takes_container: Callable[[Document], bool]) -> Callable[..., Fields]:
-    """Build an `article` mode that skips trafilatura for some pages, and takes their whole text."""
+    """Build an `article` mode that takes the whole text of some pages' containers, to be quick."""
 
     def read(page: Document, options: ExtractOptions) -> Fields:
         text = page.container_text if takes_container(page) else ""
         return {"article": article(page, options.rule, options.regex_secs, text)}
 
     return read
-
-
-def _has_container(page: Document) -> bool:
-    return page.container is not page.root
-
-
-def _is_long_document(page: Document) -> bool:
-    """Return whether a page is one that trafilatura would take long over, to leave little out."""
-    is_long = _has_container(page) and len(page.container_text) >= _LONG_DOCUMENT
-    return is_long and not is_declared_article(page)
 
 
 def _auto(page: Document, options: ExtractOptions) -> Fields:
@@ -112,7 +100,6 @@ MODES: dict[str, Callable[[Document, ExtractOptions], Fields]] = {
     # The rest are for crawls alone.
     "outline": _plain("outline", outline),
     "light_outline": _plain("outline", light_outline),
-    "crawl_article": _crawled_article(_is_long_document),
-    "folder_article": _crawled_article(_has_container),
+    "folder_article": _crawled_article(lambda page: page.container is not page.root),
     "bare_article": _crawled_article(lambda page: True),
 }
