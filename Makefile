@@ -59,7 +59,7 @@ bench: .venv/.dev programs .venv/urlwatch
 	$(if $(PAGES),$(if $(wildcard $(PAGES)/truth.json),$(BIN)/python -m benchmarks.content "$(PAGES)"))
 	$(if $(TYPES),$(BIN)/python -m benchmarks.content "$(TYPES)" --types)
 	$(if $(SHOPS),$(BIN)/python -m benchmarks.shops "$(SHOPS)")
-	$(BIN)/python -m benchmarks.crawling
+	$(BIN)/python -m benchmarks.crawling $(if $(SITE),"$(SITE)")
 	$(BIN)/python -m benchmarks.incremental
 	$(BIN)/python -m benchmarks.rendering
 	$(if $(TRACES),$(BIN)/python -m benchmarks.cadence "$(TRACES)")

@@ -6,7 +6,7 @@ from typing import Any
 
 from ujin.extract.decode import decode
 from ujin.extract.jsonld import read_jsonld
-from ujin.extract.text import absolute, base_url
+from ujin.extract.text import absolute, base_url, content_lines, main_content
 from ujin.extract.tree import Element, parse_html
 
 _MAX_CACHED_SIZE = 4 * 1024 * 1024
@@ -18,6 +18,7 @@ class Document:
 
     def __init__(self, source: str, url: str = "") -> None:
         self.source, self.url = source, url
+        self._joined: dict[str, str] = {}
 
     @classmethod
     def of(cls, html: "Source", url: str = "") -> "Document":
@@ -39,6 +40,15 @@ class Document:
     @cached_property
     def base(self) -> str:
         return base_url(self.root, self.url)
+
+    @cached_property
+    def container(self) -> Element:
+        """The element that holds the main content, which is the root if no other clearly does."""
+        return main_content(self.root)
+
+    @cached_property
+    def container_text(self) -> str:
+        return "\n".join(content_lines(self.container))
 
     @cached_property
     def metas(self) -> dict[str, str]:
@@ -69,11 +79,20 @@ class Document:
         if not href or not (href := href.strip()):
             return None
         if not href.startswith(("https://", "http://")) or not href.isprintable():
-            href = absolute(href, self.base)
+            href = self._absolute(href)
         scheme, colon, _ = href.partition("/")[0].partition(":")
         if not colon:  # Still relative: either there is no base, or joining to it failed.
             return None if self.base.startswith(("https://", "http://")) else href
         return href if scheme.lower() in ("http", "https") else None
+
+    def _absolute(self, href: str) -> str:
+        """Join a link to the base. A long page links to the same few pages many times."""
+        address, _, fragment = href.partition("#")
+        if not (fragment and href.isprintable()):
+            return absolute(href, self.base)
+        if address not in self._joined:
+            self._joined[address] = absolute(f"{address}#x", self.base).removesuffix("x")
+        return self._joined[address] + fragment
 
 
 Source = str | bytes | Document

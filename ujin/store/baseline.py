@@ -29,6 +29,8 @@ class Page:
     max_age: float = 0.0
     #: A WebP image of a rendered page, if one was asked for. It is stored apart from the page.
     screenshot: bytes | None = field(default=None, compare=False, repr=False)
+    #: False for a page that only the baseline needs, and that no past version is to keep.
+    in_history: bool = True
 
 
 class Validators(NamedTuple):

@@ -505,6 +505,26 @@ MIGRATIONS: list[tuple[str, ...]] = [
             FOREIGN KEY (target, version) REFERENCES snapshots (target, version)
                 ON DELETE CASCADE ON UPDATE CASCADE
         )""",
+        # The start of the last request that any process has booked, for each host with a gap.
+        """CREATE TABLE turns (
+            name TEXT PRIMARY KEY,      -- of the host, or of a download slot
+            starts_at REAL NOT NULL
+        ) WITHOUT ROWID""",
+        "CREATE INDEX hosts_by_trouble ON hosts (max(held_until, slowed_at))"
+        " WHERE max(held_until, slowed_at) > 0",
+        # Used in the database that a crawl keeps in its folder of Markdown files.
+        """CREATE TABLE folder_pages (
+            id TEXT PRIMARY KEY,        -- a hash of the page's key, which may hold a secret
+            url TEXT NOT NULL,
+            scope TEXT,                 -- of the crawl that last met it, if that is known
+            outcome TEXT,               -- NULL until the current crawl meets it
+            moved_to TEXT,              -- the id of the page that it redirects to
+            path TEXT UNIQUE,           -- NULL if it has no file
+            written TEXT,               -- the checksum of the file as it was last written,
+            listed TEXT,                -- and as it was last listed among the changes
+            content BLOB,               -- these two are compressed JSON
+            reading BLOB
+        )""",
     ),
 ]
 
