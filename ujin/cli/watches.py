@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -46,11 +46,17 @@ def list_(
             ", ".join(row["tags"]),
             row["state"],
             local_time(row["changed_at"]) if row["changes"] > 1 and row["changed_at"] else "",
-            f"{row['outcome']}: {row['error']}" if row["state"] == "failing" else "",
+            _failure(row) if row["state"] == "failing" else "",
         ]
         for row in rows
     )
     return table(["target", "tags", "state", "last change", "error"], cells)
+
+
+def _failure(row: dict[str, Any]) -> str:
+    """Say why a target fails. Its poll has succeeded if only some of its shops are down."""
+    is_partial = row["outcome"] in ("changed", "unchanged")
+    return f"{'in part' if is_partial else row['outcome']}: {row['error']}"
 
 
 def changes(

@@ -150,8 +150,7 @@ class DeliveryWorker:
         self._next_report = time.monotonic() + _REPORT_SECS
 
         def compose(stuck: StuckDelivery) -> PendingEvents:
-            outputs = self._outputs_of(stuck.entry.target)
-            return undelivered(stuck, outputs) if outputs else PendingEvents()
+            return undelivered(stuck, [*filter(None, map(self._outputs_of, stuck.entry.targets))])
 
         return await self._db.run(self._notices.report, self._outputs_of, compose)
 

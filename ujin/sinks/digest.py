@@ -34,30 +34,39 @@ def compose_digest(event: dict[str, Any]) -> Message:
 
 
 def _name(change: dict[str, Any]) -> str:
-    return watch_name(change, change["name"])
+    """Return a watch's name. One that has never been read has no URL but the one in its key."""
+    name = change["name"] or ""
+    url = change["url"] or (name if name.startswith(("http://", "https://")) else None)
+    return watch_name(change | {"url": url}, name)
 
 
 def _lines(change: dict[str, Any]) -> Iterator[str]:
     """Yield a watch's name with its first difference and its URL, and then a few more."""
     diff, told, more = change["diff"], [clip(text, 300) for text in change["messages"]], 0
-    if diff and not any(edit["field"] == "fingerprint" for edit in diff["changed"]):
+    if "untold" in change:  # a template has worded the change, so the diff would only repeat it
+        more = change["untold"]
+    elif diff and not any(edit["field"] == "fingerprint" for edit in diff["changed"]):
         phrases, more = first_phrases(
             diff, change["payload"], _LINES_PER_WATCH, change["url"] or "?"
         )
         told += map(plain_text, phrases)
     first, *rest = told or [diff["summary"] or f"changed {change['count']} times, and is as it was"]
-    yield f"• {_name(change)}: {first} {change['url'] or ''}".rstrip()
+    name = _name(change)
+    yield f"• {name}: {first.removeprefix(f'{name}: ')} {change['url'] or ''}".rstrip()
     yield from (f"    {line}" for line in rest)
     if more:
         yield f"    … and {more} more"
 
 
-def _health(health: dict[str, Any]) -> str:
+def _health(health: dict[str, Any]) -> str | None:
     """Return a line such as "147 healthy, 3 blind", with the reason for each blind watch."""
+    if not any(health.values()):  # the last digest of a sink that no watch has any more
+        return None
     blind = health["blind"]
-    counts = [f"{health['healthy']} healthy", f"{len(blind)} blind"]
+    counts = [f"{health['healthy']} healthy"]
     counts += [f"{health['paused']} paused"] * bool(health["paused"])
     counts += [f"{health['new']} not polled yet"] * bool(health["new"])
+    counts.append(f"{len(blind)} blind")
     reasons = [
         f"{_name(watch | {'job_id': watch['key']})} ({clip(watch['error'] or 'unknown', 80)})"
         for watch in blind[:_MAX_BLIND]

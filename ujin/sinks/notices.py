@@ -44,8 +44,8 @@ def merged(entries: Sequence[OutboxEntry], names: Sequence[str | None]) -> dict[
     return {"event": "notices", "id": id, "ts": notices[-1].get("ts"), "notices": notices}
 
 
-def undelivered(stuck: StuckDelivery, outputs: Outputs) -> PendingEvents:
-    """Return the notice that tells a target's other sinks of an event stuck at one sink."""
+def undelivered(stuck: StuckDelivery, outputs: Sequence[Outputs]) -> PendingEvents:
+    """Return the notice of an event stuck at one sink, for the other sinks of its targets."""
     entry, sink = stuck.entry, stuck.entry.sink
     event = {
         "event": "undelivered",
@@ -57,6 +57,6 @@ def undelivered(stuck: StuckDelivery, outputs: Outputs) -> PendingEvents:
         "to": shown(sink.config, host_only=True),
         "error": without_secrets(stuck.error, sink.config),
     }
-    others = [other for other in outputs.sinks if other.id != sink.id and not outputs.quiet]
-    stuck_sinks = [one for one in outputs.sinks if one.id == sink.id]
-    return PendingEvents([event], others, skipped=stuck_sinks)
+    told = {other.id: other for one in outputs if not one.quiet for other in one.sinks}
+    stuck_sinks = [own] if (own := told.pop(sink.id, None)) else []
+    return PendingEvents([event], [*told.values()], skipped=stuck_sinks)

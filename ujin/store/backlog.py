@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ujin.store.addresses import SinkRef
 from ujin.store.database import Database
+from ujin.store.digests import DIGEST
 from ujin.store.outbox import AT_ONCE, ROWS, describe_rows, read_entries, redirect, remove, reorder
 from ujin.store.snapshots import StoredTarget
 
@@ -112,6 +113,12 @@ class Backlog:
             columns = ", ".join(StoredTarget._fields)
             query = f"SELECT seq, {columns} FROM outbox JOIN targets ON id = target"
             targets = {row[0]: StoredTarget._make(row[1:]) for row in db.execute(query)}
+            # A digest stands under the first of its targets that is still there.
+            query = f"SELECT {columns} FROM targets WHERE id = ? AND removed_at ISNULL"
+            for entry in read_entries(db, "target = ?", DIGEST):
+                stored = (row for target in entry.targets for row in db.execute(query, [target]))
+                if row := next(stored, None):
+                    targets[entry.seq] = StoredTarget._make(row)
             rows = describe_rows(db, "1 ORDER BY seq")
         return [BacklogEntry(seq, targets.get(seq), row) for seq, row in rows.items()]
 

@@ -7,13 +7,17 @@ gathered into the outbox, so a kill neither loses nor repeats any of it.
 import math
 import sqlite3
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ujin.diff.net import net_diff
-from ujin.store.addresses import SinkRef
+from ujin.store.addresses import SinkRef, successors
 from ujin.store.destinations import plan_of
 from ujin.store.history import packed, unpacked
+from ujin.store.watches import name_and_tags, rows_sending_to, watches_in
+
+#: Digests wait in the outbox under this in the place of a target. Each lists its own `targets`.
+DIGEST = "digest"
 
 #: Of one watch's events that a `template` has worded, a digest keeps this many.
 _MAX_MESSAGES = 5
@@ -47,9 +51,61 @@ def gather(db: sqlite3.Connection, target: str, sink: SinkRef, event: dict[str, 
         waiting["diff"] = net_diff(waiting["diff"], diff) if waiting["diff"] else diff
         waiting["count"] += 1
     worded = (event.get(name) for name in ("message", "summary", "reason"))
-    waiting["messages"] = [*waiting["messages"], *filter(None, worded)][-_MAX_MESSAGES:]
+    messages = [*waiting["messages"], *filter(None, worded)]
+    waiting["messages"] = messages[-_MAX_MESSAGES:]
+    if str(event.get("message") or "").strip():
+        waiting["untold"] = waiting.get("untold", 0) + len(messages[:-_MAX_MESSAGES])
+    else:
+        waiting.pop("untold", None)
     waiting |= {name: event.get(name) for name in ("job_id", "url", "payload")}
     db.execute("REPLACE INTO digest_changes VALUES (?, ?, ?)", (sink.id, target, packed(waiting)))
+
+
+def follow_edits(
+    db: sqlite3.Connection,
+    current: Mapping[str, Sequence[SinkRef]],
+    queued: Mapping[SinkRef, Collection[str]],
+    incomplete: Collection[str],
+) -> dict[SinkRef, SinkRef]:
+    """Find what each digest's sink was edited into, and give that one the waiting changes.
+
+    `current` gives the sinks of each target, and must not be registered yet. `queued` gives the
+    targets of each sink's digests in the outbox. Only a sink of those targets, or of those whose
+    changes wait, can be a successor, so that no digest reaches somebody else.
+    """
+    query = "SELECT id, kind, config, operator FROM digests"
+    known = [SinkRef(*row[:3], bool(row[3])) for row in db.execute(query).fetchall()]
+    ids = [sink.id for sink in known]
+    gone = {sink: ids for sink in (*known, *queued) if not rows_sending_to(db, sink.id)}
+    moves = {}
+    for old in gone:
+        waiting = db.execute("SELECT target FROM digest_changes WHERE sink = ?", [old.id])
+        targets = {*queued.get(old, ()), *(target for (target,) in waiting)}
+        sinks = {sink for target in targets for sink in current.get(target, ())}
+        new = successors(gone, [sink for sink in sinks if plan_of(db, sink)]).get(old)
+        if new and new.id not in incomplete:
+            moves[old] = new
+            _hand_over(db, old, new)
+        # A sink's config may hold a secret, so it is not kept once nothing waits for it.
+        db.execute(
+            "DELETE FROM digests WHERE id = ?1"
+            " AND NOT EXISTS (SELECT 1 FROM digest_changes WHERE sink = ?1)",
+            [old.id],
+        )
+    return moves
+
+
+def _hand_over(db: sqlite3.Connection, old: SinkRef, new: SinkRef) -> None:
+    """Move the waiting changes, which are then due as soon as either sink would send them."""
+    plan, now = plan_of(db, new), time.time()
+    assert plan
+    register(db, [new], now)
+    db.execute("UPDATE OR IGNORE digest_changes SET sink = ? WHERE sink = ?", (new.id, old.id))
+    db.execute(
+        "UPDATE digests SET due = min(old.due, ?), minor_changes = old.minor_changes"
+        " FROM digests AS old WHERE digests.id = ? AND old.id = ? AND old.due NOTNULL",
+        (plan.due(now), new.id, old.id),
+    )
 
 
 def next_due(db: sqlite3.Connection) -> float:
@@ -58,19 +114,17 @@ def next_due(db: sqlite3.Connection) -> float:
     return math.inf if due is None else due
 
 
-def take_due(
-    db: sqlite3.Connection, now: float, watches_of: Callable[[str], list[dict[str, Any]]]
-) -> list[tuple[SinkRef, dict[str, Any]]]:
+def take_due(db: sqlite3.Connection, now: float) -> list[tuple[SinkRef, dict[str, Any]]]:
     """Empty the digests that are due, and return an event for each."""
     query = "SELECT id, kind, config, operator, due, health_due, minor_changes FROM digests"
     rows = db.execute(f"{query} WHERE due <= ?1 OR health_due <= ?1", [now]).fetchall()
     events = []
     for *ref, due, health_due, minor_before in rows:
         sink = SinkRef(ref[0], ref[1], ref[2], bool(ref[3]))
-        plan, watches = plan_of(db, sink), watches_of(sink.id)
+        plan, watches = plan_of(db, sink), watches_in(db, sink=sink.id)
         # A health message takes the waiting changes along, or it would say that there are none.
-        query = "DELETE FROM digest_changes WHERE sink = ? RETURNING body"
-        changes = [unpacked(body) for (body,) in db.execute(query, [sink.id]).fetchall()]
+        query = "DELETE FROM digest_changes WHERE sink = ? RETURNING target, body"
+        changes = {row: unpacked(body) for row, body in db.execute(query, [sink.id]).fetchall()}
         minor = sum(watch["minor_changes"] for watch in watches)
         if watches and plan:
             next_health = plan.next_health(now) if health_due <= now else health_due
@@ -79,17 +133,19 @@ def take_due(
         else:  # the sink was edited or removed, and this is the last that it had waiting
             db.execute("DELETE FROM digests WHERE id = ?", [sink.id])
         if watches or changes:
-            head = {"event": "digest", "id": f"{sink.id}-{min(due or math.inf, health_due):.3f}"}
-            counts = {"job_id": "digest", "ts": now, "minor": max(0, minor - int(minor_before))}
-            events.append((sink, head | counts | _contents(changes, watches)))
+            id = f"{sink.id}-{min(due or math.inf, health_due):.3f}"
+            head: dict[str, Any] = {"event": "digest", "id": id}
+            head["targets"] = sorted({*changes, *rows_sending_to(db, sink.id)})
+            counts = {"job_id": DIGEST, "ts": now, "minor": max(0, minor - int(minor_before))}
+            events.append((sink, head | counts | _contents(db, changes, watches)))
     return events
 
 
-def _contents(changes: list[dict[str, Any]], watches: list[dict[str, Any]]) -> dict[str, Any]:
-    by_key = {watch["key"]: watch for watch in watches}
-    for change in changes:
-        watch = by_key.get(change["job_id"], {})
-        change |= {"name": watch.get("name"), "tags": watch.get("tags", [])}
+def _contents(
+    db: sqlite3.Connection, changes: dict[str, dict[str, Any]], watches: list[dict[str, Any]]
+) -> dict[str, Any]:
+    """Return the changes under their targets' present names and tags, and the watches' health."""
+    named = [change | name_and_tags(db, row) for row, change in changes.items()]
     states = [watch["state"] for watch in watches]
     blind = [
         {name: watch[name] for name in ("key", "name", "url", "outcome", "error")}
@@ -97,4 +153,4 @@ def _contents(changes: list[dict[str, Any]], watches: list[dict[str, Any]]) -> d
         if watch["state"] == "failing"
     ]
     health = {state: states.count(state) for state in ("healthy", "paused", "new")}
-    return {"changes": changes, "health": health | {"blind": blind}}
+    return {"changes": named, "health": health | {"blind": blind}}

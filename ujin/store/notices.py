@@ -10,6 +10,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from ujin.store.database import Database
+from ujin.store.digests import DIGEST
 from ujin.store.outbox import AT_ONCE, OutboxEntry, PendingEvents, enqueue, read_entries
 
 # A row is worth a notice once it is parked, or has failed three times and for 15 minutes.
@@ -75,7 +76,13 @@ class Notices:
                 "SELECT target, sink FROM outbox GROUP BY target, sink"
                 f" HAVING total(reported_at) = 0 AND max({_STUCK})"
             ).fetchall()
-            lanes = [lane for lane in lanes if knows(lane[0]) and _stuck_delivery(db, *lane)]
+            lanes = [
+                lane
+                for lane in lanes
+                if (lane[0] == DIGEST or knows(lane[0]))
+                and (stuck := _stuck_delivery(db, *lane))
+                and any(map(knows, stuck.entry.targets))
+            ]
         for lane in lanes:
             with self._db.writing() as db:
                 # Check again under the write lock, since another process may have reported it.

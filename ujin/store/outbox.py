@@ -19,10 +19,9 @@ from ujin.store.addresses import SinkRef as SinkRef
 from ujin.store.addresses import shown, successors
 from ujin.store.database import Database, as_dicts
 from ujin.store.destinations import plan_of
-from ujin.store.digests import gather, next_due, register, take_due
+from ujin.store.digests import DIGEST, follow_edits, gather, next_due, register, take_due
 from ujin.store.history import packed, remember, unpacked
 from ujin.store.series import save_states
-from ujin.store.watches import watches_in
 
 #: The due time of a row that is to go at once, even if it is a notice that could wait for others.
 AT_ONCE = 0.0
@@ -63,6 +62,11 @@ class OutboxEntry(NamedTuple):
     def is_notice(self) -> bool:
         return is_notice(self.event)
 
+    @property
+    def targets(self) -> list[str]:
+        """The row ids of the targets that the event tells of. Only a digest has several."""
+        return self.event.get("targets", []) if self.target == DIGEST else [self.target]
+
 
 class PendingEvents(NamedTuple):
     """The events that one change or notice has produced, to be stored in one transaction."""
@@ -88,7 +92,8 @@ def enqueue(db: sqlite3.Connection, target: str, pending: PendingEvents) -> None
     if pending.states:
         save_states(db, target, pending.states)
     gathering = [sink for sink in pending.sinks if (plan := plan_of(db, sink)) and plan.digest]
-    if gathering and not (pending.events and pending.events[0].get("event") == "digest"):
+    # A digest has no line for alerts that another sink does not take, so that notice goes at once.
+    if gathering and not any(e.get("event") in ("digest", "undelivered") for e in pending.events):
         for sink, event in product(gathering, filter(has_news, pending.events)):
             gather(db, target, sink, event)
         others = [sink for sink in pending.sinks if sink not in gathering]
@@ -142,9 +147,9 @@ class Outbox:
             if next_due(db) > now:
                 return False
         with self._db.writing() as db:
-            due = take_due(db, now, lambda sink: watches_in(db, sink=sink))
+            due = take_due(db, now)
             for sink, event in due:
-                enqueue(db, "digest", PendingEvents([event], [sink]))
+                enqueue(db, DIGEST, PendingEvents([event], [sink]))
         return bool(due)
 
     def due(self, sink: str, now: float, limit: int) -> list[OutboxEntry]:
@@ -233,6 +238,7 @@ class Outbox:
             for (target,) in db.execute("SELECT DISTINCT target FROM outbox").fetchall():
                 if target in current:
                     _readdress(db, target, current[target], incomplete)
+            _readdress_digests(db, current, incomplete)
 
     def counts(self) -> tuple[int, int]:
         """Return how many deliveries are pending, and how many are parked."""
@@ -350,6 +356,17 @@ def _readdress(
         )
         rows = db.execute("SELECT seq FROM outbox WHERE target = ? AND sink = ?", (target, old.id))
         redirect(db, [seq for (seq,) in rows], new)
+
+
+def _readdress_digests(
+    db: sqlite3.Connection, current: Mapping[str, Sequence[SinkRef]], incomplete: Collection[str]
+) -> None:
+    newest = "seq IN (SELECT max(seq) FROM outbox WHERE target = ? GROUP BY sink)"
+    queued = {entry.sink: entry.targets for entry in read_entries(db, newest, DIGEST)}
+    for old, new in follow_edits(db, current, queued, incomplete).items():
+        rows = db.execute("SELECT seq FROM outbox WHERE target = ? AND sink = ?", (DIGEST, old.id))
+        if seqs := [seq for (seq,) in rows]:
+            redirect(db, seqs, new)
 
 
 def _clear_report(db: sqlite3.Connection, target: str, sink: str, queued_at: float) -> None:

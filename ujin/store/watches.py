@@ -16,6 +16,8 @@ _CURRENT = (
 )
 _TAGGED = "(:tag ISNULL OR :tag IN (SELECT value FROM json_each(about, '$.tags')))"
 _AMONG = "(:among ISNULL OR targets.id IN (SELECT value FROM json_each(:among)))"
+# A target's traits hold the start of each of its sinks' ids.
+_HAS_SINK = "instr(traits, substr(:sink, 1, 8))"
 _NAME = "coalesce(json_extract(about, '$.name'), key)"
 _TAGS = "coalesce(json_extract(about, '$.tags'), '[]')"
 # A pause or a resume holds until the target's own `enabled` is edited.
@@ -82,6 +84,19 @@ class Watches:
             return sorted(tag for (tag,) in db.execute(f"{query} WHERE removed_at ISNULL"))
 
 
+def name_and_tags(db: sqlite3.Connection, row: str) -> dict[str, Any]:
+    """Return a target's `name` and `tags`, even if it has been removed."""
+    found = db.execute(f"SELECT {_NAME}, {_TAGS} FROM targets WHERE id = ?", [row]).fetchone()
+    name, tags = found or (None, "[]")
+    return {"name": name, "tags": json.loads(tags)}
+
+
+def rows_sending_to(db: sqlite3.Connection, sink: str) -> list[str]:
+    """Return the row ids of the targets that have a sink."""
+    query = f"SELECT id FROM targets WHERE {_CURRENT} AND {_HAS_SINK}"
+    return [row for (row,) in db.execute(query, {"sink": sink})]
+
+
 def watches_in(
     db: sqlite3.Connection,
     tag: str | None = None,
@@ -98,8 +113,7 @@ def watches_in(
         " nullif(polled_at, 0) AS polled_at, nullif(changed_at, 0) AS changed_at,"
         " nullif(nullif(next_due, 0), 9e999) AS next_due, polls, changes, minor_changes"
         f" FROM targets WHERE {_CURRENT} AND {_TAGGED} AND (NOT :failing OR state = 'failing')"
-        # A target's traits hold the start of each of its sinks' ids.
-        " AND (:sink ISNULL OR instr(traits, substr(:sink, 1, 8))) ORDER BY key",
+        f" AND (:sink ISNULL OR {_HAS_SINK}) ORDER BY key",
         {"tag": tag, "failing": failing, "sink": sink},
     )
     return as_dicts(rows, "tags")
