@@ -23,7 +23,13 @@ from ujin.poll.doubts import size_of
 from ujin.poll.forms import RequestKeys, request_identity, submit
 from ujin.poll.source import Comparison, Reading, StoredReading
 from ujin.poll.view import CompareKeys, View, view
-from ujin.poll.web import WebConfig, WebSource, hinting_at_scripts, keeping_login, recipe_identity
+from ujin.poll.web import (
+    RenderableConfig,
+    WebSource,
+    hinting_at_scripts,
+    keeping_login,
+    recipe_identity,
+)
 from ujin.session import Session
 from ujin.store.baseline import Page, Validators
 
@@ -32,7 +38,7 @@ RECENT = 20
 _SOON_SECS = 6 * 3600
 
 
-class PageConfig(WebConfig, RequestKeys, CompareKeys):
+class PageConfig(RenderableConfig, RequestKeys, CompareKeys):
     actions: Actions = ()
 
     @model_validator(mode="after")
@@ -64,8 +70,9 @@ class PageSource(WebSource[PageConfig]):
 
     def rendering(self, session: Session) -> Render | None:
         if self.config.actions:
-            return Render(backend="browser", actions=self.config.actions)
-        return page_rendering(session, self.url, self.config.render)
+            render = Render(backend="browser", actions=self.config.actions)
+            return render.with_illustration() if self.config.screenshot else render
+        return page_rendering(session, self.url, self.config.render, self.config.screenshot)
 
     @property
     def grades(self) -> bool:
