@@ -164,5 +164,6 @@ def test_a_service_has_a_targets_file_s_state_and_the_same_filters(site, serve):
     assert "office-0" in service.get("/ui")
     slip = job(part("site", url=site()), transform=[])
     assert "did you mean 'transforms'" in str(service.post("/jobs", slip, status=422))
+    service.post("/jobs/office-3/pause")
     service.stop()
-    assert [row["outcome"] for row in sweep(code=3).values()].count("unchanged") == 3
+    assert [row["outcome"] for row in sweep().values()] == ["unchanged"] * 3

@@ -26,6 +26,8 @@ from ujin.session.resources import Resources
 from ujin.sinks.destinations import unknown_destinations
 from ujin.sinks.routing import LoadedOutputs
 from ujin.store import Run
+from ujin.store.jobs import JobStore
+from ujin.store.owners import JOBS
 
 _SAVE_SECS = 1.0
 _SHUTDOWN_SECS = 2.0
@@ -58,6 +60,8 @@ class Poller:
         self._rng, self._sleep = rng or Random(), sleep
         self._robots_by_default = resources.respect_robots
         self._due_times: DueQueue | None = None
+        #: The targets of the file that were paused or resumed while `ujin jobs-serve` had it.
+        self._switches: dict[str, bool] = {}
         #: Whether polls and deliveries may be in flight at the end, as they are after a run.
         self._unfinished = False
         self._session: Session
@@ -82,6 +86,11 @@ class Poller:
         for problem in await unknown_destinations((j.outputs for j in plan.jobs), self.resources):
             raise ConfigError(problem)
         await self.target_set.replace(plan.jobs, owner)
+        if owner:
+            database = self.resources.database
+            self._switches = await database.run(JobStore(database, JOBS).switches, owner)
+            for target in self.target_set.targets.values():
+                target.scheduled = self._is_enabled(target)
         self.set_pace(plan.pace)
         if self._due_times:
             self._due_times.rebuild()
@@ -178,7 +187,10 @@ class Poller:
         return [target for target in self.enabled() if target.next_due <= now]
 
     def enabled(self) -> list[Target]:
-        return [target for target in self.target_set.targets.values() if target.job.enabled]
+        return [target for target in self.target_set.targets.values() if self._is_enabled(target)]
+
+    def _is_enabled(self, target: Target) -> bool:
+        return self._switches.get(target.key, target.job.enabled)
 
     async def run(self, stop: asyncio.Event, max_ticks: int | None = None) -> None:
         """Poll each target when it is due. A tick is a moment at which some target is due."""

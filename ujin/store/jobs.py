@@ -75,6 +75,20 @@ class JobStore:
         with self._db.writing() as db:
             return self._write(db, job, enabled=enabled, written=written)
 
+    def switches(self, owner: str) -> dict[str, bool]:
+        """Return what pause or resume last set for the targets of a file, by key.
+
+        A key that another file or job has too is left out, since the pause may have meant that one.
+        """
+        query = (
+            "SELECT jobs.id, enabled FROM jobs JOIN targets ON key = jobs.id"
+            " WHERE realm = ?1 AND spec ISNULL AND owner = ?2 AND removed_at ISNULL"
+            " AND written = (json_extract(about, '$.disabled') ISNULL) AND jobs.id NOT IN"
+            " (SELECT key FROM targets WHERE owner != ?2 AND removed_at ISNULL)"
+        )
+        with self._db.reading() as db:
+            return {key: bool(enabled) for key, enabled in db.execute(query, (self.realm, owner))}
+
     def touch(self, job: str) -> None:
         """Raise the job's revision, so that other processes load it again."""
         with self._db.writing() as db:
