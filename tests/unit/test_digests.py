@@ -8,8 +8,10 @@ import pytest
 
 from ujin.config.environment import Options
 from ujin.diff import diff_values
+from ujin.diff.phrases import phrases
 from ujin.engine.target_set import TargetSet
 from ujin.jobs.targets import parse_targets
+from ujin.poll.product_diff import diff_product
 from ujin.sinks.digest import compose_digest
 from ujin.sinks.notices import undelivered
 from ujin.store import Database, Outbox, PendingEvents
@@ -109,6 +111,29 @@ async def test_a_template_s_messages_take_the_place_of_the_diff_and_the_rest_are
         setup.change(f"v{n}", f"v{n + 1}", message=f"News {n}")
     lines = [line.strip() for line in body(*setup.queued())[1:]]
     assert lines == ["• Fees: News 2", "News 3", "News 4", "News 5", "News 6", "… and 2 more"]
+
+
+async def test_the_events_of_one_change_keep_their_own_records_and_count_once(setup):
+    await setup.load(digest(OLD))
+    old, new = ([{"name": name, "count": n} for name in "AB"] for n in (1, 2))
+    diff = diff_values(old, new)
+    event = {"id": "1", "job_id": "Fees", "diff": diff | {"added": [{"name": "C"}]}}
+    pieces = [event | {"payload": record} for record in new]
+    setup.outbox.post(setup.target.id, PendingEvents(pieces, setup.target.job.outputs.sinks))
+    lines = [line.strip() for line in body(*setup.queued())[1:]]
+    assert lines == ["• Fees: A: count 1 → 2", "B: count 1 → 2", "+ C"]
+
+
+@pytest.mark.parametrize(("price_of_s", "told"), [(20, ["Shirt", "Shirt, M"]), (15, ["Shirt"])])
+def test_a_new_price_of_only_some_variants_names_them(price_of_s, told):
+    def shirt(*prices):
+        variants = [{"name": name, "price": n} for name, n in zip("SM", prices, strict=True)]
+        rest = {"currency": "EUR", "in_stock": True, "sources": {}}
+        return {"title": "Shirt", "price": min(prices), "variants": variants} | rest
+
+    new = shirt(price_of_s, 15)
+    lines = phrases(diff_product(shirt(20, 20), new), new, 9)
+    assert [line.partition(":")[0] for line in lines] == told
 
 
 def test_the_reasons_follow_the_count_of_the_blind_and_name_no_query():

@@ -69,11 +69,19 @@ def first_phrases(
 
 
 def _without_echoes(changes: list[FieldChange], payload: Any) -> list[FieldChange]:
-    """Leave out each variant's change of price that is just that of its product."""
+    """Leave out the variants' changes of price that are just that of their product.
+
+    If only some of the variants have that change, they stay, since they say which ones.
+    """
     if not (variants := variants_in(payload)):
         return changes
     own = [_sides(c) for c in changes if c["field"] == "price" and c["key"] not in variants]
-    return [c for c in changes if not (c["key"] in variants and _sides(c) in own)]
+    echoes = {
+        id(c): variants[c["key"]] for c in changes if c["key"] in variants and _sides(c) in own
+    }
+    echoing, listed = (Counter(v.get("shop") for v in one.values()) for one in (echoes, variants))
+    most = {shop for shop, count in echoing.items() if 2 * count > listed[shop]}
+    return [c for c in changes if not (id(c) in echoes and echoes[id(c)].get("shop") in most)]
 
 
 def fair_share(lines: list[Phrase], limit: int) -> list[Phrase]:

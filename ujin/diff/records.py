@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ujin.diff.data import label
 from ujin.diff.report import Diff, FieldChange
 from ujin.utils.values import dig, put
 
@@ -159,7 +160,10 @@ def _edited(
     holders |= {key: [variant] for key, variant in variants_in(payload).items()}
     for (key, prefix), group in groups.items():
         paths = [change["field"].removeprefix(prefix) for change in group]
-        candidates = [dig(payload, prefix[:-1])] if key is None else holders[key] or [payload]
+        if key is None:
+            candidates = [dig(payload, prefix[:-1])]
+        else:  # a payload that goes by another name is another record, as after `flatten`
+            candidates = holders[key] or [payload if label(payload, key) == str(key) else None]
         fitting = (r for r in candidates if dig(r, paths[0]) == group[0]["new"])
         new = next(fitting, None)
         if new is None:  # the payload has the record in another form, so piece it together

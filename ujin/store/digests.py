@@ -8,6 +8,7 @@ import math
 import sqlite3
 import time
 from collections.abc import Collection, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 from ujin.diff.net import net_diff
@@ -36,28 +37,33 @@ def register(db: sqlite3.Connection, sinks: Collection[SinkRef], now: float) -> 
             )
 
 
-def gather(db: sqlite3.Connection, target: str, sink: SinkRef, event: dict[str, Any]) -> None:
-    """Add an event to what a target has waiting for a sink's next digest."""
+def gather(
+    db: sqlite3.Connection, target: str, sink: SinkRef, events: Sequence[dict[str, Any]]
+) -> None:
+    """Add the events of one change to what a target has waiting for a sink's next digest."""
     plan, now = plan_of(db, sink), time.time()
     assert plan
     register(db, [sink], now)
     db.execute("UPDATE digests SET due = ? WHERE id = ? AND due ISNULL", (plan.due(now), sink.id))
-    if "event" in event and "payload" not in event:  # a notice, which the health line will tell
+    last = events[-1]
+    if "event" in last and "payload" not in last:  # a notice, which the health line will tell
         return
     query = "SELECT body FROM digest_changes WHERE sink = ? AND target = ?"
     row = db.execute(query, (sink.id, target)).fetchone()
     waiting = unpacked(row[0]) if row else {"count": 0, "diff": None, "messages": []}
-    if diff := event.get("matched") or event.get("diff"):
+    # The events that a transform has made of one change may each have its whole diff.
+    diffs = [diff for diff, _ in groupby(e.get("matched") or e.get("diff") for e in events) if diff]
+    for diff in diffs:
         waiting["diff"] = net_diff(waiting["diff"], diff) if waiting["diff"] else diff
-        waiting["count"] += 1
-    worded = (event.get(name) for name in ("message", "summary", "reason"))
+    waiting["count"] += bool(diffs)
+    worded = (event.get(name) for event in events for name in ("message", "summary", "reason"))
     messages = [*waiting["messages"], *filter(None, worded)]
     waiting["messages"] = messages[-_MAX_MESSAGES:]
-    if str(event.get("message") or "").strip():
+    if str(last.get("message") or "").strip():
         waiting["untold"] = waiting.get("untold", 0) + len(messages[:-_MAX_MESSAGES])
     else:
         waiting.pop("untold", None)
-    waiting |= {name: event.get(name) for name in ("job_id", "url", "payload")}
+    waiting |= {name: last.get(name) for name in ("job_id", "url", "payload")}
     db.execute("REPLACE INTO digest_changes VALUES (?, ?, ?)", (sink.id, target, packed(waiting)))
 
 

@@ -12,7 +12,6 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Collection, Mapping, Sequence
-from itertools import product
 from typing import Any, NamedTuple
 
 from ujin.store.addresses import SinkRef as SinkRef
@@ -94,8 +93,9 @@ def enqueue(db: sqlite3.Connection, target: str, pending: PendingEvents) -> None
     gathering = [sink for sink in pending.sinks if (plan := plan_of(db, sink)) and plan.digest]
     # A digest has no line for alerts that another sink does not take, so that notice goes at once.
     if gathering and not any(e.get("event") in ("digest", "undelivered") for e in pending.events):
-        for sink, event in product(gathering, filter(has_news, pending.events)):
-            gather(db, target, sink, event)
+        news = [*filter(has_news, pending.events)]
+        for sink in gathering if news else ():
+            gather(db, target, sink, news)
         others = [sink for sink in pending.sinks if sink not in gathering]
         pending = pending._replace(sinks=others, skipped=[*pending.skipped, *gathering])
     if not (pending.events and pending.sinks):
