@@ -3,6 +3,7 @@
 import json
 import time
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 
@@ -18,6 +19,7 @@ from ujin.store import Database, Outbox, PendingEvents
 from ujin.store.backlog import Backlog
 from ujin.store.notices import Notices
 from ujin.store.outbox import read_entries
+from ujin.web.jobs import summary
 
 OLD, NEW = "json://me:wrong@h.test/", "json://me:right@h.test/"
 
@@ -142,3 +144,9 @@ def test_the_reasons_follow_the_count_of_the_blind_and_name_no_query():
     health = {"healthy": 2, "paused": 1, "new": 0, "blind": blind}
     message = compose_digest({"changes": [], "minor": 0, "health": health})
     assert message.footer == "2 healthy, 1 paused, 1 blind: h.test/page (HTTP 404)"
+
+
+async def test_a_watch_that_sees_only_in_part_has_its_error_in_the_list_of_jobs(setup):
+    await setup.load()
+    setup.target.misses, setup.target.error = 1, "shop.test: HTTP 500"
+    assert summary(Mock(), setup.target)["last_error"] == "shop.test: HTTP 500"

@@ -161,7 +161,7 @@ def _edited(
     for (key, prefix), group in groups.items():
         paths = [change["field"].removeprefix(prefix) for change in group]
         if key is None:
-            candidates = [dig(payload, prefix[:-1])]
+            candidates: list[Any] = [dig(payload, prefix[:-1])]
         else:  # a payload that goes by another name is another record, as after `flatten`
             candidates = holders[key] or [payload if label(payload, key) == str(key) else None]
         fitting = (r for r in candidates if dig(r, paths[0]) == group[0]["new"])

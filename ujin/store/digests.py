@@ -80,7 +80,7 @@ def follow_edits(
     changes wait, can be a successor, so that no digest reaches somebody else.
     """
     query = "SELECT id, kind, config, operator FROM digests"
-    known = [SinkRef(*row[:3], bool(row[3])) for row in db.execute(query).fetchall()]
+    known = [SinkRef._make([*row[:3], bool(row[3])]) for row in db.execute(query)]
     ids = [sink.id for sink in known]
     gone = {sink: ids for sink in (*known, *queued) if not rows_sending_to(db, sink.id)}
     moves = {}

@@ -65,7 +65,7 @@ def summary(catalog: Catalog, target: Target) -> dict[str, Any]:
         "enabled": enabled,
         "schedule": target.job.schedule.mode,
         "last_fingerprint": target.version and target.version.fingerprint,
-        "last_error": target.error if failing else None,
+        "last_error": target.error if failing or target.misses else None,
     }
 
 
