@@ -161,9 +161,10 @@ def _edited(
     for (key, prefix), group in groups.items():
         paths = [change["field"].removeprefix(prefix) for change in group]
         if key is None:
-            candidates: list[Any] = [dig(payload, prefix[:-1])]
+            candidates = [dig(payload, prefix[:-1])]
         else:  # a payload that goes by another name is another record, as after `flatten`
-            candidates = holders[key] or [payload if label(payload, key) == str(key) else None]
+            is_other = label(payload, key) != str(key)
+            candidates = [*holders[key]] or [None if is_other else payload]
         fitting = (r for r in candidates if dig(r, paths[0]) == group[0]["new"])
         new = next(fitting, None)
         if new is None:  # the payload has the record in another form, so piece it together
