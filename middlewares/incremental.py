@@ -123,7 +123,7 @@ class ChangedItemsMiddleware(_IncrementalMiddleware):
         try:
             async for one in result:
                 if is_item(one):
-                    judged = await items.gate.judge(one, fetch.page.key if fetch else None)
+                    judged = await items.gate.judge(one, fetch)
                     output.add_item(judged.sighting.digest)
                     async for item in items.gate.admit(judged, response):
                         yield item

@@ -22,14 +22,16 @@ from ujin.store.spider_items import SpiderItems
 
 @pytest.fixture
 def shop(site):
-    return Shop(site)
+    """A shop that is just large enough for alarms."""
+    return Shop(site, 12)
 
 
 def removed():
     return numbers(read_lines("removed.jsonl"))
 
 
-async def test_only_what_differs_is_downloaded_and_exported(site, shop):
+async def test_only_what_differs_is_downloaded_and_exported(site):
+    shop = Shop(site)
     assert (await crawl(Links, site)).numbers == list(range(30))
     shop.prices |= {7: 11, 30: 10}
     del shop.prices[20]
@@ -86,7 +88,7 @@ class Mixed(Links):
 
 
 async def test_items_keep_their_class_and_the_time_of_the_scrape_does_not_count(site, shop):
-    assert len((await crawl(Mixed, site)).items) == 91
+    assert len((await crawl(Mixed, site)).items) == 37
     shop.prices[3] = 12
     run = await crawl(Mixed, site)
     assert [type(item) for item in run.items] == [ProductItem, Offer]
@@ -116,7 +118,7 @@ async def test_an_item_from_two_pages_changes_with_either(site, shop):
     shop.prices[4] = 11
     assert [(i["price"], i["rate"]) for i in (await crawl(TwoPages, site)).items] == [("11", "1")]
     site["/rate"] = rate("2")
-    assert ((await crawl(TwoPages, site)).numbers, removed()) == (list(range(30)), [])
+    assert ((await crawl(TwoPages, site)).numbers, removed()) == (list(range(12)), [])
 
 
 async def test_an_edited_spider_reads_the_stored_pages_and_removes_nothing(site, shop):
@@ -128,8 +130,8 @@ async def test_an_edited_spider_reads_the_stored_pages_and_removes_nothing(site,
     await crawl(Mapped, site)
     shop.reset()
     run = await crawl(Edited, site)
-    assert (run.stat("items/changed/sku"), removed(), shop.bodies) == (30, [], [])
-    assert (run.stat("pages/skipped_by_lastmod"), run.stat("alarms")) == (27, 0)
+    assert (run.stat("items/changed/sku"), removed(), shop.bodies) == (12, [], [])
+    assert (run.stat("pages/skipped_by_lastmod"), run.stat("alarms")) == (10, 0)
 
 
 async def test_state_is_per_arguments_even_if_the_spider_keeps_none(site, other):
@@ -167,7 +169,7 @@ class Picky:
 
 
 async def test_an_item_that_a_pipeline_drops_or_fails_on_comes_again(site, shop):
-    assert len((await crawl(Links, site, ITEM_PIPELINES={Picky: 1})).items) == 28
+    assert len((await crawl(Links, site, ITEM_PIPELINES={Picky: 1})).items) == 10
     assert (await crawl(Links, site)).numbers == [1, 2]
     assert (await crawl(Links, site)).items == []
 
@@ -243,7 +245,7 @@ CHALLENGE = "<title>Just a moment...</title><script src=/cdn-cgi/challenge-platf
         (Reply(status=302, headers={"Location": "/list/2"}), Links, {}),
         (Reply(status=302, headers={"Location": "/list/9"}), Links, {"REDIRECT_MAX_TIMES": 0}),
         (Reply("no gzip", headers={"Content-Encoding": "gzip"}), Links, {}),
-        (Reply(delay=5), Links, {"DOWNLOAD_TIMEOUT": 0.5, "RETRY_TIMES": 0}),
+        (Reply(delay=5), Links, {"DOWNLOAD_TIMEOUT": 0.3, "RETRY_TIMES": 0}),
         (None, Crashing, {"SPIDER_MIDDLEWARES": {Swallowing: 500}}),
         (None, Links, {"CLOSESPIDER_PAGECOUNT": 2, "CONCURRENT_REQUESTS": 1}),
         (None, Links, {"ROBOTSTXT_OBEY": True}),
@@ -251,6 +253,7 @@ CHALLENGE = "<title>Just a moment...</title><script src=/cdn-cgi/challenge-platf
     ids=range(12),
 )
 async def test_a_run_that_missed_a_list_removes_nothing(site, shop, reply, spider, settings):
+    shop.prices = dict.fromkeys([0, 1, 10, 20, 21], 10)
     site["/robots.txt"] = "User-agent: *\nDisallow: /list/2"
     await crawl(Links, site)
     site["/list/2"] = reply or shop.answer
@@ -272,17 +275,50 @@ async def test_dead_links_hold_no_removal_back_and_a_404_is_seen_gone(site, shop
     assert removed() == [6]
 
 
+async def test_a_link_that_has_never_worked_holds_removals_back_for_two_runs(site):
+    shop, gone = Shop(site, 5), []
+    site["/p/1"], site["/p/2"] = Reply(status=500), Reply(headers={"Content-Length": "9" * 12})
+    for _ in range(3):
+        await crawl(Links, site)
+        gone.append(removed())
+        shop.prices.pop(3, None)
+    assert gone == [[], [], [3]]
+
+
+async def test_an_error_that_a_callback_logs_holds_removals_back(site):
+    class Catching(Links):
+        def product(self, response):
+            self.logger.error("Cannot read %s", response.url)
+
+    Shop(site, 3)
+    assert (await crawl(Catching, site)).stat("removals_held") == "an error was logged"
+
+
+@pytest.mark.parametrize(
+    "reply", [Reply("Database error"), Reply(status=302, headers={"Location": "/away"})]
+)
+async def test_a_page_that_loses_its_item_is_believed_the_second_time(site, reply):
+    shop = Shop(site, 4)
+    await crawl(Links, site)
+    site.pages |= {"/away": "We are back soon.", "/p/1": reply, "/p/2": reply}
+    del shop.prices[3]
+    await crawl(Links, site)
+    assert removed() == [3]
+    del site.pages["/p/1"]
+    assert ((await crawl(Links, site)).items, removed()) == ([], [2])
+
+
 async def test_a_spider_that_is_always_cut_short_exports_each_item_once(site, shop):
-    cut = {"CLOSESPIDER_ITEMCOUNT": 8, "CONCURRENT_REQUESTS": 2}
-    runs = [await crawl(Links, site, **cut) for _ in range(4)]
-    assert numbers(item for run in runs for item in run.items) == list(range(30))
+    cut = {"CLOSESPIDER_ITEMCOUNT": 4, "CONCURRENT_REQUESTS": 2}
+    runs = [await crawl(Links, site, **cut) for _ in range(3)]
+    assert numbers(item for run in runs for item in run.items) == list(range(12))
     assert not any(run.stat("alarms") for run in runs)
 
 
 async def test_unchanged_items_keep_the_limits_on_pages_with_no_item_off(site, shop):
     await crawl(Links, site)
-    run = await crawl(Links, site, CLOSESPIDER_PAGECOUNT_NO_ITEM=12, CONCURRENT_REQUESTS=1)
-    assert run.stat("items/unchanged") == 30
+    run = await crawl(Links, site, CLOSESPIDER_PAGECOUNT_NO_ITEM=6, CONCURRENT_REQUESTS=1)
+    assert run.stat("items/unchanged") == 12
 
 
 async def test_a_database_that_fills_up_ends_the_crawl_and_loses_nothing(site, shop, caplog):
@@ -293,7 +329,7 @@ async def test_a_database_that_fills_up_ends_the_crawl_and_loses_nothing(site, s
         patch.setattr(SpiderItems, "offer", lambda store, row: row > 5 and fill_up())
         await crawl(Links, site)
     assert (caplog.text.count("the disk is full"), "Traceback" in caplog.text) == (1, False)
-    assert (await crawl(Links, site)).numbers == list(range(30))
+    assert (await crawl(Links, site)).numbers == list(range(12))
 
 
 class Sparse(Links):
@@ -309,13 +345,13 @@ async def test_a_field_that_goes_empty_is_an_alarm_and_reaches_no_feed(site, sho
     other["/"] = "ok"
     sinks = {"UJIN_INCREMENTAL_SINKS": [{"webhook": {"url": other()}}]}
     await crawl(spider, site)
-    shop.prices, shop.days = dict.fromkeys(range(29), 0), dict.fromkeys(range(30), 11)
+    shop.prices, shop.days = dict.fromkeys(range(11), 0), dict.fromkeys(range(12), 11)
     run = await crawl(spider, site, **sinks)
-    assert (run.items, run.stat("alarms"), run.stat("items/withheld"), removed()) == ([], 1, 29, [])
-    shop.prices = dict.fromkeys(range(30), 10)
+    assert (run.items, run.stat("alarms"), run.stat("items/withheld"), removed()) == ([], 1, 11, [])
+    shop.prices = dict.fromkeys(range(12), 10)
     assert (await crawl(spider, site, **sinks)).items == []
     failing, recovered = (hit.json() for hit in other.hits)
-    assert "'price' is empty in 29 of 29 items" in failing["error"]
+    assert "'price' is empty in 11 of 11 items" in failing["error"]
     assert recovered["event"] == "recovered"
 
 
@@ -328,12 +364,14 @@ async def test_a_few_empty_fields_are_changes_even_if_they_come_first(site, shop
 
 async def test_a_collapse_is_an_alarm_until_it_is_accepted(site, shop, caplog):
     await crawl(Links, site)
-    shop.prices = dict.fromkeys(range(9), 10)
+    shop.prices = dict.fromkeys(range(4), 10)
     for _ in range(2):
         assert ((await crawl(Links, site)).stat("alarms"), removed()) == (1, [])
-    assert "yielded 9 items, where earlier runs had 30" in caplog.text
-    await crawl(Links, site, UJIN_INCREMENTAL_ACCEPT=True)
-    assert removed() == list(range(9, 30))
+    assert "yielded 4 items, where earlier runs had 12" in caplog.text
+    sinks = [{"jsonl": {"path": "events.jsonl"}}]
+    await crawl(Links, site, UJIN_INCREMENTAL_ACCEPT=True, UJIN_INCREMENTAL_SINKS=sinks)
+    assert removed() == list(range(4, 12))
+    assert [event.get("event") for event in read_lines("events.jsonl")] == [None, "recovered"]
     assert (await crawl(Links, site)).stat("alarms") == 0
 
 
@@ -343,8 +381,8 @@ async def test_sinks_get_the_diff_and_one_that_is_down_gets_it_later(site, shop,
     sinks = {"UJIN_INCREMENTAL_SINKS": [hook, phone, {"csv": {"path": "rows.csv"}}]}
     other["/phone"], other["/hook"] = "ok", Reply(status=503)
     await crawl(Links, site)
-    shop.prices |= {7: 11, 30: 10}
-    del shop.prices[20]
+    shop.prices |= {7: 11, 12: 10}
+    del shop.prices[2]
     await crawl(Links, site, **sinks)
     summary = "Café 7: price 10 → 11; 1 added; 1 removed"
     assert other.got("/phone")[0].json()["message"].startswith("Café 7: price 10 → 11")
@@ -353,8 +391,8 @@ async def test_sinks_get_the_diff_and_one_that_is_down_gets_it_later(site, shop,
     other["/hook"] = "ok"
     await crawl(Links, site, **sinks)
     [event] = (hit.json() for hit in other.hits)
-    assert (event["diff"]["summary"], numbers(event["payload"])) == (summary, [7, 30])
-    assert numbers(event["diff"]["removed"]) == [20]
+    assert (event["diff"]["summary"], numbers(event["payload"])) == (summary, [7, 12])
+    assert numbers(event["diff"]["removed"]) == [2]
 
 
 async def test_a_large_diff_is_several_events_but_one_message(site, other):
@@ -365,13 +403,13 @@ async def test_a_large_diff_is_several_events_but_one_message(site, other):
             yield scrapy.Request("data:,")
 
         def parse(self, response):
-            return [{"id": n} for n in range(600)]
+            return [{"id": n} for n in range(501)]
 
     other["/"] = "ok"
     phone = {"notify": {"urls": other().replace("http", "json")}}
     await crawl(Many, site, UJIN_INCREMENTAL_SINKS=[phone, {"jsonl": {"path": "events.jsonl"}}])
-    assert [len(event["diff"]["added"]) for event in read_lines("events.jsonl")] == [500, 100]
-    assert ["600 new" in hit.json()["message"] for hit in other.hits] == [True]
+    assert [len(event["diff"]["added"]) for event in read_lines("events.jsonl")] == [500, 1]
+    assert ["501 new" in hit.json()["message"] for hit in other.hits] == [True]
 
 
 @pytest.mark.parametrize(
@@ -396,14 +434,14 @@ async def test_a_bad_setting_is_named_before_any_request(site, settings, message
 
 async def test_pruning_frees_an_idle_spiders_pages_and_repeats_no_item(site, shop):
     await crawl(Links, site)
-    assert "33" in ujin("prune", "crawls", "--older-than=0", "--db=ujin-data/links.db").stdout
+    assert "14" in ujin("prune", "crawls", "--older-than=0", "--db=ujin-data/links.db").stdout
     shop.reset()
-    assert ((await crawl(Links, site)).items, len(shop.bodies)) == ([], 33)
+    assert ((await crawl(Links, site)).items, len(shop.bodies)) == ([], 14)
 
 
 async def test_pages_alone_lets_every_item_through(site, shop):
     for _ in range(2):
         shop.reset()
         run = await crawl(Links, site, UJIN_INCREMENTAL="pages")
-    assert (run.numbers, shop.bodies) == (list(range(30)), [])
-    assert len((await crawl(Links, site)).items) == 30
+    assert (run.numbers, shop.bodies) == (list(range(12)), [])
+    assert len((await crawl(Links, site)).items) == 12

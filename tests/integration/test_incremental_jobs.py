@@ -54,7 +54,7 @@ UJIN_INCREMENTAL_REMOVED = "removed.jsonl"
 REMOTE_CONTROL_ENABLED = TELNETCONSOLE_ENABLED = False
 """
 KILL = 'ITEM_PIPELINES={"mine.spiders.Kill": 1}'
-PAUSE = ("JOBDIR=job", "CLOSESPIDER_PAGECOUNT=8", "CONCURRENT_REQUESTS=1")
+PAUSE = ("JOBDIR=job", "CLOSESPIDER_PAGECOUNT=4", "CONCURRENT_REQUESTS=1")
 
 
 @pytest.fixture(autouse=True)
@@ -90,29 +90,29 @@ def test_a_kill_loses_no_change_and_sinks_hear_of_it_once(site, reactor):
 
 
 def test_a_crawl_that_jobdir_resumes_is_one_crawl(site):
-    shop = Shop(site, 20)
+    shop = Shop(site, 10)
     crawl(site)
-    shop.prices = dict.fromkeys(range(1, 20), 11)
+    shop.prices = dict.fromkeys(range(1, 10), 11)
     first, removed = crawl(site, *PAUSE)
-    assert (0 < len(first) < 19, removed) == (True, [])
+    assert (0 < len(first) < 9, removed) == (True, [])
     rest, removed = crawl(site, "JOBDIR=job")
-    assert (sorted(first + rest), removed) == (list(range(1, 20)), [0])
+    assert (sorted(first + rest), removed) == (list(range(1, 10)), [0])
     assert crawl(site, "JOBDIR=job") == ([], [])
     log = Path("last.log").read_text()
     assert ("Use a new JOBDIR" in log, "Alarm" in log) == (True, False)
 
 
 def test_a_jobdir_that_a_kill_has_left_removes_nothing(site):
-    shop = Shop(site, 20)
+    shop = Shop(site, 10)
     crawl(site)
-    shop.prices = dict.fromkeys(range(20), 11)
+    shop.prices = dict.fromkeys(range(10), 11)
     exported, _ = crawl(site, *PAUSE)
     crawl(site, "JOBDIR=job", KILL, code=-signal.SIGKILL)
     for settings in (["JOBDIR=job"], []):
         more, removed = crawl(site, *settings)
         exported += more
         assert removed == []
-    assert sorted(exported) == list(range(20))
+    assert sorted(exported) == list(range(10))
 
 
 def test_a_second_job_waits_for_the_first_unless_its_arguments_differ(site, other, spawn):

@@ -126,24 +126,24 @@ async def test_a_page_for_a_browser_is_never_conditional(site):
 
 
 async def test_a_sitemap_saves_requests_and_each_page_has_its_turn_in_the_sample(site):
-    shop, sampled = Shop(site, 20), set()
+    shop, sampled = Shop(site, 12), set()
     await crawl(Mapped, site)
     shop.prices[7] = 11
     shop.reset()
     assert ((await crawl(Mapped, site)).numbers, len(site.hits) <= 4) == ([7], True)
-    for _ in range(10):
+    for _ in range(6):
         shop.reset()
         assert (await crawl(Mapped, site)).items == []
         assert len(site.hits) == 3
         sampled |= {hit.path for hit in site.hits}
-    assert len(sampled) == 21
+    assert len(sampled) == 13
 
 
 async def test_a_sitemap_that_the_sample_shows_wrong_is_not_believed(site, caplog):
-    shop = Shop(site)
+    shop = Shop(site, 12)
     await crawl(Mapped, site)
     shop.days, shop.prices = dict(shop.prices), dict.fromkeys(shop.prices, 11)
-    assert (await crawl(Mapped, site)).numbers == list(range(30))
+    assert (await crawl(Mapped, site)).numbers == list(range(12))
     assert "changed but its lastmod did not" in caplog.text
     shop.prices[5] = 12
     run = await crawl(Mapped, site)
@@ -162,7 +162,7 @@ async def test_a_sitemap_that_the_sample_shows_wrong_is_not_believed(site, caplo
     ids=["404", "500", "empty", "redirect", "cached"],
 )
 async def test_a_lastmod_is_not_used_up_by_a_bad_answer(site, reply):
-    shop = Shop(site)
+    shop = Shop(site, 11)
     await crawl(Mapped, site)
     shop.prices |= dict.fromkeys(range(5), 11)
     site.pages |= {f"/p/{n}": reply for n in range(5)}
@@ -207,10 +207,31 @@ async def test_a_budget_starves_no_page_and_reports_a_removal_in_the_end(site):
     assert (numbers(exported), numbers(removed)) == (list(shop.prices), [3])
 
 
+@pytest.mark.parametrize(("spider", "budget"), [(Links, 1), (Mapped, 2)])
+async def test_a_tiny_budget_reaches_every_page(site, spider, budget):
+    Shop(site, 2)
+    runs = [await crawl(spider, site, UJIN_INCREMENTAL_BUDGET=budget) for _ in range(3)]
+    assert numbers(item for run in runs for item in run.items) == [0, 1]
+
+
+async def test_stored_pages_hide_no_empty_field_under_a_budget(site):
+    shop = Shop(site)
+    await crawl(Links, site)
+    shop.prices = dict.fromkeys(shop.prices, 0)
+    run = await crawl(Links, site, UJIN_INCREMENTAL_BUDGET=14)
+    assert (run.items, run.stat("alarms")) == ([], 1)
+    shop.prices = dict.fromkeys(shop.prices, 10)
+    run = await crawl(Links, site, UJIN_INCREMENTAL_BUDGET=14)
+    assert (run.items, run.stat("alarms"), read_lines("removed.jsonl")) == ([], 0, [])
+
+
 async def test_a_budget_still_signs_in(site):
     class Member(Links):
         async def start(self):
-            yield scrapy.Request(f"{self.site}/form", self.sign_in)
+            yield scrapy.Request(f"{self.site}/", self.home)
+
+        def home(self, response):
+            yield response.follow("/form", self.sign_in)
 
         def sign_in(self, response):
             yield scrapy.Request(f"{self.site}/in", self.begin, "POST", body="me")
@@ -218,10 +239,11 @@ async def test_a_budget_still_signs_in(site):
         def begin(self, response):
             yield response.follow("/list/0")
 
-    shop = Shop(site)
+    shop = Shop(site, 8)
+    site["/"] = "Welcome"
     site["/form"], site["/in"] = "<form>", Reply("Hello", headers={"Set-Cookie": "id=1"})
     await crawl(Member, site)
     for _ in range(2):
         shop.reset()
         await crawl(Member, site, UJIN_INCREMENTAL_BUDGET=6)
-        assert [hit.headers["Cookie"] for hit in site.hits] == [None] * 2 + ["id=1"] * 4
+        assert [hit.headers["Cookie"] for hit in site.hits] == [None] * 3 + ["id=1"] * 3

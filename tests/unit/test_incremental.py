@@ -1,6 +1,8 @@
 """The logic of UJIN_INCREMENTAL that needs no crawl: the ledger, alarms, the budget and guesses."""
 
+import logging
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 
 from ujin.incremental.alarms import Alarms, Tally
 from ujin.incremental.budget import Budget, learn, set_pace
+from ujin.incremental.errorlog import ErrorLog
 from ujin.incremental.identity import Identifier, is_scrape_time
 from ujin.incremental.ledger import Ledger
 from ujin.incremental.options import IncrementalOptions, arguments_hash
@@ -101,6 +104,12 @@ def test_the_guesses_see_through_an_item_loaders_lists():
     ]
 
 
+def test_the_time_of_the_scrape_is_found_in_a_nested_record():
+    database = Database()
+    records = [{"id": 1, "meta": {"at": NOW - ago, "v": v}} for ago, v in ((1, 1), (0, 1), (0, 2))]
+    assert [play(database, [one])[0] for one in records] == [["new"], ["unchanged"], ["changed"]]
+
+
 def test_editing_the_key_or_the_ignored_fields_exports_nothing():
     database = Database()
     play(database, [{"id": 1, "sku": "a", "views": 1}])
@@ -165,6 +174,35 @@ def test_alarms(before, now, is_whole, expected):
 def test_one_large_run_does_not_make_the_next_a_collapse():
     alarms = Alarms(tally((100, FULL)), tally((900, FULL)), [100, 110, 900])
     assert alarms.messages(is_whole=True) == []
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_an_empty_field_that_was_accepted_under_a_budget_is_no_alarm_again(is_whole):
+    last = tally((1000, FULL))
+    for expected in (1, 0):
+        alarms = Alarms(Tally(), last, [1000])
+        for n in range(1000):
+            alarms.count(BLANK if n < 10 else FULL, (), FULL, is_checked=n < 10)
+        assert len(alarms.messages(is_whole=is_whole)) == expected
+        last = alarms.baseline(is_whole=is_whole)
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        ({"msg": "Gave up retrying <GET http://a/dead> (failed 3 times)"}, False),
+        ({"msg": "HttpError on %s.", "args": ("http://a/dead",)}, False),
+        ({"msg": "No price", "spider": "another"}, False),
+        ({"msg": "No price", "spider": "mine"}, True),
+        ({"msg": "No price in http://a/dead/end"}, True),
+        ({"msg": "No %d", "args": ("price",)}, True),
+    ],
+)
+def test_which_logged_errors_may_hide_an_item(record, expected):
+    log = ErrorLog(SimpleNamespace(spider="mine"))
+    log.dead_links.add("http://a/dead")
+    log.emit(logging.makeLogRecord(record))
+    assert log.has_error is expected
 
 
 @given(st.integers(1, 12), st.permutations(range(20)), st.integers(0, 8))

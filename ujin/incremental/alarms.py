@@ -20,6 +20,8 @@ class Tally:
     items: int = 0
     #: For each field, how many items should have had it, and how many of those did.
     fields: dict[str, list[int]] = field(default_factory=dict)
+    #: How many of the items say nothing of the fields, since a budget left their pages unchecked.
+    unchecked: int = 0
 
     def add(self, record: Record, expected: Iterable[str]) -> set[str]:
         """Count an item that should have the fields `expected`, and return those that are empty."""
@@ -55,7 +57,7 @@ class Alarms:
         ignored: Collection[str] = (),
         is_edited: bool = False,
     ) -> None:
-        self.tally, self._is_edited = tally, is_edited
+        self.tally, self._last, self._is_edited = tally, last, is_edited
         #: One crawl that was unusually large does not make the next look small.
         self.usual_size = min(last.items, median_high(sizes or [0]))
         self._usual_fields = {
@@ -64,11 +66,19 @@ class Alarms:
             if filled >= max(_ENOUGH, _NEARLY_ALWAYS * expected) and name not in ignored
         }
 
-    def count(self, record: Record, declared: Iterable[str], old: Record | None) -> set[str]:
+    def count(
+        self, record: Record, declared: Iterable[str], old: Record | None, is_checked: bool = True
+    ) -> set[str]:
         """Count an item, and return the fields that are empty in it.
 
         It should have the fields that its class declares, and those that its `old` version had.
+        Items from stored pages would outnumber those that show a site to have broken. So unless an
+        item's page `is_checked` in this run, its fields count only for an edited spider.
         """
+        if not (is_checked or self._is_edited):
+            self.tally.items += 1
+            self.tally.unchecked += 1
+            return set()
         had = [] if self._is_edited else [k for k, v in (old or {}).items() if not is_empty(v)]
         return self.tally.add(record, [*declared, *had])
 
@@ -82,7 +92,7 @@ class Alarms:
         items, usual = self.tally.items, self.usual_size
         if is_whole and 2 * items < usual and (usual >= _ENOUGH or not items):
             return [f"the spider yielded {items} items, where earlier runs had {usual}"]
-        found = []
+        found, has_checked_all = [], is_whole and not self.tally.unchecked
         for name, before in sorted(self._usual_fields.items()):
             expected, filled = self.tally.fields.get(name, (0, 0))
             if expected >= _ENOUGH and self.failing([name]):
@@ -90,6 +100,14 @@ class Alarms:
                     f"the field {name!r} is empty in {expected - filled} of {expected} items,"
                     " and was nearly always filled"
                 )
-            elif is_whole and not filled and (expected or not self._is_edited):
+            elif has_checked_all and not filled and (expected or not self._is_edited):
                 found.append(f"no item has the field {name!r}, which {before} had")
         return found
+
+    def baseline(self, *, is_whole: bool) -> Tally:
+        """Return the tally to judge later crawls by, once this one is taken for right."""
+        tally, last = self.tally, self._last
+        if is_whole and not tally.unchecked:
+            return tally
+        fields = {name: count for name, count in tally.fields.items() if count[0] >= _ENOUGH}
+        return Tally(tally.items if is_whole else last.items, last.fields | fields)

@@ -47,7 +47,7 @@ class Budget(Generic[T]):
         self._ranks = {key: rank for rank, (key, _) in enumerate(ranked) if rank >= limit // 4}
         self._leading = {key for key, leads_on in ranked if leads_on}
         self._waiting: dict[str, T] = {}
-        self._entries_left = max(2, limit // 4)
+        self._entries_left = min(limit - 1, max(3, limit // 4))
 
     @property
     def has_waiting(self) -> bool:

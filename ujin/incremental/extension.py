@@ -104,7 +104,7 @@ class Incremental:
         await state.remember(paused=None)  # after a kill, JOBDIR's queue is not to be trusted
         sitemaps, budget = Sitemaps(state, limits), None
         since, limit = state.memory.get("finished", 0), options.budget
-        await database.run(sitemaps.draw_sample, since, max(1, limit // 4) if limit else None)
+        await database.run(sitemaps.draw_sample, since, limit)
         if limit:
             rank = SpiderPages(state).most_due
             ranked = await database.run(rank, progress.crawl, since, sitemaps.wrong, limit)
@@ -116,6 +116,7 @@ class Incremental:
         connect(pages.requests.request_scheduled, signals.request_scheduled)
         if has_items:
             self._exports.start()
+            logging.root.addHandler(pages.errors)
             items = self.items = ItemsRun(pages, options, sinks, removed_file)
             connect(items.gate.item_scraped, signals.item_scraped)
             connect(items.gate.item_dropped, signals.item_dropped)
@@ -150,6 +151,8 @@ class Incremental:
             self._report_failure(error)
         finally:
             self._exports.stop()
+            if self.pages:
+                logging.root.removeHandler(self.pages.errors)
             if self._database:
                 self._database.close()
             if self._lease:

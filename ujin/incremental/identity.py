@@ -6,7 +6,7 @@ version, so a wrong guess of the key can turn "changed" into "new" and "removed"
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -47,8 +47,7 @@ class Identifier:
         """Identify a record that the page with the key `page` has yielded at the time `now`."""
         ignored = self.ignored
         if self._guesses:
-            values = _unwrapped(record).items()
-            found = {name for name, v in values if is_scrape_time(name, v, self._began, now)}
+            found = set(_scrape_times(record, self._began, now))
             self.ignored, ignored = ignored | found, found
         compared = _compared(record, ignored)
         keys = _guessed_keys(_unwrapped(compared), page)
@@ -86,6 +85,15 @@ def is_scrape_time(name: str, value: Any, began: float, now: float) -> bool:
             moments = [moment.timestamp(), moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()]
     just_now = now - _JUST_NOW_SECS
     return any((min(began, just_now) if at % 1 else just_now) <= at <= now for at in moments)
+
+
+def _scrape_times(record: Record, began: float, now: float) -> Iterator[str]:
+    """Yield the dotted paths of the fields that hold the time of the scrape."""
+    for name, value in _unwrapped(record).items():
+        if is_scrape_time(name, value, began, now):
+            yield name
+        elif isinstance(value, dict):
+            yield from (f"{name}.{path}" for path in _scrape_times(value, began, now))
 
 
 def closest(record: Record, rows: Sequence[ItemRow]) -> ItemRow | None:

@@ -16,6 +16,7 @@ from ujin import signals
 from ujin.incremental.alarms import Alarms
 from ujin.incremental.ledger import Ledger, Sighting
 from ujin.incremental.options import IncrementalOptions
+from ujin.incremental.requests import PageFetch
 from ujin.runtime import internals
 from ujin.store.spider_items import SpiderItems
 from ujin.store.spider_states import SpiderState
@@ -64,15 +65,17 @@ class ItemGate:
         # A pipeline may return another object, so an item's entry lasts as long as its response.
         self._offered = WeakKeyDictionary[Response | Crawler, dict[int, list[JudgedItem]]]()
 
-    async def judge(self, item: Any, page: str | None) -> JudgedItem:
-        """Compare an item that the page with this key has yielded."""
+    async def judge(self, item: Any, fetch: PageFetch | None) -> JudgedItem:
+        """Compare an item that a page has yielded."""
+        page, is_checked = (fetch.page.key, not fetch.is_over_budget) if fetch else (None, True)
         adapter = ItemAdapter(item)
         record = {str(name): _stored(value) for name, value in adapter.asdict().items()}
         sighting = await self._run(self._ledger.record, record, page, time.time())
         if sighting.status == "duplicate":
             self._count("duplicate")
             return JudgedItem(item, sighting, set())
-        empty = self._alarms.count(record, map(str, adapter.field_names()), sighting.old)
+        declared = map(str, adapter.field_names())
+        empty = self._alarms.count(record, declared, sighting.old, is_checked)
         return JudgedItem(item, sighting, empty)
 
     async def admit(self, judged: JudgedItem, response: Response | None) -> AsyncIterator[Any]:

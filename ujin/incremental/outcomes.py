@@ -15,10 +15,11 @@ from ujin.extract.challenge import find_challenge
 from ujin.extract.walls import find_wall
 from ujin.fetch.replies import page_of
 from ujin.incremental.budget import set_pace
+from ujin.incremental.errorlog import ErrorLog
 from ujin.incremental.progress import CrawlProgress
 from ujin.incremental.requests import ANSWERED, GONE, PageFetch, PageRequests, clear_meta
 from ujin.incremental.sitemaps import Sitemaps
-from ujin.store.spider_pages import PageRow, SpiderPages
+from ujin.store.spider_pages import DOUBTED, PageRow, SpiderPages
 from ujin.store.spider_states import SpiderState
 from ujin.utils.threads import compute, spawn
 from ujin.utils.values import short_hash
@@ -64,7 +65,9 @@ class Outcomes:
         progress: CrawlProgress,
         sitemaps: Sitemaps,
         requests: PageRequests,
+        errors: ErrorLog,
     ) -> None:
+        self._errors = errors
         self._progress, self._sitemaps, self._requests = progress, sitemaps, requests
         self._run, self._store = state.database.run, SpiderPages(state)
         # No hook is called for a request that a middleware drops on its way back, as at too many
@@ -78,6 +81,8 @@ class Outcomes:
         if fetch := await self._requests.look_up(request):
             request.meta[_TICKET] = ticket = next(self._tickets)
             self._open[ticket] = fetch
+            if fetch.is_dead_link:
+                self._errors.dead_links.add(request.url)
 
     def request_scheduled(self, request: Request) -> None:
         self._close_ticket(request)
@@ -94,7 +99,7 @@ class Outcomes:
     def request_failed(self, request: Request, error: Exception) -> None:
         """Note a failure. A refusal, as by robots.txt, is one only for a page that had output."""
         clear_meta(request)
-        if (fetch := self._close_ticket(request)) is None:
+        if (fetch := self._close_ticket(request)) is None or fetch.is_dead_link:
             return
         if not isinstance(error, IgnoreRequest) or fetch.before.items or fetch.before.links:
             self._progress.fail(describe(error), request.url)
@@ -111,8 +116,10 @@ class Outcomes:
         else:
             # A page that has never been open to the spider, such as /account, hides nothing.
             is_failure = status in (206, 304) or (status >= 400 and status != before.status)
-        if is_failure:
+        if is_failure and not fetch.is_dead_link:
             self._progress.fail(f"HTTP {status}", request.url)
+        elif status >= 400:
+            self._errors.dead_links.add(request.url)
         if status >= 300:
             fetch.end_test()
 
@@ -145,6 +152,10 @@ class Outcomes:
             page.lastmod = None
             if _is_listing(before):
                 self._progress.fail("it yields nothing any more", response.url)
+            elif (before.items and fetch.has_new_body) or (
+                before.output == DOUBTED and not fetch.is_sent
+            ):
+                page.output = DOUBTED
         await self._record_change(fetch)
 
     def callback_failed(self, response: Response, error: Exception) -> None:

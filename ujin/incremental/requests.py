@@ -21,7 +21,7 @@ from ujin.fetch import revalidation
 from ujin.incremental.budget import Budget, learn
 from ujin.incremental.progress import CrawlProgress
 from ujin.incremental.sitemaps import SITEMAP_HINT, SitemapHint, Sitemaps
-from ujin.store.spider_pages import PageRow, ResponseHead, SpiderPages
+from ujin.store.spider_pages import DOUBTED, PageRow, ResponseHead, SpiderPages
 from ujin.store.spider_states import SpiderState
 from ujin.utils.values import plain, short_hash
 
@@ -32,6 +32,9 @@ _KEY, _FAILED = "ujin_page_key", "ujin_failed"
 _CONDITIONAL, _WITHHELD, _DONT_FILTER = "ujin_conditional", "ujin_withheld", "ujin_dont_filter"
 _VARIANT_HEADERS = ("Accept", "Accept-Language")
 _SESSION_METHODS = ("POST", "PUT")
+_TEMPORARY_REDIRECTS = (302, 303, 307)
+#: A link that has never worked is taken for dead from this many runs after its first failure.
+_GRACE_RUNS = 2
 GONE = (404, 410)
 
 
@@ -46,6 +49,8 @@ class PageFetch:
     hint: SitemapHint | None
     is_sent: bool = False
     is_replayed: bool = False
+    #: Whether it is replayed although nothing says that the stored response is still current.
+    is_over_budget: bool = False
     #: Whether the site has sent a body other than the stored one.
     has_new_body: bool = False
     #: For a page of the sitemaps' sample, what other pages wait for.
@@ -55,6 +60,12 @@ class PageFetch:
     def is_vouched(self) -> bool:
         """Whether its sitemap says that it is as it was stored."""
         return bool(self.hint and self.hint.lastmod == self.before.lastmod)
+
+    @property
+    def is_dead_link(self) -> bool:
+        """Whether it has failed for some runs and never had an answer, so that it hides nothing."""
+        before = self.before
+        return before.status == 0 and 0 < before.checked <= self.page.reached - _GRACE_RUNS
 
     def end_test(self) -> None:
         if self.test:
@@ -189,11 +200,13 @@ class PageRequests:
         page.lastmod = None  # so that the next run ranks it
         if can_replay:
             self._progress.oldest = min(self._progress.oldest, page.checked)
+            fetch.is_over_budget = True
             return self._replay(request, fetch, "skipped_by_budget")
         if is_awaited:
             raise IgnoreRequest("UJIN_INCREMENTAL_BUDGET is spent")
         self._count("postponed")
-        self._progress.leave_out("the budget has left pages for a later run")
+        if not fetch.is_dead_link:
+            self._progress.leave_out("the budget has left pages for a later run")
         await self._run(self._store.save, page)
         return _sent_back(request, page.key, waits=False)
 
@@ -220,6 +233,8 @@ class PageRequests:
     async def _keep(self, request: Request, response: Response, fetch: PageFetch) -> None:
         self._count("downloaded")
         fetch.page.status = response.status
+        if response.status >= 300:
+            _doubt_redirect(fetch)
         self._record_answer(fetch)
         is_wanted = len(response.body) <= self._max_bytes and not request.meta.get("dont_cache")
         stored = revalidation.to_stored(request, response) if is_wanted else None
@@ -237,6 +252,7 @@ class PageRequests:
         page = fetch.page
         request.meta.update({ANSWERED: page.key, _FAILED: True})
         page.tried, page.status, page.lastmod = self._progress.crawl, page.status or 0, None
+        page.checked = page.checked or page.tried
         await self._run(self._store.save, page)
 
     def _needs_cookie(self, request: Request, reply: Response, fetch: PageFetch) -> bool:
@@ -287,6 +303,15 @@ def _is_lasting(status: int, before: PageRow) -> bool:
     return status < 500 and status not in (408, 429) and not was_good
 
 
+def _doubt_redirect(fetch: PageFetch) -> None:
+    """Keep a page's items for one run if it redirects for now, as to a notice of maintenance."""
+    page, before = fetch.page, fetch.before
+    if page.status in _TEMPORARY_REDIRECTS and before.status == 200 and before.items:
+        page.output = DOUBTED
+    elif page.output == DOUBTED:
+        page.output = None
+
+
 def _is_urgent(request: Request, fetch: PageFetch, can_replay: bool) -> bool:
     """Whether a page goes ahead of the ranking, being new, or said to have changed, or needed."""
     before = fetch.before
@@ -298,9 +323,12 @@ def _is_urgent(request: Request, fetch: PageFetch, can_replay: bool) -> bool:
 
 
 def _may_open_session(request: Request, page: PageRow) -> bool:
-    """Whether a page may be part of signing in, for which a stored response is of no use."""
+    """Whether a page may be part of signing in, for which a stored response is of no use.
+
+    A page that leads to just one other may be the form, whose token is good only once.
+    """
     is_entry = request.meta.get("is_start_request") or request.method in _SESSION_METHODS
-    return bool(is_entry) and not page.items
+    return bool(is_entry or page.links == 1) and not page.items
 
 
 def _needs_browser(request: Request) -> bool:

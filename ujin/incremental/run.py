@@ -12,6 +12,7 @@ from ujin.config.environment import Options
 from ujin.config.secrets import secrets
 from ujin.incremental.alarms import Alarms, Tally
 from ujin.incremental.budget import Budget
+from ujin.incremental.errorlog import ErrorLog
 from ujin.incremental.identity import Identifier
 from ujin.incremental.items import ItemGate
 from ujin.incremental.ledger import Ledger
@@ -50,7 +51,15 @@ class PagesRun:
         self.sitemaps, self.budget = sitemaps, budget
         max_bytes = limits.max_response_bytes
         self.requests = PageRequests(crawler, state, progress, sitemaps, budget, max_bytes)
-        self.outcomes = Outcomes(state, progress, sitemaps, self.requests)
+        self.errors = ErrorLog(crawler)
+        self.outcomes = Outcomes(state, progress, sitemaps, self.requests, self.errors)
+
+    async def distrust(self) -> None:
+        """Have this crawl's pages requested again, since they may be the cause of an alarm."""
+        pages, run = SpiderPages(self.state), self.state.database.run
+        await run(pages.forget_lastmods, self.progress.crawl)
+        if self.budget:
+            await run(pages.forget_responses, self.progress.crawl)
 
     async def end(self, reason: str) -> None:
         if reason == "finished":
@@ -92,15 +101,18 @@ class ItemsRun:
         await self._pages.outcomes.close()
         self._note_gaps(is_finished)
         is_whole = is_finished and not progress.is_partial
-        problems = await self._raise_alarms(is_whole)
+        alarms = await self._raise_alarms(is_whole)
+        problems = [] if self._options.accept else alarms
         if failure:
             logger.error("The next run exports this run's items again, since %s", failure)
-        if problems and not self._options.accept:  # the pages may be at fault, so get them again
-            await self._state.database.run(SpiderPages(self._state).forget_lastmods, progress.crawl)
+        if problems:
+            await self._pages.distrust()
         elif not failure:
             await self._report.commit(await self._removal(reason))
             if is_whole:
                 await self._remember_tally()
+            elif alarms:
+                await self._state.remember(tally=asdict(self._alarms.baseline(is_whole=False)))
             if is_finished:
                 await self._state.remember(finished=progress.crawl)
         if not is_finished and (jobdir := self._crawler.settings.get("JOBDIR")):
@@ -119,7 +131,7 @@ class ItemsRun:
         # Each process of a scrapy-redis crawl sees only its share of the items.
         if "redis" in str(self._crawler.settings["SCHEDULER"]).lower():
             progress.leave_out("other processes may share its queue")
-        if not progress.gaps and stats.get_value("log_count/ERROR"):
+        if not progress.gaps and self._pages.errors.has_error:
             progress.fail("an error was logged")
 
     async def _raise_alarms(self, is_whole: bool) -> list[str]:
@@ -159,7 +171,7 @@ class ItemsRun:
         return Removal(dead_since=dead_since)
 
     async def _remember_tally(self) -> None:
-        tally = self._progress.tally
+        tally = self._alarms.baseline(is_whole=True)
         has_collapsed = 2 * tally.items < self._alarms.usual_size  # and that was accepted
         sizes = [] if has_collapsed else self._state.memory.get("sizes", [])
         sizes = [*sizes, tally.items][-_SIZES_KEPT:]

@@ -69,11 +69,13 @@ class Sitemaps:
         self._sample: set[str] = set()
         self._tests: set[asyncio.Future[None]] = set()
 
-    def draw_sample(self, since: int, limit: int | None) -> None:
+    def draw_sample(self, since: int, budget: int) -> None:
         """Choose the pages that have gone longest unrequested, so that each has its turn."""
         pages = SpiderPages(self._state)
         size = sample_size(pages.count_vouched(since, self.wrong))
-        self._sample = pages.longest_vouched(since, self.wrong, min(size, limit or size))
+        if budget:  # take a quarter of it, which for a tiny one is a request in every fourth run
+            size = min(size, budget // 4 or int(self._state.run % 4 == 0))
+        self._sample = pages.longest_vouched(since, self.wrong, size)
 
     async def annotate(self, response: Response, outputs: AsyncIterator[Any]) -> AsyncIterator[Any]:
         """Give a callback's requests what its sitemap says of them, and yield the sample first."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from ujin.store.history import packed, unpacked
+from ujin.store.spider_pages import DOUBTED
 from ujin.store.spider_states import SpiderState
 
 Record = dict[str, Any]
@@ -61,7 +62,11 @@ _DEAD = (
     " AND p.key = page AND status IN (404, 410) AND reached >= :dead_since"
     " AND (links = 0 OR items = 1))"
 )
-_GONE = f"(seen < :unseen_since OR {_DEAD})"
+_IN_DOUBT = (
+    "EXISTS (SELECT 1 FROM spider_pages AS p WHERE p.state = :state AND p.key = page"
+    f" AND output = '{DOUBTED}' AND status < 400 AND reached >= :unseen_since)"
+)
+_GONE = f"(seen < :unseen_since AND NOT {_IN_DOUBT} OR {_DEAD})"
 # One item may be on two pages in two versions. Then it is not gone when one of them is.
 _LIVES_ON = (
     "EXISTS (SELECT 1 FROM spider_items AS twin WHERE twin.state = :state AND twin.key = item.key"

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 from ujin.store.spider_states import SpiderState
 
+#: The `output` of a page that had items, and has just answered with none. It may be an outage.
+DOUBTED = "?"
+
 _BATCH = 2000
 # Whether a page has a lastmod from a sitemap that is not among those in the JSON list `:wrong`.
 _VOUCHED = "(lastmod NOT NULL AND sitemap NOT IN (SELECT value FROM json_each(:wrong)))"
@@ -24,6 +27,7 @@ class PageRow:
     #: The status of its last usable response. 0 if it has only failed, and None if never sent.
     status: int | None = None
     #: When the spider last asked for it, when it was last sent, and when it last got an answer.
+    #: For a page that has never had an answer, `checked` is when it first failed.
     reached: int = 0
     tried: int = 0
     checked: int = 0
@@ -153,6 +157,10 @@ class SpiderPages:
             "UPDATE spider_pages SET lastmod = NULL", "checked >= ? AND lastmod NOT NULL", since
         )
 
+    def forget_responses(self, since: int) -> None:
+        """Drop the responses with items that were fetched `since` a run."""
+        self._in_batches("DELETE FROM spider_responses", "checked >= ? AND items", since, "page")
+
     def forget_unreached(self, since: int) -> None:
         self._in_batches("DELETE FROM spider_pages", "reached < ?", since)
 
@@ -172,7 +180,7 @@ class SpiderPages:
         with self._db.reading() as db:
             return db.execute(query, values | more).fetchall()
 
-    def _in_batches(self, statement: str, condition: str, run: int) -> None:
+    def _in_batches(self, statement: str, condition: str, run: int, column: str = "id") -> None:
         """Apply a statement in short transactions, so that other jobs can write in between."""
         query = f"SELECT id FROM spider_pages WHERE state = ? AND id > ? AND {condition}"
         after = 0
@@ -184,5 +192,5 @@ class SpiderPages:
             if not ids:
                 return
             with self._db.writing() as db:
-                db.executemany(f"{statement} WHERE id = ?", ids)
+                db.executemany(f"{statement} WHERE {column} = ?", ids)
             (after,) = ids[-1]
