@@ -1,13 +1,15 @@
 """UJIN_INCREMENTAL under the real `scrapy crawl` and scrapyd: kills, JOBDIR and jobs at once."""
 
+import asyncio
 import signal
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
+from tests import shop as in_process
 from tests.installs import Scrapyd, list_nodes
-from tests.shop import Shop, numbers
+from tests.shop import Links, Shop, numbers
 from tests.support import Reply, read_lines, run, until, write
 from ujin.cli import app
 from ujin.config.environment import Options
@@ -77,11 +79,21 @@ def crawl(site, *settings, code=0, **keys):
     return numbers(read_lines("items.jsonl")), numbers(read_lines("removed.jsonl"))
 
 
+def crawl_here(site, *settings):
+    """Do what `crawl` does, with the same state, but spare the start of a process."""
+    spider, keys = (
+        type("Products", (Links,), {"name": "products"}),
+        (s.split("=") for s in settings),
+    )
+    done = asyncio.run(in_process.crawl(spider, site, **dict(keys)))
+    return done.numbers, numbers(read_lines("removed.jsonl"))
+
+
 @pytest.mark.parametrize("reactor", [1, 0], ids=["reactor", "no-reactor"])
 def test_a_kill_loses_no_change_and_sinks_hear_of_it_once(site, reactor):
     shop, loop = Shop(site, 10), f"TWISTED_REACTOR_ENABLED={reactor}"
     sink = 'UJIN_INCREMENTAL_SINKS=[{"jsonl": {"path": "events.jsonl"}}]'
-    crawl(site, loop)
+    crawl_here(site)
     shop.prices |= dict.fromkeys(range(5), 11)
     del shop.prices[9]
     crawl(site, loop, sink, KILL, code=-signal.SIGKILL)
@@ -89,30 +101,26 @@ def test_a_kill_loses_no_change_and_sinks_hear_of_it_once(site, reactor):
     assert [numbers(event["payload"]) for event in read_lines("events.jsonl")] == [[0, 1, 2, 3, 4]]
 
 
-def test_a_crawl_that_jobdir_resumes_is_one_crawl(site):
+def test_a_crawl_that_jobdir_resumes_is_one_crawl(site, caplog):
     shop = Shop(site, 10)
-    crawl(site)
+    crawl_here(site)
     shop.prices = dict.fromkeys(range(1, 10), 11)
     first, removed = crawl(site, *PAUSE)
     assert (0 < len(first) < 9, removed) == (True, [])
     rest, removed = crawl(site, "JOBDIR=job")
     assert (sorted(first + rest), removed) == (list(range(1, 10)), [0])
-    assert crawl(site, "JOBDIR=job") == ([], [])
-    log = Path("last.log").read_text()
-    assert ("Use a new JOBDIR" in log, "Alarm" in log) == (True, False)
+    assert crawl_here(site, "JOBDIR=job") == ([], [])
+    assert ("Use a new JOBDIR" in caplog.text, "Alarm" in caplog.text) == (True, False)
 
 
 def test_a_jobdir_that_a_kill_has_left_removes_nothing(site):
     shop = Shop(site, 10)
-    crawl(site)
+    crawl_here(site)
     shop.prices = dict.fromkeys(range(10), 11)
     exported, _ = crawl(site, *PAUSE)
     crawl(site, "JOBDIR=job", KILL, code=-signal.SIGKILL)
-    for settings in (["JOBDIR=job"], []):
-        more, removed = crawl(site, *settings)
-        exported += more
-        assert removed == []
-    assert sorted(exported) == list(range(10))
+    resumed, anew = crawl(site, "JOBDIR=job"), crawl_here(site)
+    assert (sorted(exported + resumed[0] + anew[0]), resumed[1], anew[1]) == ([*range(10)], [], [])
 
 
 def test_a_second_job_waits_for_the_first_unless_its_arguments_differ(site, other, spawn):
@@ -122,7 +130,7 @@ def test_a_second_job_waits_for_the_first_unless_its_arguments_differ(site, othe
     first = spawn(*command(site, out="first.jsonl"))
     until(lambda: site.hits, first.log)
     second, third = (spawn(*command(site, out=f"{name}.jsonl")) for name in ("second", "third"))
-    assert crawl(other)[0] == [0, 1, 2]
+    assert crawl_here(other)[0] == [0, 1, 2]
     for job in (second, third):
         job.wait_for("Waiting for another job")
     third.terminate()
@@ -134,7 +142,7 @@ def test_a_second_job_waits_for_the_first_unless_its_arguments_differ(site, othe
 
 def test_the_state_is_the_same_from_any_folder_and_a_bad_setting_exits_1(site):
     Shop(site, 3)
-    crawl(site)
+    crawl_here(site)
     run(*command(site), cwd="mine")
     assert read_lines("mine/items.jsonl") == []
     crawl(site, "UJIN_INCREMENTAL_BUDGET=-1", code=1)

@@ -39,12 +39,26 @@ def play(database, records, *, is_killed=False, key=(), ignored=None, pages=None
     return statuses, exported, [old for _, old, new in changes if new is None and old]
 
 
+@pytest.fixture(scope="module")
+def emptied():
+    """Return a function that gives a database with no items, without making its tables anew."""
+
+    def empty():
+        with database.writing() as db:
+            db.execute("DELETE FROM spider_items")
+        return database
+
+    database = Database()
+    yield empty
+    database.close()
+
+
 @given(
     st.lists(st.tuples(st.dictionaries(st.integers(0, 3), st.integers(0, 2)), st.booleans())),
     st.sampled_from([(), ("id",)]),
 )
-def test_a_reader_who_applies_every_export_ends_with_what_the_site_has(runs, key):
-    database, copy = Database(), {}
+def test_a_reader_who_applies_every_export_ends_with_what_the_site_has(emptied, runs, key):
+    database, copy = emptied(), {}
     for prices, is_killed in runs:
         records = [{"id": n, "price": price} for n, price in prices.items()]
         _, exported, removed = play(database, records, is_killed=is_killed, key=key)
@@ -60,8 +74,8 @@ RECORDS = st.fixed_dictionaries(
 
 
 @given(st.lists(RECORDS.filter(bool)), st.lists(RECORDS.filter(bool)))
-def test_whatever_the_keys_just_the_items_that_differ_are_exported(before, after):
-    database = Database()
+def test_whatever_the_keys_just_the_items_that_differ_are_exported(emptied, before, after):
+    database = emptied()
     play(database, before)
     _, exported, removed = play(database, after)
     assert exported == [r for n, r in enumerate(after) if r not in before + after[:n]]
