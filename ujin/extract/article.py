@@ -14,7 +14,7 @@ from ujin.extract.dates import utc
 from ujin.extract.document import Document, Source
 from ujin.extract.jsonld import names_in, types_of
 from ujin.extract.metadata import extract_metadata
-from ujin.extract.text import html_to_text, main_content, text_of
+from ujin.extract.text import html_to_text, text_of
 from ujin.extract.tree import select
 
 if TYPE_CHECKING:
@@ -36,16 +36,19 @@ def extract_article(html: Source, base_url: str = "") -> dict[str, Any] | None:
 
 
 def article(
-    page: Document, rule: "ExtractionRules | None" = None, seconds: float = 1.0
+    page: Document, rule: "ExtractionRules | None" = None, seconds: float = 1.0, text: str = ""
 ) -> dict[str, Any] | None:
-    """Return the article by the first strategy that finds text. Each regex may take `seconds`."""
+    """Return the article by the first strategy that finds text. Each regex may take `seconds`.
+
+    A `text` that is given stands in for the main text, which then need not be found.
+    """
     strategies: dict[str, Callable[[], Parts]] = {
         "jsonld": lambda: _from_jsonld(page),
         "schema": lambda: _from_selectors(page, rule) if rule else {},
         "regex": lambda: _from_patterns(page, rule, seconds) if rule else {},
         "llm": lambda: {FOR_MODEL: text_of(page.root)},
         "cluster": lambda: _from_blocks(page, rule) if rule else {},
-        "trafilatura": lambda: {"text": main_text(page)},
+        "trafilatura": lambda: {"text": text or main_text(page)},
     }
     parts: Parts = {}
     order = (rule and rule.strategy_order) or ("schema", "regex", "trafilatura")
@@ -66,7 +69,7 @@ def _from_blocks(page: Document, rule: "ExtractionRules") -> Parts:
 
 def _completed(page: Document, parts: Parts) -> dict[str, Any]:
     facts, declared = extract_metadata(page), _from_jsonld(page)
-    heading = next(filter(None, map(text_of, main_content(page.root).iter("h1"))), "")
+    heading = next(filter(None, map(text_of, page.container.iter("h1"))), "")
     author = facts.get("author", "")
     times = page.root.xpath("(//article//time | //main//time)[1]/@datetime")
     return {
@@ -88,7 +91,8 @@ def _completed(page: Document, parts: Parts) -> dict[str, Any]:
 
 def _byline(page: Document) -> str | None:
     path = (
-        "//*[@rel='author' or @itemprop='author' or contains(@class, 'byline') or @class='author']"
+        "(/descendant::*/@rel[.='author'] | /descendant::*/@itemprop[.='author']"
+        " | /descendant::*/@class[.='author' or contains(., 'byline')])/.."
     )
     lines = (text_of(element).partition("\n")[0] for element in page.root.xpath(path)[:5])
     return next((re.sub(r"(?i)^by:? ", "", line) for line in lines if 3 < len(line) < 80), None)

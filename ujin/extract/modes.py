@@ -13,7 +13,7 @@ from ujin.extract.images import extract_images
 from ujin.extract.links import headlines
 from ujin.extract.markdown import extract_markdown
 from ujin.extract.metadata import extract_feeds, extract_metadata
-from ujin.extract.outline import outline
+from ujin.extract.outline import light_outline, outline
 from ujin.extract.structured import extract_structured
 from ujin.extract.tables import MOST_CELLS, extract_table_sets
 
@@ -54,6 +54,16 @@ def _article(page: Document, options: ExtractOptions) -> Fields:
     return {"article": article(page, options.rule, options.regex_secs)}
 
 
+def _crawled_article(takes_container: Callable[[Document], bool]) -> Callable[..., Fields]:
+    """Build an `article` mode that takes the whole text of some pages' containers, to be quick."""
+
+    def read(page: Document, options: ExtractOptions) -> Fields:
+        text = page.container_text if takes_container(page) else ""
+        return {"article": article(page, options.rule, options.regex_secs, text)}
+
+    return read
+
+
 def _auto(page: Document, options: ExtractOptions) -> Fields:
     links, story = _links(page, options), _article(page, options)
     lines = story["article"]["text"].splitlines() if story["article"] else []
@@ -87,5 +97,9 @@ MODES: dict[str, Callable[[Document, ExtractOptions], Fields]] = {
     "contacts": _plain("contacts", extract_contacts),
     "html": _plain("html", extract_html),
     "markdown": _plain("markdown", extract_markdown),
-    "outline": _plain("outline", outline),  # for crawls alone
+    # The rest are for crawls alone.
+    "outline": _plain("outline", outline),
+    "light_outline": _plain("outline", light_outline),
+    "folder_article": _crawled_article(lambda page: page.container is not page.root),
+    "bare_article": _crawled_article(lambda page: True),
 }

@@ -18,14 +18,14 @@ from ujin.fetch.escalation import page_rendering
 from ujin.poll.doubts import size_of
 from ujin.poll.forms import RequestKeys, request_identity, submit
 from ujin.poll.source import Comparison, Reading, StoredReading
-from ujin.poll.web import WebConfig, WebSource, document_of, hinting_at_scripts, next_page
+from ujin.poll.web import RenderableConfig, WebSource, document_of, hinting_at_scripts, next_page
 from ujin.session import Session
 from ujin.store.baseline import Page, Validators
 from ujin.utils.threads import compute
 from ujin.utils.urls import host_of
 
 
-class ListConfig(ScrapeRules, WebConfig, RequestKeys):
+class ListConfig(ScrapeRules, RenderableConfig, RequestKeys):
     allow_empty: bool = False
     item_key: Text | None = None
 
@@ -65,7 +65,8 @@ class ListPollable(WebSource[ListConfig]):
         url: str | None = self.first_url
         while url:
             if pages or self.config.is_plain_get:
-                render = page_rendering(session, url, self.config.render)
+                screenshot = self.config.screenshot and not pages
+                render = page_rendering(session, url, self.config.render, screenshot)
                 page = await next_page(fetcher, url, pages, validators, render=render)
             else:
                 page = await submit(fetcher, self.config, url)

@@ -15,6 +15,7 @@ from ujin.store.history import add_result
 from ujin.store.inbox import add_unread
 from ujin.store.items import NewItems, add_items
 from ujin.store.outbox import PendingEvents, enqueue
+from ujin.store.screenshots import add_screenshot
 from ujin.store.series import NewPoints, add_points
 from ujin.store.snapshots import NewSnapshot, add_snapshot
 from ujin.utils.values import to_json
@@ -144,6 +145,9 @@ class TargetStore:
         version = baseline.version
         parts = json.dumps(baseline.payload).encode(), to_json(baseline.memory).encode()
         blobs = [zlib.compress(part, 1) for part in (*parts, pack(baseline.pages))]
+        snapshot_blobs = blobs[::2]
+        if snapshot and not all(page.in_history for page in baseline.pages):
+            snapshot_blobs[1] = zlib.compress(pack([p for p in baseline.pages if p.in_history]), 1)
         with self._db.writing() as db:
             updated = db.execute(
                 f"UPDATE targets SET version = ?, rule = ?, fingerprint = ?, {_SET_VALIDATORS},"
@@ -167,8 +171,10 @@ class TargetStore:
             if result:
                 add_result(db, *result)
             if snapshot:
-                add_snapshot(db, target, snapshot, blobs[::2])
+                add_snapshot(db, target, snapshot, snapshot_blobs)
                 add_unread(db, target)
+            if baseline.pages and (image := baseline.pages[0].screenshot):
+                add_screenshot(db, target, image)
             if new_items:
                 add_items(db, new_items)
             if points:

@@ -15,6 +15,7 @@ from ujin.web.signin import SIGN_IN, UI, cookie_name, is_signed_in
 from ujin.web.ui.pages import Form, render, see, set_cookie
 
 _STATIC = {"ui.css": "text/css", "ui.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_STATIC |= {"watch.css": "text/css", "watch.js": "text/javascript"}
 _OUR_PATH = re.compile(r"/ui(?:[/?][!-~]*)?")
 
 

@@ -2,7 +2,6 @@
 "use strict";
 
 const EVERY_MS = 2000;
-const TYPING_MS = 300;
 const DOUBLE_CLICK_MS = 500;
 const DOUBLE_CLICK_PX = 8;
 const dates = new Intl.DateTimeFormat(undefined, {
@@ -118,16 +117,6 @@ async function submitQuietly(form, button) {
   button.ariaBusy = null;
 }
 
-async function preview(form) {
-  const region = document.getElementById("preview");
-  if (!region) return;
-  region.ariaBusy = "true";
-  const page = await post(form, "preview");
-  if (!page) return;
-  region.ariaBusy = null;
-  swap(region, page.getElementById("preview"));
-}
-
 document.addEventListener("submit", (event) => {
   const {target: form, submitter: button} = event;
   if (button && "quiet" in form.dataset) {
@@ -159,12 +148,6 @@ addEventListener("pageshow", () => {
   for (const button of document.querySelectorAll("button[aria-busy]")) button.ariaBusy = null;
 });
 
-let typing;
-document.addEventListener("input", ({target}) => {
-  if (!("previews" in target.dataset)) return;
-  clearTimeout(typing);
-  typing = setTimeout(preview, TYPING_MS, target.form);
-});
 document.addEventListener("change", ({target}) => {
   if ("picksAll" in target.dataset) {
     for (const box of target.form.querySelectorAll(".pick input")) box.checked = target.checked;
@@ -184,7 +167,6 @@ document.addEventListener("keydown", (event) => {
 
 for (const region of document.querySelectorAll("[data-live]")) sent.set(region.id, region.innerHTML);
 localise(document);
-for (const form of document.querySelectorAll("[data-unseen]")) preview(form);
 document.querySelector("[data-at-once]")?.click();
 // What a button has done is said once, and not again after a reload.
 const closer = document.querySelector("#outcome [data-closes]");
