@@ -81,11 +81,8 @@ def crawl(site, *settings, code=0, **keys):
 
 def crawl_here(site, *settings):
     """Do what `crawl` does, with the same state, but spare the start of a process."""
-    spider, keys = (
-        type("Products", (Links,), {"name": "products"}),
-        (s.split("=") for s in settings),
-    )
-    done = asyncio.run(in_process.crawl(spider, site, **dict(keys)))
+    spider = type("Products", (Links,), {"name": "products"})
+    done = asyncio.run(in_process.crawl(spider, site, **dict(s.split("=") for s in settings)))
     return done.numbers, numbers(read_lines("removed.jsonl"))
 
 
