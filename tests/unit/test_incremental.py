@@ -1,6 +1,8 @@
 """The logic of UJIN_INCREMENTAL that needs no crawl: the ledger, alarms, the budget and guesses."""
 
+import logging
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 
 from ujin.incremental.alarms import Alarms, Tally
 from ujin.incremental.budget import Budget, learn, set_pace
+from ujin.incremental.errorlog import ErrorLog
 from ujin.incremental.identity import Identifier, is_scrape_time
 from ujin.incremental.ledger import Ledger
 from ujin.incremental.options import IncrementalOptions, arguments_hash
@@ -36,12 +39,26 @@ def play(database, records, *, is_killed=False, key=(), ignored=None, pages=None
     return statuses, exported, [old for _, old, new in changes if new is None and old]
 
 
+@pytest.fixture(scope="module")
+def emptied():
+    """Return a function that gives a database with no items, without making its tables anew."""
+
+    def empty():
+        with database.writing() as db:
+            db.execute("DELETE FROM spider_items")
+        return database
+
+    database = Database()
+    yield empty
+    database.close()
+
+
 @given(
     st.lists(st.tuples(st.dictionaries(st.integers(0, 3), st.integers(0, 2)), st.booleans())),
     st.sampled_from([(), ("id",)]),
 )
-def test_a_reader_who_applies_every_export_ends_with_what_the_site_has(runs, key):
-    database, copy = Database(), {}
+def test_a_reader_who_applies_every_export_ends_with_what_the_site_has(emptied, runs, key):
+    database, copy = emptied(), {}
     for prices, is_killed in runs:
         records = [{"id": n, "price": price} for n, price in prices.items()]
         _, exported, removed = play(database, records, is_killed=is_killed, key=key)
@@ -57,8 +74,8 @@ RECORDS = st.fixed_dictionaries(
 
 
 @given(st.lists(RECORDS.filter(bool)), st.lists(RECORDS.filter(bool)))
-def test_whatever_the_keys_just_the_items_that_differ_are_exported(before, after):
-    database = Database()
+def test_whatever_the_keys_just_the_items_that_differ_are_exported(emptied, before, after):
+    database = emptied()
     play(database, before)
     _, exported, removed = play(database, after)
     assert exported == [r for n, r in enumerate(after) if r not in before + after[:n]]
@@ -99,6 +116,12 @@ def test_the_guesses_see_through_an_item_loaders_lists():
         ["unchanged"],
         ["changed"],
     ]
+
+
+def test_the_time_of_the_scrape_is_found_in_a_nested_record():
+    database = Database()
+    records = [{"id": 1, "meta": {"at": NOW - ago, "v": v}} for ago, v in ((1, 1), (0, 1), (0, 2))]
+    assert [play(database, [one])[0] for one in records] == [["new"], ["unchanged"], ["changed"]]
 
 
 def test_editing_the_key_or_the_ignored_fields_exports_nothing():
@@ -165,6 +188,35 @@ def test_alarms(before, now, is_whole, expected):
 def test_one_large_run_does_not_make_the_next_a_collapse():
     alarms = Alarms(tally((100, FULL)), tally((900, FULL)), [100, 110, 900])
     assert alarms.messages(is_whole=True) == []
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_an_empty_field_that_was_accepted_under_a_budget_is_no_alarm_again(is_whole):
+    last = tally((1000, FULL))
+    for expected in (1, 0):
+        alarms = Alarms(Tally(), last, [1000])
+        for n in range(1000):
+            alarms.count(BLANK if n < 10 else FULL, (), FULL, is_checked=n < 10)
+        assert len(alarms.messages(is_whole=is_whole)) == expected
+        last = alarms.baseline(is_whole=is_whole)
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        ({"msg": "Gave up retrying <GET http://a/dead> (failed 3 times)"}, False),
+        ({"msg": "HttpError on %s.", "args": ("http://a/dead",)}, False),
+        ({"msg": "No price", "spider": "another"}, False),
+        ({"msg": "No price", "spider": "mine"}, True),
+        ({"msg": "No price in http://a/dead/end"}, True),
+        ({"msg": "No %d", "args": ("price",)}, True),
+    ],
+)
+def test_which_logged_errors_may_hide_an_item(record, expected):
+    log = ErrorLog(SimpleNamespace(spider="mine"))
+    log.dead_links.add("http://a/dead")
+    log.emit(logging.makeLogRecord(record))
+    assert log.has_error is expected
 
 
 @given(st.integers(1, 12), st.permutations(range(20)), st.integers(0, 8))
