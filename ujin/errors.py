@@ -32,6 +32,10 @@ class StoreError(UjinError):
     """The database cannot be opened, read or written."""
 
 
+class Damaged(StoreError):
+    """A stored value cannot be read, though the rest of the database can."""
+
+
 class PollError(UjinError):
     """A poll or a download failed. `outcome` is the word under which the failure is reported."""
 

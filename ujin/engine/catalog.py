@@ -196,7 +196,7 @@ class Catalog:
         spec = await block(unmasked, given, old)
         definition = await block(self._define, spec, False, True)
         name, limit = definition.job.key, self.resources.options.max_jobs
-        if definition.job.keep > (max_keep := self.resources.options.max_caller_snapshots):
+        if (definition.job.keep or 0) > (max_keep := self.resources.options.max_caller_snapshots):
             raise ConfigError(f"keep may be at most {max_keep} (UJIN_MAX_CALLER_SNAPSHOTS)")
         async with self._lock:
             if name in self._from_files or old is not None:  # it may be gone by now

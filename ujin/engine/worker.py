@@ -235,7 +235,9 @@ class Worker:
         event = await compute(events.change, target, result, baseline.version)
         # Nothing could ever show the snapshots of a database that is in memory.
         keep = target.job.keep if self._db.path else 0
-        return NewSnapshot(event, target.job.reader(), keep, result.minor)
+        options = self._session.resources.options
+        quota = None if target.job.operator else options.max_caller_snapshots
+        return NewSnapshot(event, target.job.reader(), keep, result.minor, quota)
 
     def _conclude(self, target: Target, result: PollResult) -> PollResult:
         if result.succeeded:

@@ -6,12 +6,12 @@ its place on the page gives a reason, and no reason holds for a part that has mo
 
 import re
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import accumulate, islice, pairwise
-from typing import Any
+
+from lxml import etree
 
 from ujin.config.yamlfile import shipped
 from ujin.extract.text import owned_lines
@@ -40,6 +40,7 @@ _VERSION_OR_FILE = re.compile(r"\d\.\d|\.(?:pdf|zip|gz|docx?|xlsx?|csv)\b", re.I
 # A line with a number, or with five words, may be a date or a notice, and not just a label.
 _SAYS_SOMETHING = re.compile(r"\d|(?:\S+ ){4}\S")
 PRICE = re.compile(r"[$€£¥₹]\s?\d|\d\s?(?:[$€£¥₹]|kr\b|zł|USD|EUR|GBP|CHF)")
+_CURRENCIES = (*"$€£¥₹", "kr", "zł", "USD", "EUR", "GBP", "CHF")
 
 #: A line of at least this many bytes outside links is prose. Bytes are fairer to Chinese.
 _PROSE = 80
@@ -48,12 +49,15 @@ DOCUMENT = 2500
 #: An advert, a banner or a menu's blurb has fewer bytes than this.
 _LONG = 500
 
+DETACHED = etree.Element("detached")
+
 
 @dataclass(slots=True)
 class Block:
     """One visible line of a page."""
 
     text: str
+    #: `DETACHED` for a block that was stored, and not found in a tree.
     element: Element
     #: The bytes of its text, and how many of those are outside links and controls.
     size: int
@@ -62,6 +66,9 @@ class Block:
     furniture: str | None = None
     #: Whether it is content that lies in the page's main container, and so beyond doubt.
     is_core: bool = False
+    is_heading: bool = False
+    #: Its text without counters, once grading has worked that out.
+    masked: str | None = None
 
     @property
     def is_link(self) -> bool:
@@ -85,20 +92,33 @@ def blocks_of(root: Element) -> list[Block]:
     return _Layout(root).blocks
 
 
+class _Totals:
+    """Gives the sum of an amount over the blocks within an element."""
+
+    def __init__(self, spans: dict[Element, range], amounts: Iterable[int]) -> None:
+        self._spans, self._running = spans, list(accumulate(amounts, initial=0))
+
+    def __getitem__(self, element: Element) -> int:
+        span = self._spans.get(element)
+        return self._running[span.stop] - self._running[span.start] if span else 0
+
+
 class _Layout:
     """Marks blocks by the markup around them, and then by their place beside the content."""
 
     def __init__(self, root: Element) -> None:
-        self._root, self._in_link = root, dict[Element, bool]()
-        self._upward = list(root.iterdescendants("*"))[::-1]
+        self._root, self._h1s = root, set(root.iter("h1"))
+        self._parents: dict[Element | None, Element | None] = {None: None}
+        self._in_link: dict[Element | None, bool] = {None: False}
         self.blocks = blocks = [self._block(text, pieces) for text, pieces in owned_lines(root)]
-        self._size = self._totals((block, block.size) for block in blocks)
-        self._unlinked = self._totals((block, block.unlinked) for block in blocks)
-        self._prose = self._totals((block, block.prose) for block in blocks)
-        self._prices = self._totals((block, bool(PRICE.search(block.text))) for block in blocks)
+        self._spans = spans = self._find_spans()
+        self._size = _Totals(spans, [block.size for block in blocks])
+        self._unlinked = _Totals(spans, [block.unlinked for block in blocks])
+        self._prose = _Totals(spans, [block.prose for block in blocks])
+        self._prices = _Totals(spans, [_has_price(block.text) for block in blocks])
         self._is_document = self._prose[root] >= max(DOCUMENT, 0.6 * self._size[root])
         self._main = self._declared_main()
-        self._title = next((block.element for block in blocks if _is_title(block)), None)
+        self._title = next((block.element for block in blocks if self._is_title(block)), None)
         self._parts: dict[Element | None, str | None] = {None: None}
         for block in blocks:
             part = self._part(block.element)
@@ -107,35 +127,48 @@ class _Layout:
         self._mark_surroundings([block for block in blocks if not block.furniture])
 
     def _block(self, text: str, pieces: list[tuple[str, Element]]) -> Block:
-        sizes = [(len(piece.encode(errors="replace")), element) for piece, element in pieces]
-        unlinked = sum(size for size, element in sizes if not self._is_in_link(element))
-        owner = max(sizes, key=lambda pair: pair[0])[1]
-        return Block(text, owner, sum(size for size, _ in sizes), unlinked)
+        total = unlinked = longest = 0
+        for piece, element in pieces:
+            total += (size := len(piece.encode(errors="replace")))
+            unlinked += 0 if self._is_in_link(element) else size
+            if size > longest:
+                longest, owner = size, element
+        return Block(text, owner, total, unlinked, is_heading=owner.tag in HEADINGS)
 
     def _is_in_link(self, element: Element | None) -> bool:
-        if element is None:
-            return False
-        if element not in self._in_link:
-            is_link = element.tag in ("button", "select", "label") or (
-                element.tag == "a" and element.get("href") is not None
+        """Return whether an element is in a link or a control, and record its ancestors."""
+        if element is not None and element not in self._in_link:
+            parent = self._parents[element] = element.getparent()
+            self._in_link[element] = (
+                self._is_in_link(parent)
+                or (tag := element.tag) in ("button", "select", "label")
+                or (tag == "a" and element.get("href") is not None)
             )
-            self._in_link[element] = is_link or self._is_in_link(element.getparent())
         return self._in_link[element]
 
-    def _totals(self, amounts: Iterable[tuple[Block, int]]) -> Counter[Element]:
-        """Return, for each element, the sum of the amounts of the blocks within it."""
-        totals = Counter[Any]()
-        for block, amount in amounts:
-            if amount:
-                totals[block.element] += amount
-        for element in self._upward:
-            if element in totals:
-                totals[element.getparent()] += totals[element]
-        return totals
+    def _find_spans(self) -> dict[Element, range]:
+        """Return the positions of the blocks within each element, which are always in a row."""
+        firsts, lasts = dict[Element, int](), dict[Element, int]()
+        placed = [(position, block.element) for position, block in enumerate(self.blocks)]
+        for found, order in ((firsts, placed), (lasts, placed[::-1])):
+            element: Element | None
+            for position, element in order:
+                while element is not None and element not in found:
+                    found[element], element = position, self._parents[element]
+        return {element: range(first, lasts[element] + 1) for element, first in firsts.items()}
+
+    def _near_ancestors(self, element: Element) -> set[Element | None]:
+        parents = self._parents
+        return {parent := parents[element], up := parents[parent], parents[up]} - {None}
+
+    def _is_title(self, block: Block) -> bool:
+        return block.element in self._h1s or not self._h1s.isdisjoint(
+            self._near_ancestors(block.element)
+        )
 
     def _declared_main(self) -> Element | None:
         """Return the page's `<main>`, unless it is small and most of the prose is outside it."""
-        mains = self._root.xpath("//main | //*[@role='main']")
+        mains = self._root.xpath("//main | //@role[.='main']/..")
         main: Element | None = max(mains, key=self._size.__getitem__, default=None)
         if main is None or not self._size[main]:
             return None
@@ -145,7 +178,7 @@ class _Layout:
     def _part(self, element: Element | None) -> str | None:
         """Name the furniture that an element is or lies in. The outermost name wins."""
         if element is not None and element not in self._parts:
-            outer = self._part(element.getparent())
+            outer = self._part(self._parents[element])
             if outer not in (None, _NOTICE, HEADER, SIDEBAR):
                 self._parts[element] = outer
             elif (own := self._own_part(element)) == _NOTICE or outer in (None, _NOTICE):
@@ -234,12 +267,16 @@ class _Layout:
 
     def _mark_surroundings(self, content: list[Block]) -> None:
         """Find the core of the content, and mark the bare links and sales pitches around it."""
-        inside = set(self._container(content).iter())
+        span = self._spans.get(self._container(content), range(0))
+        inside = {block.element for block in self.blocks[span.start : span.stop]}
         first, last = self._span(content) if self._main is None else (0, len(content))
-        beside_prose = {up for b in content if b.prose for up in _near_ancestors(b.element)}
+        beside_prose = {up for b in content if b.prose for up in self._near_ancestors(b.element)}
         for position, block in enumerate(content):
-            is_apart = beside_prose.isdisjoint(_near_ancestors(block.element))
-            is_stray = block.is_link and is_apart and not first <= position <= last
+            is_stray = (
+                not first <= position <= last
+                and block.is_link
+                and beside_prose.isdisjoint(self._near_ancestors(block.element))
+            )
             block.is_core = block.element in inside and not is_stray
         start = next((position for position, block in enumerate(content) if block.is_core), 0)
         for position, block in enumerate(content):
@@ -256,11 +293,11 @@ class _Layout:
     def _container(self, content: list[Block]) -> Element:
         """Return `<main>`, or in a document the smallest element with its title and its prose."""
         box = self._root if self._main is None else self._main
-        prose = self._totals((block, block.prose) for block in content)
-        size = self._totals((block, block.size) for block in content)
+        prose = _Totals(self._spans, [0 if b.furniture else b.prose for b in self.blocks])
+        size = _Totals(self._spans, [0 if b.furniture else b.size for b in self.blocks])
         if (total := prose[box]) < max(DOCUMENT, 0.7 * size[box]):
             return box
-        title = next((block.element for block in content if _is_title(block)), None)
+        title = next((block.element for block in content if self._is_title(block)), None)
         around_title = set() if title is None else {title, *title.iterancestors()}
         while len(box):
             child = max(box, key=prose.__getitem__)
@@ -274,7 +311,7 @@ class _Layout:
         if not self._is_document:
             return 0, len(content)
         read = list(accumulate(block.prose for block in content))
-        first = next((n for n, block in enumerate(content) if block.prose or _is_title(block)), 0)
+        first = next((n for n, b in enumerate(content) if b.prose or self._is_title(b)), 0)
         return first, bisect_left(read, 0.99 * read[-1]) if read else 0
 
 
@@ -283,12 +320,9 @@ def _reports_disruption(block: Block) -> bool:
     return is_sentence and vocabulary("disruption").search(block.text) is not None
 
 
-def _is_title(block: Block) -> bool:
-    return any(element.tag == "h1" for element in (block.element, *_near_ancestors(block.element)))
-
-
-def _near_ancestors(element: Element) -> Iterable[Element]:
-    return islice(element.iterancestors(), 3)
+def _has_price(text: str) -> bool:
+    # Nearly every line is ruled out by these tests, in a tenth of the regex's time.
+    return any(map(text.__contains__, _CURRENCIES)) and PRICE.search(text) is not None
 
 
 def _starts_with_heading(element: Element) -> bool:

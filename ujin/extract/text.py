@@ -18,7 +18,6 @@ _BLOCKS = frozenset(
     fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr legend li main
     menu nav ol option p pre section summary table tbody textarea tfoot thead tr ul""".split()  # noqa: SIM905
 )
-_SPACED = frozenset(["td", "th", "button"])
 _FURNITURE = (
     ".//nav | .//footer | .//aside | .//*[@role='navigation' or @role='contentinfo'"
     " or @role='complementary' or @role='banner']"
@@ -31,6 +30,11 @@ _SPARSE_ROWS = etree.XPath(
     " | self::*[tr/th | */tr/th | thead]/*/tr[td[not(normalize-space())]]"
 )
 _BREAK = "\0"  # No parsed text contains a NUL.
+#: What sets an element's text apart from the text around it.
+_GAPS = dict.fromkeys(_BLOCKS, _BREAK) | dict.fromkeys(["td", "th", "button"], " ")
+_PREFORMATTED_BREAK = re.compile("(\n)")
+_HIDING = frozenset(["hidden", "style"])
+_NO_CHILDREN: Iterator[Element] = iter(())
 
 
 def visible_lines(
@@ -46,16 +50,16 @@ def visible_lines(
 def owned_lines(root: Element) -> Iterator[tuple[str, list[tuple[str, Element]]]]:
     """Yield each visible line, with its pieces of text and the element that holds each piece."""
     owners: dict[int, Element] = {}
-    line, pieces = list[str](), list[tuple[str, Element]]()
-    for position, part in enumerate([*_text_parts(root, None, (), owners), _BREAK]):
-        for number, text in enumerate(part.split(_BREAK)):
-            if number:
-                if pieces:
-                    yield tidy(["".join(line)])[0], pieces
-                line, pieces = [], []
-            line.append(text)
-            if text := text.strip():
-                pieces.append((text, owners[position]))
+    parts = [*_text_parts(root, None, (), owners), _BREAK]
+    start, end, pieces = 0, -1, list[tuple[str, Element]]()
+    for position, element in owners.items():
+        if position > end:
+            if pieces:
+                yield _folded("".join(parts[start:end]).strip()), pieces
+            start, end, pieces = position, parts.index(_BREAK, position), []
+        pieces.append((parts[position].strip(), element))
+    if pieces:
+        yield _folded("".join(parts[start:end]).strip()), pieces
 
 
 def _text_parts(
@@ -64,40 +68,57 @@ def _text_parts(
     without: Container[object],
     owners: dict[int, Element] | None = None,
 ) -> list[str]:
-    """Return the visible texts and the breaks between them. `owners` gets each text's element."""
+    """Return the visible texts and the breaks between them.
+
+    `owners` gets the element of each text that is not blank, by the text's position. This loop is
+    a third of a poll's work, so it asks lxml for each thing once and skips what it can.
+    """
     parts: list[str] = []
-    preformatted, skipped = 0, None
-    walker = etree.iterwalk(root, events=("start", "end", "comment", "pi"))
-    for event, element in walker:
-        tag, text = element.tag, None
-        if (
-            event == "start"
-            and element is not root
-            and (tag in UNSEEN or hides(element) or tag in without or element in without)
+    add, preformatted = parts.append, 0
+    # An open element waits here with its remaining children, its tag and what sets it apart.
+    stack: list[tuple[Element, Iterator[Element], object, str | None]] = []
+    parent, children = root, iter([root])
+    while True:
+        if (element := next(children, None)) is None:
+            if not stack:
+                return parts
+            element, (parent, children, tag, gap) = parent, stack.pop()
+            if links_from is not None and tag in ("a", "area"):
+                add(_target(element, links_from))
+            if gap:
+                add(gap)
+                preformatted -= tag == "pre"
+            text = element.tail if stack else None
+        elif type(tag := element.tag) is not str:  # a comment, or a processing instruction
+            text = element.tail if stack else None
+        elif stack and (
+            tag in UNSEEN
+            or (not _HIDING.isdisjoint(element.keys()) and hides(element))
+            or (without and (tag in without or element in without))
         ):
-            walker.skip_subtree()
-            skipped = element
-            parts.append(_BREAK if tag in _BLOCKS and without else "")
-            continue
-        if element is not skipped:
-            if event == "end" and links_from is not None and tag in ("a", "area"):
-                parts.append(_target(element, links_from))
-            if tag in _BLOCKS:
-                parts.append(_BREAK)
-            elif tag in _SPACED:
-                parts.append(" ")
-            if tag == "pre":
-                preformatted += 1 if event == "start" else -1
-        if event == "start":
-            text = element.text
-        elif element is not root:
+            if without and tag in _BLOCKS:
+                add(_BREAK)
             text = element.tail
-        if text:
+        else:
+            if gap := _GAPS.get(tag):
+                add(gap)
+                preformatted += tag == "pre"
+            stack.append((parent, children, tag, gap))
+            parent, children = element, iter(element) if len(element) else _NO_CHILDREN
+            text = element.text
+        if not text:
+            continue
+        if preformatted:
+            for line in _PREFORMATTED_BREAK.split(text):
+                if owners is not None and line.strip():
+                    owners[len(parts)] = parent
+                add(_BREAK if line == "\n" else line)
+        elif text.isspace():
+            add(" ")
+        else:
             if owners is not None:
-                parent = None if event == "start" else element.getparent()
-                owners[len(parts)] = element if parent is None else parent
-            parts.append(text.replace("\n", _BREAK) if preformatted else text)
-    return parts
+                owners[len(parts)] = parent
+            add(text)
 
 
 def link_texts(root: Element) -> list[str]:
@@ -133,7 +154,13 @@ def xml_lines(root: Element) -> list[str]:
 
 def tidy(lines: list[str]) -> list[str]:
     """Fold white space, spell accents one way, and drop blank lines."""
-    return [normalize("NFC", folded) for line in lines if (folded := " ".join(line.split()))]
+    return [_folded(line) for line in filter(None, map(str.strip, lines))]
+
+
+def _folded(line: str) -> str:
+    """Tidy a line that has been stripped. The space is the only printable white space."""
+    is_folded = line.isprintable() and "  " not in line
+    return normalize("NFC", line if is_folded else " ".join(line.split()))
 
 
 def tidy_cells(line: str) -> str:

@@ -146,7 +146,9 @@ def parse_xml(text: str) -> Element:
 
 
 def _bytes(text: str) -> bytes:
-    return text.replace("\0", "").strip().encode(errors="replace")
+    markup = text.strip().encode(errors="replace")
+    # A NUL is found ten times as fast in bytes as in text that is not Latin-1.
+    return _bytes(text.replace("\0", "")) if b"\0" in markup else markup
 
 
 def select(root: Element, selector: str, *, xml: bool = False) -> list[Any]:

@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ujin.extract.layout import HEADINGS, Block, vocabulary
+from ujin.extract.layout import DETACHED, Block, vocabulary
 from ujin.grading.edits import Edit, edits_between
 from ujin.grading.habits import Habits
 from ujin.grading.order import is_mere_reordering
@@ -48,9 +48,19 @@ class Occasion:
     is_soon: bool = False
 
 
-def grade(old: Sequence[Block], new: Sequence[Block], habits: Habits, when: Occasion) -> Grade:
-    """Grade a change, and add it to `habits`."""
-    before, after = _content(old, new), _content(new, old)
+def grade(
+    old: Sequence[Block],
+    new: Sequence[Block],
+    habits: Habits,
+    when: Occasion,
+    old_in_tree: Callable[[], Sequence[Block]],
+) -> Grade:
+    """Grade a change, and add it to `habits`.
+
+    The `old` blocks may be detached. Only to judge a new order needs them from `old_in_tree`.
+    """
+    masks = {block.text: block.masked for block in old if block.masked is not None}
+    before, after = _content(old, new, masks), _content(new, old, masks)
     old_lines, new_lines = ([block.text for block in blocks] for blocks in (before, after))
     reasons = _furniture_that_changed(old, new)
     if reasons and when.poll is not None:
@@ -67,6 +77,8 @@ def grade(old: Sequence[Block], new: Sequence[Block], habits: Habits, when: Occa
     kept = {line for line, _ in Counter(old_lines).items() & Counter(new_lines).items()}
     before, after = ([b for b in blocks if b.text in kept] for blocks in (before, after))
     if [block.text for block in before] != [block.text for block in after]:
+        if before[0].element is DETACHED:
+            before = [block for block in _content(old_in_tree(), new, masks) if block.text in kept]
         if not is_mere_reordering(before, after):
             return Grade()
         return Grade("; ".join(["the blocks were only reordered", *_only(reasons)]))
@@ -78,11 +90,11 @@ def is_counter(block: Block) -> bool:
     return len(vocabulary("counters").sub("", block.text)) < len(block.text) / 2
 
 
-def _content(blocks: Sequence[Block], other: Sequence[Block]) -> list[Block]:
+def _content(blocks: Sequence[Block], other: Sequence[Block], masks: dict[str, str]) -> list[Block]:
     """Return the blocks of the content, each with its text as it is compared.
 
     A line that is furniture in only one of the two versions counts as content in both, so that a
-    new layout is no change, and hides none.
+    new layout is no change, and hides none. `masks` has the lines whose compared text is known.
     """
     there = Counter(block.text for block in other if not block.furniture)
     there.subtract(block.text for block in blocks if not block.furniture)
@@ -91,10 +103,13 @@ def _content(blocks: Sequence[Block], other: Sequence[Block]) -> list[Block]:
         if not block.furniture or there[block.text] > 0:
             there[block.text] -= bool(block.furniture)
             content.append(block)
-    if all(is_counter(block) or block.element.tag in HEADINGS for block in content):
+    if all(block.is_heading or is_counter(block) for block in content):
         return content or list(blocks)  # the page is there for its counter, or its menu
-    masked = (replace(block, text=_compared(block.text)) for block in content)
-    return [block for block in masked if block.text]
+    for block in content:
+        if block.text not in masks:
+            masks[block.text] = _compared(block.text)
+        block.masked = masks[block.text]
+    return [b if b.masked == b.text else replace(b, text=b.masked) for b in content if b.masked]
 
 
 def _compared(text: str) -> str:

@@ -18,7 +18,7 @@ from ujin.poll.redaction import Redactor
 from ujin.poll.source import Source
 from ujin.registry import SOURCES
 from ujin.sinks.routing import Outputs
-from ujin.store import KEEP, Claim, SinkRef
+from ujin.store import Claim, SinkRef
 from ujin.store.items import NewItems
 from ujin.utils.urls import host_of
 from ujin.utils.values import short_hash
@@ -55,8 +55,8 @@ class Job:
     notify_failures: int | None = None
     #: The seconds after which a doubtful reply is a change, and by default a failure is told.
     grace: float = GRACE_SECS
-    #: The most snapshots that are kept.
-    keep: int = KEEP
+    #: The most snapshots that are kept, or None for those of a year.
+    keep: int | None = None
     tags: tuple[str, ...] = ()
     #: False if it is not polled until it is resumed or edited.
     enabled: bool = True

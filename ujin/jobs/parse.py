@@ -15,7 +15,7 @@ from ujin.jobs.model import GRACE_SECS, Job, Tags
 from ujin.poll.base import Pollable
 from ujin.registry import PLUGIN, SINKS, SOURCES, TRANSFORMS, BuildContext, KindRegistry
 from ujin.sinks.routing import Outputs
-from ujin.store import KEEP, SinkRef
+from ujin.store import SinkRef
 from ujin.transforms.chain import Step
 from ujin.utils.values import short_hash
 
@@ -42,7 +42,7 @@ class Defaults:
     quiet_first: bool = False
     notify_failures: int | None = None
     grace: float = GRACE_SECS
-    keep: int = KEEP
+    keep: int | None = None
     tags: tuple[str, ...] = ()
     enabled: bool = True
     context: BuildContext = field(default_factory=BuildContext)

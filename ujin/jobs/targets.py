@@ -20,7 +20,6 @@ from ujin.errors import ConfigError
 from ujin.jobs.model import GRACE_SECS, Job
 from ujin.jobs.parse import Defaults, parse_outputs, parse_target
 from ujin.jobs.tags import SharedSettings
-from ujin.store import KEEP
 from ujin.utils.values import short_hash
 
 logger = logging.getLogger(__name__)
@@ -45,7 +44,7 @@ class TopLevel(Pace):
     quiet_first: bool = False
     notify_failures: NonNegativeInt | None = None
     grace: DurationOrZero = GRACE_SECS
-    keep: NonNegativeInt = KEEP
+    keep: NonNegativeInt | None = None
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ good poll) alone, until it has lasted for the target's `grace` period.
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -16,7 +17,7 @@ from ujin.errors import Broken, Doubtful, PollError, Unfinished
 from ujin.extract.decode import decode, sniff
 from ujin.extract.endings import awaits_late_part, is_closed, stops_midway
 from ujin.extract.text import content_lines, main_content
-from ujin.extract.tree import parse_html
+from ujin.extract.tree import Element, parse_html
 from ujin.extract.urls import page_key
 from ujin.store.baseline import Page
 from ujin.utils.values import parse_json
@@ -58,7 +59,7 @@ class Content:
         source = decode(self.page.body, self.page.content_type)
         if self.form != "html" or source.lstrip().startswith(("{", "[")):
             return source.strip()
-        return "\n".join(content_lines(main_content(parse_html(source))))
+        return _content_text(parse_html(source))
 
     @cached_property
     def data(self) -> Any:
@@ -128,23 +129,45 @@ def check_redirect(url: str | None, old: Content, new: Content) -> None:
         raise Doubtful(f"it now redirects to {address}, which is unrelated and has {new}")
 
 
-def check_collapse(old: Content, new: Content, watched: tuple[int, int]) -> None:
+def check_collapse(
+    old: Content, new: Content, watched: tuple[int, int], *, compares_replies: bool = True
+) -> None:
     """Raise `Doubtful` if a substantial reply, or the watched part of it, has nearly vanished.
 
-    `watched` holds the old and the new size of the watched part.
+    `watched` holds the old and the new size of the watched part. To find a reply's size takes a
+    parse, so it is left for last, and for when the caller has not ruled out its collapse.
     """
-    if max(old.size, watched[0]) < SUBSTANTIAL:
-        return
     if new.page.status != old.page.status and new.page.status in _NO_CONTENT:
-        raise Doubtful(f"the reply is {_NO_CONTENT[new.page.status]}, with {new}")
-    if new.is_binary and not old.is_binary:
-        raise Doubtful("the reply is binary data, where it was a document")
+        reason = f"the reply is {_NO_CONTENT[new.page.status]}, with {new}"
+    elif new.is_binary and not old.is_binary:
+        reason = "the reply is binary data, where it was a document"
     # An API may list errors beside complete data, so the watched part must also have shrunk.
-    if new.is_error and not old.is_error and watched[1] <= watched[0] / 2:
-        raise Doubtful(f"the reply is an error object: {new}")
-    for what, (before, after) in (("reply", (old.size, new.size)), ("watched part", watched)):
-        if has_collapsed(before, after):
-            raise Doubtful(f"the {what} shrank to {after / before:.0%}; the reply has {new}")
+    elif watched[1] <= watched[0] / 2 and new.is_error and not old.is_error:
+        reason = f"the reply is an error object: {new}"
+    elif compares_replies and has_collapsed(old.size, new.size):
+        reason = f"the reply shrank to {new.size / old.size:.0%}; the reply has {new}"
+    elif has_collapsed(*watched):
+        reason = f"the watched part shrank to {watched[1] / watched[0]:.0%}; the reply has {new}"
+    else:
+        return
+    if watched[0] >= SUBSTANTIAL or old.size >= SUBSTANTIAL:
+        raise Doubtful(reason)
+
+
+def may_have_collapsed(old_text: str, new_text: str, root: Element) -> bool:
+    """Return whether a page, whose new tree is `root`, has lost enough text to have collapsed.
+
+    A collapse loses at least 400 characters, and four times what is left. Half of that passes here.
+    """
+    gone = Counter(old_text.split("\n")) - Counter(new_text.split("\n"))
+    lost = 2 * sum((len(line) + 1) * count for line, count in gone.items())
+    if lost < (1 - _COLLAPSED) * SUBSTANTIAL:
+        return False
+    return has_collapsed((left := len(_content_text(root))) + lost, left)
+
+
+def _content_text(root: Element) -> str:
+    return "\n".join(content_lines(main_content(root)))
 
 
 def check_later_pages(old: Sequence[Page], new: Sequence[Page]) -> None:

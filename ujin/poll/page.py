@@ -3,7 +3,7 @@
 import time
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from ujin.config.environment import Options
@@ -11,12 +11,14 @@ from ujin.config.kind import stable_json
 from ujin.diff import Diff, diff_json, diff_text
 from ujin.diff.report import clip, note
 from ujin.diff.text import diff_lines, summary_of
+from ujin.extract.layout import Block
 from ujin.fetch.escalation import page_rendering
 from ujin.grading.habits import Habits
 from ujin.grading.page import Grade, Occasion, grade
 from ujin.handlers.render import Render
-from ujin.poll.doubts import size_of
+from ujin.poll.doubts import may_have_collapsed, size_of
 from ujin.poll.source import Comparison, Reading, StoredReading
+from ujin.poll.stored_view import READER, dump_blocks, load_blocks
 from ujin.poll.view import CompareKeys, View, view
 from ujin.poll.web import WebConfig, WebSource, hinting_at_scripts
 from ujin.session import Session
@@ -75,25 +77,39 @@ class PageSource(WebSource[PageConfig]):
         recent: list[str] = stored.get("recent", [])
         others = (fp for fp in recent if fp != new.fingerprint)
         memory = stored | {"recent": [new.fingerprint, *others][:RECENT]}
-        if past is None or past.matches(new):
+        is_same = past is None or past.matches(new)
+        if not is_same and self.config.ignore_seen and new.fingerprint in recent:
+            return Comparison(changed=False, memory=memory | {"reader": None}, keeps_baseline=True)
+        memory["reader"] = READER if new.value.is_page else None
+        if past is None or is_same:
             return Comparison(changed=past is None, memory=memory)
-        if self.config.ignore_seen and new.fingerprint in recent:
-            return Comparison(changed=False, memory=memory, keeps_baseline=True)
         comparison = super().compare(past, new)._replace(memory=memory)
         old: View | None = past.reading and past.reading.value
-        if not (self.grades and old and comparison.diff) or None in (old.root, new.value.root):
+        if not (self.grades and old and comparison.diff) or not (old.is_page and new.value.is_page):
             return comparison
         habits = Habits.load(stored.get("habits"))
         occasion = Occasion(past.poll, is_soon=time.time() - past.baseline.ts < _SOON_SECS)
-        found = grade(old.blocks(), new.value.blocks(), habits, occasion)
+        old_blocks = partial(self._blocks_in_tree, past, old)
+        before, after = load_blocks(old, stored.get("blocks")) or old_blocks(), new.value.blocks()
+        found = grade(before, after, habits, occasion, old_blocks)
         if found.minor and _moved_rows(old, new.value):
             found = Grade()
         return Comparison(
             changed=found.minor is None,
             diff=_content_first(comparison.diff, found),
-            memory=memory | {"habits": habits.dump()},
+            memory=memory | {"habits": habits.dump(), "blocks": dump_blocks(new.value, after)},
             grade=found,
         )
+
+    def _blocks_in_tree(self, past: StoredReading, old: View) -> list[Block]:
+        """Return the blocks of the baseline's page, which is parsed if it has not been."""
+        return (old if old.root is not None else past.reread().value).blocks()
+
+    def may_have_collapsed(self, old: Reading, new: Reading) -> bool:
+        sees_all = self.config.compare in (None, "auto", "text") and not self.config.exclude
+        if not (sees_all and old.value.is_page and new.value.root is not None):
+            return True
+        return may_have_collapsed(old.value.text, new.value.text, new.value.root)
 
     def lines_of(self, value: View) -> Sequence[str] | None:
         return None if value.is_json else [line.compared for line in value.lines]

@@ -50,7 +50,7 @@ class RssPollable(WebSource[WebConfig]):
         return Reading(fingerprint(sorted(i.fields for i in identities)), payload, identities)
 
     def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
-        seen = [EntryIdentity(*identity) for identity in past.baseline.memory] if past else []
+        seen = [EntryIdentity(*identity) for identity in (past and past.baseline.memory) or ()]
         if past and not past.same_rule and past.reading:
             # A newer parser may identify the old entries differently.
             seen = sift(past.reading.value, seen)[1]

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ujin.config.environment import Options
 from ujin.errors import Broken
 from ujin.poll.page import PageSource, region_diff
 from ujin.poll.source import Comparison, Reading, StoredReading
-from ujin.poll.view import View, view_of_text
-from ujin.store.baseline import Page
+from ujin.poll.stored_view import READER
+from ujin.poll.view import View, view_of_page_text, view_of_text
+from ujin.store.baseline import Baseline, Page
 
 
 class SitePollable(PageSource):
@@ -32,6 +34,14 @@ class SitePollable(PageSource):
         view = view_of_text("")
         payload = {"text": "", "regions": view.regions, "region_diff": region_diff(view, view)}
         return Reading(view.fingerprint, payload | {"etag": None, "last_modified": None}, view)
+
+    def recall_reading(self, baseline: Baseline, options: Options) -> Reading | None:
+        if not (isinstance(baseline.memory, dict) and baseline.memory.get("reader") == READER):
+            return None
+        view = view_of_page_text(baseline.payload["text"], self.config, options.regex_timeout_secs)
+        # The fingerprints differ if the page has rows or links that its text does not show.
+        is_whole = view.fingerprint == baseline.version.fingerprint
+        return Reading(view.fingerprint, baseline.payload, view) if is_whole else None
 
     def value_of(self, payload: Any) -> View | None:
         return view_of_text(payload["text"]) if "text" in payload else None

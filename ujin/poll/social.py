@@ -81,8 +81,10 @@ class _PostsSource(_SocialSource[C]):
 
     def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
         ids, provider = [*map(_post_id, new.value)], new.payload["leg"]
+        past_ids = [*map(_post_id, past.baseline.payload["posts"])] if past else []
         # Ids rise with time, so the first poll's highest tells what was there before the watch.
-        floor, seen = past.baseline.memory if past else (max(map(_number, ids), default=0), [])
+        remembered = past and past.baseline.memory
+        floor, seen = remembered or (max(map(_number, past_ids or ids), default=0), past_ids)
         known = set(seen)
         fresh = [post for post in new.value if _post_id(post) not in known]
         # A search, another provider or a higher count reaches further back, so its old posts are

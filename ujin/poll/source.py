@@ -86,15 +86,17 @@ class StoredReading:
 
     baseline: Baseline
     same_rule: bool
-    read: Callable[[], Reading]
+    reread: Callable[[], Reading]
     #: The number of this poll among the target's polls, if that is known.
     poll: int | None = None
+    #: Gives the value without reading the pages, if it can.
+    recall: Callable[[], Reading | None] | None = None
 
     @cached_property
     def reading(self) -> Reading | None:
         """The value of the old pages, or None if the current rule cannot read them."""
         try:
-            return self.read()
+            return (self.recall and self.recall()) or self.reread()
         except Broken:
             return None
 
@@ -204,6 +206,14 @@ class Source(Kind[C], ABC):
     def value_of(self, payload: Any) -> Any:
         """Recover a value for `diff` from a stored payload whose pages can no longer be read."""
         return None
+
+    def recall_reading(self, baseline: Baseline, options: Options) -> Reading | None:
+        """Return what `read` would make of a baseline's pages, if that is known without them."""
+        return None
+
+    def may_have_collapsed(self, old: Reading, new: Reading) -> bool:
+        """Return False if two readings show that the reply has kept most of its content."""
+        return True
 
     def mend(self, old: Sequence[Page], new: Sequence[Page]) -> Sequence[Page]:
         """Fill in what a poll could not fetch from the `old` pages. This runs on a thread."""
@@ -340,11 +350,8 @@ class Source(Kind[C], ABC):
             regions=comparison.regions or {},
             minor=minor,
         )
-        return Verdict(
-            result,
-            version,
-            Baseline(version, payload, baseline_pages, comparison.memory, status, time.time()),
-        )
+        stored = version, payload, baseline_pages, comparison.memory, status, time.time()
+        return Verdict(result, version, Baseline(*stored, keyframe=old.keyframe if old else None))
 
     def change_between(
         self, old: Sequence[Page], new: Sequence[Page], options: Options
@@ -386,7 +393,8 @@ class Source(Kind[C], ABC):
         self, old: Baseline, new: Reading, options: Options, rule_id: RuleId
     ) -> StoredReading:
         if old.version.rule == str(rule_id):
-            return StoredReading(old, True, partial(self.read, old.pages, options))
+            recall = partial(self.recall_reading, old, options)
+            return StoredReading(old, True, partial(self.read, old.pages, options), recall=recall)
         # An edited rule may find just what the old rule last saw, as a repaired selector does,
         # which is no change. Pages that were fetched in another way cannot be compared at all.
         starts_over = rule_id.fetches_differently(old.version.rule) and not self.tells_new_entries
@@ -406,7 +414,8 @@ class Source(Kind[C], ABC):
         doubts.check_redirect(self.url and self.redactor.address(self.url), before, after)
         if not (self.tells_new_entries and comparison.changed):
             watched = self.size(past.reading) if past.reading else 0, self.size(new)
-            doubts.check_collapse(before, after, watched)
+            may_have_collapsed = not past.reading or self.may_have_collapsed(past.reading, new)
+            doubts.check_collapse(before, after, watched, compares_replies=may_have_collapsed)
             if watched[1] < watched[0]:
                 doubts.check_later_pages(past.baseline.pages, pages)
 

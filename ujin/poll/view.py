@@ -68,12 +68,17 @@ class View:
     sparse_rows: list[str] = field(default_factory=list)
     #: The tree of an HTML page without its excluded parts, if the whole page is compared.
     root: Element | None = None
+    #: Whether it is of a whole HTML page. One that was rebuilt from its text has no `root`.
+    is_page: bool = False
 
     def blocks(self) -> list[Block]:
         """Return its lines as they are compared, each marked as content or as furniture."""
         compared = {line.shown: line.compared for line in self.lines}
         found = () if self.root is None else blocks_of(self.root)
-        return [replace(b, text=compared[b.text]) for b in found if b.text in compared]
+        blocks = [block for block in found if block.text in compared]
+        for block in blocks:
+            block.text = compared[block.text]
+        return blocks
 
 
 def view(page: Page, keys: CompareKeys, regex_timeout: float) -> View:
@@ -103,6 +108,12 @@ def view(page: Page, keys: CompareKeys, regex_timeout: float) -> View:
 def view_of_text(shown: str) -> View:
     """Build the view of a page whose HTML is unknown from its text."""
     return _of_lines({WHOLE: shown.splitlines()}, CompareKeys(), 0)
+
+
+def view_of_page_text(shown: str, keys: CompareKeys, regex_timeout: float) -> View:
+    """Rebuild the view of a whole HTML page from its `text`, without its rows and links."""
+    lines = shown.split("\n") if shown else []
+    return replace(_of_lines({WHOLE: lines}, keys, regex_timeout), is_page=True)
 
 
 def _is_json(source: str, form: Format) -> bool:
@@ -170,7 +181,7 @@ def _of_markup(source: str, url: str, xml: bool, keys: CompareKeys, regex_timeou
     }
     result = _of_lines(lines, keys, regex_timeout)
     if not (xml or keys.selectors):
-        result = replace(result, root=root)
+        result = replace(result, root=root, is_page=True)
     if keys.ignore:  # skip rows and links, which may hold the ignored text
         return result
     if rows := sorted(row for region in _elements(regions) for row in text.sparse_rows(region)):

@@ -12,13 +12,12 @@ from ujin.store.jobs import JobRecord, JobStore
 from ujin.store.lease import Lease
 from ujin.store.outbox import Outbox, OutboxEntry, PendingEvents, SinkRef
 from ujin.store.series import SeriesStore
-from ujin.store.snapshots import KEEP, NewSnapshot, Snapshots
+from ujin.store.snapshots import NewSnapshot, Snapshots
 from ujin.store.strategies import StrategyFeedback
 from ujin.store.targets import TargetState, TargetStore
 from ujin.store.watches import Watches
 
 __all__ = [
-    "KEEP",
     "MEMORY",
     "CacheStore",
     "Claim",

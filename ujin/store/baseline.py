@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from ujin.grading.dismissals import NoiseRule
@@ -47,6 +47,14 @@ class BaselineVersion(NamedTuple):
     validators: Validators | None = None
 
 
+class Keyframe(NamedTuple):
+    """The content of an earlier version, against which later ones are stored. See `deltas`."""
+
+    chain: int
+    link: int
+    content: bytes
+
+
 @dataclass(frozen=True, slots=True)
 class Baseline:
     """The payload and the raw pages of a target's last good poll."""
@@ -60,6 +68,8 @@ class Baseline:
     ts: float = 0.0
     #: The rules of the target's dismissed alerts. They are loaded with it, but stored apart.
     noise_rules: tuple[NoiseRule, ...] = ()
+    #: The keyframe that it was loaded with. Its successor carries it on, to save loading it again.
+    keyframe: Keyframe | None = field(default=None, compare=False, repr=False)
 
 
 def digest(pages: Sequence[Page]) -> str:

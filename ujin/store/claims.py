@@ -174,13 +174,13 @@ def _copy(db: sqlite3.Connection, original: str, target: str) -> None:
         (original, target),
     )
     db.execute(
-        "INSERT INTO baselines SELECT ?, ts, status, payload, memory, pages"
+        "INSERT INTO baselines SELECT ?, ts, status, payload, memory, pages, chain, link"
         " FROM baselines WHERE target = ?",
         (target, original),
     )
     db.execute(
         "INSERT INTO snapshots SELECT ?, version, id, ts, fingerprint, diff, origin, source,"
-        " payload, pages, minor, first FROM snapshots WHERE target = ?",
+        " payload, pages, minor, first, chain, link FROM snapshots WHERE target = ?",
         (target, original),
     )
     for table, columns in (

@@ -85,6 +85,17 @@ class Database:
         return connection
 
 
+@contextmanager
+def one_moment(db: sqlite3.Connection) -> Iterator[None]:
+    """Let several queries see the same database, whatever other processes write meanwhile."""
+    db.execute("SAVEPOINT moment")
+    try:
+        yield
+    finally:
+        if db.in_transaction:
+            db.execute("RELEASE moment")
+
+
 def as_dicts(rows: sqlite3.Cursor, *json_columns: str) -> list[dict[str, Any]]:
     names = [column[0] for column in rows.description]
     records = [dict(zip(names, row, strict=True)) for row in rows]

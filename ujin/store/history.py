@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ujin.errors import Damaged
 from ujin.store.database import Database
 
 KEPT_RUNS, KEPT_RUN_SECS, KEPT_RESULTS = 1000, 30 * 86400, 50
@@ -92,21 +93,35 @@ class History:
 
 
 def packed(value: Any) -> bytes:
-    return zlib.compress(json.dumps(value).encode(), 1)
+    return zlib.compress(json.dumps(value).encode(), 4)
 
 
 def unpacked(body: bytes) -> Any:
-    return json.loads(zlib.decompress(body))
+    return json.loads(_inflated(body))
 
 
-def unpack_listing(rows: Iterable[Sequence[Any]]) -> Iterator[list[Any]]:
-    """Yield rows with their last column unpacked, up to `LISTING_BYTES` but at least one row."""
+def unpack_listing(rows: Iterable[Sequence[Any]], damaged: Any = None) -> Iterator[list[Any]]:
+    """Yield rows with their last column unpacked, up to `LISTING_BYTES` but at least one row.
+
+    A column that cannot be read gives the value `damaged`. With none, its row is left out.
+    """
     size = 0
     for number, (*columns, body) in enumerate(rows):
-        size += len(text := zlib.decompress(body))
+        try:
+            size += len(text := _inflated(body))
+        except Damaged:
+            yield from [[*columns, damaged]] if damaged else ()
+            continue
         if number and size > LISTING_BYTES:
             return
         yield [*columns, json.loads(text)]
+
+
+def _inflated(body: bytes) -> bytes:
+    try:
+        return zlib.decompress(body)
+    except (zlib.error, TypeError) as error:
+        raise Damaged(f"a stored value cannot be decompressed ({error})") from None
 
 
 def add_result(db: sqlite3.Connection, job: str, event: dict[str, Any]) -> None:

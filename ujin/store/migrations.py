@@ -4,6 +4,11 @@ import sqlite3
 
 APPLICATION_ID = int.from_bytes(b"ujin")
 
+_DROP_UNUSED_CHAIN = """WHEN old.chain NOTNULL
+    AND NOT EXISTS (SELECT 1 FROM baselines WHERE chain = old.chain)
+    AND NOT EXISTS (SELECT 1 FROM snapshots WHERE chain = old.chain)
+    BEGIN DELETE FROM keyframes WHERE chain = old.chain; END"""
+
 MIGRATIONS: list[tuple[str, ...]] = [
     (
         """CREATE TABLE targets (
@@ -419,6 +424,24 @@ MIGRATIONS: list[tuple[str, ...]] = [
             body BLOB NOT NULL,         -- the net change, as compressed JSON
             PRIMARY KEY (sink, target)
         )""",
+        # Versions are stored as deltas, as `deltas` describes. Older rows are read as they are.
+        """CREATE TABLE keyframes (
+            chain INTEGER NOT NULL,
+            link INTEGER NOT NULL,      -- its place in the chain, from 0
+            copy INTEGER NOT NULL,      -- 0 or 1
+            frame BLOB NOT NULL,
+            PRIMARY KEY (chain, link, copy)
+        )""",
+        "ALTER TABLE baselines ADD COLUMN chain INTEGER",
+        "ALTER TABLE baselines ADD COLUMN link INTEGER",
+        "ALTER TABLE snapshots ADD COLUMN chain INTEGER",
+        "ALTER TABLE snapshots ADD COLUMN link INTEGER",
+        "CREATE INDEX baselines_by_chain ON baselines (chain) WHERE chain NOTNULL",
+        "CREATE INDEX snapshots_by_chain ON snapshots (chain) WHERE chain NOTNULL",
+        "CREATE INDEX snapshots_by_grade ON snapshots (target, minor NOTNULL, version, ts)",
+        f"CREATE TRIGGER snapshot_deleted AFTER DELETE ON snapshots {_DROP_UNUSED_CHAIN}",
+        f"CREATE TRIGGER baseline_deleted AFTER DELETE ON baselines {_DROP_UNUSED_CHAIN}",
+        f"CREATE TRIGGER baseline_moved AFTER UPDATE OF chain ON baselines {_DROP_UNUSED_CHAIN}",
     ),
 ]
 

@@ -10,11 +10,11 @@ once the lane delivers again, and NULL for a row that no report covers.
 
 import sqlite3
 import time
-import zlib
 from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
+from ujin.errors import Damaged
 from ujin.store.addresses import SinkRef as SinkRef
 from ujin.store.addresses import shown, successors
 from ujin.store.database import Database, as_dicts
@@ -361,7 +361,7 @@ def _event(id: str | None, job: str | None, body: bytes | None) -> tuple[Any, st
         if isinstance(event := unpacked(body or b""), dict) and "id" in event:
             return event, None
         reason = "it is not an event"
-    except (zlib.error, ValueError, RecursionError) as error:
+    except (Damaged, ValueError, RecursionError) as error:
         reason = str(error)
     return {"id": id, "job_id": job}, f"the stored event is damaged: {reason}"
 

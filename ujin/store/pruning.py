@@ -71,12 +71,17 @@ _REMOVED = " AND ".join(
     ]
 )
 _PAGES = "length(payload) + length(pages)"
+_CHAINS = (
+    "SELECT chain FROM baselines WHERE target = targets.id"
+    " UNION SELECT chain FROM snapshots WHERE target = targets.id"
+)
 _RUN_BYTES, _NAME_BYTES = 120, 70
 _TARGET_BYTES = " + ".join(
     [
         "length(traits) + length(pace) + 300",
         _total(f"{_PAGES} + length(memory)", "baselines", "target = targets.id"),
         _total(f"{_PAGES} + length(diff)", "snapshots", "target = targets.id"),
+        _total("length(frame)", "keyframes", f"chain IN ({_CHAINS})"),
         _total(str(_NAME_BYTES), "seen", "job = targets.id"),
         # A job's history is counted with the last of its rows.
         f"iif(owner = '{JOBS}' AND NOT EXISTS ({_LIVE_ROW_OF_ITS_KEY}) AND rowid ="

@@ -1,23 +1,28 @@
 """Stores the past versions of each target, and finds a stored target by its key."""
 
 import json
+import math
 import sqlite3
-import zlib
-from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from ujin.config import suggest
 from ujin.diff import Diff
-from ujin.errors import NotFound
-from ujin.store.baseline import Page, unpack
-from ujin.store.database import Database, row_id
+from ujin.diff.report import note
+from ujin.errors import Damaged, NotFound
+from ujin.store import deltas
+from ujin.store.baseline import Page
+from ujin.store.database import Database, one_moment, row_id
 from ujin.store.history import packed, unpack_listing, unpacked
 
-KEEP = 50
+#: With no `keep`, a target keeps the alerts of the last year, but at least `KEEP` of them. The
+#: upper bound is a little more than a change in every hour.
+KEEP, _KEEP_SECS, _KEEP_MOST = 50, 366 * 86400, 10_000
 #: Minor changes are counted apart, so that they push no alert out of the history.
 _KEEP_MINOR = 20
 
-_PAYLOAD_BYTES = 16 * 1024 * 1024
+_PAYLOADS, _PAYLOAD_BYTES = 500, 16 * 1024 * 1024
 
 
 class NewSnapshot(NamedTuple):
@@ -26,9 +31,12 @@ class NewSnapshot(NamedTuple):
     event: dict[str, Any]
     #: The kind and config of the source that read the pages, if it is a built-in kind.
     source: tuple[str, dict[str, Any]] | None
-    keep: int
+    #: How many alerts the target keeps, or None for those of a year.
+    keep: int | None
     #: Why the change is minor, if it is.
     minor: str | None = None
+    #: The most that it may keep in a year, if that is limited as for a caller's job.
+    quota: int | None = None
 
 
 class Snapshot(NamedTuple):
@@ -92,7 +100,7 @@ class Snapshots:
             names = "version", "id", "ts", "fingerprint", "minor"
             return [
                 dict(zip(names, head, strict=True), first=diff is None, diff=diff)
-                for *head, diff in unpack_listing(rows)
+                for *head, diff in unpack_listing(rows, note("this version is damaged"))
             ]
 
     def versions(self, target: str) -> list[int]:
@@ -105,57 +113,86 @@ class Snapshots:
             return dict(db.execute(query, [target]))
 
     def payloads(self, target: str) -> dict[int, tuple[float, Any]]:
-        """Return the time and payload of each alert, newest first, up to 16 MiB in all."""
+        """Return the time and payload of the last 500 alerts, newest first, up to 16 MiB in all."""
         texts, size = {}, 0
-        with self._db.reading() as db:
+        with self._db.reading() as db, one_moment(db):
+            keyframe_at = lru_cache(1)(partial(deltas.load_keyframe, db))
             query = (
-                "SELECT version, ts, payload FROM snapshots WHERE target = ? AND minor ISNULL"
-                " ORDER BY version DESC"
+                f"SELECT version, ts, {deltas.COLUMNS} FROM snapshots"
+                " WHERE target = ? AND minor ISNULL ORDER BY version DESC LIMIT ?"
             )
-            for version, ts, payload in db.execute(query, [target]):
-                if (size := size + len(text := zlib.decompress(payload))) > _PAYLOAD_BYTES:
-                    break
-                texts[version] = ts, text
+            for version, ts, *row in db.execute(query, (target, _PAYLOADS)):
+                with suppress(Damaged):
+                    text = deltas.decode(deltas.Stored(*row), keyframe_at(*row[2:])).payload_json
+                    if (size := size + len(text)) > _PAYLOAD_BYTES:
+                        break
+                    texts[version] = ts, text
         return {version: (ts, json.loads(text)) for version, (ts, text) in texts.items()}
 
     def get(self, target: str, version: int, with_pages: bool = True) -> Snapshot:
-        with self._db.reading() as db:
+        """Return one version, or raise `NotFound` if it is not kept or its row is damaged."""
+        with self._db.reading() as db, one_moment(db):
             row = db.execute(
-                f"SELECT {', '.join(Snapshot._fields[:-1])}, {'pages' if with_pages else 'NULL'}"
+                f"SELECT {', '.join(Snapshot._fields[:-2])}, {deltas.COLUMNS}"
                 " FROM snapshots WHERE target = ? AND version = ?",
                 (target, row_id(version)),
             ).fetchone()
+            keyframe = row and deltas.load_keyframe(db, *row[-2:])
         if row is None:
             kept = self.versions(target)
             span = f"those kept are {kept[0]} to {kept[-1]}" if kept else "none is kept"
             raise NotFound(f"there is no version {version}; {span}")
-        *head, diff, origin, source, payload, pages = row
-        source = json.loads(source)
-        pages = unpack(zlib.decompress(pages)) if pages else ()
-        rest = unpacked(diff), origin, source and tuple(source), unpacked(payload), pages
+        *head, diff, origin, source = row[:-4]
+        try:
+            content = deltas.decode(deltas.Stored(*row[-4:]), keyframe)
+            diff, source = unpacked(diff), json.loads(source)
+        except (Damaged, ValueError):
+            raise NotFound(f"version {version} is damaged; a backup may have it") from None
+        pages = content.pages if with_pages else ()
+        rest = diff, origin, source and tuple(source), content.payload, pages
         return Snapshot._make([*head, *rest])
+
+    def newest_sound(self, target: str) -> Snapshot | None:
+        """Return the newest version that is not damaged."""
+        for version in reversed(self.versions(target)):
+            with suppress(NotFound):
+                return self.get(target, version)
+        return None
 
 
 def add_snapshot(
-    db: sqlite3.Connection, target: str, snapshot: NewSnapshot, blobs: Sequence[bytes]
+    db: sqlite3.Connection, target: str, snapshot: NewSnapshot, stored: deltas.Stored
 ) -> None:
-    """Store a version and trim the oldest. `blobs` are the compressed payload and pages."""
-    event = snapshot.event
+    """Store a version, and delete those that the target no longer keeps."""
+    event, keep = snapshot.event, snapshot.keep
     (version,) = db.execute(
         "SELECT coalesce(max(version), 0) + 1 FROM snapshots WHERE target = ?", [target]
     ).fetchone()
     if snapshot.minor:
         db.execute("UPDATE targets SET minor_changes = minor_changes + 1 WHERE id = ?", [target])
-    if snapshot.keep:
+    if keep != 0:
         head = version, event["id"], event["ts"], event["fingerprint"], packed(event["diff"])
+        rest = json.dumps(snapshot.source), snapshot.minor, not event["diff"]
         db.execute(
-            "INSERT INTO snapshots SELECT id, ?, ?, ?, ?, ?, origin, ?, ?, ?, ?, ? FROM targets"
-            " WHERE id = ?",
-            (*head, json.dumps(snapshot.source), *blobs, snapshot.minor, not event["diff"], target),
+            "INSERT INTO snapshots (target, origin, version, id, ts, fingerprint, diff, source,"
+            f" minor, first, {deltas.COLUMNS})"
+            " SELECT id, origin, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM targets WHERE id = ?",
+            (*head, *rest, *stored, target),
         )
-    for is_minor, keep in ((False, snapshot.keep), (True, min(snapshot.keep, _KEEP_MINOR))):
-        db.execute(
-            "DELETE FROM snapshots WHERE rowid IN (SELECT rowid FROM snapshots WHERE target = ?"
-            " AND (minor NOTNULL) = ? ORDER BY version DESC LIMIT -1 OFFSET ?)",
-            (target, is_minor, min(keep, version)),
-        )
+    if keep is None:
+        _trim(db, target, False, KEEP, before=event["ts"] - _KEEP_SECS)
+        keep = min(_KEEP_MOST, snapshot.quota or _KEEP_MOST)
+    _trim(db, target, False, min(keep, version))
+    _trim(db, target, True, min(keep, _KEEP_MINOR))
+
+
+def _trim(
+    db: sqlite3.Connection, target: str, is_minor: bool, keep: int, before: float = math.inf
+) -> None:
+    """Delete the alerts or minor changes that are older than `before`, but the newest `keep`."""
+    db.execute(
+        "DELETE FROM snapshots WHERE rowid IN (SELECT number FROM (SELECT rowid AS number, ts"
+        " FROM snapshots WHERE target = ? AND (minor NOTNULL) = ?"
+        " ORDER BY version DESC LIMIT -1 OFFSET ?) WHERE ts < ?)",
+        (target, is_minor, keep, before),
+    )

@@ -6,16 +6,17 @@ import zlib
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from ujin.errors import Outcome
-from ujin.store.baseline import Baseline, BaselineVersion, Validators, pack, unpack
+from ujin.errors import Damaged, Outcome
+from ujin.store import deltas
+from ujin.store.baseline import Baseline, BaselineVersion, Validators, pack
 from ujin.store.claims import Claim, settle, succeed
-from ujin.store.database import Database
+from ujin.store.database import Database, one_moment
 from ujin.store.dismissals import load_dismissals
-from ujin.store.history import add_result
+from ujin.store.history import add_result, unpacked
 from ujin.store.items import NewItems, add_items
 from ujin.store.outbox import PendingEvents, enqueue
 from ujin.store.series import NewPoints, add_points
-from ujin.store.snapshots import NewSnapshot, add_snapshot
+from ujin.store.snapshots import NewSnapshot, Snapshots, add_snapshot
 from ujin.utils.values import to_json
 
 
@@ -106,19 +107,32 @@ class TargetStore:
             return _load(db, target)
 
     def baseline(self, target: str, with_pages: bool = True) -> Baseline | None:
-        with self._db.reading() as db:
+        """Load a baseline. If its row is damaged, the newest sound snapshot stands in for it."""
+        with self._db.reading() as db, one_moment(db):
             row = db.execute(
-                f"SELECT payload, memory, {'pages' if with_pages else 'NULL'}, status, ts,"
-                f" {_VERSION} FROM baselines JOIN targets ON id = target WHERE id = ?",
+                f"SELECT {deltas.COLUMNS}, memory, status, ts, {_VERSION}"
+                " FROM baselines JOIN targets ON id = target WHERE id = ?",
                 (target,),
             ).fetchone()
+            if row is None or (version := _version(row[7:])) is None:
+                return None
+            stored = deltas.Stored(*row[:4])
+            keyframe = deltas.load_keyframe(db, stored.chain, stored.link)
             dismissals = load_dismissals(db, target) if with_pages else []
-        if row is None or (version := _version(row[5:])) is None:
-            return None
-        payload, memory = (json.loads(zlib.decompress(blob)) for blob in row[:2])
-        pages = unpack(zlib.decompress(row[2])) if with_pages else ()
         rules = tuple(rule for dismissal in dismissals for rule in dismissal.rules)
-        return Baseline(version, payload, pages, memory, row[3], row[4], rules)
+        memory = None
+        try:
+            memory = unpacked(row[4])
+            content = deltas.decode(stored, keyframe)
+            payload, pages = content.payload, content.pages if with_pages else ()
+        except Damaged:
+            snapshot = Snapshots(self._db).newest_sound(target)
+            if snapshot is None or not snapshot.pages:
+                reason = f"its baseline in {self._db.name} is damaged; restore a backup"
+                raise Damaged(reason) from None
+            # With no rule, its pages are read afresh and not taken to have the fingerprint.
+            version, payload, pages = version._replace(rule=""), snapshot.payload, snapshot.pages
+        return Baseline(version, payload, pages, memory, row[5], row[6], rules, keyframe)
 
     def commit(
         self,
@@ -138,8 +152,8 @@ class TargetStore:
         is a job's id and the event to keep in that job's history.
         """
         version = baseline.version
-        parts = json.dumps(baseline.payload).encode(), to_json(baseline.memory).encode()
-        blobs = [zlib.compress(part, 1) for part in (*parts, pack(baseline.pages))]
+        content = deltas.Content(json.dumps(baseline.payload).encode(), pack(baseline.pages))
+        memory = zlib.compress(to_json(baseline.memory).encode(), 1)
         with self._db.writing() as db:
             updated = db.execute(
                 f"UPDATE targets SET version = ?, rule = ?, fingerprint = ?, {_SET_VALIDATORS},"
@@ -154,16 +168,13 @@ class TargetStore:
             )
             if not updated.rowcount:
                 return False
-            db.execute(
-                "REPLACE INTO baselines VALUES (?, ?, ?, ?, ?, ?)",
-                (target, baseline.ts, baseline.status, *blobs),
-            )
+            stored = _save_baseline(db, target, baseline, content, memory, snapshot)
             if pending_events:
                 enqueue(db, target, pending_events)
             if result:
                 add_result(db, *result)
             if snapshot:
-                add_snapshot(db, target, snapshot, blobs[::2])
+                add_snapshot(db, target, snapshot, stored)
             if new_items:
                 add_items(db, new_items)
             if points:
@@ -178,6 +189,34 @@ class TargetStore:
                 enqueue(db, target, pending_events)
             state = _load(db, target)
         return state.notices if state else sent
+
+
+def _save_baseline(
+    db: sqlite3.Connection,
+    target: str,
+    baseline: Baseline,
+    content: deltas.Content,
+    memory: bytes,
+    snapshot: NewSnapshot | None,
+) -> deltas.Stored:
+    """Store a baseline as a delta against the keyframe of the one that it replaces."""
+    query = "SELECT chain, link FROM baselines WHERE target = ?"
+    chain, link = db.execute(query, [target]).fetchone() or (None, None)
+    keyframe = baseline.keyframe
+    if snapshot and snapshot.keep == 0:  # a keyframe is a past version too
+        keyframe = None
+    elif not keyframe or keyframe[:2] != (chain, link):
+        keyframe = deltas.load_keyframe(db, chain, link)
+    stored = deltas.encode(db, content, keyframe, is_kept=bool(snapshot and snapshot.keep != 0))
+    db.execute(
+        "INSERT INTO baselines (target, ts, status, memory, payload, pages, link)"
+        " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (target) DO UPDATE"
+        " SET (ts, status, memory, payload, pages, link) = (?2, ?3, ?4, ?5, ?6, ?7)",
+        (target, baseline.ts, baseline.status, memory, stored.payload, stored.pages, stored.link),
+    )
+    if stored.chain != chain:  # set apart, or every poll would write a page of its index
+        db.execute("UPDATE baselines SET chain = ? WHERE target = ?", (stored.chain, target))
+    return stored
 
 
 def _exact_match(db: sqlite3.Connection, claim: Claim, owner: str | None) -> TargetState | None:

@@ -95,7 +95,7 @@ class NewJob(Request):
     quiet_first: bool = False
     notify_failures: NonNegativeInt | None = None
     grace: DurationOrZero | None = Field(None, description="Default: 900 s.")
-    keep: NonNegativeInt | None = Field(None, description="Snapshots. Default: 50.")
+    keep: NonNegativeInt | None = Field(None, description="Snapshots. Default: those of a year.")
 
     model_config = ConfigDict(
         json_schema_extra={

@@ -10,16 +10,19 @@ from ujin.grading.dismissals import NoiseCandidate, NoiseRule
 from ujin.store import Database, Dismissals, Snapshots
 from ujin.store.snapshots import Snapshot
 
+#: A year may have thousands of changes, and each that is tried takes two parses and a grading.
+_TRIED = 100
+
 
 def dismiss(
     database: Database, target: str, version: int | None, options: Options, *, dry_run: bool = False
 ) -> dict[str, Any]:
     """Dismiss an alert, by default the last, and return its rules and the alerts that they hide.
 
-    This reads every stored version, so call it on a thread.
+    This tries the rules on the versions of the last changes, so call it on a thread.
     """
     snapshots, dismissals = Snapshots(database), Dismissals(database)
-    changes = snapshots.changes(target, -1)
+    changes = snapshots.changes(target, _TRIED)
     alerts = [change for change in changes if change["diff"] and not change["minor"]]
     if version is None and not alerts:
         raise NotFound("it has raised no alert that could be dismissed")

@@ -27,14 +27,13 @@ def rule_of(
     edits: dict[str, Any],
 ) -> TargetRule:
     """Return a target's rule from its file or stored job, or else from its last snapshot."""
-    snapshots = Snapshots(database)
-    if not (versions := snapshots.versions(target.id)):
+    if (newest := Snapshots(database).newest_sound(target.id)) is None:
         raise NotFound(f"no change of {target.key} is stored yet")
     job, place = _job(database, target, options, file)
     if job is None:
         if file:
             raise NotFound(f"{file} has no target or job {target.key!r}")
-        source = reader_of(snapshots.get(target.id, versions[-1], False))
+        source = reader_of(newest)
         place = "the one of its last change, with no transforms; --file names another"
     else:
         source = pollable if isinstance(pollable := job.pollable(), Source) else None

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from ujin.config.environment import Options
 from ujin.diff import Diff, diff_values
 from ujin.diff.report import note
-from ujin.errors import ConfigError, PollError, UjinError
+from ujin.errors import ConfigError, NotFound, PollError, UjinError
 from ujin.grading.dismissals import DISMISSED, NoiseRule
 from ujin.grading.page import LEARNED
 from ujin.poll.base import PollResult
@@ -85,10 +85,14 @@ async def replay(
     snapshots: Snapshots, target: str, rule: TargetRule, options: Options
 ) -> AsyncIterator[Replayed]:
     """Run the stored versions through a rule in order, as the engine would, storing nothing."""
-    versions = snapshots.versions(target)
-    trial = _Replay(rule, snapshots.get(target, versions[-1], False).origin, options)
-    for version in versions:
-        stored = snapshots.get(target, version)
+    newest = snapshots.newest_sound(target)
+    trial = _Replay(rule, newest.origin if newest else "", options)
+    for version, ts in snapshots.times(target).items():
+        try:
+            stored = snapshots.get(target, version)
+        except NotFound as error:
+            yield Replayed(version, ts, "unknown", "", str(error))
+            continue
         try:
             fate, text = await trial.judge(stored)
         except (PollError, TransformFailed) as error:
