@@ -46,13 +46,15 @@ lint: .venv/.dev
 	$(BIN)/mypy --strict ujin spiders middlewares pipelines
 
 ## TRACES=file adds the replay of recorded change times. PAGES=folder gives real pages to extract.
-## SHOPS=folder gives labelled product pages.
-bench: .venv/.dev programs .venv/urlwatch
+## SHOPS=folder gives labelled product pages, and HISTORIES=folder successive versions of real pages.
+bench: .venv/.dev programs .venv/urlwatch .venv/changedetection
+	$(BIN)/python -m benchmarks.pages --peer .venv/changedetection/bin/python $(if $(HISTORIES),"$(HISTORIES)")
+	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.sweep
 	$(BIN)/python -m benchmarks.peers .venv/urlwatch/bin/python
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.pacing
-	$(BIN)/python -m benchmarks.sizing
+	$(BIN)/python -m benchmarks.sizing $(if $(HISTORIES),"$(HISTORIES)")
 	$(BIN)/python -m benchmarks.diffs
 	$(BIN)/python -m benchmarks.dashboard
 	$(BIN)/python -m benchmarks.extraction $(if $(PAGES),"$(PAGES)")
@@ -93,9 +95,12 @@ constraints: .venv/.dev
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# An environment of its own, so that it has the versions that it wants.
+# Each peer has an environment of its own, so that it has the versions that it wants.
 .venv/urlwatch:
 	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet urlwatch==2.29
+
+.venv/changedetection:
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet changedetection.io==0.60.10
 
 # The test tools keep their usual versions.
 TEST_TOOLS := pytest.*|hypothesis|trustme|pillow|moto|py-partiql-parser|flask.*

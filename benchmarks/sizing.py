@@ -1,6 +1,7 @@
 """What a node's daemon takes: CPU for each poll, and memory for each target. Linux only.
 
-Each poll of the first table opens a TLS connection, as it does at real intervals.
+Each poll of the first table opens a TLS connection, as it does at real intervals. The argument is
+a folder of page histories, as benchmarks/histories.py describes.
 """
 
 import json
@@ -15,12 +16,13 @@ from pathlib import Path
 
 import trustme
 
+from benchmarks.histories import load
 from benchmarks.server import HOSTS, site
 from tests.processes import cpu_seconds, megabytes
 from ujin.store import Database
 
-TARGETS, SECONDS = 300, 20
-PAGES = {"304": "tagged", "50 KB, unchanged": "plain", "50 KB, changed": "changing"}
+TARGETS, SECONDS = 200, 20
+PAGES = {"a 304": "tagged", "the next version": "history"}
 
 
 class Daemon:
@@ -61,16 +63,18 @@ def urls_of(scheme: str, port: int, path: str, count: int) -> list[str]:
     return [f"{scheme}://{HOSTS[n % len(HOSTS)]}:{port}/{path}/{n}" for n in range(count)]
 
 
-def main() -> None:
+def main(histories: str | None = None) -> None:
     authority = trustme.CA()
     with (
         authority.issue_cert(*HOSTS).private_key_and_cert_chain_pem.tempfile() as certificate,
         authority.cert_pem.tempfile() as os.environ["SSL_CERT_FILE"],
-        site(certificate) as port,
+        site(certificate, load(histories)) as port,
     ):
         print(f"{'':18}{'CPU per poll':>14}{'polls a second on one core':>30}")
         for label, path in PAGES.items():
             with daemon(urls_of("https", port, path, TARGETS), 3) as running:
+                while running.polls() < 3 * TARGETS:  # a page's first change costs more
+                    time.sleep(1)
                 cpu, polls = cpu_seconds(running.pid), running.polls()
                 time.sleep(SECONDS)
                 cost = (cpu_seconds(running.pid) - cpu) / (running.polls() - polls)
@@ -86,4 +90,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

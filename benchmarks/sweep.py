@@ -2,7 +2,7 @@
 
 Each client fetches FEW and then MANY URLs in a fresh process, and the difference in CPU time is
 divided by the difference in number, which cancels start-up. ujin's time includes reading the
-targets file, pacing, and loading and storing state.
+targets file, pacing, and loading and storing state. It runs as `ujin sweep`, and as `scrapy crawl`.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks.server import HOSTS, site
 
-FEW, MANY, CONCURRENCY, RUNS = 200, 2200, 32, 3
+FEW, MANY, CONCURRENCY, RUNS = 200, 3200, 16, 3
 HEADERS = {"If-None-Match": '"1"'}
 
 
@@ -75,23 +75,24 @@ def measure(folder: Path, port: int, path: str) -> dict[str, float]:
         files.append(folder / f"{path}-{count}.yaml")
         files[-1].write_text(json.dumps(pace | {"targets": [{"http": {"url": u}} for u in urls]}))
         cpu_of("ujin", "sweep", files[-1])  # the first polls, which store the baselines
-    clients = {name: ("benchmarks.sweep", name) for name in ("aiohttp", "scrapy")}
+    clients = {name: f"benchmarks.sweep {name} {{}}" for name in ("aiohttp", "scrapy")}
+    clients |= {"sweep": "ujin sweep {}", "crawl": "scrapy crawl poll -L ERROR -a targets={}"}
     samples: dict[str, list[float]] = {}
     for _ in range(RUNS):
-        for name, command in (clients | {"ujin": ("ujin", "sweep")}).items():
-            few, many = (cpu_of(*command, file) for file in files)
+        for name, command in clients.items():
+            few, many = (cpu_of(*(word.format(file) for word in command.split())) for file in files)
             samples.setdefault(name, []).append((many - few) / (MANY - FEW) * 1e6)
     return {name: statistics.median(costs) for name, costs in samples.items()}
 
 
 def main() -> None:
     print(f"CPU per unchanged target, in µs (median of {RUNS})")
-    print(f"{'':16}{'aiohttp':>9}{'Scrapy':>9}{'ujin':>9}{'÷ Scrapy':>10}{'÷ aiohttp':>11}")
+    print(f"{'':16}  aiohttp   Scrapy    sweep    crawl  Scrapy ÷ sweep  ÷ crawl")
     with site() as port, tempfile.TemporaryDirectory() as folder:
         for label, path in (("304", "tagged"), ("50 KB, no ETag", "plain")):
-            bare, stock, ours = measure(Path(folder), port, path).values()
-            costs = f"{bare:9.0f}{stock:9.0f}{ours:9.0f}"
-            print(f"{label:16}{costs}{ours / stock:10.2f}{ours / bare:11.1f}")
+            _, stock, sweep, crawl = costs = measure(Path(folder), port, path).values()
+            columns = "".join(f"{cost:9.0f}" for cost in costs)
+            print(f"{label:16}{columns}{stock / sweep:16.2f}{stock / crawl:9.2f}")
 
 
 if __name__ == "__main__":

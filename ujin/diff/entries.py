@@ -18,8 +18,8 @@ from ujin.utils.values import fingerprint
 #: once. So a feed of any length may be empty or short for a while, and then come back.
 REMEMBERED = 5000
 
-# The stored list ends with a marker entry. Its GUID is this value, which no hash can be, and its
-# link is the greatest length that the feed has had.
+# The stored list ends with a marker entry. Its GUID is this value, which no hash can be. Its link
+# is the greatest length that the feed has had, and its title is the length that it has now.
 _LONGEST = "longest"
 
 _SCHEME = re.compile(r"^https?://(www\.)?", re.IGNORECASE)
@@ -68,8 +68,7 @@ def sift(
     known, listed = {entry.fields for entry in seen}, {entry.fields for entry in positions}
     fresh = [entry for entry in positions if entry.fields not in known]
     gone = dict.fromkeys(entry for entry in seen if entry.fields not in listed)
-    feed = _FeedIndex(list(positions), seen)
-    for key, agrees in feed.tests():
+    for key, agrees in _FeedIndex(list(positions), seen).tests() if fresh and gone else ():
         candidates: defaultdict[Hashable, list[EntryIdentity]] = defaultdict(list)
         for old in gone:
             candidates[key(old)].append(old)
@@ -83,8 +82,14 @@ def sift(
                 unpaired.append(entry)
         fresh = unpaired
     kept = list(gone)[: longest + REMEMBERED]
-    memory = [*positions, *kept, EntryIdentity(_LONGEST, str(longest), "", "", "")]
+    memory = [*positions, *kept, EntryIdentity(_LONGEST, str(longest), str(len(positions)), "", "")]
     return [positions[entry] for entry in fresh], memory
+
+
+def listed_in(memory: Sequence[Sequence[str]]) -> Sequence[Sequence[str]]:
+    """Return the identities that the feed had when `sift` gave this memory, without repeats."""
+    marker = EntryIdentity(*memory[-1]) if memory else None
+    return memory[: int(marker.title or 0)] if marker and marker.guid == _LONGEST else []
 
 
 class _FeedIndex:

@@ -17,8 +17,9 @@ from ujin.grading.habits import Habits
 from ujin.grading.page import Grade, Occasion, grade
 from ujin.handlers.render import Render
 from ujin.poll.doubts import may_have_collapsed, size_of
+from ujin.poll.reader import reader_id
 from ujin.poll.source import Comparison, Reading, StoredReading
-from ujin.poll.stored_view import READER, dump_blocks, load_blocks
+from ujin.poll.stored_blocks import dump_blocks, load_blocks
 from ujin.poll.view import CompareKeys, View, view
 from ujin.poll.web import WebConfig, WebSource, hinting_at_scripts
 from ujin.session import Session
@@ -80,7 +81,7 @@ class PageSource(WebSource[PageConfig]):
         is_same = past is None or past.matches(new)
         if not is_same and self.config.ignore_seen and new.fingerprint in recent:
             return Comparison(changed=False, memory=memory | {"reader": None}, keeps_baseline=True)
-        memory["reader"] = READER if new.value.is_page else None
+        memory["reader"] = reader_id() if new.value.is_page else None
         if past is None or is_same:
             return Comparison(changed=past is None, memory=memory)
         comparison = super().compare(past, new)._replace(memory=memory)

@@ -1,22 +1,32 @@
 """The `rss` kind: the new entries of a feed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from scrapy import Request
 
 from ujin.config.environment import Options
 from ujin.diff import diff_json
-from ujin.diff.entries import EntryIdentity, sift
+from ujin.diff.entries import EntryIdentity, listed_in, sift
+from ujin.extract.decode import encoding_of
+from ujin.poll.reader import reader_id
 from ujin.poll.source import Comparison, Reading, StoredReading
 from ujin.poll.web import WebConfig, WebSource
 from ujin.session import Session
 from ujin.sources import FeedEntry, parse_feed
+from ujin.sources.feed_parts import FeedParts
 from ujin.sources.platforms import PlatformPage
-from ujin.store.baseline import Page, Validators
-from ujin.utils.values import fingerprint
+from ujin.store.baseline import Baseline, Page, Validators
+from ujin.utils.values import fingerprint, to_json
 
 _ACCEPT = "application/atom+xml, application/rss+xml, application/feed+json, */*;q=0.8"
+#: A feed with fewer entries is always parsed whole.
+_LONG = 50
+
+#: An entry as the payload has it, and its identity.
+_Entry = tuple[dict[str, Any], EntryIdentity]
 
 
 class RssPollable(WebSource[WebConfig]):
@@ -37,17 +47,42 @@ class RssPollable(WebSource[WebConfig]):
         feed = (await platform.feeds(session))[0]  # on the platform's host or its configured one
         return [await self.fetcher(session).trusting(feed).get(feed, validators)]
 
+    @cached_property
+    def rule(self) -> str:
+        return fingerprint(super().rule + reader_id())[:16]
+
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
-        entries = parse_feed(pages[0].body, pages[0].url, pages[0].content_type)
-        identities = [
-            EntryIdentity.of(e.guid, e.url, e.title, e.published or e.written_date, e.summary)
-            for e in entries
-        ]
-        items = [
-            self.item(entry, identity) for entry, identity in zip(entries, identities, strict=True)
-        ]
-        payload = {"urls": _urls(items), "new_urls": [], "items": items, "new_items": []}
-        return Reading(fingerprint(sorted(i.fields for i in identities)), payload, identities)
+        return _reading(self._entries(pages[0]))
+
+    def read_after(self, baseline: Baseline, pages: Sequence[Page], options: Options) -> Reading:
+        """Parse only those entries of a long feed whose bytes the baseline does not have."""
+        page, parts = pages[0], FeedParts.of(pages[0].body)
+        if parts and len(parts.spans) >= _LONG and (known := _known(baseline, page, parts)):
+            hashes = parts.hashes()
+            # The last is parsed in any case, so that a feed that is cut short is judged as usual.
+            wanted = [n for n, name in enumerate(hashes[:-1]) if name not in known]
+            wanted.append(len(hashes) - 1)
+            parsed = self._entries(replace(page, body=parts.with_only(wanted)))
+            if len(parsed) == len(wanted):
+                known.update(zip((hashes[n] for n in wanted), parsed, strict=True))
+                return _reading([known[name] for name in hashes])
+        return self.read(pages, options)
+
+    def recall_reading(self, baseline: Baseline, options: Options) -> Reading | None:
+        items, identities = baseline.payload["items"], listed_in(baseline.memory or ())
+        if len(items) != len(identities):
+            return self.read_after(baseline, baseline.pages, options)
+        return _reading(
+            [(i, EntryIdentity(*one)) for i, one in zip(items, identities, strict=True)]
+        )
+
+    def _entries(self, page: Page) -> list[_Entry]:
+        found = []
+        for e in parse_feed(page.body, page.url, page.content_type):
+            date = e.published or e.written_date
+            identity = EntryIdentity.of(e.guid, e.url, e.title, date, e.summary)
+            found.append((self.item(e, identity), identity))
+        return found
 
     def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
         seen = [EntryIdentity(*identity) for identity in (past and past.baseline.memory) or ()]
@@ -71,6 +106,28 @@ class RssPollable(WebSource[WebConfig]):
             "summary": entry.summary,
             "published": entry.published or None,
         }
+
+
+def _reading(entries: list[_Entry]) -> Reading:
+    items, identities = [item for item, _ in entries], [identity for _, identity in entries]
+    payload = {"urls": _urls(items), "new_urls": [], "items": items, "new_items": []}
+    return Reading(fingerprint(to_json(sorted(i.fields for i in identities))), payload, identities)
+
+
+def _known(baseline: Baseline, page: Page, parts: FeedParts) -> dict[bytes, _Entry]:
+    """Return the baseline's entries by the hash of their bytes, if `page` would read them alike."""
+    old, items = baseline.pages[0], baseline.payload["items"]
+    if (before := FeedParts.of(old.body)) is None or len(before.spans) != len(items):
+        return {}
+    if (old.url, before.settings) != (page.url, parts.settings):
+        return {}
+    if encoding_of(old.body, old.content_type) != encoding_of(page.body, page.content_type):
+        return {}
+    by_hash = dict(zip(before.hashes(), items, strict=True))
+    if len(identities := listed_in(baseline.memory or ())) != len(by_hash):
+        return {}
+    pairs = zip(by_hash.items(), identities, strict=True)
+    return {name: (item, EntryIdentity(*identity)) for (name, item), identity in pairs}
 
 
 def _urls(items: list[dict[str, Any]]) -> list[str]:

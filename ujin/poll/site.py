@@ -6,8 +6,8 @@ from typing import Any
 from ujin.config.environment import Options
 from ujin.errors import Broken
 from ujin.poll.page import PageSource, region_diff
+from ujin.poll.reader import reader_id
 from ujin.poll.source import Comparison, Reading, StoredReading
-from ujin.poll.stored_view import READER
 from ujin.poll.view import View, view_of_page_text, view_of_text
 from ujin.store.baseline import Baseline, Page
 
@@ -36,7 +36,8 @@ class SitePollable(PageSource):
         return Reading(view.fingerprint, payload | {"etag": None, "last_modified": None}, view)
 
     def recall_reading(self, baseline: Baseline, options: Options) -> Reading | None:
-        if not (isinstance(baseline.memory, dict) and baseline.memory.get("reader") == READER):
+        memory = baseline.memory
+        if not (isinstance(memory, dict) and memory.get("reader") == reader_id()):
             return None
         view = view_of_page_text(baseline.payload["text"], self.config, options.regex_timeout_secs)
         # The fingerprints differ if the page has rows or links that its text does not show.

@@ -211,6 +211,10 @@ class Source(Kind[C], ABC):
         """Return what `read` would make of a baseline's pages, if that is known without them."""
         return None
 
+    def read_after(self, baseline: Baseline, pages: Sequence[Page], options: Options) -> Reading:
+        """Do as `read` does, given a baseline of the same rule whose work may be used again."""
+        return self.read(pages, options)
+
     def may_have_collapsed(self, old: Reading, new: Reading) -> bool:
         """Return False if two readings show that the reply has kept most of its content."""
         return True
@@ -309,7 +313,7 @@ class Source(Kind[C], ABC):
         pages = self.mend(old.pages if old else (), pages)
         status = pages[0].status
         try:
-            new = self._read_checked(old, pages, options, cautious)
+            new = self._read_checked(old, pages, options, rule_id, cautious)
             past = self._reread_baseline(old, new, options, rule_id) if old else None
             past = past and replace(past, poll=poll)
             comparison = self.compare(past, new)
@@ -373,7 +377,12 @@ class Source(Kind[C], ABC):
         return NoiseCandidate(diff, edits_between(before, after), after)
 
     def _read_checked(
-        self, old: Baseline | None, pages: Sequence[Page], options: Options, cautious: bool
+        self,
+        old: Baseline | None,
+        pages: Sequence[Page],
+        options: Options,
+        rule_id: RuleId,
+        cautious: bool,
     ) -> Reading:
         """Read the pages, unless they are a bot challenge or have been cut short."""
         for page in pages:
@@ -381,6 +390,8 @@ class Source(Kind[C], ABC):
                 raise Blocked(f"bot challenge ({vendor})")
         doubts.check_ending(old.pages if old else (), pages, cautious=cautious)
         try:
+            if old and old.version.rule == str(rule_id):
+                return self.read_after(old, pages, options)
             return self.read(pages, options)
         except Broken:
             if pages[0].body.strip() or not (old and old.pages and (blank := self.read_blank())):
