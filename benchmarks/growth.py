@@ -48,10 +48,9 @@ def replies(records: int) -> History:
 def cost(kind: str, history: History, targets: int = 1) -> tuple[float, float]:
     """Return the CPU seconds of a sweep, and the most MB."""
     with site(histories=[history]) as port, tempfile.TemporaryDirectory() as folder:
-        path = "history/0?" if history.versions else "tagged/"
-        urls = (f"http://{HOSTS[n % len(HOSTS)]}:{port}/{path}{n}" for n in range(targets))
+        path = "history" if history.versions else "tagged"
+        urls = (f"http://{HOSTS[n % len(HOSTS)]}:{port}/{path}/{n}" for n in range(targets))
         with services.ujin(Path(folder), [{kind: {"url": url}} for url in urls]) as service:
-            assert service.sweep() == targets
             times = []
             for _ in range(SWEEPS):
                 before = service.usage().cpu_seconds
@@ -74,7 +73,7 @@ def long_feed(entries: int = 50_000) -> None:
         file, url = Path(folder, "targets.yaml"), f"http://{HOSTS[0]}:{port}/history/0"
         file.write_text(json.dumps({"targets": [{"rss": {"url": url}}]}))
         for label in ("its first poll", "one new entry"):
-            # A child's peak starts at its parent's size, so the sweep is a child of a small process.
+            # A child's peak starts at its parent's size, so a small process starts the sweep.
             command = [sys.executable, "-c", _PEAK, sys.executable, "-m", "ujin", "sweep", file]
             cpu, kilobytes = subprocess.check_output(command).split()
             print(f"a feed of {entries}, {label}: {float(cpu):.1f} s, {int(kilobytes) // 1024} MB")

@@ -33,7 +33,6 @@ def replay(start: Start, histories: list[History]) -> str:
     polls, parsing = len(histories) * (STEPS - 1), 0.0
     with site(histories=histories) as port, tempfile.TemporaryDirectory() as folder:
         with start(Path(folder), urls_of(port, len(histories))) as service:
-            service.sweep()
             before, alerts = service.usage(), 0
             for step in range(1, STEPS):
                 alerts += service.sweep()
@@ -55,7 +54,6 @@ def memory(start: Start, histories: list[History], count: int) -> str:
         tempfile.TemporaryDirectory() as folder,
         start(Path(folder), urls_of(port, count)) as service,
     ):
-        service.sweep()
         return f"{service.megabytes():6.0f} MB, and at its most {service.peak_megabytes():.0f}"
 
 

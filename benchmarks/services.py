@@ -23,7 +23,7 @@ class Usage(NamedTuple):
 
 
 class Service:
-    """A running process, which polls only when `sweep` is called."""
+    """A running process, which has polled each URL once, and does so again when `sweep` is called."""
 
     def __init__(self, process: subprocess.Popen[str]) -> None:
         self.process, self._proc = process, Path(f"/proc/{process.pid}")
@@ -72,11 +72,11 @@ def ujin(folder: Path, targets: list[dict]) -> Iterator[Service]:
     command = [sys.executable, "-m", "ujin", "api", file, "--host=127.0.0.1", "--port=0"]
     with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as process:
         try:
-            while not (address := re.search(r"http://127\.0\.0\.1:(\d+)\s", log.read_text())):
-                assert process.poll() is None, log.read_text()
-                time.sleep(0.1)
+            while (said := log.read_text()).count(" http://") <= len(targets):  # one for each poll
+                assert process.poll() is None, said
+                time.sleep(0.2)
             service = _Ujin(process)
-            service.port = int(address[1])
+            service.port = int(re.search(r"serving on \S+:(\d+)", said)[1])
             yield service
         finally:
             process.terminate()
@@ -93,6 +93,7 @@ def changedetection(folder: Path, urls: list[str], python: str) -> Iterator[Serv
     with subprocess.Popen(command, env=env, **pipes) as process:
         try:
             print(json.dumps(urls), file=process.stdin, flush=True)
-            yield _ChangeDetection(process)
+            (service := _ChangeDetection(process)).sweep()
+            yield service
         finally:
             process.kill()
