@@ -23,7 +23,7 @@ class Usage(NamedTuple):
 
 
 class Service:
-    """A running process, which has polled each URL once, and does so again when `sweep` is called."""
+    """A running process that has polled each URL once, and does so again at each `sweep`."""
 
     def __init__(self, process: subprocess.Popen[str]) -> None:
         self.process, self._proc = process, Path(f"/proc/{process.pid}")

@@ -22,6 +22,7 @@ from tests.support import (
     write_targets,
 )
 from ujin.poll.list import ListPollable
+from ujin.store import deltas
 
 EVENTS = [part("jsonl", path="events.jsonl")]
 ITEMS = {"item_selector": "li", "fields": {"name": "b", "votes": "i"}}
@@ -38,6 +39,10 @@ def stored_bytes(path):
                 found.append(repr(value).encode())
                 with suppress(TypeError, zlib.error):
                     found.append(zlib.decompress(value))
+        for table in ("baselines", "snapshots"):
+            for row in db.execute(f"SELECT {deltas.COLUMNS} FROM {table}").fetchall():
+                keyframe = deltas.load_keyframe(db, *row[2:])
+                found += deltas.decode(deltas.Stored(*row), keyframe)
     return b"\n".join(found)
 
 

@@ -33,6 +33,17 @@ def inert(text: object, style: str = "") -> Text:
     return Text(_UNPRINTABLE.sub(" ", str(text)), style)
 
 
+def print_text(text: Text) -> None:
+    """Print to `out`. A file or a pipe gets no styles, and so skips rich's slow rendering."""
+    if out.is_terminal:
+        out.print(text)
+        return
+    try:
+        print(text.plain, file=out.file, flush=True)
+    except BrokenPipeError:
+        out.on_broken_pipe()
+
+
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 

@@ -15,7 +15,7 @@ from typing import TypeVar
 import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from ujin.cli.output import err, inert, out, report
+from ujin.cli.output import err, inert, out, print_text, report
 from ujin.config.environment import Options
 from ujin.config.secrets import secrets
 from ujin.engine import daemon
@@ -182,7 +182,7 @@ def run_to_end(work: Callable[[], Awaitable[T]]) -> T:
 
 def log_result(target: Target, result: PollResult) -> None:
     wait = max(0.0, target.next_due - time.time()) if target.scheduled else math.inf
-    out.print(report(target.key, result, wait))
+    print_text(report(target.key, result, wait))
 
 
 def log_news(target: Target, result: PollResult) -> None:
