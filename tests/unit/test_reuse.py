@@ -62,11 +62,12 @@ PARTS = st.sampled_from(
         "<ol><li>Then that<li>First this</ol>",
     ]
 )
+KEYS = [{}, {"compare": "text"}, {"compare": "main"}, {"ignore": r"\d"}, {"alert_if": "Shop"}]
 VERSIONS = st.lists(st.lists(PARTS, max_size=3).map("".join), min_size=3, max_size=5)
 
 
-@settings(max_examples=60)
-@given(VERSIONS, st.sampled_from([{}, {"compare": "text"}, {"compare": "main"}, {"ignore": r"\d"}]))
+@settings(max_examples=80)
+@given(VERSIONS, st.sampled_from(KEYS))
 def test_a_page_is_judged_as_if_its_baseline_were_parsed_again(versions, keys):
     source, baseline = SitePollable(URL, **keys), None
     for poll, parts in enumerate(versions):

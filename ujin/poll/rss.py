@@ -1,5 +1,6 @@
 """The `rss` kind: the new entries of a feed."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -7,9 +8,11 @@ from typing import Any
 
 from scrapy import Request
 
+from ujin.adapt.freshness import feed_ttl
 from ujin.config.environment import Options
 from ujin.diff import diff_json
 from ujin.diff.entries import EntryIdentity, listed_in, sift
+from ujin.extract.dates import spelled
 from ujin.extract.decode import encoding_of
 from ujin.poll.reader import reader_id
 from ujin.poll.source import Comparison, Reading, StoredReading
@@ -21,6 +24,7 @@ from ujin.sources.platforms import PlatformPage
 from ujin.store.baseline import Baseline, Page, Validators
 from ujin.utils.values import fingerprint, to_json
 
+_DEFAULT_LISTING = re.compile(r"/r/\w+/\.rss$")
 _ACCEPT = "application/atom+xml, application/rss+xml, application/feed+json, */*;q=0.8"
 #: A feed with fewer entries is always parsed whole.
 _LONG = 50
@@ -50,6 +54,9 @@ class RssPollable(WebSource[WebConfig]):
     @cached_property
     def rule(self) -> str:
         return fingerprint(super().rule + reader_id())[:16]
+
+    def ttl(self, pages: Sequence[Page]) -> float:
+        return feed_ttl(pages[0].body)
 
     def read(self, pages: Sequence[Page], options: Options) -> Reading:
         return _reading(self._entries(pages[0]))
@@ -91,12 +98,20 @@ class RssPollable(WebSource[WebConfig]):
             seen = sift(past.reading.value, seen)[1]
         positions, memory = sift(new.value, seen)
         fresh = [new.payload["items"][position] for position in positions]
+        if past and fresh and self._had_default_listing(past):
+            since = spelled(past.baseline.ts)
+            fresh = [item for item in fresh if (item["published"] or "") > since]
         return Comparison(
             changed=past is None or bool(fresh),
             payload=new.payload | {"new_urls": _urls(fresh), "new_items": fresh},
             diff=diff_json([], fresh) if past and fresh else None,
             memory=memory,
         )
+
+    def _had_default_listing(self, past: StoredReading) -> bool:
+        """Return whether the baseline is from version 0.2, which ignored a subreddit's order."""
+        platform, urls = PlatformPage.of(self.url), (page.url for page in past.baseline.pages)
+        return bool(platform and platform.is_sorted and any(map(_DEFAULT_LISTING.search, urls)))
 
     def item(self, entry: FeedEntry, identity: EntryIdentity) -> dict[str, Any]:
         return {

@@ -408,6 +408,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "ALTER TABLE snapshots ADD COLUMN first INTEGER NOT NULL DEFAULT 0",
         "UPDATE snapshots SET first = length(diff) < 16",
         "CREATE INDEX snapshots_by_time ON snapshots (ts)",
+        "CREATE TABLE destinations (name TEXT PRIMARY KEY, config TEXT NOT NULL)",
         # The sinks that get digests or health messages, and the changes that wait for each.
         """CREATE TABLE digests (
             id TEXT PRIMARY KEY,        -- these four are as in sinks
@@ -424,6 +425,28 @@ MIGRATIONS: list[tuple[str, ...]] = [
             body BLOB NOT NULL,         -- the net change, as compressed JSON
             PRIMARY KEY (sink, target)
         )""",
+        "ALTER TABLE targets ADD COLUMN ttl REAL NOT NULL DEFAULT 0",
+        "ALTER TABLE targets ADD COLUMN moves TEXT",
+        # How far each target's snapshots have been read. One with no row has nothing unread.
+        """CREATE TABLE inbox (
+            target TEXT PRIMARY KEY REFERENCES targets ON DELETE CASCADE,
+            read INTEGER NOT NULL,      -- these three are versions: the last that was read,
+            latest INTEGER NOT NULL,    -- the last change,
+            alert INTEGER NOT NULL,     -- and the last change that was not minor
+            alerted_at REAL NOT NULL,
+            mark INTEGER,               -- names the marking that last moved `read`,
+            read_before INTEGER         -- and this is what undoing it restores
+        )""",
+        # The name that its source had when that was deleted.
+        "ALTER TABLE items ADD COLUMN source_name TEXT",
+        # What an entry has in common with itself as read from another address of its feed.
+        """ALTER TABLE items ADD COLUMN story TEXT AS (coalesce(
+            replace(substr(nullif(url, ''), instr(url, '://')), '://www.', '://')
+            || ' ' || coalesce(title, '')
+            || ' ' || coalesce(nullif(published, ''), substr(summary, 1, 200), ''),
+            name
+        ))""",
+        "CREATE INDEX items_by_story ON items (story)",
         # Versions are stored as deltas, as `deltas` describes. Older rows are read as they are.
         """CREATE TABLE keyframes (
             chain INTEGER NOT NULL,
@@ -438,7 +461,9 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "ALTER TABLE snapshots ADD COLUMN link INTEGER",
         "CREATE INDEX baselines_by_chain ON baselines (chain) WHERE chain NOTNULL",
         "CREATE INDEX snapshots_by_chain ON snapshots (chain) WHERE chain NOTNULL",
-        "CREATE INDEX snapshots_by_grade ON snapshots (target, minor NOTNULL, version, ts)",
+        """CREATE INDEX snapshots_by_grade ON snapshots (
+            target, coalesce(instr(minor, 'the model answered no') != 1, 0), version, ts
+        )""",
         f"CREATE TRIGGER snapshot_deleted AFTER DELETE ON snapshots {_DROP_UNUSED_CHAIN}",
         f"CREATE TRIGGER baseline_deleted AFTER DELETE ON baselines {_DROP_UNUSED_CHAIN}",
         f"CREATE TRIGGER baseline_moved AFTER UPDATE OF chain ON baselines {_DROP_UNUSED_CHAIN}",

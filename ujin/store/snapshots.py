@@ -21,6 +21,10 @@ from ujin.store.history import packed, unpack_listing, unpacked
 KEEP, _KEEP_SECS, _KEEP_MOST = 50, 366 * 86400, 10_000
 #: Minor changes are counted apart, so that they push no alert out of the history.
 _KEEP_MINOR = 20
+#: How `minor` begins for a change that a model turned down. Those are kept as long as alerts are.
+DECLINED = "the model answered no"
+# The index `snapshots_by_grade` has this very expression, so that trimming reads no large row.
+_IS_MINOR = f"coalesce(instr(minor, '{DECLINED}') != 1, 0)"
 
 _PAYLOADS, _PAYLOAD_BYTES = 500, 16 * 1024 * 1024
 
@@ -192,7 +196,7 @@ def _trim(
     """Delete the alerts or minor changes that are older than `before`, but the newest `keep`."""
     db.execute(
         "DELETE FROM snapshots WHERE rowid IN (SELECT number FROM (SELECT rowid AS number, ts"
-        " FROM snapshots WHERE target = ? AND (minor NOTNULL) = ?"
+        f" FROM snapshots WHERE target = ? AND {_IS_MINOR} = ?"
         " ORDER BY version DESC LIMIT -1 OFFSET ?) WHERE ts < ?)",
         (target, is_minor, keep, before),
     )
