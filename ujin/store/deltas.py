@@ -26,7 +26,7 @@ else:
 
 #: The most keyframes in a chain, which bounds the work of reading a version.
 MAX_CHAIN = 12
-#: Content that is smaller than this is stored whole, since a keyframe would save nothing.
+#: Serialized that is smaller than this is stored whole, since a keyframe would save nothing.
 _SMALL = 4096
 #: A snapshot whose delta is larger than this becomes a keyframe.
 _DRIFTED = 3072
@@ -53,7 +53,7 @@ class Stored(NamedTuple):
     link: int | None = None
 
 
-class Content(NamedTuple):
+class Serialized(NamedTuple):
     """A version's payload as JSON, and its packed pages."""
 
     payload_json: bytes
@@ -69,7 +69,7 @@ class Content(NamedTuple):
 
 
 def encode(
-    db: sqlite3.Connection, content: Content, keyframe: Keyframe | None, *, is_kept: bool
+    db: sqlite3.Connection, content: Serialized, keyframe: Keyframe | None, *, is_kept: bool
 ) -> Stored:
     """Compress a version. One that `is_kept` as a snapshot may be added as a keyframe."""
     data = b"\n".join(content)
@@ -89,16 +89,16 @@ def encode(
     return Stored(b"", _compress(data, data), chain, link)
 
 
-def decode(stored: Stored, keyframe: Keyframe | None) -> Content:
+def decode(stored: Stored, keyframe: Keyframe | None) -> Serialized:
     """Decompress a version, or raise `Damaged`."""
     try:
         if not stored.pages.startswith(_ZSTD_MAGIC):
-            return Content(zlib.decompress(stored.payload), zlib.decompress(stored.pages))
+            return Serialized(zlib.decompress(stored.payload), zlib.decompress(stored.pages))
         data = _decompress(stored.pages, keyframe.content if keyframe else b"")
     except (zlib.error, zstd.ZstdError, TypeError, AttributeError):
         raise Damaged("its row is damaged") from None
     payload, _, pages = data.partition(b"\n")
-    return Content(payload, pages)
+    return Serialized(payload, pages)
 
 
 def load_keyframe(db: sqlite3.Connection, chain: int | None, link: int | None) -> Keyframe | None:

@@ -156,7 +156,7 @@ class TargetStore:
         is a job's id and the event to keep in that job's history.
         """
         version = baseline.version
-        content = deltas.Content(json.dumps(baseline.payload).encode(), pack(baseline.pages))
+        content = deltas.Serialized(json.dumps(baseline.payload).encode(), pack(baseline.pages))
         memory = zlib.compress(to_json(baseline.memory).encode(), 1)
         with self._db.writing() as db:
             updated = db.execute(
@@ -200,7 +200,7 @@ def _save_baseline(
     db: sqlite3.Connection,
     target: str,
     baseline: Baseline,
-    content: deltas.Content,
+    content: deltas.Serialized,
     memory: bytes,
     snapshot: NewSnapshot | None,
 ) -> deltas.Stored:
