@@ -90,7 +90,7 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss)
 def main(names: list[str]) -> None:
     """`names` picks some of `JOBS`, or `feed` for the long feed."""
     is_linear = True
-    for name in JOBS.keys() & names if names else JOBS:
+    for name in (name for name in JOBS if name in names or not names):
         measure, sizes = JOBS[name]
         least = measure(1)[1]
         (cpu, peak), (more_cpu, higher_peak) = map(measure, sizes)

@@ -72,7 +72,7 @@ def ujin(folder: Path, targets: list[dict]) -> Iterator[Service]:
     command = [sys.executable, "-m", "ujin", "api", file, "--host=127.0.0.1", "--port=0"]
     with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as process:
         try:
-            while (said := log.read_text()).count(" http://") <= len(targets):  # one for each poll
+            while (said := log.read_text()).count("(next in") < len(targets):
                 assert process.poll() is None, said
                 time.sleep(0.2)
             service = _Ujin(process)

@@ -26,7 +26,7 @@ else:
 
 #: The most keyframes in a chain, which bounds the work of reading a version.
 MAX_CHAIN = 12
-#: Serialized that is smaller than this is stored whole, since a keyframe would save nothing.
+#: Content that is smaller than this is stored whole, since a keyframe would save nothing.
 _SMALL = 4096
 #: A snapshot whose delta is larger than this becomes a keyframe.
 _DRIFTED = 3072
