@@ -68,7 +68,7 @@ def main() -> None:
     if arguments.peer:
         starts["changedetection.io"] = partial(services.changedetection, python=arguments.peer)
     print(f"{len(histories)} pages, each polled {STEPS} times")
-    print(f"{'':20}      ms  parses  KB written  alerts  MB stored  KB a version")
+    print(f"{'':20}      ms  parses  KB written  alerts  MB stored   KB an alert")
     for name, start in starts.items():
         print(f"{name:20}{replay(start, histories)}")
     for name, start in list(starts.items())[1:] if arguments.watches else ():
