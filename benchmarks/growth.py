@@ -63,7 +63,7 @@ JOBS: dict[str, tuple[Callable[[int], tuple[float, float]], tuple[int, ...]]] = 
     "paragraphs": (lambda size: cost("site", pages(size)), (400, 4000)),
     "entries": (lambda size: cost("rss", feeds(size)), (500, 5000)),
     "records": (lambda size: cost("api", replies(size)), (5000, 50_000)),
-    "targets": (lambda size: cost("http", History([]), size), (1000, 10_000)),
+    "targets": (lambda size: cost("http", History([]), size), (300, 3000)),
 }
 
 

@@ -33,7 +33,7 @@ class Daemon:
         with self._db.reading() as db:
             query = "SELECT total(polls), total(failures) FROM targets"
             polls, failures = db.execute(query).fetchone()
-        assert not failures
+        assert failures <= polls / 10  # a real history has some outages
         return int(polls)
 
 

@@ -27,10 +27,11 @@ def load_blocks(view: View, stored: dict[str, Any] | None) -> list[Block] | None
     """
     if not stored or stored["of"] != _name(view):
         return None
-    return [
-        Block(line.compared, DETACHED, *marks, masked=line.compared if masked is True else masked)
-        for line, (*marks, masked) in zip(view.lines, stored["marks"], strict=True)
-    ]
+    blocks = []
+    for line, (*marks, masked) in zip(view.lines, stored["marks"], strict=True):
+        blocks.append(block := Block(line.compared, DETACHED, *marks))
+        block.masked = line.compared if masked is True else masked
+    return blocks
 
 
 def _name(view: View) -> str:
