@@ -46,7 +46,8 @@ lint: .venv/.dev
 	$(BIN)/mypy --strict ujin spiders middlewares pipelines
 
 ## TRACES=file adds the replay of recorded change times. PAGES=folder gives real pages to extract.
-## SHOPS=folder gives labelled product pages, and HISTORIES=folder successive versions of real pages.
+## SHOPS=folder gives labelled product pages, and TYPES=folder labelled pages of several types.
+## HISTORIES=folder gives successive versions of real pages.
 bench: .venv/.dev programs .venv/urlwatch .venv/changedetection
 	$(BIN)/python -m benchmarks.pages --peer .venv/changedetection/bin/python $(if $(HISTORIES),"$(HISTORIES)")
 	$(BIN)/python -m benchmarks.growth
@@ -59,8 +60,9 @@ bench: .venv/.dev programs .venv/urlwatch .venv/changedetection
 	$(BIN)/python -m benchmarks.dashboard
 	$(BIN)/python -m benchmarks.extraction $(if $(PAGES),"$(PAGES)")
 	$(if $(PAGES),$(if $(wildcard $(PAGES)/truth.json),$(BIN)/python -m benchmarks.content "$(PAGES)"))
+	$(if $(TYPES),$(BIN)/python -m benchmarks.content "$(TYPES)" --types)
 	$(if $(SHOPS),$(BIN)/python -m benchmarks.shops "$(SHOPS)")
-	$(BIN)/python -m benchmarks.crawling
+	$(BIN)/python -m benchmarks.crawling $(if $(SITE),"$(SITE)")
 	$(BIN)/python -m benchmarks.incremental
 	$(BIN)/python -m benchmarks.rendering
 	$(if $(TRACES),$(BIN)/python -m benchmarks.cadence "$(TRACES)")

@@ -1,4 +1,7 @@
-"""Sweeps of a host that allows 5 requests a second, and answers 429 beyond that."""
+"""Sweeps of a host that allows 5 requests a second, and answers 429 beyond that.
+
+Then a paced stock spider, before and after three URLs of its site begin to answer 503.
+"""
 
 import json
 import subprocess
@@ -8,8 +11,18 @@ import time
 from pathlib import Path
 
 from benchmarks.server import ALLOWANCE, site
+from tests.support import Reply, Site
 
 PAGES = 200
+SPIDER = """
+import scrapy
+
+class Stock(scrapy.Spider):
+    name, start_urls = "stock", {urls}
+
+    def parse(self, response):
+        pass
+"""
 
 
 def crawl_with_autothrottle(urls: list[str]) -> None:
@@ -30,6 +43,22 @@ def crawl_with_autothrottle(urls: list[str]) -> None:
     process.start()
 
 
+def crawl_with_broken_urls() -> None:
+    middleware = json.dumps({"ujin.middlewares.pacing.PacingMiddleware": 950})
+    settings = ["TELNETCONSOLE_ENABLED=0", "REMOTE_CONTROL_ENABLED=0"]
+    settings += ["CONCURRENT_REQUESTS_PER_DOMAIN=2", f"DOWNLOADER_MIDDLEWARES={middleware}"]
+    with Site() as host, tempfile.TemporaryDirectory() as folder:
+        host["*"] = Reply("A page", delay=0.1)
+        Path(folder, "stock.py").write_text(SPIDER.format(urls=[host(f"/{n}") for n in range(60)]))
+        flags = [f"-s{setting}" for setting in settings]
+        command = [sys.executable, "-m", "scrapy", "runspider", "stock.py", *flags]
+        for label in ("none broken", "three broken", "the next run"):
+            host.hits.clear()
+            subprocess.run(command, cwd=folder, capture_output=True, check=True)
+            print(f"60 pages, {label}: {host.hits[-1].at - host.hits[0].at:.1f} s")
+            host["/20"] = host["/21"] = host["/22"] = Reply(status=503, delay=0.1)
+
+
 def main() -> None:
     print(f"{PAGES} targets on a host that allows {ALLOWANCE} requests a second")
     print(f"{'':24}{'refused':>9}{'allowance used':>16}")
@@ -48,6 +77,7 @@ def main() -> None:
             statuses = [json.loads(line)["status"] for line in done.stdout.splitlines()]
             used = statuses.count(200) / seconds / ALLOWANCE
             print(f"{label:24}{statuses.count(429) / len(statuses):9.1%}{used:16.0%}")
+    crawl_with_broken_urls()
 
 
 if __name__ == "__main__":

@@ -172,6 +172,15 @@ def test_a_year_of_changes_is_kept_and_at_least_fifty(days_apart, keys, kept):
     assert watch.snapshots.versions(watch.id) == list(range(81 - kept, 81))
 
 
+def test_a_page_that_is_not_for_the_history_is_only_in_the_baseline():
+    watch, pages = Watch(), (Page(body(0)), Page(b"an image", in_history=False))
+    event = {"id": "id", "ts": 0, "fingerprint": "print", "diff": None}
+    baseline = Baseline(BaselineVersion(1, "rule/", "print"), None, pages)
+    watch.store.commit(watch.id, baseline, True, snapshot=NewSnapshot(event, None, None))
+    assert watch.store.baseline(watch.id).pages == pages
+    assert watch.snapshots.get(watch.id, 1).pages == pages[:1]
+
+
 def test_keep_0_leaves_no_past_version_even_as_a_keyframe():
     watch = Watch()
     watch.commit(body(0))

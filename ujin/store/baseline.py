@@ -27,6 +27,10 @@ class Page:
     has_length: bool = True
     #: For how many more seconds its Cache-Control says that it is fresh.
     max_age: float = 0.0
+    #: A WebP image of a rendered page, if one was asked for. It is stored apart from the page.
+    screenshot: bytes | None = field(default=None, compare=False, repr=False)
+    #: False for a page that only the baseline needs, and that no past version is to keep.
+    in_history: bool = True
 
 
 class Validators(NamedTuple):
@@ -86,7 +90,8 @@ def digest(pages: Sequence[Page]) -> str:
 def pack(pages: Sequence[Page]) -> bytes:
     """Serialize pages as one line of JSON with their metadata, followed by their bodies."""
     heads = [
-        {f.name: getattr(page, f.name) for f in fields(page)} | {"body": len(page.body)}
+        {f.name: getattr(page, f.name) for f in fields(page) if f.compare}
+        | {"body": len(page.body)}
         for page in pages
     ]
     return b"".join([json.dumps(heads).encode(), b"\n", *(page.body for page in pages)])

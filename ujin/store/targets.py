@@ -16,6 +16,7 @@ from ujin.store.history import add_result, unpacked
 from ujin.store.inbox import add_unread
 from ujin.store.items import NewItems, add_items
 from ujin.store.outbox import PendingEvents, enqueue
+from ujin.store.screenshots import add_screenshot
 from ujin.store.series import NewPoints, add_points
 from ujin.store.snapshots import NewSnapshot, Snapshots, add_snapshot
 from ujin.utils.values import to_json
@@ -157,6 +158,9 @@ class TargetStore:
         """
         version = baseline.version
         content = deltas.Serialized(json.dumps(baseline.payload).encode(), pack(baseline.pages))
+        kept = content
+        if snapshot and not all(page.in_history for page in baseline.pages):
+            kept = content._replace(packed_pages=pack([p for p in baseline.pages if p.in_history]))
         memory = zlib.compress(to_json(baseline.memory).encode(), 1)
         with self._db.writing() as db:
             updated = db.execute(
@@ -172,7 +176,9 @@ class TargetStore:
             )
             if not updated.rowcount:
                 return False
-            stored = _save_baseline(db, target, baseline, content, memory, snapshot)
+            stored = _save_baseline(db, target, baseline, kept, memory, snapshot)
+            if kept is not content:  # the snapshot's form comes first, as it may be a keyframe
+                _save_baseline(db, target, baseline, content, memory, None)
             if pending_events:
                 enqueue(db, target, pending_events)
             if result:
@@ -180,6 +186,8 @@ class TargetStore:
             if snapshot:
                 add_snapshot(db, target, snapshot, stored)
                 add_unread(db, target)
+            if baseline.pages and (image := baseline.pages[0].screenshot):
+                add_screenshot(db, target, image)
             if new_items:
                 add_items(db, new_items)
             if points:
