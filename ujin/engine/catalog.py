@@ -205,7 +205,7 @@ class Catalog:
         spec = await block(unmasked, given, old)
         definition = await block(self._define, spec, False, look_up)
         name, limit = definition.job.key, self.resources.options.max_jobs
-        if definition.job.keep > (max_keep := self.resources.options.max_caller_snapshots):
+        if (definition.job.keep or 0) > (max_keep := self.resources.options.max_caller_snapshots):
             raise ConfigError(f"keep may be at most {max_keep} (UJIN_MAX_CALLER_SNAPSHOTS)")
         for problem in await unknown_destinations([definition.job.outputs], self.resources):
             raise ConfigError(problem)

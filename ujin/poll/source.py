@@ -86,15 +86,17 @@ class StoredReading:
 
     baseline: Baseline
     same_rule: bool
-    read: Callable[[], Reading]
+    reread: Callable[[], Reading]
     #: The number of this poll among the target's polls, if that is known.
     poll: int | None = None
+    #: Gives the value without reading the pages, if it can.
+    recall: Callable[[], Reading | None] | None = None
 
     @cached_property
     def reading(self) -> Reading | None:
         """The value of the old pages, or None if the current rule cannot read them."""
         try:
-            return self.read()
+            return (self.recall and self.recall()) or self.reread()
         except Broken:
             return None
 
@@ -205,6 +207,18 @@ class Source(Kind[C], ABC):
         """Recover a value for `diff` from a stored payload whose pages can no longer be read."""
         return None
 
+    def recall_reading(self, baseline: Baseline, options: Options) -> Reading | None:
+        """Return what `read` would make of a baseline's pages, if that is known without them."""
+        return None
+
+    def read_after(self, baseline: Baseline, pages: Sequence[Page], options: Options) -> Reading:
+        """Do as `read` does, given a baseline of the same rule whose work may be used again."""
+        return self.read(pages, options)
+
+    def may_have_collapsed(self, old: Reading, new: Reading) -> bool:
+        """Return False if two readings show that the reply has kept most of its content."""
+        return True
+
     def mend(self, old: Sequence[Page], new: Sequence[Page]) -> Sequence[Page]:
         """Fill in what a poll could not fetch from the `old` pages. This runs on a thread."""
         return new
@@ -305,7 +319,7 @@ class Source(Kind[C], ABC):
         pages = self.mend(old.pages if old else (), pages)
         status = pages[0].status
         try:
-            new = self._read_checked(old, pages, options, cautious)
+            new = self._read_checked(old, pages, options, rule_id, cautious)
             past = self._reread_baseline(old, new, options, rule_id) if old else None
             past = past and replace(past, poll=poll)
             comparison = self.compare(past, new)
@@ -346,11 +360,8 @@ class Source(Kind[C], ABC):
             regions=comparison.regions or {},
             minor=minor,
         )
-        return Verdict(
-            result,
-            version,
-            Baseline(version, payload, baseline_pages, comparison.memory, status, time.time()),
-        )
+        stored = version, payload, baseline_pages, comparison.memory, status, time.time()
+        return Verdict(result, version, Baseline(*stored, keyframe=old.keyframe if old else None))
 
     def change_between(
         self, old: Sequence[Page], new: Sequence[Page], options: Options
@@ -372,7 +383,12 @@ class Source(Kind[C], ABC):
         return NoiseCandidate(diff, edits_between(before, after), after)
 
     def _read_checked(
-        self, old: Baseline | None, pages: Sequence[Page], options: Options, cautious: bool
+        self,
+        old: Baseline | None,
+        pages: Sequence[Page],
+        options: Options,
+        rule_id: RuleId,
+        cautious: bool,
     ) -> Reading:
         """Read the pages, unless they are a bot challenge or have been cut short."""
         for page in pages:
@@ -380,6 +396,8 @@ class Source(Kind[C], ABC):
                 raise Blocked(f"bot challenge ({vendor})")
         doubts.check_ending(old.pages if old else (), pages, cautious=cautious)
         try:
+            if old and old.version.rule == str(rule_id):
+                return self.read_after(old, pages, options)
             return self.read(pages, options)
         except Broken:
             if pages[0].body.strip() or not (old and old.pages and (blank := self.read_blank())):
@@ -392,7 +410,8 @@ class Source(Kind[C], ABC):
         self, old: Baseline, new: Reading, options: Options, rule_id: RuleId
     ) -> StoredReading:
         if old.version.rule == str(rule_id):
-            return StoredReading(old, True, partial(self.read, old.pages, options))
+            recall = partial(self.recall_reading, old, options)
+            return StoredReading(old, True, partial(self.read, old.pages, options), recall=recall)
         # An edited rule may find just what the old rule last saw, as a repaired selector does,
         # which is no change. Pages that were fetched in another way cannot be compared at all.
         starts_over = rule_id.fetches_differently(old.version.rule) and not self.tells_new_entries
@@ -412,7 +431,8 @@ class Source(Kind[C], ABC):
         doubts.check_redirect(self.url and self.redactor.address(self.url), before, after)
         if not (self.tells_new_entries and comparison.changed):
             watched = self.size(past.reading) if past.reading else 0, self.size(new)
-            doubts.check_collapse(before, after, watched)
+            may_have_collapsed = not past.reading or self.may_have_collapsed(past.reading, new)
+            doubts.check_collapse(before, after, watched, compares_replies=may_have_collapsed)
             if watched[1] < watched[0]:
                 doubts.check_later_pages(past.baseline.pages, pages)
 

@@ -74,6 +74,8 @@ class View:
     sparse_rows: list[str] = field(default_factory=list)
     #: The tree of an HTML page without its excluded parts, if the whole page is compared.
     root: Element | None = None
+    #: Whether it is of a whole HTML page. One that was rebuilt from its text has no `root`.
+    is_page: bool = False
     #: Why a change to this version is minor, if `alert_if` or `alert_unless` makes it so.
     muted: str | None = None
 
@@ -81,11 +83,17 @@ class View:
         """Return its lines as they are compared, each marked as content or as furniture."""
         compared = {line.shown: line.compared for line in self.lines}
         found = () if self.root is None else blocks_of(self.root)
-        return [replace(b, text=compared[b.text]) for b in found if b.text in compared]
+        blocks = [block for block in found if block.text in compared]
+        for block in blocks:
+            block.text = compared[block.text]
+        return blocks
 
 
 def view(page: Page, keys: CompareKeys, regex_timeout: float) -> View:
-    result = _view(page, keys, regex_timeout)
+    return _with_muting(_view(page, keys, regex_timeout), keys, regex_timeout)
+
+
+def _with_muting(result: View, keys: CompareKeys, regex_timeout: float) -> View:
     if not (keys.alert_if or keys.alert_unless):
         return result
     # JSON is searched as it is shown, since a reply may escape any character of its strings.
@@ -133,6 +141,13 @@ def _view(page: Page, keys: CompareKeys, regex_timeout: float) -> View:
 def view_of_text(shown: str) -> View:
     """Build the view of a page whose HTML is unknown from its text."""
     return _of_lines({WHOLE: shown.splitlines()}, CompareKeys(), 0)
+
+
+def view_of_page_text(shown: str, keys: CompareKeys, regex_timeout: float) -> View:
+    """Rebuild the view of a whole HTML page from its `text`, without its rows and links."""
+    lines = shown.split("\n") if shown else []
+    result = replace(_of_lines({WHOLE: lines}, keys, regex_timeout), is_page=True)
+    return _with_muting(result, keys, regex_timeout)
 
 
 def _is_json(source: str, form: Format) -> bool:
@@ -215,7 +230,7 @@ def _of_markup(source: str, url: str, xml: bool, keys: CompareKeys, regex_timeou
     }
     result = _of_lines(lines, keys, regex_timeout)
     if not (xml or keys.selectors):
-        result = replace(result, root=root)
+        result = replace(result, root=root, is_page=True)
     if keys.ignore:  # skip rows and links, which may hold the ignored text
         return result
     if rows := sorted(row for region in _elements(regions) for row in text.sparse_rows(region)):

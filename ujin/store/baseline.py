@@ -53,6 +53,14 @@ class BaselineVersion(NamedTuple):
     validators: Validators | None = None
 
 
+class Keyframe(NamedTuple):
+    """The content of an earlier version, against which later ones are stored. See `deltas`."""
+
+    chain: int
+    link: int
+    content: bytes
+
+
 @dataclass(frozen=True, slots=True)
 class Baseline:
     """The payload and the raw pages of a target's last good poll."""
@@ -66,6 +74,8 @@ class Baseline:
     ts: float = 0.0
     #: The rules of the target's dismissed alerts. They are loaded with it, but stored apart.
     noise_rules: tuple[NoiseRule, ...] = ()
+    #: The keyframe that it was loaded with. Its successor carries it on, to save loading it again.
+    keyframe: Keyframe | None = field(default=None, compare=False, repr=False)
 
 
 def digest(pages: Sequence[Page]) -> str:
