@@ -55,6 +55,14 @@ def test_listing_targets_and_changes(site):
     assert "such as 90s" in ujin("changes", "--since", "yesterday", code=2).stderr
 
 
+def test_a_listing_masks_a_token_that_was_written_out(site):
+    write_targets({"site": {"url": site("/?token=the-secret"), "key": "it"}})
+    for word in ("open", "shut"):
+        site["*"] = word
+        sweep()
+    assert [row["url"] for row in rows("list") + rows("changes")] == [site("/?token=***")] * 2
+
+
 async def swept(site, sinks, *states, later=0.0):
     """Sweep the offices in each state, and then once more as if it were `later`."""
     file = {"rate": 999, "quiet_first": True, "sinks": sinks, "targets": offices(site)}

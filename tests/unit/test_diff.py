@@ -141,3 +141,11 @@ def test_python_values_become_json_that_is_the_same_every_time():
 @given(values, st.text("idx.-01²", max_size=8))
 def test_a_dotted_path_never_raises(value, path):
     assert dig({"root": [value]}, f"root.0.{path}" if path else "root.0") == dig(value, path)
+
+
+def test_an_object_with_slots_is_compared_by_its_attributes():
+    class Price:
+        __slots__ = ("amount",)
+
+    (price := Price()).amount = 5
+    assert plain([price, object()]) == [{"amount": 5}, {}]

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from ujin.config.secrets import hide_in_urls, without_credentials
 from ujin.store.database import Database, as_dicts
 from ujin.store.history import unpack_listing
 
@@ -76,7 +77,7 @@ class Watches:
                 values,
             )
             changes = [dict(zip(names, row, strict=True)) for row in unpack_listing(rows)]
-        return [c | {"tags": json.loads(c["tags"])} for c in changes if c["diff"]]
+        return [_masked(c) | {"tags": json.loads(c["tags"])} for c in changes if c["diff"]]
 
     def tags(self) -> list[str]:
         query = "SELECT DISTINCT value FROM targets, json_each(about, '$.tags')"
@@ -116,4 +117,9 @@ def watches_in(
         f" AND (:sink ISNULL OR {_HAS_SINK}) ORDER BY key",
         {"tag": tag, "failing": failing, "sink": sink},
     )
-    return as_dicts(rows, "tags")
+    return list(map(_masked, as_dicts(rows, "tags")))
+
+
+def _masked(row: dict[str, Any]) -> dict[str, Any]:
+    """Mask the secrets that were written out in a row's URL, as a job's spec is shown."""
+    return row | {"url": row["url"] and hide_in_urls(without_credentials(row["url"]))}

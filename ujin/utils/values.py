@@ -39,7 +39,8 @@ def plain(value: Any) -> Any:
         return plain(dataclasses.asdict(value))
     if (text := str(value)) == object.__repr__(value):
         # the default repr has an address, which varies
-        return plain(getattr(value, "__dict__", {}))
+        state = object.__getstate__(value) or {}  # which is a pair if the class has `__slots__`
+        return plain((state[0] or {}) | state[1] if isinstance(state, tuple) else state)
     return text
 
 
