@@ -1,4 +1,4 @@
-# One target of each kind, with the keys that people reach for first.
+# Targets of the commonest kinds, with the keys that people reach for first.
 respect_robots: true
 defaults: {base: 10m, min: 1m, max: 12h}
 

@@ -99,7 +99,8 @@ def crawl(
 ) -> None:
     """Crawl a site, print each page as a line of JSON, and store it for `ujin search`.
 
-    The same command resumes a crawl that was interrupted. Exits with 3 if a start URL failed.
+    The same command resumes a crawl that was interrupted, and keeps a folder in step with its
+    site. Exits with 3 if a start URL failed.
 
     \b
     Examples:

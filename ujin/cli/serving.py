@@ -51,9 +51,10 @@ def jobs_serve(
     history_length: HistoryLength = None,
     verbose: Verbose = False,
 ) -> None:
-    """Run jobs from files, and take more over HTTP, until stopped.
+    """Run jobs from files, with a dashboard and a REST API, until stopped.
 
-    The files are read again whenever they are saved. The routes are at /docs.
+    The files are read again whenever they are saved. The dashboard is at /ui, and the routes are
+    at /docs.
 
     \b
     Examples:

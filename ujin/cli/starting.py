@@ -15,6 +15,7 @@ from ujin.utils.extras import EXTRAS, install_hint
 
 STARTER = """\
 # What ujin watches. Poll it once with `ujin sweep FILE`, or for good with `ujin serve FILE`.
+# `ujin jobs-serve FILE` also gives you a dashboard.
 
 rate: 10                # polls a second, over all targets
 concurrency: 8
@@ -31,7 +32,7 @@ sinks:
   #     hmac_secret: ${HOOK_SECRET}
 
 targets:
-  # A page, compared by its visible text. As a `site`, its menus and adverts would not count.
+  # A page, by all its visible text. Write `site` for `http` to pass over its menus and adverts.
   - http:
       url: https://example.com/
       # selectors: [h1, .price]       # only these regions count
