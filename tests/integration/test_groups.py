@@ -153,7 +153,7 @@ def test_a_service_has_a_targets_file_s_state_and_the_same_filters(site, serve):
     write_targets(*offices(site), defaults={"base": "1d", "min": "1d"})
     show(site, *["open"] * 4)
     sweep()
-    service = serve("jobs-serve", "targets.yaml")
+    service = serve("jobs-serve", "targets.yaml", "--respect-robots")
     show(site, "shut", "shut", "open", None)
     for n in range(4):
         service.post(f"/jobs/office-{n}/run")
@@ -161,6 +161,7 @@ def test_a_service_has_a_targets_file_s_state_and_the_same_filters(site, serve):
     def keys(path):
         return [row.get("key") or row["id"] for row in service.get(path)]
 
+    assert site.got("/robots.txt")
     assert keys("/jobs?tag=odd") == ["office-1", "office-3"]
     assert keys("/jobs?failing=true") == ["office-3"]
     assert keys("/changes?since=1h") == ["office-1", "office-0"]

@@ -160,6 +160,7 @@ def test_the_routes(site, serve, loopback):
     login = {"headers": {"Authorization": f"Basic {base64.b64encode(b'x:sesame').decode()}"}}
     service.get(f"/jobs/{id}/feed.atom", status=401)
     service.get(f"/jobs/{id}/changes", status=401, **login)
+    assert "<entry>" in service.get("/changes.atom", **login)
     feed = feedparser.parse(service.get(f"/jobs/{id}/feed.atom", **login).encode())
     assert (feed.bozo, feed.version, feed.feed.title) == (False, "atom10", "A <shop>")
     assert [(e.id.replace("-", "")[9:], e.link) for e in feed.entries] == [

@@ -43,8 +43,10 @@ def jobs_serve(
     host: Host = "127.0.0.1",
     port: Port = 8902,
     db: JobsDb = None,
-    rate: Annotated[float, typer.Option(help="Polls a second, over all jobs.")] = 10.0,
-    concurrency: Annotated[int, typer.Option(help="Downloads at once.")] = 8,
+    rate: Annotated[
+        float | None, typer.Option(help="Polls a second, over all jobs. [default: 10]")
+    ] = None,
+    concurrency: Annotated[int | None, typer.Option(help="Downloads at once. [default: 8]")] = None,
     respect_robots: Annotated[
         bool, typer.Option("--respect-robots", help="Obey robots.txt.")
     ] = False,
@@ -73,8 +75,8 @@ def jobs_serve(
     options = running.start(workflows_dir=workflows, history_length=history_length)
     if workflows and not workflows.exists():
         typer.echo(f"ujin: there is no folder {workflows} yet", err=True)
-    limits = {"rate": rate, "burst": max(rate, 1), "concurrency": concurrency}
-    pace = Pace.parse(limits | {"respect_robots": respect_robots})
+    limits = {"rate": rate, "burst": rate and max(rate, 1), "concurrency": concurrency}
+    pace = Pace.parse(limits | {"respect_robots": respect_robots or None})
     plan = plan or options.ingest_plan
     file, targets = (None, file) if file and is_targets_file(file, options) else (file, None)
     folder = options.workflows_dir

@@ -75,8 +75,9 @@ class JobFiles(Files):
         plan: Path | None = None,
         targets: Path | None = None,
     ) -> None:
-        """`targets` is a targets file, whose `rate` and other limits then hold for all the jobs."""
+        """`targets` is a targets file. Its limits hold for all jobs, unless `pace` sets them."""
         super().__init__(options, pace)
+        self._given_pace = self.pace.model_dump(exclude_unset=True)
         self.file, self.workflows, self.plan, self.targets = file, workflows, plan, targets
         self.reports: dict[str, LoadReport] = {}
         self._by_file: dict[Path, dict[str, Definition]] = {}
@@ -126,7 +127,7 @@ class JobFiles(Files):
                 raise
             report.failed.append(JobFileFailure(path.stem, str(error)))
             return self._by_file[path]
-        self.pace = plan.pace
+        self.pace = plan.pace.model_copy(update=self._given_pace)
         return {job.key: definition_of(job, path) for job in plan.jobs}
 
     def failures(self) -> list[JobFileFailure]:

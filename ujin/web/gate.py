@@ -22,7 +22,7 @@ from ujin.web.signin import SIGN_IN, STATIC, UI, UI_REDIRECTS, is_signed_in
 
 _PUBLIC_PATH = "/health"
 # Feeds also take the key as a Basic password, since feed readers cannot send headers.
-_FEED = "/feed.atom"
+_FEED = ("/feed.atom", "/changes.atom")
 _ADMIN = ("/stats", "/pool/scale")
 #: The rendering routes, whose errors are `{error}` and not `{detail}`.
 _RENDERING = ("/html", "/markdown", "/screenshot", *_ADMIN)
