@@ -106,7 +106,7 @@ class Chat:
 
 
 async def notify(url, event, **config):
-    session = SimpleNamespace(resources=SimpleNamespace(options=Options()))
+    session = SimpleNamespace(operator=True, resources=SimpleNamespace(options=Options()))
     sink = NotifySink.from_config({"urls": url, **config})
     await sink.deliver(event, DeliveryAttempt(session, None, print))
 

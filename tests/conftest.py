@@ -19,6 +19,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Start with the longest tests, so that no worker is left to run them alone at the end."""
+    longest = ("test_fleet.py", "test_faults.py", "test_install.py", "test_shared_crawl.py")
+    items.sort(key=lambda item: item.path.name not in longest)
+
+
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, monkeypatch):
     """Each test has a folder of its own, and none of the developer's settings."""

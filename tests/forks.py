@@ -1,6 +1,6 @@
-"""Starts `python -m ARGS` as a fork of a process that has imported ujin's libraries, but no ujin.
+"""Starts `python -m ARGS` as a fork of a process that has imported ujin's larger modules.
 
-The tests start some four hundred processes, and those imports were most of their time. A fork is
+The tests start about a thousand processes, and those imports were most of their time. A fork is
 still a process of its own, with its own signals, files and exit. Run as a script, this is the
 process that forks.
 """
@@ -21,9 +21,11 @@ from pathlib import Path
 LIBRARIES = """aiohttp asyncio cronsim fastapi feedparser jinja2 lxml.html parsel price_parser
 prometheus_client protego pydantic.main regex rich.console rich.progress scrapy.cmdline
 scrapy.core.engine scrapy.crawler scrapy.downloadermiddlewares.cookies scrapy.linkextractors
-sqlite3 typer uvicorn yaml"""
+sqlite3 typer uvicorn yaml apprise curl_cffi extruct playwright.async_api pypdf trafilatura
+scrapy.core.downloader.handlers.http11 ujin.engine.poller ujin.web.jobs"""
 # These count as Python starts, or as a library is imported.
 EARLY = ("PYTHON", "LANG", "LC_", "TZ", "SSL_", "COVERAGE")
+NO_PYC = "PYTHONDONTWRITEBYTECODE"
 
 
 @cache
@@ -33,7 +35,7 @@ def _forker():
 
 
 def _early(env):
-    return {name: value for name, value in env.items() if name.startswith(EARLY)}
+    return {name: value for name, value in env.items() if name.startswith(EARLY) and name != NO_PYC}
 
 
 _AT_START = dict(os.environ)
@@ -90,6 +92,7 @@ def _serve():
     """Returns only in a fork, with its order."""
     for name in LIBRARIES.split():
         importlib.import_module(name)
+    sys.modules["apprise"].Apprise().add("json://127.0.0.1")  # which loads its services
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     for line in sys.stdin:
@@ -113,6 +116,7 @@ def _become(args, env, cwd, stdout, stderr):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
+    sys.dont_write_bytecode = bool(env.get(NO_PYC))
     sys.argv, sys.path[:0] = args, [cwd]
     runpy.run_module(args[0], run_name="__main__", alter_sys=True)
 

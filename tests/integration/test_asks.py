@@ -98,8 +98,9 @@ async def test_a_model_that_keeps_failing_is_left_alone(site, other, answers):
 
 async def test_a_slow_model_holds_up_no_poll_and_a_stop_loses_no_alert(site, answers, monkeypatch):
     monkeypatch.setenv("PER_HOST_CONCURRENCY", "1")
-    asked, released = threading.Event(), threading.Event()
-    answers(lambda hit: (asked.set(), released.wait(60), says("No."))[-1])
+    monkeypatch.setenv("UJIN_LLM_TIMEOUT_SECS", "100")
+    asked, released, answered = (threading.Event() for _ in range(3))
+    answers(lambda hit: (asked.set(), released.wait(60), answered.set(), says("No."))[-1])
     judged = {"http": {"url": site("/a"), "transforms": [ASKS], "sinks": [OUT]}}
     site["*"] = "a"
     async with polling(judged, {"http": {"url": site("/b")}}) as (poller, (slow, plain)):
@@ -109,6 +110,7 @@ async def test_a_slow_model_holds_up_no_poll_and_a_stop_loses_no_alert(site, ans
         await asyncio.to_thread(asked.wait, 60)
         assert (await asyncio.wait_for(poller.poll(plain), 30)).ok
         assert not waiting.done()
+    assert not answered.is_set()
     released.set()
     async with polling(judged) as (poller, _):
         await poller.deliver(None)

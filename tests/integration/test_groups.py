@@ -52,7 +52,7 @@ def test_listing_targets_and_changes(site):
     assert "office-1" not in table
     assert [row["key"] for row in rows("changes", "--since", "1h", "--tag", "odd")] == ["office-1"]
     assert "did you mean 'even'" in ujin("changes", "--tag", "evne", code=1).stderr
-    assert "such as 90s" in ujin("changes", "--since", "yesterday", code=2).stderr
+    assert "such as 90s" in ujin("changes", "--since", "yesterday", code=1).stderr
 
 
 def test_a_listing_masks_a_token_that_was_written_out(site):

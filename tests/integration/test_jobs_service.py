@@ -21,7 +21,7 @@ def polls(service, name):
 
 def test_the_life_of_a_job(serve, site):
     service = serve("jobs-serve")
-    spec = job(part("api", url=site()), part("sqlite"), unknown="ignored")
+    spec = job(part("api", url=site()), part("sqlite"))
     name = service.post("/jobs", spec | {"id": "mine", "transforms": [part("limit", count=1)]})[
         "id"
     ]

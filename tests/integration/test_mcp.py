@@ -16,6 +16,7 @@ from tests.support import part
 from ujin.mcp.paging import size_of, split
 
 TOOLS = """scrape_url scrape_feed discover_site get_capabilities get_metrics list_jobs get_job
+list_changes
 run_job create_job pause_job resume_job get_job_results render_html render_markdown screenshot
 pool_stats pool_scale crawl_site search_documents page_properties get_changes"""
 

@@ -18,8 +18,8 @@ from ujin.crawl.spider import run_crawl
 from ujin.diff.phrases import phrases
 from ujin.session import embedded
 from ujin.session.resources import Resources
-from ujin.store import Database, Documents
-from ujin.store.baseline import Page, pack, unpack
+from ujin.store import Database, Documents, deltas
+from ujin.store.baseline import Page, pack
 from ujin.utils.values import short_hash
 
 CHANGES = Path("out/.ujin/changes.jsonl")
@@ -254,19 +254,25 @@ async def test_the_kind_says_how_each_page_changed_and_downloads_only_those(manu
     assert phrases(result.diff, result.payload, 9) == [f"/b: text {edit['old']} → {edit['new']}"]
     assert manual.downloads == ["/b"]
     with Database("state.db").reading() as db:
-        query = "SELECT pages FROM baselines UNION ALL SELECT pages FROM snapshots"
-        assert [len(unpack(zlib.decompress(pages))) for (pages,) in db.execute(query)] == [7, 1, 1]
+        kept = [*stored(db, "baselines"), *stored(db, "snapshots")]
+    assert [len(version.pages) for version in kept] == [7, 1, 1]
+
+
+def stored(db, table):
+    for row in db.execute(f"SELECT {deltas.COLUMNS} FROM {table}").fetchall():
+        yield deltas.decode(deltas.Stored(*row), deltas.load_keyframe(db, *row[2:]))
 
 
 def as_another_version(db, rewrite, rule="other/"):
     """Rewrite the stored baseline's index and pages, as if other code had stored them."""
     with Database(db).writing() as connection:
-        (blob,) = connection.execute("SELECT pages FROM baselines").fetchone()
-        first, *pages = unpack(zlib.decompress(blob))
+        [baseline] = stored(connection, "baselines")
+        first, *pages = baseline.pages
         index = json.loads(first.body)
         pages = rewrite(index, pages)
         blob = zlib.compress(pack([Page(json.dumps(index).encode()), *pages]))
-        connection.execute("UPDATE baselines SET pages = ?", [blob])
+        row = zlib.compress(baseline.payload_json), blob, None, None
+        connection.execute(f"UPDATE baselines SET ({deltas.COLUMNS}) = (?, ?, ?, ?)", row)
         connection.execute("UPDATE targets SET rule = ?, fingerprint = 'other'", [rule])
 
 

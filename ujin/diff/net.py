@@ -32,6 +32,8 @@ def net_diff(first: Diff, second: Diff) -> Diff:
         removed=[gone[n] for n in surplus(forms[1], range(len(gone)), forms[0])],
         changed=[change for change in changes.values() if change["old"] != change["new"]],
     )
+    if currencies := second.get("currencies") or first.get("currencies"):
+        net["currencies"] = currencies
     if not (second["added"] or second["removed"] or second["changed"]):
         net["summary"] = second["summary"]  # which is all that a change of bytes has
     elif all(isinstance(item, str) for item in (*net["added"], *net["removed"])):

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import islice
 from typing import Any
@@ -52,7 +52,8 @@ def first_phrases(
     worth_telling = _without_echoes(diff["changed"], payload)
     changed = worth_telling[: limit - min(len(added) + len(removed), limit // 2)]
     edited = differences(Diff(summary="", added=[], removed=[], changed=changed), payload)
-    lines = [[Piece("same", line)] for record in edited for line in _edits(record, page)]
+    codes = diff.get("currencies", {})
+    lines = [[Piece("same", line)] for record in edited for line in _edits(record, page, codes)]
     left = limit - len(changed)
     if all(isinstance(line, str) for line in (*removed, *added)):
         # Lines are paired before they are cut, or an edit could lose its other half.
@@ -156,7 +157,7 @@ def _field(record: dict[str, Any], key: str, value: Any) -> str:
     return _price(record, key, value) if _is_amount(record, key, value) else f"{key} {clip(value)}"
 
 
-def _edits(record: Difference, page: str | None) -> Iterator[str]:
+def _edits(record: Difference, page: str | None, currencies: Mapping[str, str]) -> Iterator[str]:
     """Yield a line for each edit of a record. A new currency, or a restock's price, needs none."""
     changes = {record.path_of(change): change for change in record.changes}
     url = _url(record.new) if page else None
@@ -171,7 +172,7 @@ def _edits(record: Difference, page: str | None) -> Iterator[str]:
         name = _name(record)
         if field == "in_stock" and isinstance(change["new"], bool):
             name, news = _with_path(name, holder), _stock(record, holder, change)
-        elif moved := _price_change(record, path, change):
+        elif moved := _price_change(record, path, change, currencies.get(path)):
             name, news = (
                 _with_path(name, holder) if _is_obvious(record.new, path) else name,
                 moved,
@@ -200,15 +201,17 @@ def _stock(record: Difference, path: str, change: FieldChange) -> str:
     return f"{news}, at {clip(price)}" if isinstance(price, str) and price else news
 
 
-def _price_change(record: Difference, path: str, change: FieldChange) -> str | None:
+def _price_change(
+    record: Difference, path: str, change: FieldChange, usual: str | None
+) -> str | None:
     """Return a change of price with its currency and its share, or None for any other change."""
     old, new = _sides(change)
     if isinstance(old, str) and isinstance(new, str) and is_price_field(path):
         return f"{path} {arrow(old, new)}{_share_of_texts(old, new)}{_lowest(change)}"
     is_amount = all(side is None or _is_amount(record.new, path, side) for side in (old, new))
-    if not (is_amount or "currency" in change):
+    if not (is_amount or usual):
         return None
-    code = _currency(record.new, path) or change.get("currency")
+    code = _currency(record.new, path) or usual
     codes = _currency(record.old, path) or code, code
     before, after = (
         "none" if side is None else money(side, code, path)

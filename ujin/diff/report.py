@@ -13,8 +13,6 @@ class FieldChange(TypedDict):
     field: str
     old: Any
     new: Any
-    #: The currency of a price, if the record itself does not have it.
-    currency: NotRequired[str]
     #: Only in `matched`: the period in which `new` is the lowest, and how much of it was watched.
     lowest_in: NotRequired[dict[str, float]]
 
@@ -26,6 +24,8 @@ class Diff(TypedDict):
     added: list[Any]
     removed: list[Any]
     changed: list[FieldChange]
+    #: The currency of each changed field that is a price, if the records do not have it.
+    currencies: NotRequired[dict[str, str]]
 
 
 def note(summary: str) -> Diff:

@@ -134,7 +134,7 @@ class ListPollable(WebSource[ListConfig]):
         diff = diff_records(old.records if old else [], new.records, self._key)
         for change in [*diff["changed"]]:
             if old and (currency := new.currencies.get(change["field"])):
-                change["currency"] = currency
+                diff.setdefault("currencies", {})[change["field"]] = currency
                 before = old.currencies.get(change["field"], currency)
                 if before != currency and "currency" not in (self.config.fields or ()):
                     switch = FieldChange(

@@ -3,6 +3,8 @@
 import asyncio
 import logging
 from collections import defaultdict
+from collections.abc import Coroutine
+from typing import Any
 
 from ujin.cache import Cooldowns
 from ujin.diff.report import Diff, clip
@@ -87,9 +89,10 @@ async def _reply(session: Session, model: Model, question: Question, text: str) 
         if endpoints.cooldowns.remaining(key):
             raise ModelFailed("the model keeps failing, and is left alone for a minute")
         try:
-            reply = await model.ask(
+            asking = model.ask(
                 session, OPENING, text, SYSTEM_PROMPT, question.temperature, question.prompt
             )
+            reply = await _unless_closing(session, asking)
         except ModelFailed:
             endpoints.cooldowns.failed(key)
             raise
@@ -99,3 +102,14 @@ async def _reply(session: Session, model: Model, question: Question, text: str) 
             raise ModelFailed("ujin was stopped before the model answered") from None
     endpoints.cooldowns.succeeded(key)
     return reply
+
+
+async def _unless_closing(session: Session, asking: Coroutine[Any, Any, str]) -> str:
+    """Give up on a reply once the crawler starts to close, which would wait for the download."""
+    task = asyncio.create_task(asking)
+    try:
+        while not (task.done() or session.closing):
+            await asyncio.wait([task], timeout=0.1)
+    finally:
+        task.cancel()
+    return await task

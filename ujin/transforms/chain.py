@@ -181,7 +181,7 @@ def _collect(
             name = fingerprint([parent["id"], position])[:32] if len(children) > 1 else parent["id"]
             event = child | {"id": name, "job_id": parent["job_id"]}
             if parts is not before and parts is not None:
-                event["matched"] = as_diff(parts, event.get("payload"))
+                event["matched"] = as_diff(parts, event.get("payload"), event.get("diff"))
             carried.append(_Carried(event, parts))
     return carried
 

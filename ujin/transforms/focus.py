@@ -69,8 +69,11 @@ class WholeChange:
         return list(map(ChangePart.of, differences(diff, self.payload)))
 
 
-def as_diff(parts: Iterable[ChangePart], payload: Any) -> Diff:
+def as_diff(parts: Iterable[ChangePart], payload: Any, whole: Any) -> Diff:
+    """Return the diff that has only these parts of the `whole` one."""
     diff = Diff(summary="", added=[], removed=[], changed=[])
+    if isinstance(whole, dict) and "currencies" in whole:
+        diff["currencies"] = whole["currencies"]
     for part in parts:
         old, new = part.difference.old, part.difference.new
         if part.difference.changes:

@@ -254,10 +254,6 @@ def _told(part: ChangePart, met: Sequence[tuple[Condition, Value]], judge: Judge
         if (start := judge.start_of_step(condition, value)) not in (None, value.numbers[0]):
             old = str(start) if isinstance(value.new, str) else float(start or 0)
         change = FieldChange(key=difference.changes[0]["key"], field=field, old=old, new=value.new)
-        if codes := [
-            c["currency"] for c in difference.changes if c["field"] == field and "currency" in c
-        ]:
-            change["currency"] = codes[0]
         if (known := judge.watched_for(condition, value)) is not None:
             change["lowest_in"] = {"seconds": condition.lowest_in or 0, "watched": known}
         changes[field] = change
