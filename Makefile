@@ -9,7 +9,7 @@ PACKAGING := pyproject.toml setup.py constraints.txt
 # Only a tenth of what is installed is ever imported, so it is compiled on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run install-dev test test-fast test-lowest cov lint bench soak reference constraints programs
+.PHONY: run install-dev test test-fast test-slow test-lowest cov lint bench soak reference constraints programs
 
 ## Run the demo, or with TARGETS=file follow those targets.
 run: .venv/.base
@@ -18,7 +18,11 @@ run: .venv/.base
 install-dev: .venv/.dev
 
 test: .venv/.dev programs
-	$(BIN)/pytest -n $(WORKERS) --dist worksteal
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "not slow"
+
+## The tests of endurance and scale, and the repeats on a second engine.
+test-slow: .venv/.dev programs
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m slow
 
 ## The tests that need no server, process or browser.
 test-fast: .venv/.dev

@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 from contextlib import AsyncExitStack, ExitStack
@@ -23,6 +24,9 @@ def pytest_collection_modifyitems(items):
     """Start with the longest tests, so that no worker is left to run them alone at the end."""
     longest = ("test_fleet.py", "test_faults.py", "test_install.py", "test_shared_crawl.py")
     items.sort(key=lambda item: item.path.name not in longest)
+    # Otherwise each full collection would walk every module and test, which takes a second.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

@@ -37,7 +37,7 @@ async def session(tmp_path_factory):
         yield running
 
 
-@pytest.fixture(params=["playwright", "selenium"])
+@pytest.fixture(params=["playwright", pytest.param("selenium", marks=pytest.mark.slow)])
 def engine(request):
     return request.param
 
@@ -77,6 +77,7 @@ def redirect(location):
     return Reply(status=302, headers={"Location": location})
 
 
+@pytest.mark.slow
 async def test_load_more_harvests_all_500_items_from_under_a_banner(poll, site):
     add_rows(site)
     site["/"] = LOAD_MORE + "<div style='position: fixed; inset: 0'>We use cookies</div>"
@@ -297,6 +298,7 @@ async def test_https_and_a_proxy_of_the_users(render, make_site):
     assert response.css("#app::text").get() == "secure"
 
 
+@pytest.mark.slow
 async def test_a_slow_reply_is_waited_for_and_a_failed_one_is_no_change(poll, site):
     add_rows(site, pages=3)
     site["/"], site["/count"] = f"{LOAD_MORE}<script>fetch('/count')</script>", Reply(status=500)

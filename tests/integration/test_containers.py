@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
 from tests.installs import SHIPPED, call
@@ -45,6 +46,7 @@ def test_each_image_has_its_files_and_is_not_root():
         assert re.findall(r"^USER (\w+)", up_to_its_end[0], re.M)[-1] == "ujin"
 
 
+@pytest.mark.slow
 def test_each_services_command_comes_up_healthy_with_no_key(tmp_path):
     """Here it has a folder for each mount, and a free port on loopback."""
     image = dict(

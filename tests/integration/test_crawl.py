@@ -52,6 +52,7 @@ async def crawl(*urls, modes=(), **keys):
         return results, {error["url"]: error["error"] for error in running.frontier.errors()}
 
 
+@pytest.mark.slow
 async def test_a_maze_is_crawled_whole_with_no_page_twice_and_no_trap_for_ever(site):
     site["*"] = maze(200)
     results, errors = await crawl(site("/p/0"), max_pages=9999, max_depth=999)

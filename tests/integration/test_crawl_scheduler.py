@@ -148,6 +148,7 @@ def test_a_spiders_own_requests_outlive_a_kill(site, spawn):
     assert len(site.got("/")) == 1
 
 
+@pytest.mark.slow
 def test_a_crawl_that_scrapy_closes_early_is_resumed_with_no_page_lost(site):
     site["/"] = page("Home", *(f"/{n}" for n in range(30)))
     site["*"] = lambda hit: Reply(page(hit.path), delay=0.02)
@@ -195,6 +196,7 @@ def test_a_scrape_spiders_follow_ups_are_retried_or_give_an_error_item(site):
     assert [(i["url"], "404" in i["note"]) for i in items if "note" in i] == [(site("/gone"), True)]
 
 
+@pytest.mark.slow
 def test_a_scrape_spider_that_is_interrupted_loses_no_page_of_its_jobdir(site, spawn):
     site["/"] = page("Home", *(f"/{n}" for n in range(30)))
     site["*"] = lambda hit: Reply(page(hit.path), delay=0.05)

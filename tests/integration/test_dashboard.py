@@ -5,6 +5,7 @@ from pathlib import Path
 from random import Random
 from urllib.parse import urlencode
 
+import pytest
 import requests
 from lxml import html
 from playwright.sync_api import expect, sync_playwright
@@ -44,6 +45,7 @@ class Visitor(requests.Session):
         ]
 
 
+@pytest.mark.slow
 def test_from_adding_a_watch_to_its_diff_and_a_briefing(site, other, serve, loopback):
     def shop(price):
         head = "<title>Shop</title><link rel=alternate type=application/rss+xml href=/feed>"

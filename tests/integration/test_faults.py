@@ -79,6 +79,7 @@ def megabytes(process):
     )
 
 
+@pytest.mark.slow
 def test_a_dead_webhook_and_a_client_that_never_reads_cost_no_polls_and_no_memory(
     serve, site, other
 ):

@@ -26,6 +26,7 @@ def states(*args, code=0):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 def test_three_nodes_poll_3000_targets_through_a_kill_and_a_move(tmp_path, monkeypatch):
     python = bare_python(tmp_path)
     monkeypatch.chdir(checkout(tmp_path))
@@ -141,6 +142,7 @@ def node():
         yield started
 
 
+@pytest.mark.slow
 def test_a_thin_egg_keeps_its_state_through_a_deploy_and_stops_cleanly(node, site, other):
     site["/"], other["/"] = "1", "ok"
     arguments = {"url": site(), "sinks": json.dumps([{"webhook": {"url": other()}}])}

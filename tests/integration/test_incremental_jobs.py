@@ -86,7 +86,9 @@ def crawl_here(site, *settings):
     return done.numbers, numbers(read_lines("removed.jsonl"))
 
 
-@pytest.mark.parametrize("reactor", [1, 0], ids=["reactor", "no-reactor"])
+@pytest.mark.parametrize(
+    "reactor", [1, pytest.param(0, marks=pytest.mark.slow)], ids=["reactor", "no-reactor"]
+)
 def test_a_kill_loses_no_change_and_sinks_hear_of_it_once(site, reactor):
     shop, loop = Shop(site, 10), f"TWISTED_REACTOR_ENABLED={reactor}"
     sink = 'UJIN_INCREMENTAL_SINKS=[{"jsonl": {"path": "events.jsonl"}}]'

@@ -21,7 +21,7 @@ def from_git(copy):
     return f"git+{copy.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [from_wheel, from_git])
+@pytest.mark.parametrize("source", [from_wheel, pytest.param(from_git, marks=pytest.mark.slow)])
 def test_an_installed_ujin_runs(tmp_path, site, source):
     copy, python = checkout(tmp_path), bare_python(tmp_path)
     offline = "--no-deps", "--no-index", "--no-build-isolation"

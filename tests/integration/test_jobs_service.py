@@ -38,6 +38,7 @@ def test_the_life_of_a_job(serve, site):
         {
             "id": name,
             "name": "test",
+            "tags": [],
             "state": "paused",
             "enabled": False,
             "schedule": "adaptive",

@@ -65,6 +65,7 @@ async def test_a_model_scrapes_looks_and_watches(site, serve, loopback, transpor
         assert (refusal.is_error, "UJIN_ALLOW_COMMANDS" in refusal.content[0].text) == (True, True)
 
 
+@pytest.mark.slow
 async def test_the_other_tools_through_a_running_service(site, serve, loopback, monkeypatch):
     monkeypatch.setenv("UJIN_API_KEY", "the-key")
     monkeypatch.setenv("UJIN_MCP_PAGE_CHARS", "4000")

@@ -68,6 +68,7 @@ def requests(document, dice):
 
 
 @pytest.mark.parametrize("command", ["jobs-serve", "api"])
+@pytest.mark.slow
 def test_no_request_gives_a_500(serve, command):
     service = serve(command, EGRESS_ALLOWLIST="nothing.invalid")
     if command == "jobs-serve":

@@ -55,6 +55,7 @@ def renders(service, site):
 
 
 @ENGINES
+@pytest.mark.slow
 def test_it_outlives_a_crash_a_hang_and_wear_and_leaves_nothing(pooled, site, temp, engine):
     service = pooled(engine, max_size=1, max_reuse=2, hang_timeout=3, supervisor_interval=0.2)
     assert browsers(temp) == []
@@ -79,6 +80,7 @@ def test_it_outlives_a_crash_a_hang_and_wear_and_leaves_nothing(pooled, site, te
     assert list(Path(temp).iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_frozen_browser_is_replaced_and_ended(pooled, site, temp):
     service = pooled(supervisor_interval=0.2)
     assert renders(service, site)
@@ -119,6 +121,7 @@ def test_when_no_browser_comes_free(pooled, site, temp, fallback, status):
     assert len(browsers(temp)) == 1
 
 
+@pytest.mark.slow
 def test_it_grows_on_demand_and_by_order_and_retires_idle_extras(pooled, site, temp):
     service = pooled(min_size=0, max_size=2, idle_ttl=0.5, supervisor_interval=0.2)
     with ThreadPoolExecutor(2) as threads:

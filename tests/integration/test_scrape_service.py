@@ -143,6 +143,7 @@ def drip():
         yield b"<p>more"
 
 
+@pytest.mark.slow
 def test_hostile_pages_are_refused_and_the_service_lives_on(serve, make_site, loopback):
     bomb = gzip.compress(bytes(2**26 + 1))
     pages = {

@@ -51,6 +51,7 @@ async def node(name, url, redis, **keys):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 def test_two_nodes_crawl_2000_pages_and_none_twice(site, redis, spawn):
     site["*"] = maze(2000)
     command = "ujin", "crawl", site("/p/0"), "--redis-url", redis, "--include", "/p/|/old/"

@@ -180,6 +180,7 @@ def test_sinks_as_the_pipelines_of_any_spider(site, reactor):
     assert (table(), read_lines("items.jsonl")) == ([["n"], ["0"], ["1"], ["2"]], items)
 
 
+@pytest.mark.slow
 def test_a_pipelines_items_wait_for_the_next_run_while_its_sink_is_down(site):
     site["/hook"], setting = Reply(status=503), hook(site)["webhook"]
     assert "3 pending" in run(*crawl("Webhook", UJIN_WEBHOOK_SINK=setting)).stderr

@@ -95,6 +95,7 @@ async def test_its_requests_are_conditional_and_it_gets_every_item(site, setting
     assert not Path("project/ujin-data").exists()
 
 
+@pytest.mark.slow
 async def test_an_older_spider_removes_nothing_after_an_exception_or_a_redirect_loop(site):
     older = SPIDER.replace("async def start", "def start_requests")
     site["/"], site["/2"] = quotes("/2", One="Ann"), quotes(Two="Bo", One="Ann")

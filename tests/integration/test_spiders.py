@@ -118,7 +118,9 @@ class Slow:
         return item
 """
 
-both_loops = pytest.mark.parametrize("reactor", [True, False], ids=["reactor", "no-reactor"])
+both_loops = pytest.mark.parametrize(
+    "reactor", [True, pytest.param(False, marks=pytest.mark.slow)], ids=["reactor", "no-reactor"]
+)
 
 
 @pytest.fixture(autouse=True)
@@ -299,6 +301,7 @@ def edit_spiders(old, new):
     Path("mine.py").write_text(code.replace(old, new))
 
 
+@pytest.mark.slow
 def test_one_dead_link_among_100_is_named_and_removes_nothing(site):
     site["/"] = "".join(f"<a href=/{n}></a>" for n in range(100))
     site.pages |= {f"/{n}": row(f"Item {n}") for n in range(100) if n != 7}

@@ -211,6 +211,7 @@ def test_where_waiting_events_go_after_an_edit(before, after, expected):
     assert [letter.sink for letter in sorted(letters)] == list(map(ref, expected or before))
 
 
+@pytest.mark.slow
 def test_events_are_picked_and_moved_by_hand(site, other, make_site):
     def write_both(*sinks):
         targets = ({"site": {"url": site(f"/{key}"), "key": key}} for key in ("shop", "news"))
