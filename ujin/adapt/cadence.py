@@ -70,6 +70,8 @@ class Cadence(_Interval):
 
         The current hour's rate alone would let a quiet night's wait run into a busy morning.
         """
+        if self.minimum == self.maximum:
+            return self.maximum
         owed, waited = 1.0, 0.0
         hour, left = int(now // HOUR), HOUR - now % HOUR
         while waited < self.maximum:

@@ -10,7 +10,7 @@ from ujin.store import NewSnapshot, TargetStore
 from ujin.store.baseline import Baseline
 from ujin.store.series import NewPoints
 from ujin.transforms.focus import WholeChange
-from ujin.transforms.numbers import points_of
+from ujin.transforms.numbers import may_have_points, points_of
 from ujin.utils.threads import compute
 
 
@@ -54,5 +54,6 @@ class Change(dict[str, Any]):
         )
 
     def _points(self, change: WholeChange) -> NewPoints:
-        points = points_of([part.difference for part in change.parts], change.payload)
+        parts = change.parts if may_have_points(change.diff, change.payload) else []
+        points = points_of([part.difference for part in parts], change.payload)
         return NewPoints(points, self["ts"], self.changed_at or self["ts"])

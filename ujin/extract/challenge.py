@@ -9,8 +9,8 @@ from ujin.extract.tree import parse_html
 
 _MAX_LINKS = 60
 _MAX_BODY_BYTES = 512 * 1024
-# An article about bot checks quotes their markers, but it has far more to say.
-_MAX_TEXT_CHARS = 1500
+#: An article about bot checks quotes their markers, but it has more to say than this.
+MAX_TEXT_CHARS = 1500
 
 
 def find_challenge(body: bytes, content_type: str = "") -> str | None:
@@ -23,7 +23,7 @@ def find_challenge(body: bytes, content_type: str = "") -> str | None:
     for name, markers in _signatures():
         if all(marker in lowered for marker in markers):
             text = visible_lines(parse_html(decode(body, content_type)))
-            return name if sum(map(len, text)) <= _MAX_TEXT_CHARS else None
+            return name if sum(map(len, text)) <= MAX_TEXT_CHARS else None
     return None
 
 

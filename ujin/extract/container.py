@@ -5,19 +5,16 @@ To hide the content is worse than to include some furniture, so a doubtful mark 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Set
 from itertools import accumulate, islice
+
+from lxml import etree
 
 from ujin.extract.embedded import WRAPPER
 from ujin.extract.text import is_hidden, is_shown, visible_lines
 from ujin.extract.tree import Element
 
-# A frame's or a component's `<main>` is only that part's own.
-_PATHS = (
-    f"//main[not(ancestor::{WRAPPER})]",
-    f"/descendant::*/@role[.='main']/parent::*[not(ancestor::{WRAPPER})]",
-    f"//article[not(ancestor::article or ancestor::{WRAPPER})]",
-)
+_ROLE_MAIN = etree.XPath("/descendant::*/@role[.='main']/parent::*")
 _FURNITURE_TAGS = ("nav", "aside", "footer", "dialog", "select")
 _FURNITURE_ROLES = frozenset(
     ["navigation", "contentinfo", "complementary", "banner", "dialog", "alertdialog"]
@@ -38,11 +35,23 @@ _LITTLE_PROSE = 150
 
 def lone_containers(root: Element) -> Iterator[Element]:
     """Yield the page's `<main>`, its `role=main` and its `<article>`, if it shows only one."""
-    for path in _PATHS:
+    for marked in _marked_as_content(root.getroottree().getroot()):
+        # A frame's or a component's `<main>` is only that part's own.
+        own = (element for element in marked if not _is_within(element, WRAPPER))
         # An empty element is a script's mount point, and watching it would never show a change.
-        regions = [match for match in root.xpath(path) if _shows_text(match)]
+        regions = list(islice(filter(_shows_text, own), 2))
         if len(regions) == 1:
             yield regions[0]
+
+
+def _marked_as_content(root: Element) -> Iterator[Iterable[Element]]:
+    yield root.iter("main")
+    yield _ROLE_MAIN(root)
+    yield (article for article in root.iter("article") if not _is_within(article, "article"))
+
+
+def _is_within(element: Element, tag: str) -> bool:
+    return next(element.iterancestors(tag), None) is not None
 
 
 def holds_content(container: Element, root: Element) -> bool:
@@ -50,7 +59,7 @@ def holds_content(container: Element, root: Element) -> bool:
     if is_article and any(map(_is_landmark, container.iterancestors())):
         return False
     has_title = container.find(".//h1") is not None
-    if has_title and _has_substantial_paragraphs(container):
+    if has_title and paragraphs_reach(container, _SUBSTANTIAL):
         return True
     size = _size(visible_lines(container))
     if has_title and size >= _SUBSTANTIAL:
@@ -69,11 +78,12 @@ def holds_content(container: Element, root: Element) -> bool:
     return prose <= max(_LITTLE_PROSE, size * (5 if has_title else 2))
 
 
-def _has_substantial_paragraphs(container: Element) -> bool:
-    """Return whether its first paragraphs are substantial, which saves reading a long page."""
-    paragraphs = islice(container.iter("p"), 100)
-    shown = (p for p in paragraphs if is_shown(p) and next(p.iterancestors("p"), None) is None)
-    return any(size >= _SUBSTANTIAL for size in accumulate(_size(visible_lines(p)) for p in shown))
+def paragraphs_reach(container: Element, size: float, without: Set[Element] = frozenset()) -> bool:
+    """Return whether its first paragraphs have this much text, which saves reading a long page."""
+    paragraphs = (p for p in islice(container.iter("p"), 100) if not _is_within(p, "p"))
+    shown = (p for p in paragraphs if is_shown(p) and without.isdisjoint([p, *p.iterancestors()]))
+    sizes = (_size(visible_lines(p, without=without)) for p in shown)
+    return any(total >= size for total in accumulate(sizes))
 
 
 def _shows_text(element: Element) -> bool:

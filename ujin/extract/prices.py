@@ -99,6 +99,12 @@ def parse_price(text: str, currency: str | None = None) -> Price | None:
     return None if amount is None else Price(amount, code)
 
 
+def may_name_a_currency(text: str) -> bool:
+    """Return False if `parse_price` would find no currency, in a fraction of its time."""
+    text = plain_digits(text[:_MAX_CHARS])
+    return bool(_CURRENCY.search(text) or _IN_HUNDREDTHS.search(text))
+
+
 def plain_digits(text: str) -> str:
     """Return a text with its digits, separators and raised cents each spelt in one way."""
     text = unicodedata.normalize("NFKC", _RAISED.sub(_cents_or_footnote, text))

@@ -14,9 +14,10 @@ from typing import Any
 
 from ujin.diff.report import clip
 from ujin.errors import Broken, Doubtful, PollError, Unfinished
+from ujin.extract.container import paragraphs_reach
 from ujin.extract.decode import decode, sniff
 from ujin.extract.endings import awaits_late_part, is_closed, stops_midway
-from ujin.extract.text import content_lines, main_content
+from ujin.extract.text import content_lines, furniture, main_content
 from ujin.extract.tree import Element, parse_html
 from ujin.extract.urls import page_key
 from ujin.store.baseline import Page
@@ -59,7 +60,7 @@ class Content:
         source = decode(self.page.body, self.page.content_type)
         if self.form != "html" or source.lstrip().startswith(("{", "[")):
             return source.strip()
-        return _content_text(parse_html(source))
+        return _text_in(main_content(parse_html(source)))
 
     @cached_property
     def data(self) -> Any:
@@ -163,11 +164,14 @@ def may_have_collapsed(old_text: str, new_text: str, root: Element) -> bool:
     lost = 2 * sum((len(line) + 1) * count for line, count in gone.items())
     if lost < (1 - _COLLAPSED) * SUBSTANTIAL:
         return False
-    return has_collapsed((left := len(_content_text(root))) + lost, left)
+    container = main_content(root)
+    if paragraphs_reach(container, lost / 4 + 1, without=set(furniture(container))):
+        return False
+    return has_collapsed((left := len(_text_in(container))) + lost, left)
 
 
-def _content_text(root: Element) -> str:
-    return "\n".join(content_lines(main_content(root)))
+def _text_in(container: Element) -> str:
+    return "\n".join(content_lines(container))
 
 
 def check_later_pages(old: Sequence[Page], new: Sequence[Page]) -> None:

@@ -105,6 +105,11 @@ class PageSource(WebSource[PageConfig]):
             size_of(page_view.data) if page_view.is_json else page_view.size or len(page_view.text)
         )
 
+    def visible_chars(self, reading: Reading) -> int:
+        shown: View = reading.value
+        is_visible_text = shown.is_page and self.config.compare not in ("links", "html")
+        return len(shown.text) - shown.text.count("\n") if is_visible_text else 0
+
     def compare(self, past: StoredReading | None, new: Reading) -> Comparison:
         stored = (past and past.baseline.memory) or {}
         stored = {"recent": stored} if isinstance(stored, list) else stored  # as format 3 has it

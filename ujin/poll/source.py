@@ -21,7 +21,7 @@ from ujin.config.secrets import secrets
 from ujin.diff import Diff, diff_values
 from ujin.diff.report import note
 from ujin.errors import Blocked, Broken, PollError
-from ujin.extract.challenge import find_challenge
+from ujin.extract.challenge import MAX_TEXT_CHARS, find_challenge
 from ujin.grading.dismissals import DISMISSED, NoiseCandidate
 from ujin.grading.edits import edits_between
 from ujin.grading.page import Grade
@@ -198,6 +198,10 @@ class Source(Kind[C], ABC):
     def size(self, reading: Reading) -> int:
         """Estimate how many characters of information a reading holds."""
         return doubts.size_of(reading.value)
+
+    def visible_chars(self, reading: Reading) -> int:
+        """Return how much text a reading proves that its page shows, which may be none."""
+        return 0
 
     def lines_of(self, value: Any) -> Sequence[str] | None:
         """Return the lines of a reading's value, if it is compared as text."""
@@ -391,10 +395,18 @@ class Source(Kind[C], ABC):
         cautious: bool,
     ) -> Reading:
         """Read the pages, unless they are a bot challenge or have been cut short."""
-        for page in pages:
-            if page.url and (vendor := find_challenge(page.body, page.content_type)):
-                raise Blocked(f"bot challenge ({vendor})")
-        doubts.check_ending(old.pages if old else (), pages, cautious=cautious)
+        reading = None
+        try:
+            doubts.check_ending(old.pages if old else (), pages, cautious=cautious)
+            reading = self._read_or_blank(old, pages, options, rule_id)
+            return reading
+        finally:  # a challenge is also the better reason for any failure to read it
+            if reading is None or self.visible_chars(reading) <= MAX_TEXT_CHARS:
+                _refuse_challenges(pages)
+
+    def _read_or_blank(
+        self, old: Baseline | None, pages: Sequence[Page], options: Options, rule_id: RuleId
+    ) -> Reading:
         try:
             if old and old.version.rule == str(rule_id):
                 return self.read_after(old, pages, options)
@@ -444,6 +456,12 @@ class Source(Kind[C], ABC):
 @lru_cache(maxsize=1024)
 def _warn_once(key: str, text: str) -> None:
     logger.warning("%s: %s", key, text)
+
+
+def _refuse_challenges(pages: Sequence[Page]) -> None:
+    for page in pages:
+        if page.url and (vendor := find_challenge(page.body, page.content_type)):
+            raise Blocked(f"bot challenge ({vendor})")
 
 
 def _gaps(pages: Sequence[Page]) -> set[str]:

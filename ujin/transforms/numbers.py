@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from ujin.diff.money import is_price_field
 from ujin.diff.records import Difference, leaves, text_in
-from ujin.extract.prices import parse_amount, parse_price
+from ujin.diff.report import Diff
+from ujin.extract.prices import may_name_a_currency, parse_amount, parse_price
 from ujin.utils.values import dig
 
 # Text in a field is a number if it has no more than a currency or a unit beside it.
@@ -99,6 +100,16 @@ def values_of(difference: Difference) -> Iterator[Value]:
         return
     for path, value in leaves(difference.latest):
         yield Value(difference, path, *((value, None) if new is None else (None, value)))
+
+
+def may_have_points(diff: Diff | None, payload: Any) -> bool:
+    """Return False for a change to a long text that has no line of one price, as most have not."""
+    if not diff or (text_in(payload) or "").count("\n") < FEW_LINES:
+        return True
+    lines = [*diff["added"], *diff["removed"]]
+    if len(lines) <= 2 or diff["changed"] or not all(isinstance(line, str) for line in lines):
+        return True
+    return any(map(may_name_a_currency, filter(_ONE_NUMBER.fullmatch, lines)))
 
 
 def points_of(differences: Sequence[Difference], payload: Any) -> list[Point]:
