@@ -4,9 +4,8 @@ import asyncio
 import logging
 import time
 import uuid
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from itemadapter import ItemAdapter
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider
 from scrapy.signals import spider_closed
@@ -22,6 +21,9 @@ from ujin.session import Session
 from ujin.sinks.spiders import delivery_of
 from ujin.store import Outbox, PendingEvents, SinkRef
 from ujin.utils.values import plain
+
+if TYPE_CHECKING:
+    from itemadapter import ItemAdapter
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +80,7 @@ class _SinkPipeline:
         return item
 
     def _fields(self, item: Any) -> dict[str, Any]:
-        return ItemAdapter(item).asdict()
+        return _adapted(item).asdict()
 
     def _event(self, item: dict[str, Any]) -> dict[str, Any]:
         if hasattr(self.crawler.spider, "resources") and item.keys() >= {"id", "job_id"}:
@@ -102,7 +104,7 @@ class CsvPipeline(_SinkPipeline):
 
     def _fields(self, item: Any) -> dict[str, Any]:
         """Include declared fields that are not set, so that the first item gives every column."""
-        return dict.fromkeys(ItemAdapter(item).field_names()) | super()._fields(item)
+        return dict.fromkeys(_adapted(item).field_names()) | super()._fields(item)
 
 
 class NotifyPipeline(_SinkPipeline):
@@ -142,3 +144,9 @@ class WsPipeline(_SinkPipeline):
         self._delivery.stack.callback(stop.set)
         logger.info("Broadcasting items on %s/jobs/events", server.url.replace("http", "ws", 1))
         return session
+
+
+def _adapted(item: Any) -> "ItemAdapter":
+    from itemadapter import ItemAdapter  # which is slow to import, and which polls never need
+
+    return ItemAdapter(item)

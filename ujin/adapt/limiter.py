@@ -86,8 +86,10 @@ class RateLimiter:
 
     def held_for(self, host: str) -> float:
         """Return the host's wait if it is a Retry-After or too long to queue for, or else 0."""
-        wait = self.wait_for(host)
-        return wait if wait > _LONGEST_WAIT or self.store.get(host).held_until > self.clock() else 0
+        if self.store.get(host).held_until > self.clock():
+            return self.wait_for(host)
+        wait = self.wait_for(host) if self.interval_for(host) > _LONGEST_WAIT else 0
+        return wait if wait > _LONGEST_WAIT else 0
 
     def wait_for(self, host: str, slot: str | None = None) -> float:
         """Return the seconds until a request to the host may start."""

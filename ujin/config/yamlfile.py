@@ -22,6 +22,7 @@ from ujin.utils.values import encodable_text
 
 # JSON writes an emoji as two escapes, which only the slower parser accepts.
 _SURROGATE = re.compile(r"\\u[dD][89abAB]")
+_FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _HINTS = {
     r"^ *\t": "indent with spaces, not tabs",
     "\xa0": "there is a non-breaking space, as in text pasted from a web page",
@@ -53,7 +54,8 @@ def stamp(path: Path) -> object:
 @cache
 def shipped(name: str) -> dict[str, Any]:
     """Load a file of ujin's own `profiles`, which may be in a zipped egg and have no path."""
-    return dict(yaml.safe_load(files("ujin.profiles").joinpath(f"{name}.yaml").read_bytes()))
+    source = files("ujin.profiles").joinpath(f"{name}.yaml").read_bytes()
+    return dict(yaml.load(source, _FAST_LOADER))
 
 
 def read_bytes(path: Path, options: Options, what: str) -> bytes:
@@ -84,8 +86,7 @@ def parse_config(text: str, name: object, options: Options, *, expand: bool = Tr
 
     Without `expand`, each value that has a placeholder is left `Unexpanded`.
     """
-    fast_loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    loader = yaml.SafeLoader if _SURROGATE.search(text) else fast_loader
+    loader = yaml.SafeLoader if _SURROGATE.search(text) else _FAST_LOADER
     text = text.rstrip("\x1a")  # the end-of-file mark of old Windows tools
     try:
         return _Builder(yaml.parse(text, loader), name, options, expand).document()

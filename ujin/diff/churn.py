@@ -29,7 +29,8 @@ _PARTS = {
     "half": (r"(?:(?<=\d)|(?<=\d ))[AaPp][Mm]\b", r"[AaPp][Mm]"),
     "zone": (r"(?<=[\dMm] )[A-Z]{1,3}T\b|(?<=\d)Z\b", r"[A-Z]+"),
 }
-_VARYING = re.compile("|".join(f"(?P<{name}>{regex})" for name, (regex, _) in _PARTS.items()))
+# It is slow to compile, which `re` does on first use.
+_VARYING = "|".join(f"(?P<{name}>{regex})" for name, (regex, _) in _PARTS.items())
 _WITHIN_A_TIME = re.compile(r"[\s,T+-]*|,? at | of ")
 _SPECIAL = re.compile(r"[\\.^$*+?{}\[\]|()]")
 _CONTEXT_WORDS = 3
@@ -102,7 +103,7 @@ def _of_any_number(words: str) -> str:
 
 def _values(line: str) -> list[_ValuePattern]:
     values: list[_ValuePattern] = []
-    for part in _VARYING.finditer(line):
+    for part in re.finditer(_VARYING, line):
         start, pattern = part.start(), _PARTS[part.lastgroup or ""][1]
         gap = line[values[-1].end : part.start()] if values else None
         if gap is not None and _WITHIN_A_TIME.fullmatch(gap):

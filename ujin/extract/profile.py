@@ -74,7 +74,7 @@ class Profile(Config):
     title_strip_prefixes: Texts = ()
     title_strip_suffixes: Texts = ()
     min_title_chars: NonNegativeInt | None = None
-    article: ArticleSelectors = ArticleSelectors()
+    article: ArticleSelectors = Field(default_factory=ArticleSelectors)
 
     def excluded(self, root: Element) -> set[Element]:
         return {match for selector in self.link_excludes for match in select(root, selector)}
@@ -99,12 +99,12 @@ class Profile(Config):
 class ExtractionRules(Config):
     """The keys of a rule that extraction uses."""
 
-    extract: Profile = Profile()
+    extract: Profile = Field(default_factory=Profile)
     strategy_order: Annotated[tuple[Strategy, ...], BeforeValidator(listed)] = ()
-    schema_rules: SchemaRules = SchemaRules()
-    regex_settings: RegexSettings = RegexSettings()
-    llm_settings: LlmSettings = LlmSettings()
-    cluster_settings: ClusterSettings = ClusterSettings()
+    schema_rules: SchemaRules = Field(default_factory=SchemaRules)
+    regex_settings: RegexSettings = Field(default_factory=RegexSettings)
+    llm_settings: LlmSettings = Field(default_factory=LlmSettings)
+    cluster_settings: ClusterSettings = Field(default_factory=ClusterSettings)
 
     @property
     def picks_content(self) -> bool:

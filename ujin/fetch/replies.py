@@ -47,11 +47,13 @@ def plain_words(response: Response) -> list[str]:
 
 
 def page_of(response: Response, request: str = "") -> Page:
+    # Each lookup in `Headers` spells the name anew, which takes longer than this copy.
+    headers: dict[bytes, list[bytes]] = dict(dict.items(response.headers))
     content_type, etag, last_modified = (
-        value.decode("latin-1") if (value := response.headers.get(name)) else None
+        values[-1].decode("latin-1") or None if (values := headers.get(name)) else None
         for name in (b"Content-Type", b"Etag", b"Last-Modified")
     )
-    headers = response.headers
+    caching = headers.get(b"Cache-Control")
     rendered = response.request.meta.get(RENDERED) if response.request else None
     return Page(
         response.body,
@@ -62,8 +64,8 @@ def page_of(response: Response, request: str = "") -> Page:
         last_modified,
         request,
         tuple(rendered.gaps) if rendered else (),
-        bool(rendered) or b"Content-Length" in response.headers,
-        max_age(b",".join(headers.getlist(b"Cache-Control")), headers.get(b"Age")) or 0.0,
+        bool(rendered) or b"Content-Length" in headers,
+        (max_age(b",".join(caching), response.headers.get(b"Age")) or 0.0) if caching else 0.0,
         rendered.screenshot if rendered else None,
     )
 

@@ -77,7 +77,7 @@ class GuardedHandler(BaseDownloadHandler):
         clearance = self.guard.check_name(host, operator=bool(context and host in context.trusted))
         headers = [
             (name.decode(), value.decode(errors="surrogateescape"))
-            for name, values in request.headers.items()
+            for name, values in dict.items(request.headers)  # its own `items` is much slower
             for value in values
             if name != b"Proxy-Authorization"
         ]

@@ -98,10 +98,9 @@ def pack(pages: Sequence[Page]) -> bytes:
 
 
 def unpack(packed: bytes) -> tuple[Page, ...]:
-    line, _, bodies = packed.partition(b"\n")
-    pages, start = [], 0
-    for head in json.loads(line):
+    pages, start = [], packed.index(b"\n") + 1
+    for head in json.loads(packed[:start]):
         end = start + head.pop("body")
-        pages.append(Page(bodies[start:end], **head | {"gaps": tuple(head.get("gaps", ()))}))
+        pages.append(Page(packed[start:end], **head | {"gaps": tuple(head.get("gaps", ()))}))
         start = end
     return tuple(pages)
