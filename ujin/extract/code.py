@@ -28,9 +28,6 @@ _NO_LANGUAGE = frozenset(
     """default none nohighlight plaintext plain undefined rouge wrapper container block box
     notranslate highlight code""".split()  # noqa: SIM905
 )
-_SIGNATURES = etree.XPath(
-    ".//dt[contains(concat(' ', @class, ' '), ' sig ') or *[contains(@class, 'descname')]]"
-)
 
 
 def simplify_code(container: Element) -> None:
@@ -48,7 +45,7 @@ def simplify_code(container: Element) -> None:
                 detach(neighbour)
         language = _language(block, block)
         _make_block(block, _code_text(block), language)
-    for signature in _SIGNATURES(container):
+    for signature in list(filter(_is_signature, container.iterdescendants("dt"))):
         _make_signature(signature)
 
 
@@ -137,6 +134,11 @@ def _make_block(element: Element, text: str, language: str) -> None:
     element.tag = "pre"
     code = etree.SubElement(element, "code", {"class": f"language-{language}"} if language else {})
     code.text = printable(text)
+
+
+def _is_signature(term: Element) -> bool:
+    parts = (part.get("class", "") for part in term.iterchildren("*"))
+    return "sig" in term.get("class", "").split() or any("descname" in part for part in parts)
 
 
 def _make_signature(term: Element) -> None:

@@ -10,10 +10,13 @@ from ujin.extract.document import Document, Source
 from ujin.extract.embedded import WRAPPER
 from ujin.extract.images import real_address
 from ujin.extract.lists import nest_lists
+from ujin.extract.nodes import UNSETTABLE
 from ujin.extract.noise import is_permalink
-from ujin.extract.text import UNSEEN, hides, main_content
+from ujin.extract.text import UNSEEN, hides
 from ujin.extract.tree import Element, printable, remove
 
+_LEFT_OUT_TAGS = UNSEEN | {"svg"}
+_HIDING_ATTRIBUTES = frozenset(["hidden", "style", "aria-hidden"])
 _HIDING_CLASSES = frozenset(["hide", "w-condition-invisible"])
 _CODE_TAGS = ("pre", "code", "kbd", "samp", "tt")
 # Only what Markdown could take for markup is escaped, so `2 * 3`, `a_b` and `[1]` stay as they are.
@@ -25,14 +28,15 @@ _MARKUP = re.compile(
 # The converter's own escapes are all or nothing, and it would escape ours again. So it is given
 # a Unicode noncharacter in place of each such character.
 _STAND_INS = {sign: chr(0xFDD0 + number) for number, sign in enumerate("`*~_<&\\[]!")}
-_ESCAPES = {ord(stand_in): f"\\{sign}" for sign, stand_in in _STAND_INS.items()}
+# Most texts have no such character and no control character, which one quick search shows.
+_NEEDS_PROTECTING = re.compile(rf"[{re.escape(''.join(_STAND_INS))}{UNSETTABLE}]")
 
 
 def extract_markdown(html: Source, base_url: str = "") -> str:
     from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
 
     page = Document.of(html, base_url)
-    container = deepcopy(main_content(page.root))
+    container = deepcopy(page.container)
     for element in [e for e in container.iterdescendants("*") if _is_left_out(e)]:
         remove(element)
     etree.strip_tags(container, WRAPPER, etree.Comment, etree.ProcessingInstruction)
@@ -61,7 +65,10 @@ def extract_markdown(html: Source, base_url: str = "") -> str:
     markup = etree.tostring(container, encoding="unicode", method="html", with_tail=False)
     markdown = (convert(markup, options).content or "").strip()
     # An exclamation mark is markup only before a link, of which it would make an image.
-    return re.sub(f"{_STAND_INS['!']}(?!\\[)", "!", markdown).translate(_ESCAPES)
+    markdown = re.sub(f"{_STAND_INS['!']}(?!\\[)", "!", markdown)
+    for sign, stand_in in _STAND_INS.items():
+        markdown = markdown.replace(stand_in, f"\\{sign}")
+    return markdown
 
 
 def rendered_markdown(body: bytes, base_url: str) -> str:
@@ -73,13 +80,16 @@ def _protect_text(container: Element) -> None:
     """Mark the characters of the text that have to be escaped. Code needs no escapes."""
     literal = {inner for code in container.iter(*_CODE_TAGS) for inner in code.iter()}
     for node in container.iter():
+        text, tail = node.text, node.tail
+        is_prose = text and _NEEDS_PROTECTING.search(text) and node not in literal
         # A link that shows its own address becomes `<address>`, which takes no escapes either.
-        if node.text and node not in literal and node.text != node.get("href"):
-            node.text = _protected(node.text)
-        if node.tail and node.getparent() not in literal:
-            node.tail = _protected(node.tail)
-        if name := {"img": "alt", "abbr": "title"}.get(str(node.tag)):
-            node.set(name, _protected(node.get(name, "")))
+        if text and is_prose and text != node.get("href"):
+            node.text = _protected(text)
+        if tail and _NEEDS_PROTECTING.search(tail) and node.getparent() not in literal:
+            node.tail = _protected(tail)
+    for node in container.iter("img", "abbr"):
+        name = "alt" if node.tag == "img" else "title"
+        node.set(name, _protected(node.get(name, "")))
 
 
 def _protected(text: str) -> str:
@@ -87,9 +97,14 @@ def _protected(text: str) -> str:
 
 
 def _is_left_out(element: Element) -> bool:
-    if element.tag in UNSEEN or element.tag == "svg" or hides(element):
+    if (tag := element.tag) in _LEFT_OUT_TAGS:
         return True
-    if element.tag == "a" and element.get("href", "").startswith("#") and is_permalink(element):
+    if tag == "body" or not (names := element.keys()):
+        return False
+    if not _HIDING_ATTRIBUTES.isdisjoint(names) and (
+        hides(element) or element.get("aria-hidden") == "true"
+    ):
         return True
-    hidden = not _HIDING_CLASSES.isdisjoint(element.get("class", "").split())
-    return element.tag != "body" and (hidden or element.get("aria-hidden") == "true")
+    if tag == "a" and element.get("href", "").startswith("#") and is_permalink(element):
+        return True
+    return not _HIDING_CLASSES.isdisjoint(element.get("class", "").split())

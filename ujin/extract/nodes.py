@@ -6,11 +6,13 @@ from lxml import etree
 
 Element = etree._Element
 
-_UNSETTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+#: The characters that lxml will parse, but refuses to have assigned, for a regex's class.
+UNSETTABLE = r"\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff"
+_UNSETTABLE = re.compile(f"[{UNSETTABLE}]")
 
 
 def printable(text: str) -> str:
-    """Replace the control characters that lxml will parse, but refuses to have assigned."""
+    """Replace the control characters that lxml refuses to have assigned."""
     return _UNSETTABLE.sub(" ", text)
 
 

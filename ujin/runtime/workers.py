@@ -6,6 +6,7 @@ with it. `multiprocessing` would import the user's script again, and cannot kill
 
 import asyncio
 import atexit
+import gc
 import logging
 import os
 import pickle
@@ -124,6 +125,7 @@ def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     logging.disable()  # the libraries complain of every odd page
     warnings.showwarning = lambda *_, **__: None  # some libraries override a warnings filter
+    gc.set_threshold(20_000)  # a page makes many objects, and few of them are in cycles
     os.nice(5)  # yield the CPU to the service's event loop
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:
