@@ -65,6 +65,9 @@ state: >-
   |ja|nein|nicht|kein\w*|ausverkauft|verfügbar|lieferbar|geöffnet|oui|non|pas|épuisé|disponibles?|ouverte?
   |agotado|abierto|esaurito|disponibile|aperto|uitverkocht|beschikbaar)\b
 
+# Each of the counters below has one of these in it. A line with none is spared their slower search.
+counter_hints: \d|\sago|just\snow|\b(?:vor|il\sy\sa|hace|há)\s
+
 # Values that move by themselves. A line that differs only in these has not been edited.
 counters:
   - \b(?:about\s|over\s|almost\s)?(?:\d+|an?|one|a\sfew|less\sthan\sa)\s?(?:s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|wks?|weeks?|mos?|months?|y|yrs?|years?)\.?\sago\b|\bjust\snow\b
@@ -72,7 +75,7 @@ counters:
   - \d[\d.,\s]*[km]?\+?\s?(?:(?:page\s?)?views?|visitors?|visits|hits|reads|likes?|shares|followers|subscribers|aufrufe|besucher|vues|visiteurs|visitas|vistas)\b
   - \d[\d.,]*\s(?:other\s)?(?:people|person|others|users?|members?|guests?|customers|shoppers)\s(?:are\s|is\s)?(?:currently\s)?(?:online|looking|viewing|watching|browsing|found\sthis)
   - \b(?:views|viewed|visitors?|hits|users\sonline|aufrufe|besucher)\s?(?:today|number|no\.)?\s?[:\#]?\s?\d[\d.,]*[km]?
-  - \b(?:generated|rendered|served|loaded|created)\sin\s[\d.,]+\s?(?:ms|s|secs?|seconds|milliseconds)\b
+  - \b(?:generated|rendered|served|loaded|created)\sin\s[\d.,]*\d\s?(?:ms|s|secs?|seconds|milliseconds)\b
   - \b(?:page\sgenerated|generated\s(?:at|on)|server\stime|current\stime|local\stime|the\stime\s(?:now\s)?is|it\sis\scurrently|last\s(?:checked|refreshed))\b.{0,50}\d:\d\d(?::\d\d)?(?:\s?[ap]m)?
   - \b(?:request|ray|trace|session|user|visitor|correlation)[\s-]?id\s?[:\#]?\s?[\da-f][\da-f-]{11,}
   - (?:©|\(c\)|\bcopyright\b)\D{0,40}\d{4}(?:\s?[-–]\s?\d{2,4})?

@@ -86,6 +86,9 @@ def test_a_change_in_the_furniture_is_minor_and_says_where(template, part):
     [
         ("Posted 3 hours ago", "Posted a day ago"),
         ("vor 3 Stunden", "vor 2 Tagen"),
+        ("vor einer Stunde", "vor 2 Stunden"),
+        ("il y a une heure", "il y a un jour"),
+        ("Just Now", "An Hour Ago"),
         ("1,204 views", "1.3k views"),
         ("12 people are looking at this", "9 people are looking at this"),
         ("Page generated in 0.021 seconds", "Page generated in 0.3 seconds"),

@@ -71,7 +71,8 @@ def _completed(page: Document, parts: Parts) -> dict[str, Any]:
     facts, declared = extract_metadata(page), _from_jsonld(page)
     heading = next(filter(None, map(text_of, page.container.iter("h1"))), "")
     author = facts.get("author", "")
-    times = page.root.xpath("(//article//time | //main//time)[1]/@datetime")
+    times = (t for t in page.root.iter("time") if list(t.iterancestors("article", "main")))
+    first_time = next((time.get("datetime") for time in times), None)
     return {
         "url": page.url,
         "title": parts.get("title")
@@ -83,7 +84,7 @@ def _completed(page: Document, parts: Parts) -> dict[str, Any]:
         "byline": parts.get("byline")
         or declared.get("byline")
         or (author if author and "://" not in author else _byline(page)),
-        "published": utc(parts.get("published")) or facts.get("published") or utc("".join(times)),
+        "published": utc(parts.get("published")) or facts.get("published") or utc(first_time),
         "language": facts.get("language"),
         "top_image": page.resolve(page.meta("og:image", "twitter:image") or declared.get("image")),
     }

@@ -115,7 +115,7 @@ class _Layout:
         self._size = _Totals(spans, [block.size for block in blocks])
         self._unlinked = _Totals(spans, [block.unlinked for block in blocks])
         self._prose = _Totals(spans, [block.prose for block in blocks])
-        self._prices = _Totals(spans, [_has_price(block.text) for block in blocks])
+        self._prices = _Totals(spans, _have_prices([block.text for block in blocks]))
         self._is_document = self._prose[root] >= max(DOCUMENT, 0.6 * self._size[root])
         self._main = self._declared_main()
         self._title = next((block.element for block in blocks if self._is_title(block)), None)
@@ -320,9 +320,10 @@ def _reports_disruption(block: Block) -> bool:
     return is_sentence and vocabulary("disruption").search(block.text) is not None
 
 
-def _has_price(text: str) -> bool:
+def _have_prices(lines: list[str]) -> list[bool]:
     # Nearly every line is ruled out by these tests, in a tenth of the regex's time.
-    return any(map(text.__contains__, _CURRENCIES)) and PRICE.search(text) is not None
+    signs = list(filter("".join(lines).__contains__, _CURRENCIES))
+    return [any(map(line.__contains__, signs)) and bool(PRICE.search(line)) for line in lines]
 
 
 def _starts_with_heading(element: Element) -> bool:

@@ -87,7 +87,12 @@ def grade(
 
 def is_counter(block: Block) -> bool:
     """Return whether a line is mostly a value that moves by itself, such as "3 hours ago"."""
-    return len(vocabulary("counters").sub("", block.text)) < len(block.text) / 2
+    return len(_replace_counters(block.text, "")) < len(block.text) / 2
+
+
+def _replace_counters(text: str, stand_in: str) -> str:
+    may_have_one = vocabulary("counter_hints").search(text)
+    return vocabulary("counters").sub(stand_in, text) if may_have_one else text
 
 
 def _content(blocks: Sequence[Block], other: Sequence[Block], masks: dict[str, str]) -> list[Block]:
@@ -114,18 +119,18 @@ def _content(blocks: Sequence[Block], other: Sequence[Block], masks: dict[str, s
 
 def _compared(text: str) -> str:
     """Return a line without its counters, and without what a reader would not notice."""
-    text = vocabulary("counters").sub("…", text) if re.search(r"\d|ago|now", text) else text
-    return _STRAY_SPACE.sub("", _INVISIBLE.sub("", text)).strip()
+    return _STRAY_SPACE.sub("", _INVISIBLE.sub("", _replace_counters(text, "…"))).strip()
 
 
 def _furniture_that_changed(old: Sequence[Block], new: Sequence[Block]) -> list[str]:
     gone, come = Counter(b.text for b in old), Counter(b.text for b in new)
     changed = [block for block in (*new, *old) if gone[block.text] != come[block.text]]
-    names = (
-        block.furniture or ("a counter" if vocabulary("counters").search(block.text) else None)
-        for block in changed
-    )
+    names = (block.furniture or ("a counter" if _has_counter(block) else None) for block in changed)
     return list(dict.fromkeys(filter(None, names)))
+
+
+def _has_counter(block: Block) -> bool:
+    return block.masked != block.text and _replace_counters(block.text, "") != block.text
 
 
 def _learned(
@@ -138,9 +143,9 @@ def _learned(
     """
     assert when.poll is not None
     body = sum(block.prose for block in content) / 2
-    small = [edit for edit in edits if edit.size <= body / 10 and not _reports_a_state(edit)]
     if body < _BODY or sum(edit.size for edit in edits) > body / 4:
         return []
+    small = [edit for edit in edits if edit.size <= body / 10 and not _reports_a_state(edit)]
     core, learned = {block.text for block in content if block.is_core}, []
     for edit in small:
         habits.note_move(edit, when.poll)
