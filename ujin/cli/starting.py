@@ -32,9 +32,10 @@ sinks:
   #     hmac_secret: ${HOOK_SECRET}
 
 targets:
-  # A page, by all its visible text. Write `site` for `http` to pass over its menus and adverts.
+  # A page. A change in its menus or adverts is no alert, unless you write `compare: text`.
   - http:
       url: https://example.com/
+      compare: auto
       # selectors: [h1, .price]       # only these regions count
       # ignore: ['\\d+ visitors']      # and these matches do not
 

@@ -185,11 +185,16 @@ class Catalog:
         await self.poller.deliver(_DELIVERY_WAIT_SECS)
         return result
 
-    async def sweep(self) -> dict[str, PollResult]:
-        results: dict[Target, PollResult] = {}
+    async def sweep(self) -> dict[str, bool]:
+        """Poll each job that is not paused, and return whether it has changed, by its key."""
         targets = [target for target in await self.targets() if self.is_enabled(target.key)]
-        await self.poller.sweep(targets, results.__setitem__, _DELIVERY_WAIT_SECS)
-        return {target.key: results[target] for target in targets}
+        changed = {target.key: False for target in targets}
+
+        def note(target: Target, result: PollResult) -> None:
+            changed[target.key] = result.changed  # all the payloads together might not fit
+
+        await self.poller.sweep(targets, note, _DELIVERY_WAIT_SECS)
+        return changed
 
     def _editable(self, name: str) -> dict[str, Any]:
         """Return a stored job's spec, or raise if the job is unknown or comes from a file."""

@@ -65,7 +65,7 @@ def poller_app(catalog: Catalog) -> FastAPI:
     async def sweep() -> Any:
         """Poll every target, due or not, and wait for them all."""
         results = await catalog.sweep()
-        changed = [key for key, result in results.items() if result.changed]
+        changed = [key for key, has_changed in results.items() if has_changed]
         return {"changed": changed, "targets": len(results)}
 
     @app.get("/content", response_model=models.TargetContent)
