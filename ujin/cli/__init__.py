@@ -105,17 +105,9 @@ def _ujin(
     """
 
 
-def _collect_garbage_seldom() -> None:
-    """At its default threshold of 700, collecting takes a sixth of start-up and much of each poll.
-
-    The first collection waits longer still, since imports make many objects and little garbage.
-    """
-    gc.set_threshold(300_000)
-    gc.callbacks.append(lambda *_: gc.set_threshold(20_000))
-
-
 def main() -> None:
-    _collect_garbage_seldom()
+    # Imports make many objects and little garbage, so collecting waits for `running.start`.
+    gc.set_threshold(300_000)
     atexit.register(gc.freeze)  # Otherwise the exit would walk every object once more.
     try:
         app(prog_name="ujin")

@@ -1,6 +1,7 @@
 """Runs the engine for a command: logging, signals, progress and output."""
 
 import asyncio
+import gc
 import json
 import logging
 import math
@@ -71,6 +72,9 @@ def start(**flags: object) -> Options:
     options = Options.load().model_copy(update=given)
     report_errors(options)
     plugins.load(options.plugins_dir)
+    # At its default threshold of 700, collecting garbage takes much of each poll.
+    gc.freeze()
+    gc.set_threshold(20_000)
     return options
 
 
