@@ -55,6 +55,7 @@ def test_an_upgraded_library_raises_no_alert(monkeypatch):
 PARTS = st.sampled_from(
     [
         *(f"<nav><a href=/>{word}</a></nav>" for word in ("Home", "Shop")),
+        "<div>Home</div>",
         *(f"<p>Posted {n} hours ago by Ann</p>" for n in (1, 2)),
         *(f"<div><h3>{name}</h3><p>A thing that is sold here</p></div>" for name in "AB"),
         *(f"<table><tr><th>a<th>b<tr>{cells}</table>" for cells in ("<td>1<td>", "<td><td>1")),
@@ -77,6 +78,21 @@ def test_a_page_is_judged_as_if_its_baseline_were_parsed_again(versions, keys):
         expected, _ = decide(source, bare, new, poll=poll)
         result, baseline = decide(source, baseline, new, poll=poll)
         assert replace(result, ts=0) == replace(expected, ts=0)
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "is_alert"), [("nav", "div", True), ("div", "nav", False)], ids=["in", "out"]
+)
+def test_a_line_that_has_moved_in_or_out_of_the_content_is_judged_where_it_last_stood(
+    was, now, is_alert
+):
+    source, baseline = SitePollable(URL), None
+    for fee, tag in ((1, was), (2, was), (2, now)):
+        inside = f"<p>The fee is {fee}</p><{tag}>Refunds are free</{tag}>"
+        result, baseline = decide(source, baseline, pages(policy(inside=inside)))
+    assert (result.changed, result.minor) == (False, None)
+    result, _ = decide(source, baseline, pages(policy(inside="<p>The fee is 2</p>")))
+    assert result.changed == is_alert
 
 
 def test_content_that_collapses_under_a_far_longer_menu_is_doubted():

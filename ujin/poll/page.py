@@ -122,6 +122,8 @@ class PageSource(WebSource[PageConfig]):
         if not is_same and self.config.ignore_seen and new.fingerprint in recent:
             return Comparison(changed=False, memory=memory | {"reader": None}, keeps_baseline=True)
         memory["reader"] = reader_id() if new.value.is_page else None
+        # Stored blocks describe one page. New markup may make furniture of the very same text.
+        memory["blocks"] = None
         if past is None or is_same:
             return Comparison(changed=past is None, memory=memory)
         comparison = super().compare(past, new)._replace(memory=memory)

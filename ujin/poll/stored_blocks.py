@@ -1,4 +1,4 @@
-"""Stores a page's blocks with its baseline, so that the next change need not parse it again."""
+"""Stores a page's blocks with its baseline, so that a change at the next poll need not parse it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,10 +21,7 @@ def dump_blocks(view: View, blocks: Sequence[Block]) -> dict[str, Any] | None:
 
 
 def load_blocks(view: View, stored: dict[str, Any] | None) -> list[Block] | None:
-    """Return the blocks that were stored for the same lines, if any were.
-
-    They are marked as they were when those lines first came, whatever the markup has done since.
-    """
+    """Return the blocks that were stored for the same lines, if any were."""
     if not stored or stored["of"] != _name(view):
         return None
     blocks = []
