@@ -72,9 +72,8 @@ def start(**flags: object) -> Options:
     options = Options.load().model_copy(update=given)
     report_errors(options)
     plugins.load(options.plugins_dir)
-    # At its default threshold of 700, collecting garbage takes much of each poll.
-    gc.freeze()
-    gc.set_threshold(20_000)
+    gc.freeze()  # what has been imported lives on, so no collection need look at it
+    gc.set_threshold(20_000)  # at the default of 700, collecting takes much of each poll
     return options
 
 

@@ -321,7 +321,8 @@ def _reports_disruption(block: Block) -> bool:
 
 
 def _have_prices(lines: list[str]) -> list[bool]:
-    # Nearly every line is ruled out by these tests, in a tenth of the regex's time.
+    """Return, for each line, whether it has a price."""
+    # Nearly every line lacks the page's currency signs, which is far quicker to test than `PRICE`.
     signs = list(filter("".join(lines).__contains__, _CURRENCIES))
     return [any(map(line.__contains__, signs)) and bool(PRICE.search(line)) for line in lines]
 

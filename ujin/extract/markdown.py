@@ -12,11 +12,10 @@ from ujin.extract.images import real_address
 from ujin.extract.lists import nest_lists
 from ujin.extract.nodes import UNSETTABLE
 from ujin.extract.noise import is_permalink
-from ujin.extract.text import UNSEEN, hides
+from ujin.extract.text import HIDING_ATTRIBUTES, UNSEEN, hides
 from ujin.extract.tree import Element, printable, remove
 
 _LEFT_OUT_TAGS = UNSEEN | {"svg"}
-_HIDING_ATTRIBUTES = frozenset(["hidden", "style", "aria-hidden"])
 _HIDING_CLASSES = frozenset(["hide", "w-condition-invisible"])
 _CODE_TAGS = ("pre", "code", "kbd", "samp", "tt")
 # Only what Markdown could take for markup is escaped, so `2 * 3`, `a_b` and `[1]` stay as they are.
@@ -28,8 +27,8 @@ _MARKUP = re.compile(
 # The converter's own escapes are all or nothing, and it would escape ours again. So it is given
 # a Unicode noncharacter in place of each such character.
 _STAND_INS = {sign: chr(0xFDD0 + number) for number, sign in enumerate("`*~_<&\\[]!")}
-# Most texts have no such character and no control character, which one quick search shows.
-_NEEDS_PROTECTING = re.compile(rf"[{re.escape(''.join(_STAND_INS))}{UNSETTABLE}]")
+#: Any character that `_protected` may replace. Most texts have none, and are left as they are.
+_SPECIAL = re.compile(rf"[{re.escape(''.join(_STAND_INS))}{UNSETTABLE}]")
 
 
 def extract_markdown(html: Source, base_url: str = "") -> str:
@@ -80,12 +79,11 @@ def _protect_text(container: Element) -> None:
     """Mark the characters of the text that have to be escaped. Code needs no escapes."""
     literal = {inner for code in container.iter(*_CODE_TAGS) for inner in code.iter()}
     for node in container.iter():
-        text, tail = node.text, node.tail
-        is_prose = text and _NEEDS_PROTECTING.search(text) and node not in literal
+        text, tail = node.text or "", node.tail or ""
         # A link that shows its own address becomes `<address>`, which takes no escapes either.
-        if text and is_prose and text != node.get("href"):
+        if _SPECIAL.search(text) and node not in literal and text != node.get("href"):
             node.text = _protected(text)
-        if tail and _NEEDS_PROTECTING.search(tail) and node.getparent() not in literal:
+        if _SPECIAL.search(tail) and node.getparent() not in literal:
             node.tail = _protected(tail)
     for node in container.iter("img", "abbr"):
         name = "alt" if node.tag == "img" else "title"
@@ -101,9 +99,9 @@ def _is_left_out(element: Element) -> bool:
         return True
     if tag == "body" or not (names := element.keys()):
         return False
-    if not _HIDING_ATTRIBUTES.isdisjoint(names) and (
-        hides(element) or element.get("aria-hidden") == "true"
-    ):
+    if not HIDING_ATTRIBUTES.isdisjoint(names) and hides(element):
+        return True
+    if "aria-hidden" in names and element.get("aria-hidden") == "true":
         return True
     if tag == "a" and element.get("href", "").startswith("#") and is_permalink(element):
         return True

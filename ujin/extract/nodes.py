@@ -6,7 +6,7 @@ from lxml import etree
 
 Element = etree._Element
 
-#: The characters that lxml will parse, but refuses to have assigned, for a regex's class.
+#: The characters that lxml will parse but refuses to have assigned, written to go in a regex's [].
 UNSETTABLE = r"\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff"
 _UNSETTABLE = re.compile(f"[{UNSETTABLE}]")
 

@@ -34,7 +34,8 @@ _BREAK = "\0"  # No parsed text contains a NUL.
 #: What sets an element's text apart from the text around it.
 _GAPS = dict.fromkeys(_BLOCKS, _BREAK) | dict.fromkeys(["td", "th", "button"], " ")
 _PREFORMATTED_BREAK = re.compile("(\n)")
-_HIDING = frozenset(["hidden", "style"])
+#: The attributes that `hides` reads. To look for these first is quicker than to call it.
+HIDING_ATTRIBUTES = frozenset(["hidden", "style"])
 _NO_CHILDREN: Iterator[Element] = iter(())
 
 
@@ -94,7 +95,7 @@ def _text_parts(
             text = element.tail if stack else None
         elif stack and (
             tag in UNSEEN
-            or (not _HIDING.isdisjoint(element.keys()) and hides(element))
+            or (not HIDING_ATTRIBUTES.isdisjoint(element.keys()) and hides(element))
             or (without and (tag in without or element in without))
         ):
             if without and tag in _BLOCKS:

@@ -130,6 +130,7 @@ def _furniture_that_changed(old: Sequence[Block], new: Sequence[Block]) -> list[
 
 
 def _has_counter(block: Block) -> bool:
+    """Return whether a line has a counter. One that masking has left unchanged needs no search."""
     return block.masked != block.text and _replace_counters(block.text, "") != block.text
 
 
